@@ -1,0 +1,32 @@
+cmake_minimum_required(VERSION 3.22)
+project(stoker VERSION 0.1.0 LANGUAGES C CXX)
+
+option(STOKER_TESTS "Build the tests and benchmarks" ON)
+option(STOKER_WERROR "Treat compiler warnings as errors" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+
+include(GNUInstallDirs)
+# The programs find each other side by side, in the build tree as when installed.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+include(cmake/Dependencies.cmake)
+include(cmake/Targets.cmake)
+
+add_subdirectory(common)
+if(EXISTS ${PROJECT_SOURCE_DIR}/trainer/CMakeLists.txt)
+  add_subdirectory(trainer)
+endif()
+
+if(STOKER_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+namespace stoker {
+
+// Views of one buffer of the ring. They stay valid, even after the stream has closed, for as long
+// as any copy of `keep_alive` exists. The last copy may go in any thread.
+struct Batch {
+  std::uint64_t number = 0;  // counted from the stream's start, across epochs
+  std::uint64_t epoch = 0;
+  std::span<std::int64_t> indices;           // each sample's row, counted across all files
+  std::vector<std::span<std::byte>> fields;  // in the order of Stream::fields(); C order, 64-aligned
+  std::shared_ptr<void> keep_alive;
+
+  std::size_t size() const { return indices.size(); }
+};
+
+}  // namespace stoker

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "client/batch.hpp"
+#include "client/daemon_link.hpp"
+#include "common/spec/stream_spec.hpp"
+
+namespace stoker {
+
+struct Plan;
+struct TimeUse;
+
+struct FieldInfo {
+  std::string name;
+  DType dtype;
+  Shape shape;  // of one sample
+};
+
+struct StreamOptions {
+  std::string name;  // shown by `status`
+  // Runs at least every 50 ms while the stream waits. It may throw to end the wait; next() can then
+  // be called again.
+  std::function<void()> while_waiting;
+};
+
+// An endless, repeatable sequence of batches. For one thread at a time.
+class Stream {
+ public:
+  // Returns once the files are checked and indexed; workers then read ahead.
+  Stream(std::shared_ptr<DaemonLink> daemon, const StreamSpec& spec, StreamOptions options = {});
+  Stream(const Stream&) = delete;
+  Stream& operator=(const Stream&) = delete;
+  ~Stream();
+
+  // Waits for the next batch. With too many batches still held, it returns a private copy, which
+  // lies outside ring_memory().
+  Batch next();
+
+  // Makes `number` the next batch.
+  void seek(std::uint64_t number);
+
+  // Every key as resolved: files expanded, fields listed, counts chosen, `cpus` as placed.
+  const StreamSpec& spec() const;
+  const std::vector<FieldInfo>& fields() const;
+  std::uint64_t sample_count() const;
+  std::uint64_t steps_per_epoch() const;
+  const Plan& plan() const;
+
+  // What the user should hear once, such as a layout that will be slow. One line each.
+  const std::vector<std::string>& warnings() const;
+
+  // True if the two streams read rows of one dataset of one file.
+  bool shares_rows_with(const Stream& other) const;
+
+  // The whole ring, page-aligned, for page-locking.
+  std::span<std::byte> ring_memory() const;
+
+  // Where the time has gone since the stream opened.
+  TimeUse time_use() const;
+
+  // This stream's entry in the daemon's `status`.
+  Json stats() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace stoker

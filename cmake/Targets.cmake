@@ -1,0 +1,47 @@
+# No target has the source root on its include path. It sees its own top-level folder and those of
+# the libraries it links, so an include that breaks the layering in docs/architecture.md fails.
+function(stoker_configure_target target)
+  file(RELATIVE_PATH relative ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
+  string(REGEX MATCH "^[^/]+" folder ${relative})
+  set(include_root ${PROJECT_BINARY_DIR}/include/${folder})
+  file(MAKE_DIRECTORY ${include_root})
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${include_root}/${folder} SYMBOLIC)
+  target_include_directories(${target} PUBLIC ${include_root})
+
+  set(warnings -Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+    list(APPEND warnings -Wno-restrict)  # GCC 12 sees overlaps in plain std::string code
+  endif()
+  if(STOKER_WERROR)
+    list(APPEND warnings -Werror)
+  endif()
+  target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${warnings}>")
+  target_compile_definitions(${target} PRIVATE STOKER_VERSION="${PROJECT_VERSION}")
+endfunction()
+
+function(stoker_library target)
+  cmake_parse_arguments(ARG "" "" "SOURCES;PUBLIC;PRIVATE" ${ARGN})
+  add_library(${target} STATIC ${ARG_SOURCES})
+  target_link_libraries(${target} PUBLIC ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
+  stoker_configure_target(${target})
+endfunction()
+
+function(stoker_program target)
+  cmake_parse_arguments(ARG "INSTALL" "" "SOURCES;PRIVATE" ${ARGN})
+  add_executable(${target} ${ARG_SOURCES})
+  target_link_libraries(${target} PRIVATE ${ARG_PRIVATE})
+  stoker_configure_target(${target})
+  if(ARG_INSTALL)
+    install(TARGETS ${target})
+  endif()
+endfunction()
+
+function(stoker_unit_test target)
+  cmake_parse_arguments(ARG "" "" "SOURCES;PRIVATE" ${ARGN})
+  stoker_program(${target} SOURCES ${ARG_SOURCES}
+                 PRIVATE ${ARG_PRIVATE} GTest::gmock GTest::gtest_main)
+  # Optimising GoogleTest's macros would double the time that a test takes to compile.
+  target_compile_options(${target} PRIVATE -O0)
+  gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+                       PROPERTIES TIMEOUT 120)
+endfunction()

@@ -1,0 +1,109 @@
+#include "common/os/process.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <spawn.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <csignal>
+#include <cstring>
+#include <fstream>
+
+#include "common/error.hpp"
+#include "common/os/descriptor.hpp"
+
+namespace stoker {
+namespace {
+
+struct SpawnSettings {
+  SpawnSettings() {
+    posix_spawn_file_actions_init(&actions);
+    posix_spawnattr_init(&attributes);
+  }
+  SpawnSettings(const SpawnSettings&) = delete;
+  SpawnSettings& operator=(const SpawnSettings&) = delete;
+  ~SpawnSettings() {
+    posix_spawn_file_actions_destroy(&actions);
+    posix_spawnattr_destroy(&attributes);
+  }
+
+  posix_spawn_file_actions_t actions{};
+  posix_spawnattr_t attributes{};
+};
+
+std::vector<char*> argument_vector(const std::filesystem::path& program,
+                                   const std::vector<std::string>& arguments) {
+  std::vector<char*> pointers{const_cast<char*>(program.c_str())};
+  for (const std::string& argument : arguments) {
+    pointers.push_back(const_cast<char*>(argument.c_str()));
+  }
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+[[noreturn]] void throw_start_failure(const std::filesystem::path& program, int code) {
+  throw Error(fmt::format("can't start {}: {}.{}", program.string(), std::strerror(code),
+                          code == ENOENT ? " Install Stoker's programs in one directory." : ""));
+}
+
+std::string first_line_of(pid_t pid, std::string_view file) {
+  std::string line;
+  std::getline(std::ifstream(fmt::format("/proc/{}/{}", pid, file)), line);
+  return line;
+}
+
+}  // namespace
+
+std::filesystem::path sibling_program(std::string_view name) {
+  return std::filesystem::read_symlink("/proc/self/exe").parent_path() / name;
+}
+
+pid_t spawn_process(const std::filesystem::path& program, const std::vector<std::string>& arguments,
+                    const SpawnOptions& options) {
+  SpawnSettings settings;
+  // Copies above the target numbers, so that placing one descriptor can't overwrite another.
+  const int end = kFirstPassedDescriptor + static_cast<int>(options.descriptors.size());
+  std::vector<Descriptor> copies;
+  for (int target = kFirstPassedDescriptor; const int descriptor : options.descriptors) {
+    const Descriptor& copy = copies.emplace_back(fcntl(descriptor, F_DUPFD_CLOEXEC, end));
+    if (!copy) throw_start_failure(program, errno);
+    posix_spawn_file_actions_adddup2(&settings.actions, copy.get(), target++);
+  }
+  posix_spawn_file_actions_addopen(&settings.actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  posix_spawn_file_actions_addopen(&settings.actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+  posix_spawn_file_actions_addclosefrom_np(&settings.actions, end);
+
+  sigset_t signals;
+  sigemptyset(&signals);
+  posix_spawnattr_setsigmask(&settings.attributes, &signals);
+  sigfillset(&signals);
+  posix_spawnattr_setsigdefault(&settings.attributes, &signals);
+  posix_spawnattr_setflags(&settings.attributes,
+                           static_cast<short>(POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
+                                              (options.own_process_group ? POSIX_SPAWN_SETPGROUP : 0)));
+  pid_t pid = 0;
+  const int code = posix_spawn(&pid, program.c_str(), &settings.actions, &settings.attributes,
+                               argument_vector(program, arguments).data(), environ);
+  if (code != 0) throw_start_failure(program, code);
+  return pid;
+}
+
+void replace_process(const std::filesystem::path& program,
+                     const std::vector<std::string>& arguments) {
+  execv(program.c_str(), argument_vector(program, arguments).data());
+  throw_start_failure(program, errno);
+}
+
+char process_state(pid_t pid) {
+  const std::string stat = first_line_of(pid, "stat");
+  const std::size_t name_end = stat.rfind(')');
+  return name_end == std::string::npos || name_end + 2 >= stat.size() ? '\0' : stat[name_end + 2];
+}
+
+std::string process_wait_channel(pid_t pid) {
+  const std::string channel = first_line_of(pid, "wchan");
+  return channel == "0" ? "" : channel;
+}
+
+}  // namespace stoker

@@ -1,0 +1,188 @@
+#include "common/spec/json_reader.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cmath>
+#include <cstring>
+#include <fstream>
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "common/error.hpp"
+#include "common/text.hpp"
+
+namespace stoker {
+namespace {
+
+constexpr int kDeepestNesting = 128;
+constexpr std::uintmax_t kLargestFileBytes = 64 << 20;
+
+// The library's messages start with its own code: "[json.exception.parse_error.101] ...".
+std::string without_exception_code(std::string_view message) {
+  const std::size_t end = message.find("] ");
+  return std::string(end == std::string_view::npos ? message : message.substr(end + 2));
+}
+
+}  // namespace
+
+Json parse_json_text(std::string_view text, const std::string& origin) {
+  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
+    throw SpecError(fmt::format("{}: the text is UTF-16. Save it as UTF-8.", origin));
+  }
+  std::vector<std::set<std::string>> open_objects;
+  const auto check = [&](int depth, Json::parse_event_t event, Json& parsed) {
+    if (depth > kDeepestNesting) {
+      throw SpecError(fmt::format("{}: nested more than {} deep.", origin, kDeepestNesting));
+    }
+    if (event == Json::parse_event_t::object_start) open_objects.emplace_back();
+    if (event == Json::parse_event_t::object_end) open_objects.pop_back();
+    if (event == Json::parse_event_t::key &&
+        !open_objects.back().insert(parsed.get<std::string>()).second) {
+      throw SpecError(
+          fmt::format("{}: the key {} is given twice. Remove one.", origin, dump_json(parsed)));
+    }
+    return true;
+  };
+  try {
+    return Json::parse(text, check, /*allow_exceptions=*/true, /*ignore_comments=*/true);
+  } catch (const Json::exception& error) {
+    throw SpecError(
+        fmt::format("{}: not valid JSON: {}.", origin, without_exception_code(error.what())));
+  }
+}
+
+Json read_json_file(const std::filesystem::path& path) {
+  std::ifstream file(path, std::ios::binary);
+  std::string text;
+  std::string block(1 << 16, '\0');
+  while (file.read(block.data(), std::ssize(block)).gcount() > 0) {
+    text.append(block, 0, static_cast<std::size_t>(file.gcount()));
+    if (text.size() > kLargestFileBytes || text.starts_with("\x89HDF")) {
+      throw SpecError(fmt::format("{}: this is data, not JSON. Give the path of a JSON file.",
+                                  path.string()));
+    }
+  }
+  if (!file.eof()) {
+    throw SpecError(fmt::format("{}: {}. Check the path.", path.string(), std::strerror(errno)));
+  }
+  return parse_json_text(text, path.string());
+}
+
+std::string dump_json(const Json& value, int indent) {
+  return value.dump(indent, ' ', false, Json::error_handler_t::replace);
+}
+
+bool JsonValue::is_text() const {
+  return value_->is_string();
+}
+
+bool JsonValue::is_text(std::string_view text) const {
+  return is_text() && value_->get_ref<const std::string&>() == text;
+}
+
+bool JsonValue::is_boolean() const {
+  return value_->is_boolean();
+}
+
+bool JsonValue::is_number() const {
+  return value_->is_number();
+}
+
+bool JsonValue::is_list() const {
+  return value_->is_array();
+}
+
+bool JsonValue::is_object() const {
+  return value_->is_object();
+}
+
+std::string JsonValue::text() const {
+  if (!is_text()) refuse("text");
+  return value_->get<std::string>();
+}
+
+bool JsonValue::boolean() const {
+  if (!is_boolean()) refuse("true or false");
+  return value_->get<bool>();
+}
+
+double JsonValue::number() const {
+  if (!is_number() || !std::isfinite(value_->get<double>())) refuse("a number");
+  return value_->get<double>();
+}
+
+std::uint64_t JsonValue::whole_number(std::uint64_t least, std::uint64_t most) const {
+  if (is_number()) {
+    const auto real = value_->get<double>();
+    const bool whole = value_->is_number_integer() || (real == std::floor(real) && real < 0x1p64);
+    if (whole && real >= 0) {
+      const auto result = value_->get<std::uint64_t>();
+      if (result >= least && result <= most) return result;
+    }
+  }
+  refuse(most == std::numeric_limits<std::uint64_t>::max()
+             ? fmt::format("a whole number, {} or more", least)
+             : fmt::format("a whole number from {} to {}", least, format_count(most)));
+}
+
+std::vector<JsonValue> JsonValue::items() const {
+  if (!is_list()) refuse("a list");
+  std::vector<JsonValue> result;
+  for (const Json& item : *value_) {
+    result.emplace_back(item, fmt::format("{}[{}]", path_, result.size()));
+  }
+  return result;
+}
+
+std::vector<std::pair<std::string, JsonValue>> JsonValue::members() const {
+  if (!is_object()) refuse("an object");
+  std::vector<std::pair<std::string, JsonValue>> result;
+  for (auto member = value_->begin(); member != value_->end(); ++member) {
+    result.emplace_back(member.key(), JsonValue(*member, path_to(member.key())));
+  }
+  return result;
+}
+
+std::optional<JsonValue> JsonValue::find(std::string_view key) const {
+  if (!is_object()) refuse("an object");
+  const auto found = value_->find(std::string(key));
+  if (found == value_->end() || found->is_null()) return std::nullopt;
+  return JsonValue(*found, path_to(key));
+}
+
+JsonValue JsonValue::at(std::string_view key) const {
+  if (auto found = find(key)) return *found;
+  throw SpecError(fmt::format("\"{}\" is missing. Add it.", path_to(key)));
+}
+
+void JsonValue::allow_keys(std::initializer_list<std::string_view> known,
+                           std::initializer_list<std::string_view> reserved) const {
+  const std::vector<std::string> names(known.begin(), known.end());
+  for (const auto& [key, member] : members()) {
+    if (std::ranges::count(known, key) > 0) continue;
+    if (std::ranges::count(reserved, key) > 0) {
+      throw SpecError(fmt::format("\"{}\" is not supported by this version of Stoker. Remove it.",
+                                  member.path()));
+    }
+    const auto nearest = nearest_name(key, names);
+    throw SpecError(fmt::format("unknown key \"{}\". {}", member.path(),
+                                nearest ? fmt::format("Did you mean \"{}\"?", *nearest)
+                                        : fmt::format("The keys are {}.", format_names(names))));
+  }
+}
+
+void JsonValue::refuse(std::string_view expected) const {
+  constexpr std::size_t kLongestShown = 60;
+  std::string shown = dump_json(*value_);
+  if (shown.size() > kLongestShown) shown = is_text() ? "that text" : shown.front() + std::string("...");
+  const std::string subject = path_.empty() ? "the top level" : fmt::format("\"{}\"", path_);
+  throw SpecError(fmt::format("{} must be {}, not {}.", subject, expected, shown));
+}
+
+std::string JsonValue::path_to(std::string_view key) const {
+  return path_.empty() ? std::string(key) : fmt::format("{}.{}", path_, key);
+}
+
+}  // namespace stoker

@@ -1,0 +1,24 @@
+// Numbers and names as they appear in messages.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace stoker {
+
+std::string format_count(std::uint64_t count);                    // 100,000
+std::string format_bytes(std::uint64_t bytes);                    // 1.5 GiB
+std::string format_shape(std::span<const std::uint64_t> shape);   // (1000, 4)
+std::string format_names(std::span<const std::string> names);     // "a", "b" and 3 more
+
+// Escapes control characters, so that a name from a user can't break a line or drive a terminal.
+std::string printable(std::string_view text);
+
+// The candidate that `word` most likely misspells, if any is close.
+std::optional<std::string> nearest_name(std::string_view word,
+                                        std::span<const std::string> candidates);
+
+}  // namespace stoker
