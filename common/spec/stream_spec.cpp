@@ -38,7 +38,8 @@ std::uint64_t parse_size(const JsonValue& value) {
   std::optional<double> bytes;
   if (value.is_number()) bytes = value.number();
   if (value.is_text()) bytes = parse_size_text(value.text());
-  if (!bytes || !(*bytes >= 1 && *bytes <= 0x1p48)) value.refuse(R"(a size such as "512MiB" or "2GB")");
+  if (!bytes || !(*bytes >= 1 && *bytes <= 0x1p48))
+    value.refuse(R"(a size such as "512MiB" or "2GB")");
   return static_cast<std::uint64_t>(*bytes);
 }
 
@@ -47,17 +48,24 @@ Seconds parse_seconds(const JsonValue& value) {
   return Seconds(value.number());
 }
 
-std::optional<std::uint32_t> parse_count_or_auto(const JsonValue& value, std::uint32_t most) {
+std::optional<std::uint32_t> parse_count_or_auto(const JsonValue& value, std::uint32_t least,
+                                                 std::uint32_t most) {
   if (value.is_text("auto")) return std::nullopt;
   if (!value.is_number()) value.refuse("a whole number or \"auto\"");
-  return value.whole_number(0, most);
+  return value.whole_number(least, most);
 }
 
 Shuffle parse_shuffle(const JsonValue& value) {
   if (value.is_boolean()) return value.boolean() ? Shuffle::kAuto : Shuffle::kOff;
   if (value.is_text("global")) return Shuffle::kGlobal;
-  value.refuse(value.is_text("pooled") ? R"(true, false or "global" in this version of Stoker)"
-                                       : R"(true, false or "global")");
+  if (value.is_text("pooled")) return Shuffle::kPooled;
+  value.refuse(R"(true, false, "global" or "pooled")");
+}
+
+Json shuffle_json(Shuffle shuffle) {
+  if (shuffle == Shuffle::kGlobal) return "global";
+  if (shuffle == Shuffle::kPooled) return "pooled";
+  return shuffle == Shuffle::kAuto;
 }
 
 std::string parse_name(const JsonValue& value, std::string_view expected) {
@@ -79,9 +87,9 @@ std::vector<std::string> parse_files(const JsonValue& value) {
 
 FieldSpec parse_field(const std::string& name, const JsonValue& value) {
   if (!value.is_object()) return {name, parse_name(value, "a dataset's path or an object")};
-  value.allow_keys({"dataset", "scale", "offset", "shape", "dtype"},
-                   {"files", "member", "axis", "decode", "columns", "steps", "missing", "normalize",
-                    "one_hot"});
+  value.allow_keys(
+      {"dataset", "scale", "offset", "shape", "dtype"},
+      {"files", "member", "axis", "decode", "columns", "steps", "missing", "normalize", "one_hot"});
   const auto dataset = value.find("dataset");
   FieldSpec field{name, dataset ? parse_name(*dataset, "a dataset's path") : name};
   if (const auto scale = value.find("scale")) field.scale = scale->number();
@@ -116,25 +124,28 @@ std::vector<FieldSpec> parse_fields(const JsonValue& value) {
 }
 
 void apply_keys(const JsonValue& keys, StreamSpec& spec) {
-  keys.allow_keys({"files", "fields", "batch_size", "drop_last", "shuffle", "seed", "steps_per_epoch",
-                   "memory", "workers", "cpus", "prefetch", "hang_timeout", "give_up_after"},
-                  {"rows", "group", "split", "split_by", "split_seed", "window", "mixing",
-                   "sample_by", "rank", "world_size", "pad"});
+  keys.allow_keys(
+      {"files", "fields", "batch_size", "drop_last", "shuffle", "mixing", "seed", "steps_per_epoch",
+       "memory", "workers", "cpus", "prefetch", "hang_timeout", "give_up_after"},
+      {"rows", "group", "split", "split_by", "split_seed", "window", "sample_by", "rank",
+       "world_size", "pad"});
   constexpr std::uint64_t kMostCounted = std::uint64_t{1} << 40;
   if (const auto key = keys.find("files")) spec.files = parse_files(*key);
   if (const auto key = keys.find("fields")) spec.fields = parse_fields(*key);
   if (const auto key = keys.find("batch_size")) spec.batch_size = key->whole_number(1, 1U << 31);
   if (const auto key = keys.find("drop_last")) spec.drop_last = key->boolean();
   if (const auto key = keys.find("shuffle")) spec.shuffle = parse_shuffle(*key);
+  if (const auto key = keys.find("mixing")) spec.mixing = parse_count_or_auto(*key, 1, 1U << 16);
   if (const auto key = keys.find("seed")) spec.seed = key->whole_number();
   if (const auto key = keys.find("steps_per_epoch")) {
     spec.steps_per_epoch = key->whole_number(1, kMostCounted);
   }
   if (const auto key = keys.find("memory")) spec.memory_bytes = parse_size(*key);
-  if (const auto key = keys.find("workers")) spec.workers = parse_count_or_auto(*key, kMostWorkers);
+  if (const auto key = keys.find("workers"))
+    spec.workers = parse_count_or_auto(*key, 0, kMostWorkers);
   if (const auto key = keys.find("cpus")) spec.cpus = parse_cpus(*key);
   if (const auto key = keys.find("prefetch")) {
-    spec.prefetch = parse_count_or_auto(*key, kMostPrefetch);
+    spec.prefetch = parse_count_or_auto(*key, 0, kMostPrefetch);
   }
   if (const auto key = keys.find("hang_timeout")) {
     spec.hang_timeout = key->is_text("auto") ? std::nullopt : std::optional(parse_seconds(*key));
@@ -176,8 +187,8 @@ Json stream_spec_json(const StreamSpec& spec) {
   for (const FieldSpec& field : spec.fields) json["fields"][field.name] = field_json(field);
   json["batch_size"] = spec.batch_size;
   json["drop_last"] = spec.drop_last;
-  json["shuffle"] =
-      spec.shuffle == Shuffle::kGlobal ? Json("global") : Json(spec.shuffle == Shuffle::kAuto);
+  json["shuffle"] = shuffle_json(spec.shuffle);
+  json["mixing"] = spec.mixing ? Json(*spec.mixing) : Json("auto");
   json["seed"] = spec.seed;
   if (spec.steps_per_epoch) json["steps_per_epoch"] = *spec.steps_per_epoch;
   json["memory"] = spec.memory_bytes;
@@ -200,7 +211,8 @@ CpuList parse_cpus(const JsonValue& value) {
   value.refuse("a list of core numbers, or text such as \"2-5,8\"");
 }
 
-std::filesystem::path resolve_path(const std::string& path, const std::filesystem::path& directory) {
+std::filesystem::path resolve_path(const std::string& path,
+                                   const std::filesystem::path& directory) {
   const char* home = std::getenv("HOME");
   if (home != nullptr && (path == "~" || path.starts_with("~/"))) return home + path.substr(1);
   // Not lexically_normal: dropping ".." after a symbolic link would name another file.

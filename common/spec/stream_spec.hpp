@@ -1,20 +1,18 @@
 // A stream's keys, as docs/streams.md describes them.
 #pragma once
 
-#include <chrono>
 #include <cstdint>
 #include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "common/os/clock.hpp"
 #include "common/os/cpus.hpp"
 #include "common/spec/dtype.hpp"
 #include "common/spec/json_reader.hpp"
 
 namespace stoker {
-
-using Seconds = std::chrono::duration<double>;
 
 inline constexpr std::uint32_t kMostWorkers = 256;
 inline constexpr std::uint32_t kMostPrefetch = 256;
@@ -30,7 +28,7 @@ struct FieldSpec {
   bool has_arithmetic() const { return scale || offset; }
 };
 
-enum class Shuffle : std::uint8_t { kOff, kAuto, kGlobal };
+enum class Shuffle : std::uint8_t { kOff, kAuto, kGlobal, kPooled };
 
 // An empty optional is "auto", or the default that depends on the data.
 struct StreamSpec {
@@ -41,6 +39,7 @@ struct StreamSpec {
   std::uint64_t batch_size = 32;
   bool drop_last = false;
   Shuffle shuffle = Shuffle::kAuto;
+  std::optional<std::uint32_t> mixing;
   std::uint64_t seed = 0;
   std::optional<std::uint64_t> steps_per_epoch;
 

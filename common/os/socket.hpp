@@ -1,0 +1,50 @@
+// Unix stream sockets that carry lines of text and, with them, descriptors.
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/os/descriptor.hpp"
+
+namespace stoker {
+
+// Where this user's daemons listen: $XDG_RUNTIME_DIR/stoker, else /tmp/stoker-UID. It is created
+// with mode 0700, and refused if anyone else could write to it.
+std::filesystem::path socket_directory();
+std::filesystem::path service_socket_path();
+std::filesystem::path private_socket_path(pid_t daemon);
+
+// All sockets here are non-blocking and close on exec.
+Descriptor connect_socket(const std::filesystem::path& path);  // empty, with errno set, on failure
+Descriptor listen_on_socket(const std::filesystem::path& path);
+
+struct Peer {
+  pid_t pid;  // 0 if it is in another PID namespace
+  uid_t user;
+};
+Peer socket_peer(int socket);
+
+// Returns how many bytes went, which may be 0, or nothing if the peer is gone. The descriptors go
+// if any byte does.
+std::optional<std::size_t> send_some(int socket, std::string_view bytes,
+                                     std::span<const int> descriptors = {});
+
+class LineReceiver {
+ public:
+  // Reads what has arrived. False if the peer is gone.
+  bool receive(int socket);
+  std::optional<std::string> take_line();
+  std::vector<Descriptor> take_descriptors();
+  std::size_t pending_bytes() const { return pending_.size(); }
+
+ private:
+  std::string pending_;
+  std::vector<Descriptor> descriptors_;
+};
+
+}  // namespace stoker

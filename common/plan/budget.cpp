@@ -1,0 +1,122 @@
+#include "common/plan/budget.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "common/text.hpp"
+
+namespace stoker {
+namespace {
+
+constexpr std::uint64_t kPageBytes = 4096;
+constexpr std::uint64_t kBytesPerPageTableByte = 512;
+// The daemon, the control block and the programs' code, which processes share.
+constexpr std::uint64_t kStreamBaseBytes = 4 * kMiB;
+// A worker's heap and stack, and libhdf5's metadata cache.
+constexpr std::uint64_t kWorkerBaseBytes = 6 * kMiB;
+// Keras keeps two batches for good, and any loop holds one while it asks for the next.
+constexpr std::uint32_t kLentBuffers = 4;
+
+std::uint32_t wanted_workers(const StreamSpec& spec, std::uint32_t cores) {
+  if (spec.workers) return std::max(*spec.workers, 1U);
+  if (spec.cpus) return std::min<std::size_t>(spec.cpus->size(), kMostWorkers);
+  return cores <= 2 ? cores : std::clamp(cores / 2, 2U, 8U);
+}
+
+std::uint32_t wanted_prefetch(const StreamSpec& spec, const Plan& plan) {
+  if (spec.workers == 0U) return 0;
+  if (spec.prefetch) return *spec.prefetch;
+  // Small batches are soon consumed, so it takes more of them to cover a worker's wake-up or a
+  // load.
+  const std::uint64_t cover_bytes = plan.pools.count > 0 ? 16 * kMiB : 4 * kMiB;
+  const std::uint32_t cover = std::min<std::uint64_t>(cover_bytes / plan.buffer_bytes, 32);
+  return std::min(std::max({2 * plan.workers, 4U, cover}), kMostPrefetch);
+}
+
+void lay_out_buffer(Plan& plan) {
+  std::uint64_t bytes = plan.batch_size * sizeof(std::int64_t);
+  for (FieldPlan& field : plan.fields) {
+    field.buffer_offset = round_up(bytes, 64);
+    bytes = field.buffer_offset + saturating_product(field.sample_bytes(), plan.batch_size);
+  }
+  plan.buffer_bytes = round_up(bytes, kPageBytes);
+}
+
+std::uint64_t worker_bytes(const Survey& survey, const Plan& plan) {
+  std::uint64_t chunk_bytes = 0;
+  std::uint64_t staging_bytes = 0;
+  for (std::size_t index = 0; index < plan.fields.size(); ++index) {
+    const FieldPlan& field = plan.fields[index];
+    chunk_bytes = std::max(chunk_bytes, survey.fields[index].chunk_bytes);
+    if (field.access == Access::kByRow && !field.conversion.is_copy()) {
+      staging_bytes += saturating_product(field.row_bytes(), plan.batch_size);
+    }
+  }
+  const std::uint64_t order_bytes =
+      plan.batch_size * 40 +
+      (plan.order == Order::kPooled ? plan.samples / plan.pools.block_rows * 32 : 0);
+  // A chunk is held as stored, and in two buffers between which its filters alternate.
+  return kWorkerBaseBytes + std::max(kReadArenaBytes, chunk_bytes) + 2 * chunk_bytes +
+         staging_bytes + order_bytes;
+}
+
+std::uint64_t total_bytes(const Survey& survey, const Plan& plan) {
+  const std::uint64_t shared = survey.catalog_bytes + survey.indexed_chunks * kIndexBytesPerChunk +
+                               plan.pools.segment_bytes() + plan.buffers * plan.buffer_bytes;
+  const std::uint64_t page_tables = (shared + plan.mappable_bytes) / kBytesPerPageTableByte;
+  return kStreamBaseBytes + shared + plan.workers * (worker_bytes(survey, plan) + page_tables);
+}
+
+// Gives up what costs least speed first. False when there is nothing left to give up.
+bool shrink(Plan& plan) {
+  if (plan.prefetch > plan.workers + 1) {
+    --plan.prefetch;
+    --plan.buffers;
+  } else if (plan.buffers > plan.prefetch + 2) {
+    --plan.buffers;
+  } else if (plan.workers > 1) {
+    --plan.workers;
+  } else if (plan.buffers > 2) {
+    plan.prefetch = std::min(plan.prefetch, 1U);
+    --plan.buffers;
+  } else {
+    return false;
+  }
+  return true;
+}
+
+void warn_if_cut(const char* key, std::optional<std::uint32_t> asked, std::uint32_t given,
+                 const StreamSpec& spec, Plan& plan) {
+  if (asked.value_or(0) <= given) return;
+  plan.warnings.push_back(
+      fmt::format(R"("{}" is {}, not {}, to fit in {}. Raise "memory" for more.)", key, given,
+                  *asked, format_bytes(spec.memory_bytes)));
+}
+
+}  // namespace
+
+bool fit_to_memory(const StreamSpec& spec, const Survey& survey, std::uint32_t cores, Plan& plan) {
+  lay_out_buffer(plan);
+  if (plan.buffer_bytes > spec.memory_bytes) return false;
+  plan.workers = wanted_workers(spec, cores);
+  plan.prefetch = wanted_prefetch(spec, plan);
+  plan.buffers = plan.prefetch + kLentBuffers;
+  while (total_bytes(survey, plan) > spec.memory_bytes) {
+    if (!shrink(plan)) return false;
+  }
+  warn_if_cut("workers", spec.workers, plan.workers, spec, plan);
+  if (spec.workers != 0U) warn_if_cut("prefetch", spec.prefetch, plan.prefetch, spec, plan);
+
+  const std::uint64_t spare = (spec.memory_bytes - total_bytes(survey, plan)) / plan.workers;
+  plan.mappable_bytes = std::min(survey.file_bytes, spare * kBytesPerPageTableByte);
+  plan.memory_bytes = total_bytes(survey, plan);
+  for (const FieldPlan& field : plan.fields) {
+    if (field.access == Access::kCached) continue;
+    plan.disk_bytes += saturating_product(field.row_bytes(), plan.samples);
+  }
+  plan.disk_bytes = std::min(plan.disk_bytes, survey.file_bytes);
+  return true;
+}
+
+}  // namespace stoker

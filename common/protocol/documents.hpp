@@ -1,0 +1,27 @@
+// What a consumer and its workers tell each other through the brief and report segments. Both are
+// always of one version, so the encoding is no stored format.
+#pragma once
+
+#include <cstdint>
+
+#include "common/plan/plan.hpp"
+#include "common/plan/survey.hpp"
+#include "common/spec/stream_spec.hpp"
+
+namespace stoker {
+
+// The brief of a crew that surveys or inspects.
+void write_spec(int segment, const StreamSpec& spec);
+StreamSpec read_spec(int segment);
+
+// The brief of a crew that reads.
+void write_plan(int segment, const Plan& plan);
+Plan read_plan(int segment);
+
+void write_survey(int segment, const Survey& survey);
+Survey read_survey(int segment);
+
+void write_json(int segment, const Json& json);
+Json read_json(int segment);
+
+}  // namespace stoker

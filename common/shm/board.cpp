@@ -1,0 +1,182 @@
+#include "common/shm/board.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+
+namespace stoker {
+namespace {
+
+struct Word {
+  std::uint64_t state_bits : 3 = 0;
+  std::uint64_t is_load : 1 = 0;
+  std::uint64_t is_retry : 1 = 0;
+  std::uint64_t owner : 9 = 0;
+  std::uint64_t serial : 50 = 0;
+
+  WorkState state() const { return static_cast<WorkState>(state_bits); }
+
+  Word in_state(WorkState next) const {
+    Word word = *this;
+    word.state_bits = static_cast<std::uint64_t>(next);
+    return word;
+  }
+};
+
+Word load_word(const Shared<std::uint64_t>& word) {
+  return std::bit_cast<Word>(word.load(std::memory_order_acquire));
+}
+
+bool change_word(Shared<std::uint64_t>& word, Word from, Word to) {
+  auto expected = std::bit_cast<std::uint64_t>(from);
+  return word.compare_exchange_strong(expected, std::bit_cast<std::uint64_t>(to),
+                                      std::memory_order_acq_rel, std::memory_order_relaxed);
+}
+
+}  // namespace
+
+Ticket Board::post(const Work& work, std::uint64_t after_loads) {
+  std::uint32_t index = 0;
+  while (index < kEntries && load_word(entries_[index].word).state() != WorkState::kFree) ++index;
+  require(index < kEntries, "the plan leaves room on the board");
+  if (index >= entries_used()) entries_used_.store(index + 1, std::memory_order_release);
+
+  Entry& entry = entries_[index];
+  const std::uint64_t serial = last_serial_.load(std::memory_order_relaxed) + 1;
+  entry.work = work;
+  entry.after_loads.store(after_loads, std::memory_order_relaxed);
+  entry.furthest_step.store(0, std::memory_order_relaxed);
+  const Word posted =
+      Word{.is_load = work.is_load(), .serial = serial}.in_state(WorkState::kPosted);
+  require(change_word(entry.word, Word{}, posted), "only the consumer changes a free entry");
+  last_serial_.store(serial, std::memory_order_release);
+  work_bell.ring(1);
+  return {index, serial};
+}
+
+WorkState Board::state(Ticket ticket) const {
+  const Word word = load_word(entries_[ticket.entry].word);
+  return word.serial == ticket.serial ? word.state() : WorkState::kFree;
+}
+
+Error Board::failure(Ticket ticket) const {
+  const Failure& failure = failures_[ticket.entry];
+  return Error(failure.message.get(), failure.kind);
+}
+
+bool Board::withdraw(Ticket ticket) {
+  for (;;) {
+    const Word word = load_word(entries_[ticket.entry].word);
+    if (word.serial != ticket.serial) return true;
+    if (word.state() == WorkState::kClaimed) return false;
+    if (change_word(entries_[ticket.entry].word, word, Word{})) return true;
+  }
+}
+
+std::optional<Claim> Board::claim(std::uint32_t worker) {
+  while (const auto candidate = next_ready()) {
+    const auto posted = std::bit_cast<Word>(candidate->word);
+    Word claimed = posted.in_state(WorkState::kClaimed);
+    claimed.owner = worker;
+    Entry& entry = entries_[candidate->entry];
+    if (change_word(entry.word, posted, claimed)) {
+      return Claim{{candidate->entry, posted.serial}, entry.work, posted.is_retry != 0};
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Board::Candidate> Board::next_ready() const {
+  // Later postings are left for the next scan, as this one may have passed their loads' entries
+  // while those were still free.
+  const std::uint64_t newest = last_serial();
+  constexpr std::uint64_t kNone = std::numeric_limits<std::uint64_t>::max();
+  std::uint64_t oldest_unfinished_load = kNone;
+  std::array<std::optional<Candidate>, 2> oldest;  // of other work, and of loads
+  const std::uint32_t used = entries_used();
+  for (std::uint32_t index = 0; index < used; ++index) {
+    const Word word = load_word(entries_[index].word);
+    if (word.state() == WorkState::kFree || word.state() == WorkState::kDone) continue;
+    if (word.is_load) {
+      oldest_unfinished_load = std::min<std::uint64_t>(oldest_unfinished_load, word.serial);
+    }
+    if (word.state() != WorkState::kPosted || word.serial > newest) continue;
+    std::optional<Candidate>& best = oldest[word.is_load];
+    if (!best || word.serial < std::bit_cast<Word>(best->word).serial) {
+      best = {index, std::bit_cast<std::uint64_t>(word)};
+    }
+  }
+  // If the entry has been reused since, this is another posting's value, and the claim will fail.
+  if (oldest[0] && entries_[oldest[0]->entry].after_loads.load(std::memory_order_relaxed) <
+                       oldest_unfinished_load) {
+    return oldest[0];
+  }
+  return oldest[1];
+}
+
+bool Board::reach_step(const Claim& claim, std::uint64_t step) {
+  Shared<std::uint64_t>& furthest = entries_[claim.ticket.entry].furthest_step;
+  if (!claim.is_retry || step > furthest.load(std::memory_order_relaxed)) {
+    // Scans read this cache line, so it is written ever more rarely on a first attempt.
+    if (claim.is_retry || std::has_single_bit(step))
+      furthest.store(step, std::memory_order_relaxed);
+    return true;
+  }
+  return false;
+}
+
+void Board::finish(const Claim& claim) {
+  leave_claim(claim, WorkState::kDone);
+  if (claim.work.is_load()) work_bell.ring();
+  result_bell.ring();
+}
+
+void Board::fail(const Claim& claim, ErrorKind kind, std::string_view message) {
+  failures_[claim.ticket.entry].kind = kind;
+  failures_[claim.ticket.entry].message.set(message);
+  leave_claim(claim, WorkState::kFailed);
+  result_bell.ring();
+}
+
+std::optional<Claim> Board::held_by(std::uint32_t worker) const {
+  const std::uint32_t used = entries_used();
+  for (std::uint32_t index = 0; index < used; ++index) {
+    const Word word = load_word(entries_[index].word);
+    if (word.state() == WorkState::kClaimed && word.owner == worker) {
+      return Claim{{index, word.serial}, entries_[index].work, word.is_retry != 0};
+    }
+  }
+  return std::nullopt;
+}
+
+void Board::hand_on(const Claim& claim) {
+  Shared<std::uint64_t>& shared = entries_[claim.ticket.entry].word;
+  const Word word = load_word(shared);
+  if (word.serial != claim.ticket.serial || word.state() != WorkState::kClaimed) return;
+  Word posted = word.in_state(WorkState::kPosted);
+  posted.is_retry = 1;
+  change_word(shared, word, posted);
+  work_bell.ring();
+}
+
+bool Board::has_work() const {
+  const auto is_claimed = [](const Entry& entry) {
+    return load_word(entry.word).state() == WorkState::kClaimed;
+  };
+  return next_ready() ||
+         std::any_of(entries_.begin(), entries_.begin() + entries_used(), is_claimed);
+}
+
+std::uint32_t Board::entries_used() const {
+  return std::min(entries_used_.load(std::memory_order_acquire), kEntries);
+}
+
+void Board::leave_claim(const Claim& claim, WorkState next) {
+  Shared<std::uint64_t>& shared = entries_[claim.ticket.entry].word;
+  const Word word = load_word(shared);
+  require(word.serial == claim.ticket.serial && word.state() == WorkState::kClaimed &&
+              change_word(shared, word, word.in_state(next)),
+          "a claim is taken only from a dead worker");
+}
+
+}  // namespace stoker

@@ -1,0 +1,94 @@
+#include "common/shm/control.hpp"
+
+#include <fmt/core.h>
+
+#include <new>
+
+namespace stoker {
+
+TimeUse TimeUse::since(const TimeUse& earlier) const {
+  return {elapsed - earlier.elapsed,
+          consumer_waiting - earlier.consumer_waiting,
+          workers_computing - earlier.workers_computing,
+          workers_reading - earlier.workers_reading,
+          batches - earlier.batches,
+          samples - earlier.samples};
+}
+
+std::string_view TimeUse::bottleneck() const {
+  if (consumer_waiting <= 0.1 * elapsed) return "consumer";
+  // Reads overlap computing, so any sizeable wait means that the disk is what can't keep up.
+  return workers_reading > 0.25 * (workers_reading + workers_computing) ? "disk" : "cpu";
+}
+
+std::uint64_t ControlBlock::this_version() {
+  std::uint64_t hash = sizeof(ControlBlock);
+  for (const char character : std::string_view(STOKER_VERSION)) hash = hash * 131 + character;
+  return hash;
+}
+
+ControlBlock& ControlBlock::create_in(const Mapping& mapping, std::uint32_t workers) {
+  require(mapping.bytes().size() >= sizeof(ControlBlock), "the control segment holds its block");
+  auto* block = new (mapping.bytes().data()) ControlBlock;
+  block->worker_count_ = workers;
+  block->created_ = Clock::now();
+  block->version_.store(this_version(), std::memory_order_release);
+  return *block;
+}
+
+ControlBlock& ControlBlock::found_in(const Mapping& mapping) {
+  const auto blocks = mapping.as<ControlBlock>();
+  if (blocks.empty() || blocks.front().version_.load(std::memory_order_acquire) != this_version()) {
+    throw Error("the client is from another version of Stoker than the daemon (" STOKER_VERSION
+                "). Restart the daemon from the client's version.");
+  }
+  return blocks.front();
+}
+
+std::uint64_t ControlBlock::progress() const {
+  std::uint64_t total = 0;
+  for (std::uint32_t worker = 0; worker < worker_count(); ++worker) {
+    total += workers[worker].progress.load(std::memory_order_relaxed);
+  }
+  return total;
+}
+
+TimeUse ControlBlock::time_use(Instant now) const {
+  TimeUse use{now - created_,
+              std::chrono::nanoseconds(consumer_waiting_ns.load(std::memory_order_relaxed))};
+  for (std::uint32_t worker = 0; worker < worker_count(); ++worker) {
+    use.workers_computing += workers[worker].time_in(Activity::kComputing, now);
+    use.workers_reading += workers[worker].time_in(Activity::kReading, now);
+  }
+  use.batches = delivered_batches.load(std::memory_order_relaxed);
+  use.samples = delivered_samples.load(std::memory_order_relaxed);
+  return use;
+}
+
+std::string ControlBlock::describe_stall(Seconds silence) const {
+  std::string where = last_hang.get();
+  for (std::uint32_t worker = 0; worker < worker_count(); ++worker) {
+    const auto claim = board.held_by(worker);
+    const std::string place = workers[worker].place();
+    if (claim && !place.empty())
+      where = fmt::format("{}, in {}", describe_work(claim->work), place);
+  }
+  return fmt::format(
+      "no progress for {:g} s{}{}. Check the disk, or raise \"give_up_after\" if it is only slow.",
+      silence.count(), where.empty() ? "" : " while ", where);
+}
+
+void ControlBlock::fail(ErrorKind kind, std::string_view message) {
+  if (failed_.load(std::memory_order_relaxed)) return;
+  failure_kind_ = kind;
+  failure_message_.set(message);
+  failed_.store(true, std::memory_order_release);
+  board.result_bell.ring();
+}
+
+std::optional<Error> ControlBlock::failure() const {
+  if (!failed_.load(std::memory_order_acquire)) return std::nullopt;
+  return Error(failure_message_.get(), failure_kind_);
+}
+
+}  // namespace stoker

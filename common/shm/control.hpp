@@ -1,0 +1,83 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "common/shm/board.hpp"
+#include "common/shm/segment.hpp"
+#include "common/shm/worker_slot.hpp"
+#include "common/spec/stream_spec.hpp"
+
+namespace stoker {
+
+// The segments of a crew, in the order in which their descriptors are passed. The consumer creates
+// them all; those that a stage doesn't need are empty.
+enum SegmentRole : std::uint8_t {
+  kControlSegment,  // a ControlBlock
+  kBriefSegment,    // what the workers must know, from the consumer
+  kReportSegment,   // what a survey or an inspection found, for the consumer
+  kCatalogSegment,  // where each field's rows are; only workers read it
+  kIndexSegment,    // where each chunk is; only workers read it
+  kPoolSegment,     // decoded rows; only workers read it
+  kRingSegment,     // batches
+  kSegmentCount,
+};
+
+// Where a stream's time has gone. Workers' times are summed.
+struct TimeUse {
+  Seconds elapsed{};
+  Seconds consumer_waiting{};
+  Seconds workers_computing{};
+  Seconds workers_reading{};
+  std::uint64_t batches = 0;
+  std::uint64_t samples = 0;
+
+  TimeUse since(const TimeUse& earlier) const;
+  std::string_view bottleneck() const;  // "consumer", "disk" or "cpu"
+};
+
+// All that a consumer, its workers and the daemon share to coordinate.
+class ControlBlock {
+ public:
+  static ControlBlock& create_in(const Mapping& mapping, std::uint32_t workers);
+  // Throws if another version of Stoker made the block.
+  static ControlBlock& found_in(const Mapping& mapping);
+
+  std::uint32_t worker_count() const { return std::min(worker_count_, kMostWorkers); }
+  // Grows whenever any work gets further than it has been.
+  std::uint64_t progress() const;
+  TimeUse time_use(Instant now) const;
+  // The message for `silence` without progress, with the place where workers are stuck.
+  std::string describe_stall(Seconds silence) const;
+
+  // The daemon ends the stream. The first failure stays.
+  void fail(ErrorKind kind, std::string_view message);
+  std::optional<Error> failure() const;
+
+ private:
+  static std::uint64_t this_version();
+
+  Shared<std::uint64_t> version_{0};  // written last
+  std::uint32_t worker_count_ = 0;
+  Instant created_;
+  Shared<bool> failed_{false};
+  ErrorKind failure_kind_ = ErrorKind::kOther;
+  SharedText<1024> failure_message_;
+
+ public:
+  // The consumer alone writes these.
+  alignas(kCacheLineBytes) Shared<std::uint64_t> consumer_waiting_ns{0};
+  Shared<std::uint64_t> delivered_batches{0};
+  Shared<std::uint64_t> delivered_samples{0};
+
+  // Where a worker was when the daemon last replaced one for hanging.
+  alignas(kCacheLineBytes) SharedText<640> last_hang;
+
+  Board board;
+  std::array<WorkerSlot, kMostWorkers> workers;
+};
+
+}  // namespace stoker

@@ -1,0 +1,42 @@
+// Shared memory without a name: it lasts exactly as long as a descriptor or a mapping of it.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "common/os/descriptor.hpp"
+
+namespace stoker {
+
+// Zeroed and allocated in full, so that no later write can fail. It is POSIX shared memory, or a
+// memfd where /dev/shm is too small.
+Descriptor create_segment(std::uint64_t bytes);
+
+// An empty segment, for a process that alone will know how much it needs.
+Descriptor create_growing_segment();
+void grow_segment(int segment, std::uint64_t bytes);
+
+class Mapping {
+ public:
+  Mapping() = default;
+  explicit Mapping(int segment);  // all of it, to read and write
+
+  std::span<std::byte> bytes() const { return bytes_; }
+
+  template <typename Item>
+  std::span<Item> as() const {
+    return {reinterpret_cast<Item*>(bytes_.data()), bytes_.size() / sizeof(Item)};
+  }
+
+ private:
+  std::shared_ptr<void> region_;
+  std::span<std::byte> bytes_;
+};
+
+// A document is a run of bytes that fills a growing segment. Writing one again replaces it.
+void write_document(int segment, std::span<const std::uint8_t> document);
+std::span<const std::uint8_t> document_in(const Mapping& mapping);
+
+}  // namespace stoker

@@ -1,0 +1,20 @@
+#include "common/shm/work.hpp"
+
+#include <fmt/core.h>
+
+namespace stoker {
+
+std::string describe_work(const Work& work) {
+  switch (work.kind) {
+    case WorkKind::kInspect:
+    case WorkKind::kSurvey: return "opening the files";
+    case WorkKind::kIndex:
+    case WorkKind::kCheckIndex: return "indexing chunks";
+    case WorkKind::kLoadCache: return "loading the cache";
+    case WorkKind::kLoadPool: return fmt::format("loading pool {}", work.number);
+    case WorkKind::kBatch: break;
+  }
+  return fmt::format("filling batch {}", work.number);
+}
+
+}  // namespace stoker

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace stoker {
+
+enum class WorkKind : std::uint32_t {
+  kInspect,     // list the datasets of the files
+  kSurvey,      // find and check the fields, and write the catalog
+  kIndex,       // find where a part of the chunks are
+  kCheckIndex,  // compare a part of the finished index with libhdf5
+  kLoadCache,   // decode a part of the cached fields
+  kLoadPool,    // decode a part of pool `number`
+  kBatch,       // fill `buffer` with batch `number`
+};
+
+// A request from the consumer. Doing it twice gives the same bytes.
+struct Work {
+  WorkKind kind = WorkKind::kBatch;
+  std::uint32_t buffer = 0;
+  std::uint64_t number = 0;
+  std::uint32_t part = 0;
+  std::uint32_t parts = 1;
+
+  bool is_load() const { return kind == WorkKind::kLoadCache || kind == WorkKind::kLoadPool; }
+};
+
+// Such as "filling batch 12".
+std::string describe_work(const Work& work);
+
+}  // namespace stoker

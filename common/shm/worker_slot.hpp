@@ -1,0 +1,35 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+
+#include "common/os/clock.hpp"
+#include "common/shm/shared.hpp"
+
+namespace stoker {
+
+enum class Activity : std::uint32_t { kStarting, kIdle, kComputing, kReading };
+
+// What one worker tells the daemon and the consumer. The worker alone writes it, and the daemon
+// while there is no worker. Its counters go on from one worker to the next. Nothing in a batch
+// depends on it, so every access is relaxed.
+struct alignas(kCacheLineBytes) WorkerSlot {
+  void switch_to(Activity next, Instant now = Clock::now());
+  Seconds time_in(Activity wanted, Instant now) const;
+
+  // Such as "train.h5 at byte 4,096", or "" if the worker has touched no file.
+  std::string place() const;
+
+  Shared<std::uint64_t> heartbeats{0};
+  Shared<std::uint64_t> progress{0};    // steps that no earlier attempt has made
+  Shared<std::uint64_t> step_bytes{0};  // what it reads or decodes before the next heartbeat
+  Shared<std::uint64_t> file_offset{0};
+  Shared<Activity> activity{Activity::kStarting};
+  Shared<bool> obeys_membarrier{false};
+  Shared<Instant> activity_start{};
+  std::array<Shared<std::uint64_t>, 4> activity_ns{};
+  SharedText<432> file;
+};
+
+}  // namespace stoker
