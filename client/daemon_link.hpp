@@ -19,6 +19,9 @@ class DaemonLink {
   // link or with this process.
   static std::shared_ptr<DaemonLink> open(std::optional<std::filesystem::path> socket = {});
 
+  // Connects to a daemon that is running, or returns null with errno set.
+  static std::shared_ptr<DaemonLink> connect(const std::filesystem::path& socket);
+
   DaemonLink(const DaemonLink&) = delete;
   DaemonLink& operator=(const DaemonLink&) = delete;
   ~DaemonLink();

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -9,6 +8,7 @@
 
 #include "client/batch.hpp"
 #include "client/daemon_link.hpp"
+#include "client/stream_options.hpp"
 #include "common/spec/stream_spec.hpp"
 
 namespace stoker {
@@ -20,13 +20,6 @@ struct FieldInfo {
   std::string name;
   DType dtype;
   Shape shape;  // of one sample
-};
-
-struct StreamOptions {
-  std::string name;  // shown by `status`
-  // Runs at least every 50 ms while the stream waits. It may throw to end the wait; next() can then
-  // be called again.
-  std::function<void()> while_waiting;
 };
 
 // An endless, repeatable sequence of batches. For one thread at a time.
@@ -44,6 +37,7 @@ class Stream {
 
   // Makes `number` the next batch.
   void seek(std::uint64_t number);
+  std::uint64_t next_number() const;
 
   // Every key as resolved: files expanded, fields listed, counts chosen, `cpus` as placed.
   const StreamSpec& spec() const;

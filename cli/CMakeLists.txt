@@ -1,0 +1,3 @@
+stoker_program(stoker INSTALL
+  SOURCES bench.cpp inspect.cpp main.cpp status.cpp stream_arguments.cpp table.cpp
+  PRIVATE stoker_client CLI11::CLI11)

@@ -1,0 +1,49 @@
+#include "client/inspection.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "client/crew.hpp"
+#include "common/plan/planner.hpp"
+#include "common/protocol/documents.hpp"
+
+namespace stoker {
+
+Json inspect_files(std::shared_ptr<DaemonLink> daemon, const StreamSpec& spec,
+                   StreamOptions options) {
+  Crew crew(std::move(daemon), spec, std::move(options));
+  write_spec(crew.segment(kBriefSegment), spec);
+  crew.start(1, "opening");
+  crew.run(WorkKind::kInspect);
+  Json report{{"files", read_json(crew.segment(kReportSegment))}};
+  try {
+    crew.run(WorkKind::kSurvey);
+    report["plan"] = plan_report(
+        make_plan(spec, read_survey(crew.segment(kReportSegment)), crew.usable_cores()));
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kSpec && error.kind() != ErrorKind::kData) throw;
+    report["plan"] = nullptr;
+    report["no_plan_because"] = error.what();
+  }
+  return report;
+}
+
+Json plan_report(const Plan& plan) {
+  Json fields = Json::object();
+  for (const FieldPlan& field : plan.fields) {
+    fields[field.name] = {{"shape", field.shape},
+                          {"dtype", std::string(dtype_name(field.conversion.to))},
+                          {"access", std::string(access_name(field.access))}};
+  }
+  return {{"name", std::string(plan_name(plan))},
+          {"samples", plan.samples},
+          {"batch_size", plan.batch_size},
+          {"fields", fields},
+          {"decodes_per_byte", plan.decodes_per_byte},
+          {"mixing", plan.order == Order::kPooled ? Json(plan.pools.mixing) : Json()},
+          {"workers", plan.workers},
+          {"prefetch", plan.prefetch},
+          {"memory", plan.memory_bytes},
+          {"warnings", plan.warnings}};
+}
+
+}  // namespace stoker

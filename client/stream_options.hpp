@@ -1,0 +1,15 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+namespace stoker {
+
+struct StreamOptions {
+  std::string name;  // shown by `status`
+  // Runs at least every 50 ms while the stream waits. It may throw to end the wait; next() can then
+  // be called again.
+  std::function<void()> while_waiting;
+};
+
+}  // namespace stoker

@@ -1,0 +1,17 @@
+find_package(spdlog REQUIRED)
+pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.1)
+
+stoker_library(stoker_daemon
+  SOURCES
+    log.cpp
+    methods.cpp
+    placement.cpp
+    registry.cpp
+    server.cpp
+    supervised_stream.cpp
+    supervisor.cpp
+    worker_processes.cpp
+  PUBLIC stoker_common
+  PRIVATE Boost::headers PkgConfig::hwloc spdlog::spdlog)
+
+stoker_program(stokerd INSTALL SOURCES main.cpp PRIVATE stoker_daemon CLI11::CLI11)

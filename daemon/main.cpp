@@ -1,0 +1,96 @@
+#include <fcntl.h>
+#include <sys/resource.h>
+
+#include <CLI/CLI.hpp>
+#include <csignal>
+
+#include "common/error.hpp"
+#include "common/os/process.hpp"
+#include "common/os/socket.hpp"
+#include "daemon/log.hpp"
+#include "daemon/server.hpp"
+
+namespace stoker {
+namespace {
+
+// Removes the socket's file when the daemon ends.
+class SocketFile {
+ public:
+  SocketFile() = default;
+  SocketFile(const SocketFile&) = delete;
+  SocketFile& operator=(const SocketFile&) = delete;
+  ~SocketFile() {
+    if (!path_.empty()) unlink(path_.c_str());
+  }
+
+  Descriptor listen(const std::filesystem::path& path) {
+    Descriptor listener = listen_on_socket(path);
+    path_ = path;
+    return listener;
+  }
+
+ private:
+  std::filesystem::path path_;
+};
+
+void raise_descriptor_limit() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+void run_private_daemon() {
+  Descriptor owner(kFirstPassedDescriptor);
+  if (fcntl(owner.get(), F_SETFD, FD_CLOEXEC) != 0)
+    throw SpecError("--private is for Stoker's own use.");
+  SocketFile file;
+  Descriptor listener;
+  try {
+    listener = file.listen(private_socket_path(getpid()));
+  } catch (const Error& error) {
+    log_warning(std::string("\"stoker status\" won't see this daemon: ") + error.what());
+  }
+  serve(std::move(listener), std::move(owner));
+}
+
+void run_service(const std::filesystem::path& socket) {
+  SocketFile file;
+  Descriptor listener = file.listen(socket);
+  log_info("listening on " + socket.string());
+  serve(std::move(listener), {});
+}
+
+int run_daemon(int count, char** arguments) {
+  CLI::App app("Starts, pins and supervises the workers of Stoker's streams.", "stokerd");
+  std::string socket;
+  bool is_private = false;
+  app.add_option("--socket", socket, "Where to listen [$XDG_RUNTIME_DIR/stoker/stokerd.sock]")
+      ->type_name("PATH");
+  app.add_flag("--private", is_private)->group("");
+  app.set_version_flag("--version", STOKER_VERSION);
+  try {
+    app.parse(count, arguments);
+  } catch (const CLI::ParseError& error) {
+    if (error.get_exit_code() == 0) return app.exit(error);
+    throw SpecError(std::string(error.what()) + ". See stokerd --help.");
+  }
+
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGTTOU, SIG_IGN);  // a private daemon logs from outside the terminal's foreground
+  raise_descriptor_limit();
+  start_log(is_private);
+  if (is_private) {
+    run_private_daemon();
+  } else {
+    run_service(socket.empty() ? service_socket_path() : std::filesystem::path(socket));
+  }
+  return 0;
+}
+
+}  // namespace
+}  // namespace stoker
+
+int main(int count, char** arguments) {
+  return stoker::run_program("stokerd", [&] { return stoker::run_daemon(count, arguments); });
+}

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/os/clock.hpp"
+#include "common/shm/control.hpp"
+
+namespace stoker {
+
+// All that the supervisor does to the world.
+class WorkerControl {
+ public:
+  virtual ~WorkerControl() = default;
+  virtual pid_t spawn(std::uint32_t worker) = 0;
+  virtual void kill(pid_t pid) = 0;
+  // Whether a killed process is sure to execute no further instruction of its own.
+  virtual bool is_fenced(pid_t pid, bool obeys_membarrier) = 0;
+  // Such as "stopped" or "in folio_wait_bit".
+  virtual std::string whereabouts(pid_t pid) = 0;
+  virtual void log(const std::string& message) = 0;
+};
+
+struct Timeouts {
+  std::optional<Seconds> hang;
+  Seconds give_up_after{120};
+};
+
+// Keeps one crew's workers alive and working. It is told the time, and makes no system call.
+//
+//   state     event                      action                            next
+//   vacant    tick                       spawn                             running
+//   running   silent beyond its deadline kill                              dying
+//   running   exit                       hand on its claim                 vacant
+//   dying     fenced, or exit            hand on its claim                 vacant
+class Supervisor {
+ public:
+  // Killed workers that the kernel may hold before no more are started.
+  static constexpr std::size_t kMostUnreaped = 16;
+
+  Supervisor(ControlBlock& control, WorkerControl& system, Timeouts timeouts);
+
+  void on_tick(Instant now);
+  // `wait_status` is waitpid's. Processes of other crews are ignored.
+  void on_exit(pid_t pid, int wait_status, Instant now);
+  // Kills every worker, for good.
+  void stop();
+
+  std::optional<pid_t> pid_of(std::uint32_t worker) const;  // unless it is being replaced
+  std::uint64_t restarts() const { return restarts_; }
+
+ private:
+  enum class State : std::uint8_t { kVacant, kRunning, kDying };
+  struct Worker {
+    State state = State::kVacant;
+    pid_t pid = 0;
+    std::uint64_t heartbeats = 0;
+    Seconds silence{};
+    std::uint32_t failed_starts = 0;  // in a row
+  };
+  struct Setbacks {
+    std::uint64_t serial = 0;
+    std::uint32_t hangs = 0;
+    std::uint32_t crashes = 0;
+    std::uint32_t kills = 0;
+  };
+
+  void watch(std::uint32_t worker, Seconds elapsed, bool has_work);
+  Seconds deadline(std::uint32_t worker, const std::optional<Claim>& claim);
+  void count_death(std::uint32_t worker, int wait_status);
+  void vacate(std::uint32_t worker, Instant now);
+  void fill_vacancies();
+  void watch_progress(Seconds elapsed, bool has_work);
+  void give_up(ErrorKind kind, const std::string& message);
+  Setbacks& setbacks_of(const Claim& claim);
+  std::string doing(std::uint32_t worker, const std::optional<Claim>& claim) const;
+
+  ControlBlock& control_;
+  WorkerControl& system_;
+  Timeouts timeouts_;
+  std::vector<Worker> workers_;
+  std::vector<pid_t> unreaped_;
+  std::map<std::uint32_t, Setbacks> setbacks_;  // by entry
+  WakingTime clock_;
+  Seconds slowest_step_{};  // the longest recent silence that ended well
+  Seconds without_progress_{};
+  std::uint64_t progress_ = 0;
+  std::uint64_t last_serial_ = 0;
+  std::uint64_t restarts_ = 0;
+  bool stopped_ = false;
+};
+
+}  // namespace stoker

@@ -1,0 +1,57 @@
+#include "daemon/worker_processes.hpp"
+
+#include <fmt/core.h>
+#include <linux/membarrier.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <csignal>
+#include <cstring>
+
+#include "common/os/cpus.hpp"
+#include "common/os/process.hpp"
+#include "daemon/log.hpp"
+
+namespace stoker {
+
+pid_t WorkerProcesses::spawn(std::uint32_t worker) {
+  std::vector<int> descriptors(segments_.size());
+  std::ranges::transform(segments_, descriptors.begin(), &Descriptor::get);
+  const pid_t pid =
+      spawn_process(sibling_program("stoker-worker"),
+                    {std::to_string(worker), std::to_string(getpid())}, {descriptors});
+  if (!pin_thread(pid, {cores_.at(worker)}) && errno != ESRCH) {
+    log(fmt::format("worker {} can't be pinned to core {}: {}", pid, cores_[worker],
+                    std::strerror(errno)));
+  }
+  return pid;
+}
+
+// The number can't have been reused: it is a child that has not been reaped.
+void WorkerProcesses::kill(pid_t pid) {
+  ::kill(pid, SIGKILL);
+}
+
+bool WorkerProcesses::is_fenced(pid_t pid, bool obeys_membarrier) {
+  // The barrier interrupts the worker if it runs, and it can't return from the kernel with SIGKILL
+  // pending. Nor can one that is seen asleep in there.
+  if (obeys_membarrier && syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL_EXPEDITED, 0, 0) == 0)
+    return true;
+  const char state = process_state(pid);
+  return state == 'D' || state == 'Z';
+}
+
+std::string WorkerProcesses::whereabouts(pid_t pid) {
+  const char state = process_state(pid);
+  if (state == 'T' || state == 't') return "stopped";
+  const std::string channel = process_wait_channel(pid);
+  if (!channel.empty()) return "in " + channel;
+  return state == 'R' ? "running" : "waiting";
+}
+
+void WorkerProcesses::log(const std::string& message) {
+  log_warning(fmt::format("{}: {}", stream_name_, message));
+}
+
+}  // namespace stoker

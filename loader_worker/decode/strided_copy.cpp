@@ -1,0 +1,69 @@
+#include "loader_worker/decode/strided_copy.hpp"
+
+#include <cstring>
+
+#include "loader_worker/decode/streaming_copy.hpp"
+
+namespace stoker {
+namespace {
+
+template <typename CopyItem>
+void copy_items(std::byte* target, const std::byte* source, std::span<const CopyAxis> axes,
+                CopyItem copy_item) {
+  const CopyAxis axis = axes.front();
+  if (axes.size() == 1) {
+    for (std::uint64_t i = 0; i < axis.count; ++i) {
+      copy_item(target + i * axis.target_stride, source + i * axis.source_stride);
+    }
+    return;
+  }
+  // A tile puts a few bytes into each of many rows, a stride too long for the processor to follow.
+  constexpr std::uint64_t kRowsAhead = 8;
+  const std::uint64_t row_bytes = axes[1].count * axes[1].target_stride;
+  const bool prefetches = axes.size() == 2 && row_bytes <= 1024;
+  for (std::uint64_t i = 0; i < axis.count; ++i) {
+    for (std::uint64_t line = 0; prefetches && i + kRowsAhead < axis.count && line < row_bytes;
+         line += 64) {
+      __builtin_prefetch(target + (i + kRowsAhead) * axis.target_stride + line, 1);
+    }
+    copy_items(target + i * axis.target_stride, source + i * axis.source_stride, axes.subspan(1),
+               copy_item);
+  }
+}
+
+template <std::size_t kBytes>
+void copy_small_items(std::byte* target, const std::byte* source, std::span<const CopyAxis> axes) {
+  copy_items(target, source, axes,
+             [](std::byte* to, const std::byte* from) { std::memcpy(to, from, kBytes); });
+}
+
+}  // namespace
+
+void strided_copy(std::byte* target, const std::byte* source, std::span<CopyAxis> axes,
+                  std::uint64_t item_bytes, bool streaming) {
+  std::size_t kept = 0;
+  for (const CopyAxis& axis : axes) {
+    if (axis.count == 0) return;
+    if (axis.count > 1) axes[kept++] = axis;
+  }
+  // Inner axes that are dense on both sides make one larger item.
+  while (kept > 0 && axes[kept - 1].source_stride == item_bytes &&
+         axes[kept - 1].target_stride == item_bytes) {
+    item_bytes *= axes[--kept].count;
+  }
+  const auto copy_item = [=](std::byte* to, const std::byte* from) {
+    if (streaming) return streaming_copy(to, from, item_bytes);
+    std::memcpy(to, from, item_bytes);
+  };
+  if (kept == 0) return copy_item(target, source);
+  switch (item_bytes) {
+    case 1: return copy_small_items<1>(target, source, axes.first(kept));
+    case 2: return copy_small_items<2>(target, source, axes.first(kept));
+    case 4: return copy_small_items<4>(target, source, axes.first(kept));
+    case 8: return copy_small_items<8>(target, source, axes.first(kept));
+    case 16: return copy_small_items<16>(target, source, axes.first(kept));
+    default: return copy_items(target, source, axes.first(kept), copy_item);
+  }
+}
+
+}  // namespace stoker

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <hdf5.h>
+
+#include <string>
+#include <vector>
+
+#include "loader_worker/pulse.hpp"
+
+namespace stoker {
+
+// The files besides its own from which libhdf5 reads a dataset. One that is missing is a DataError
+// that starts with `subject`: libhdf5 itself would fill in its values without a word.
+std::vector<std::string> other_files_of(hid_t dataset, const std::string& subject, Pulse& pulse);
+
+}  // namespace stoker

@@ -1,0 +1,96 @@
+// Where each field's rows are. The surveying worker writes it once, as flat arrays in shared
+// memory, so a replacement worker starts at once however many files there are.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "common/plan/survey.hpp"
+#include "common/shm/segment.hpp"
+#include "loader_worker/index/layout.hpp"
+#include "loader_worker/io/data_file.hpp"
+
+namespace stoker {
+
+struct CatalogFile {
+  std::uint64_t path = 0;  // in the text
+  FileStamp stamp;
+};
+
+// One dataset's part of a field.
+struct Source {
+  std::uint64_t first_row = 0;
+  std::uint64_t rows = 0;
+  std::uint64_t name = 0;   // in the text
+  std::uint64_t start = 0;  // the address if contiguous, the first entry of the index if chunked
+  std::uint32_t layout = 0;
+  std::uint32_t named_file = 0;  // the one in which `name` is looked up
+  std::uint32_t data_file = 0;   // another, behind an external link
+  // Files that libhdf5 also reads for it: a virtual dataset's sources, or external storage.
+  std::uint32_t first_other_file = 0;
+  std::uint32_t other_files = 0;
+  // Set by the check of the index, before any row is read, if libhdf5 disagrees with it.
+  bool is_distrusted = false;
+
+  std::uint64_t end_row() const { return first_row + rows; }
+};
+
+// Where a chunk is. All zeros if it was never written.
+#pragma pack(push, 4)
+struct ChunkEntry {
+  std::uint64_t address : 56;
+  std::uint64_t skipped_filters : 8;
+  std::uint32_t bytes;
+};
+#pragma pack(pop)
+static_assert(sizeof(ChunkEntry) == kIndexBytesPerChunk);
+
+class Catalog {
+ public:
+  explicit Catalog(int segment);
+
+  std::span<const CatalogFile> files() const { return files_; }
+  std::span<Source> sources() const { return sources_; }
+  // In the order of their rows. None is empty.
+  std::span<Source> sources_of(std::size_t field) const;
+  const Layout& layout_of(const Source& source) const { return layouts_[source.layout]; }
+
+  std::string path(std::uint32_t file) const { return &text_[files_[file].path]; }
+  std::string name_of(const Source& source) const { return &text_[source.name]; }
+  // Such as `train.h5: "x"`.
+  std::string describe(const Source& source) const;
+
+ private:
+  Mapping mapping_;
+  std::span<CatalogFile> files_;
+  std::span<Layout> layouts_;
+  std::span<Source> sources_;
+  std::span<std::uint64_t> field_starts_;
+  std::span<char> text_;
+};
+
+class CatalogWriter {
+ public:
+  explicit CatalogWriter(std::size_t fields) : sources_(fields) {}
+
+  std::uint32_t add_file(const std::string& path, FileStamp stamp);
+  std::uint32_t file_count() const { return files_.size(); }
+  void add_source(std::size_t field, Source source, const std::string& name, const Layout& layout);
+
+  // Returns the catalog's size.
+  std::uint64_t write(int segment) const;
+
+ private:
+  std::uint64_t add_text(const std::string& text);
+
+  std::vector<CatalogFile> files_;
+  std::map<Layout, std::uint32_t> layout_numbers_;
+  std::vector<Layout> layouts_;
+  std::vector<std::vector<Source>> sources_;
+  std::vector<char> text_;
+};
+
+}  // namespace stoker

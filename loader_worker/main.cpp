@@ -1,0 +1,78 @@
+// stoker-worker SLOT DAEMON_PID, started by stokerd with its crew's segments as descriptors.
+#include <linux/membarrier.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+#include <csignal>
+#include <string>
+
+#include "common/shm/control.hpp"
+#include "loader_worker/decode/streaming_copy.hpp"
+#include "loader_worker/tasks.hpp"
+
+namespace stoker {
+namespace {
+
+constexpr std::chrono::milliseconds kIdleHeartbeat{100};
+
+// A mapped file was truncated, or its disk failed. The replacement reads past the mapping and
+// reports which; a core dump would only delay it.
+void die_without_core(int signal) {
+  prctl(PR_SET_DUMPABLE, 0);
+  std::signal(signal, SIG_DFL);
+  std::raise(signal);
+}
+
+void carry_out(const Claim& claim, Tasks& tasks, Board& board) {
+  try {
+    tasks.carry_out(claim.work);
+    finish_streaming_copies();
+    board.finish(claim);
+  } catch (const std::exception& error) {
+    finish_streaming_copies();
+    const auto* known = dynamic_cast<const Error*>(&error);
+    board.fail(claim, known != nullptr ? known->kind() : ErrorKind::kOther,
+               known != nullptr ? error.what() : describe_work(claim.work) + ": " + error.what());
+  }
+}
+
+[[noreturn]] void work_until_killed(Board& board, WorkerSlot& slot, std::uint32_t worker) {
+  Pulse pulse(board, slot);
+  Tasks tasks(pulse);
+  for (;;) {
+    const std::uint32_t heard = board.work_bell.listen();
+    if (const std::optional<Claim> claim = board.claim(worker)) {
+      pulse.begin(*claim);
+      carry_out(*claim, tasks, board);
+      pulse.end();
+    } else {
+      slot.switch_to(Activity::kIdle);
+      pulse.beat();
+      board.work_bell.wait(heard, kIdleHeartbeat);
+    }
+  }
+}
+
+int run_worker(int count, char** arguments) {
+  if (count != 3) throw SpecError("stokerd starts this program. Use \"stoker\" instead.");
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  if (std::to_string(getppid()) != arguments[2]) return 1;  // it died before we could ask
+  std::signal(SIGBUS, die_without_core);
+  std::signal(SIGTTOU, SIG_IGN);
+
+  const Mapping mapping(segment_descriptor(kControlSegment));
+  ControlBlock& control = ControlBlock::found_in(mapping);
+  const auto worker = static_cast<std::uint32_t>(std::stoul(arguments[1]));
+  WorkerSlot& slot = control.workers.at(worker);
+  const bool is_registered =
+      syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED, 0, 0) == 0;
+  slot.obeys_membarrier.store(is_registered, std::memory_order_relaxed);
+  work_until_killed(control.board, slot, worker);
+}
+
+}  // namespace
+}  // namespace stoker
+
+int main(int count, char** arguments) {
+  return stoker::run_program("stoker-worker", [&] { return stoker::run_worker(count, arguments); });
+}

@@ -1,0 +1,35 @@
+#include "loader_worker/pool/pools.hpp"
+
+#include <algorithm>
+
+namespace stoker {
+
+std::byte* Pools::rows_of(const FieldPlan& field, std::uint64_t pool) const {
+  const std::uint64_t start = field.access == Access::kCached ? 0 : plan_.pools.slot_offset(pool);
+  return mapping_.bytes().data() + start + field.pool_offset;
+}
+
+void Pools::load(const Work& work, SampleOrder& order, RowReader& reader) const {
+  const Access access = work.kind == WorkKind::kLoadCache ? Access::kCached : Access::kPooled;
+  const RowRun everything{0, plan_.samples, 0};
+  const auto runs = access == Access::kCached ? std::span(&everything, 1) : order.pool(work.number);
+  reader.begin();
+  for (std::uint32_t field = 0; field < plan_.fields.size(); ++field) {
+    if (plan_.fields[field].access != access) continue;
+    // Shares are staggered, or fields of a single chunk would all fall to the first.
+    reader.add({field, rows_of(plan_.fields[field], work.number), /*streaming=*/true}, runs,
+               {(work.part + field) % work.parts, work.parts});
+  }
+  reader.finish();
+}
+
+std::vector<std::uint64_t> block_starts_of(const Plan& plan, const Catalog& catalog) {
+  if (plan.order != Order::kPooled) return {};
+  std::vector<ChunkedRows> files;
+  for (const Source& source : catalog.sources_of(plan.pools.leading_field)) {
+    files.push_back({source.rows, catalog.layout_of(source).efficient_rows()});
+  }
+  return cut_into_blocks(files, plan.pools.block_rows);
+}
+
+}  // namespace stoker

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "common/shm/control.hpp"
+
+namespace stoker {
+
+// How a worker shows that it is alive, what it does and where.
+class Pulse {
+ public:
+  Pulse(Board& board, WorkerSlot& slot) : board_(board), slot_(slot) {}
+
+  void begin(const Claim& claim) {
+    claim_ = claim;
+    steps_ = 0;
+    slot_.switch_to(Activity::kComputing);
+    beat();
+  }
+
+  void end() {
+    add_as_sole_writer(slot_.progress, 1);
+    claim_.reset();
+    beat();
+  }
+
+  void beat() { add_as_sole_writer(slot_.heartbeats, 1); }
+
+  // Comes before each read or decode, with its size. Repeating a dead worker's steps is no
+  // progress.
+  void step(std::uint64_t bytes = 0) {
+    slot_.step_bytes.store(bytes, std::memory_order_relaxed);
+    beat();
+    if (claim_ && board_.reach_step(*claim_, ++steps_)) add_as_sole_writer(slot_.progress, 1);
+  }
+
+  void set_place(std::string_view file, std::uint64_t offset) {
+    if (file != file_) {
+      file_ = file;
+      slot_.file.set(file);
+    }
+    slot_.file_offset.store(offset, std::memory_order_relaxed);
+  }
+
+  // Behind a stuck read, every later read of that page through the cache sticks too.
+  bool should_bypass_page_cache() const { return claim_ && claim_->is_retry; }
+
+  // Runs a call that may wait for the disk.
+  template <typename Call>
+  auto while_reading(Call call) {
+    slot_.switch_to(Activity::kReading);
+    const auto result = call();
+    slot_.switch_to(Activity::kComputing);
+    return result;
+  }
+
+ private:
+  Board& board_;
+  WorkerSlot& slot_;
+  std::optional<Claim> claim_;
+  std::uint64_t steps_ = 0;
+  std::string file_;
+};
+
+}  // namespace stoker

@@ -1,0 +1,211 @@
+#include "loader_worker/read/row_reader.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "common/text.hpp"
+#include "loader_worker/decode/convert.hpp"
+#include "loader_worker/decode/strided_copy.hpp"
+
+namespace stoker {
+namespace {
+
+constexpr std::size_t kMostRequests = 4096;
+
+Box box_of(const Layout& layout, const Piece& piece) {
+  Box box = layout.chunk_box(piece.source->rows, piece.band, piece.tile);
+  box.origin[layout.axis] = piece.first_row;
+  box.extent[layout.axis] = piece.rows;
+  return box;
+}
+
+Coordinates stored_strides(const Layout& layout, const Source& source) {
+  if (layout.route != Route::kContiguous) return strides_of(layout.chunk, layout.rank);
+  Coordinates dims;
+  std::copy_n(layout.dims.begin(), layout.rank, dims.begin());
+  dims[layout.axis] = source.rows;
+  return strides_of(dims, layout.rank);
+}
+
+// The bytes from a box's first element to its last: within the dataset if that is contiguous, else
+// within the decoded chunk.
+Extent span_of(const Layout& layout, const Piece& piece, const Box& box,
+               const Coordinates& strides) {
+  std::uint64_t first = 0;
+  std::uint64_t count = 1;
+  for (std::uint32_t axis = 0; axis < layout.rank; ++axis) {
+    first += box.origin[axis] * strides[axis];
+    count += (box.extent[axis] - 1) * strides[axis];
+  }
+  if (layout.route != Route::kContiguous) {
+    first = (piece.first_row - piece.band * layout.band_rows()) * strides[layout.axis];
+  }
+  const std::uint64_t element_bytes = layout.element.bytes();
+  return {piece.source->data_file, first * element_bytes, count * element_bytes};
+}
+
+}  // namespace
+
+RowReader::RowReader(const Catalog& catalog, std::span<const ChunkEntry> index, const Plan& plan,
+                     LibraryReader& library, Pulse& pulse)
+    : catalog_(catalog),
+      index_(index),
+      plan_(plan),
+      library_(library),
+      pulse_(pulse),
+      fetcher_(catalog, plan, pulse) {}
+
+void RowReader::begin() {
+  requests_.clear();
+  extents_.clear();
+}
+
+void RowReader::add(const RowTarget& target, std::span<const RowRun> runs, Share share) {
+  if (plan_.fields[target.field].row_bytes() == 0) return;
+  for_each_piece(catalog_, target.field, runs, share,
+                 [&](const Piece& piece) { add_piece(piece, target); });
+}
+
+void RowReader::finish() {
+  fetch_requests();
+  library_.check_other_files();
+}
+
+void RowReader::add_piece(const Piece& piece, const RowTarget& target) {
+  const Source& source = *piece.source;
+  const Layout& layout = catalog_.layout_of(source);
+  const Box box = box_of(layout, piece);
+  ChunkEntry chunk{};
+  if (layout.route == Route::kChunked && !source.is_distrusted) {
+    chunk = index_[source.start + piece.band * layout.tile_count() + piece.tile];
+  }
+  // libhdf5 also knows best what a chunk that was never written holds.
+  if (layout.route != Route::kContiguous && chunk.bytes == 0) {
+    return deliver(piece, target, box,
+                   {library_.read(source, box), strides_of(box.extent, layout.rank)});
+  }
+  Extent extent{source.data_file, chunk.address, chunk.bytes};
+  if (!layout.is_decoded_whole) {
+    extent = span_of(layout, piece, box, stored_strides(layout, source));
+    extent.offset += layout.route == Route::kContiguous ? source.start : chunk.address;
+  }
+  requests_.push_back({piece, target, static_cast<std::uint32_t>(chunk.skipped_filters)});
+  extents_.push_back(extent);
+  if (requests_.size() == kMostRequests) fetch_requests();
+}
+
+void RowReader::fetch_requests() {
+  fetcher_.fetch(extents_, [&](std::size_t index, std::span<const std::byte> stored) {
+    const Request& request = requests_[index];
+    const Box box = box_of(catalog_.layout_of(*request.piece.source), request.piece);
+    deliver(request.piece, request.target, box, decode(request, box, stored));
+  });
+  begin();
+}
+
+RowReader::Elements RowReader::decode(const Request& request, const Box& box,
+                                      std::span<const std::byte> stored) {
+  const Piece& piece = request.piece;
+  const Layout& layout = catalog_.layout_of(*piece.source);
+  Elements elements{stored, stored_strides(layout, *piece.source)};
+  pulse_.step(layout.is_decoded_whole ? layout.chunk_bytes() : stored.size());
+  if (!layout.is_decoded_whole) return elements;
+  try {
+    const Extent wanted = span_of(layout, piece, box, elements.strides);
+    elements.bytes = decoder_
+                         .decode(std::span(layout.filters).first(layout.filter_count),
+                                 request.skipped_filters, stored, layout.chunk_bytes())
+                         .subspan(wanted.offset, wanted.bytes);
+    return elements;
+  } catch (const CorruptChunk& error) {
+    const ChunkEntry& chunk =
+        index_[piece.source->start + piece.band * layout.tile_count() + piece.tile];
+    throw DataError(fmt::format("{} has a corrupt chunk at row {}, byte {}: {}. Restore the file.",
+                                catalog_.describe(*piece.source),
+                                format_count(piece.band * layout.band_rows()),
+                                format_count(chunk.address), error.what()));
+  }
+}
+
+void RowReader::deliver(const Piece& piece, const RowTarget& target, const Box& box,
+                        const Elements& elements) {
+  const Layout& layout = catalog_.layout_of(*piece.source);
+  const DType dtype = plan_.fields[target.field].conversion.from;
+  const std::uint64_t item_bytes = dtype_size(dtype);
+  const std::byte* items = to_field_type(layout.element, dtype, elements.bytes).data();
+
+  std::array<CopyAxis, kMostAxes> axes;
+
+  const std::uint64_t box_first = piece.source->first_row + piece.first_row;
+  for (const RowRun& run : piece.runs) {
+    std::uint64_t row_bytes = item_bytes;
+    std::byte* corner = target.rows;
+    for (std::uint32_t axis = layout.rank; axis-- > 0;) {
+      if (axis == layout.axis) continue;
+      axes[axis] = {box.extent[axis], elements.strides[axis] * item_bytes, row_bytes};
+      corner += box.origin[axis] * row_bytes;
+      row_bytes *= layout.dims[axis];
+    }
+    const std::uint64_t first = std::max(run.first_row, box_first);
+    const std::uint64_t end = std::min(run.end_row(), box_first + piece.rows);
+    const std::uint64_t row_stride = elements.strides[layout.axis] * item_bytes;
+    axes[layout.axis] = {end - first, row_stride, row_bytes};
+    strided_copy(corner + (run.place + (first - run.first_row)) * row_bytes,
+                 items + (first - box_first) * row_stride, std::span(axes).first(layout.rank),
+                 item_bytes, target.streaming);
+  }
+}
+
+std::span<const std::byte> RowReader::to_field_type(const ElementFormat& format, DType wanted,
+                                                    std::span<const std::byte> bytes) {
+  if (!format.is_swapped && format.dtype == wanted) return bytes;
+  const std::size_t count = bytes.size() / format.bytes();
+  if (format.is_swapped) {
+    const auto swapped = swapped_.reserve(bytes.size());
+    swap_bytes(swapped.data(), bytes.data(), count, format.bytes());
+    bytes = swapped;
+  }
+  if (format.dtype == wanted) return bytes;
+  const auto promoted = promoted_.reserve(count * dtype_size(wanted));
+  require(!convert_values({format.dtype, wanted}, promoted.data(), bytes.data(), count),
+          "a field's type holds the values of all its files");
+  return promoted;
+}
+
+bool RowReader::reads_chunk_as_library_does(const Source& source, std::uint64_t chunk) {
+  const Layout& layout = catalog_.layout_of(source);
+  const ChunkEntry& entry = index_[source.start + chunk];
+  const std::uint64_t band = chunk / layout.tile_count();
+  const Box box = layout.chunk_box(source.rows, band, chunk % layout.tile_count());
+  const Request request{{&source, band, chunk % layout.tile_count(), box.origin[layout.axis],
+                         box.extent[layout.axis]},
+                        {},
+                        static_cast<std::uint32_t>(entry.skipped_filters)};
+  const std::uint64_t item_bytes = layout.element.bytes();
+  const Coordinates dense = strides_of(box.extent, layout.rank);
+  std::vector<std::byte> ours(dense[0] * box.extent[0] * item_bytes);
+  const Extent extent{source.data_file, entry.address, entry.bytes};
+  try {
+    fetcher_.fetch({&extent, 1}, [&](std::size_t, std::span<const std::byte> stored) {
+      const Elements elements = decode(request, box, stored);
+      std::array<CopyAxis, kMostAxes> axes;
+      for (std::uint32_t axis = 0; axis < layout.rank; ++axis) {
+        axes[axis] = {box.extent[axis], elements.strides[axis] * item_bytes,
+                      dense[axis] * item_bytes};
+      }
+      strided_copy(ours.data(), elements.bytes.data(), std::span(axes).first(layout.rank),
+                   item_bytes, false);
+    });
+  } catch (const DataError&) {
+    try {
+      library_.read(source, box);
+    } catch (const DataError&) {
+      return true;  // both find it damaged, and whoever needs the chunk will say so
+    }
+    return false;
+  }
+  return std::ranges::equal(ours, library_.read(source, box));
+}
+
+}  // namespace stoker

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "common/plan/plan.hpp"
+#include "loader_worker/decode/filters.hpp"
+#include "loader_worker/hdf5/library_reader.hpp"
+#include "loader_worker/io/fetcher.hpp"
+#include "loader_worker/read/piece.hpp"
+
+namespace stoker {
+
+// Where one field's rows go: an array of them, in the type that the survey found.
+struct RowTarget {
+  std::size_t field = 0;
+  std::byte* rows = nullptr;
+  bool streaming = false;  // see streaming_copy
+};
+
+// Reads rows from the files. Requests for all the fields of a batch or a load are added and then
+// finished together, which keeps the disk's queue full.
+class RowReader {
+ public:
+  RowReader(const Catalog& catalog, std::span<const ChunkEntry> index, const Plan& plan,
+            LibraryReader& library, Pulse& pulse);
+
+  // Forgets the requests of work that failed.
+  void begin();
+  // `runs` must last until finish().
+  void add(const RowTarget& target, std::span<const RowRun> runs, Share share = {});
+  // When this returns, the rows are in place and their files are known to be unchanged.
+  void finish();
+
+  bool reads_chunk_as_library_does(const Source& source, std::uint64_t chunk);
+
+ private:
+  struct Request {
+    Piece piece;
+    RowTarget target;
+    std::uint32_t skipped_filters = 0;
+  };
+  // Elements of a box, as read or decoded.
+  struct Elements {
+    std::span<const std::byte> bytes;
+    Coordinates strides;
+  };
+
+  void add_piece(const Piece& piece, const RowTarget& target);
+  void fetch_requests();
+  Elements decode(const Request& request, const Box& box, std::span<const std::byte> stored);
+  void deliver(const Piece& piece, const RowTarget& target, const Box& box,
+               const Elements& elements);
+  std::span<const std::byte> to_field_type(const ElementFormat& format, DType wanted,
+                                           std::span<const std::byte> bytes);
+
+  const Catalog& catalog_;
+  std::span<const ChunkEntry> index_;
+  const Plan& plan_;
+  LibraryReader& library_;
+  Pulse& pulse_;
+  Fetcher fetcher_;
+  ChunkDecoder decoder_;
+  AlignedBuffer swapped_;
+  AlignedBuffer promoted_;
+  std::vector<Request> requests_;
+  std::vector<Extent> extents_;  // one for each request
+};
+
+}  // namespace stoker

@@ -1,0 +1,66 @@
+#include "loader_worker/tasks.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "common/os/process.hpp"
+#include "common/protocol/documents.hpp"
+#include "loader_worker/batch/batch_filler.hpp"
+#include "loader_worker/index/indexer.hpp"
+#include "loader_worker/index/inspector.hpp"
+#include "loader_worker/index/surveyor.hpp"
+
+namespace stoker {
+
+int segment_descriptor(SegmentRole role) {
+  return kFirstPassedDescriptor + role;
+}
+
+struct Tasks::Reading {
+  explicit Reading(Pulse& pulse)
+      : plan(read_plan(segment_descriptor(kBriefSegment))),
+        catalog(segment_descriptor(kCatalogSegment)),
+        index(segment_descriptor(kIndexSegment)),
+        library(catalog, pulse),
+        indexer(catalog, index.as<ChunkEntry>(), library, pulse),
+        reader(catalog, index.as<ChunkEntry>(), plan, library, pulse),
+        order(plan, block_starts_of(plan, catalog)),
+        pools(plan, segment_descriptor(kPoolSegment)),
+        filler(plan, catalog, pools, segment_descriptor(kRingSegment), pulse) {}
+
+  Plan plan;
+  Catalog catalog;
+  Mapping index;
+  LibraryReader library;
+  Indexer indexer;
+  RowReader reader;
+  SampleOrder order;
+  Pools pools;
+  BatchFiller filler;
+};
+
+Tasks::Tasks(Pulse& pulse) : pulse_(pulse) {}
+
+Tasks::~Tasks() = default;
+
+Tasks::Reading& Tasks::reading() {
+  if (!reading_) reading_ = std::make_unique<Reading>(pulse_);
+  return *reading_;
+}
+
+void Tasks::carry_out(const Work& work) {
+  const int brief = segment_descriptor(kBriefSegment);
+  const int report = segment_descriptor(kReportSegment);
+  switch (work.kind) {
+    case WorkKind::kInspect: return write_json(report, inspect_datasets(read_spec(brief), pulse_));
+    case WorkKind::kSurvey:
+      return write_survey(
+          report, survey_files(read_spec(brief), segment_descriptor(kCatalogSegment), pulse_));
+    case WorkKind::kIndex: return reading().indexer.build(work);
+    case WorkKind::kCheckIndex: return reading().indexer.check(work, reading().reader);
+    case WorkKind::kLoadCache:
+    case WorkKind::kLoadPool: return reading().pools.load(work, reading().order, reading().reader);
+    case WorkKind::kBatch: return reading().filler.fill(work, reading().order, reading().reader);
+  }
+}
+
+}  // namespace stoker

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <memory>
+
+#include "common/shm/work.hpp"
+#include "loader_worker/pulse.hpp"
+
+namespace stoker {
+
+// Carries out any kind of work, on the segments that the process was started with.
+class Tasks {
+ public:
+  explicit Tasks(Pulse& pulse);
+  Tasks(const Tasks&) = delete;
+  Tasks& operator=(const Tasks&) = delete;
+  ~Tasks();
+
+  void carry_out(const Work& work);
+
+ private:
+  struct Reading;
+  Reading& reading();
+
+  Pulse& pulse_;
+  std::unique_ptr<Reading> reading_;
+};
+
+int segment_descriptor(SegmentRole role);
+
+}  // namespace stoker
