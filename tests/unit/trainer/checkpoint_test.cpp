@@ -1,0 +1,148 @@
+#include "trainer/fit/checkpoint.hpp"
+
+#include <gmock/gmock.h>
+
+#include <cstdlib>
+
+#include "common/error.hpp"
+#include "trainer/files/atomic_file.hpp"
+#include "trainer/files/hdf5_file.hpp"
+#include "trainer/files/zip_archive.hpp"
+#include "trainer/fit/output_directory.hpp"
+
+namespace stoker::trainer {
+namespace {
+
+namespace fs = std::filesystem;
+using testing::HasSubstr;
+
+std::string failure_of(const std::function<void()>& action) {
+  try {
+    action();
+  } catch (const Error& error) {
+    return error.what();
+  }
+  return "no failure";
+}
+
+Graph graph_with(const Shape& kernel) {
+  const Initializer random{Initializer::Distribution::kUniform, 0, 1};
+  Graph graph;
+  graph.add_weight("layers/dense/vars/0", kernel, random, true);
+  graph.add_weight("layers/dense/vars/1", {3}, random, true);
+  return graph;
+}
+
+class SavedFiles : public testing::Test {
+ protected:
+  void SetUp() override {
+    std::string pattern = (fs::temp_directory_path() / "stoker-test-XXXXXX").string();
+    ASSERT_NE(mkdtemp(pattern.data()), nullptr);
+    directory_ = pattern;
+    path_ = directory_ / OutputDirectory::kCheckpoint;
+  }
+  void TearDown() override { fs::remove_all(directory_); }
+
+  void save() { write_atomically(path_, checkpoint_bytes(saved_, graph_, identity_)); }
+  std::string reading_failure() {
+    return failure_of([&] { read_checkpoint(path_, graph_, identity_); });
+  }
+
+  fs::path directory_;
+  fs::path path_;
+  Graph graph_ = graph_with({2, 3});
+  RunIdentity identity_{{"train.batch_size", "32"}};
+  Checkpoint saved_{
+      {graph_.initial_weights(1), graph_.initial_weights(2), graph_.initial_weights(3), 77},
+      {{"loss", {0.1, 1.0 / 3}}},
+      graph_.initial_weights(4)};
+};
+
+TEST_F(SavedFiles, ACheckpointComesBackBitForBit) {
+  save();
+  const Checkpoint read = read_checkpoint(path_, graph_, identity_);
+  EXPECT_EQ(read.learned.weights, saved_.learned.weights);
+  EXPECT_EQ(read.learned.momenta, saved_.learned.momenta);
+  EXPECT_EQ(read.learned.velocities, saved_.learned.velocities);
+  EXPECT_EQ(read.learned.iterations, 77);
+  EXPECT_EQ(read.history, saved_.history);
+  EXPECT_EQ(read.best_weights, saved_.best_weights);
+  EXPECT_EQ(std::distance(fs::directory_iterator(directory_), {}), 1);
+}
+
+TEST_F(SavedFiles, ACheckpointHasTheDocumentedLayout) {
+  save();
+  const Hdf5File file = Hdf5File::open(path_);
+  EXPECT_EQ(file.read_integer("format_version"), 1);
+  EXPECT_EQ(file.read_integer("optimizer/iterations"), 77);
+  EXPECT_THAT(file.read_text("identity"), HasSubstr(R"("train.batch_size": "32")"));
+  EXPECT_THAT(file.read_text("history"), HasSubstr(R"("loss": [)"));
+  for (const std::string group :
+       {"weights", "best_weights", "optimizer/momenta", "optimizer/velocities"}) {
+    EXPECT_EQ(file.shape(group + "/layers/dense/vars/0"), (Shape{2, 3})) << group;
+  }
+}
+
+TEST_F(SavedFiles, ANewerCheckpointIsRefusedWhateverElseItHolds) {
+  Hdf5File file = Hdf5File::create("newer");
+  file.write_integer("format_version", kCheckpointVersion + 1);
+  write_atomically(path_, file.bytes());
+  EXPECT_THAT(reading_failure(), HasSubstr("Resume with a newer Stoker"));
+}
+
+TEST_F(SavedFiles, AnotherRunsCheckpointIsRefused) {
+  save();
+  graph_ = graph_with({3, 2});
+  EXPECT_THAT(reading_failure(), HasSubstr("is (2, 3), but the model needs (3, 2)"));
+  identity_["train.batch_size"] = "64";
+  EXPECT_THAT(reading_failure(), HasSubstr(R"("train.batch_size" has changed)"));
+  EXPECT_THAT(reading_failure(), HasSubstr("from 32 to 64"));
+}
+
+TEST_F(SavedFiles, ATruncatedCheckpointIsRefused) {
+  save();
+  for (const std::uintmax_t size : {fs::file_size(path_) / 2, std::uintmax_t{0}}) {
+    fs::resize_file(path_, size);
+    EXPECT_THAT(reading_failure(), HasSubstr("not a readable HDF5 file"));
+  }
+}
+
+TEST_F(SavedFiles, AFailedWriteLeavesTheOldFile) {
+  save();
+  fs::create_directory(directory_ / ".checkpoint.h5.partial");
+  EXPECT_THAT(failure_of([&] { write_atomically(path_, "new"); }), HasSubstr("cannot write"));
+  EXPECT_EQ(reading_failure(), "no failure");
+}
+
+TEST_F(SavedFiles, AnArchiveWithAChangedByteIsRefused) {
+  std::string bytes = make_zip(std::array{ZipMember{"member", "some weights"}});
+  write_atomically(path_, bytes);
+  EXPECT_EQ(read_zip_member(path_, "member"), "some weights");
+  EXPECT_EQ(read_zip_member(path_, "other"), std::nullopt);
+  bytes.at(bytes.find("weights")) = 'h';
+  write_atomically(path_, bytes);
+  EXPECT_THAT(failure_of([&] { read_zip_member(path_, "member"); }), HasSubstr("CRC"));
+}
+
+TEST_F(SavedFiles, OneTrainerAtATimeHasAnOutputDirectory) {
+  OutputDirectory second(directory_, EarlierRun::kOverwrite);
+  {
+    OutputDirectory first(directory_, EarlierRun::kRefuse);
+    EXPECT_EQ(first.claim(), std::nullopt);
+    save();
+    EXPECT_THAT(failure_of([&] { second.claim(); }), HasSubstr("another trainer"));
+    EXPECT_TRUE(exists(path_));
+  }
+  EXPECT_EQ(OutputDirectory(directory_, EarlierRun::kResume).claim(), path_);
+  EXPECT_EQ(second.claim(), std::nullopt);
+  EXPECT_FALSE(exists(path_));
+}
+
+TEST_F(SavedFiles, ResumingDoesNotReplaceAModelThatHasNoCheckpoint) {
+  write_atomically(directory_ / OutputDirectory::kModel, "precious");
+  EXPECT_THAT(failure_of([&] { OutputDirectory(directory_, EarlierRun::kResume).claim(); }),
+              HasSubstr("no checkpoint to resume"));
+}
+
+}  // namespace
+}  // namespace stoker::trainer

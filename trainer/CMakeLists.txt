@@ -1,0 +1,73 @@
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+pkg_check_modules(LIBZIP REQUIRED IMPORTED_TARGET GLOBAL libzip)
+# Not find_package(dnnl): Debian's demands OpenCL's headers, for a GPU runtime that isn't used here.
+find_path(DNNL_INCLUDE_DIR oneapi/dnnl/dnnl.hpp REQUIRED)
+find_library(DNNL_LIBRARY dnnl REQUIRED)
+
+# From the programs' directory, in the build tree as when installed.
+set(module_directory ../lib/stoker)
+include(cuda.cmake)
+
+stoker_library(stoker_backends
+  SOURCES
+    cpu/compute_threads.cpp
+    cpu/cpu_backend.cpp
+    cpu/dnnl_operations.cpp
+    cpu/kernel_loops.cpp
+    device/cuda_module.cpp
+  PUBLIC stoker_common
+  PRIVATE ${DNNL_LIBRARY} OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
+target_include_directories(stoker_backends SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})
+target_compile_definitions(stoker_backends PRIVATE STOKER_CUDA_MODULE="${module_directory}/cuda.so")
+# What lets the loops be vectorised. Neither flag changes a result.
+set_source_files_properties(cpu/kernel_loops.cpp PROPERTIES
+  COMPILE_OPTIONS "-fno-math-errno;-fno-trapping-math")
+if(TARGET stoker_cuda)
+  add_dependencies(stoker_backends stoker_cuda)
+endif()
+
+stoker_library(stoker_training
+  SOURCES
+    files/atomic_file.cpp
+    files/hdf5_file.cpp
+    files/zip_archive.cpp
+    fit/checkpoint.cpp
+    fit/early_stopping.cpp
+    fit/learner.cpp
+    fit/output_directory.cpp
+    fit/progress_display.cpp
+    job/job.cpp
+    job/placement.cpp
+    job/resolved_job.cpp
+    keras/activations.cpp
+    keras/architecture.cpp
+    keras/built_model.cpp
+    keras/compile_settings.cpp
+    keras/initializers.cpp
+    keras/layer.cpp
+    keras/layer_classes.cpp
+    keras/layer_order.cpp
+    keras/model_source.cpp
+    keras/model_writer.cpp
+    keras/options.cpp
+    keras/weight_file.cpp
+    keras/windows.cpp
+    model/gradient_plan.cpp
+    model/graph.cpp
+    model/initializer.cpp
+    model/network.cpp
+    model/objective.cpp
+    model/operations.cpp
+  PUBLIC stoker_backends
+  PRIVATE HDF5::HDF5 PkgConfig::LIBZIP)
+
+stoker_program(stoker-trainer INSTALL
+  SOURCES
+    fit/feed.cpp
+    fit/field_shapes.cpp
+    fit/fit.cpp
+    fit/pass.cpp
+    fit/resources.cpp
+    main.cpp
+    train_command.cpp
+  PRIVATE stoker_client stoker_training CLI11::CLI11)

@@ -1,0 +1,61 @@
+#include "trainer/cpu/compute_threads.hpp"
+
+#include <fmt/core.h>
+#include <omp.h>
+
+#include <set>
+
+#include "common/error.hpp"
+
+#ifdef __x86_64__
+#include <pmmintrin.h>
+#endif
+
+namespace stoker::trainer {
+namespace {
+
+// The moments of a weight that has stopped learning decay into subnormal numbers, on which some
+// processors are a hundred times slower.
+void flush_subnormals_to_zero() {
+#ifdef __x86_64__
+  _MM_SET_FLUSH_ZERO_MODE(_MM_FLUSH_ZERO_ON);
+  _MM_SET_DENORMALS_ZERO_MODE(_MM_DENORMALS_ZERO_ON);
+#endif
+}
+
+}  // namespace
+
+void undo_openmp_binding() {
+  std::set<int> cpus;
+  for (int place = 0; place < omp_get_num_places(); ++place) {
+    CpuList members(omp_get_place_num_procs(place));
+    omp_get_place_proc_ids(place, members.data());
+    cpus.insert(members.begin(), members.end());
+  }
+  if (!cpus.empty() && !pin_thread(0, {cpus.begin(), cpus.end()})) {
+    throw_errno("cannot move to the cores of OMP_PLACES");
+  }
+}
+
+std::size_t default_thread_limit() {
+  return static_cast<std::size_t>(omp_get_max_threads());
+}
+
+void start_compute_threads(const CpuList& cpus, std::size_t threads) {
+  omp_set_dynamic(0);
+  omp_set_num_threads(static_cast<int>(threads));
+  bool pinned = true;
+#pragma omp parallel reduction(&& : pinned)
+  {
+    flush_subnormals_to_zero();
+    // With cores to spare the scheduler knows best, and several jobs don't pile up on the first.
+    const bool one_each = threads == cpus.size();
+    pinned = pin_thread(0, one_each ? CpuList{cpus[omp_get_thread_num()]} : cpus);
+  }
+  if (!pinned) {
+    throw Error(fmt::format(R"(cannot pin the trainer to cores {}. Name others in "cpus".)",
+                            format_cpu_list(cpus)));
+  }
+}
+
+}  // namespace stoker::trainer

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <memory>
+
+#include "trainer/device/backend.hpp"
+
+namespace stoker::trainer {
+
+// Computes on the calling thread's OpenMP team; see start_compute_threads().
+std::unique_ptr<Backend> open_cpu_backend();
+
+}  // namespace stoker::trainer

@@ -1,0 +1,114 @@
+#include "trainer/cuda/cuda_uploader.hpp"
+
+#include <array>
+#include <cstring>
+#include <functional>
+
+#include "trainer/cuda/handles.hpp"
+
+namespace stoker::trainer {
+namespace {
+
+constexpr std::size_t kFieldAlignment = 256;  // as cudaMalloc gives, and cuDNN likes
+
+CudaEvent create_event() {
+  return create<CudaEvent>("create an event", cudaEventCreateWithFlags, cudaEventDisableTiming);
+}
+
+// Empty if the driver refuses, as it may for some kinds of mapping.
+PageLock lock_pages(std::span<std::byte> memory) {
+  if (memory.empty()) return {};
+  if (cudaHostRegister(memory.data(), memory.size(), cudaHostRegisterDefault) == cudaSuccess) {
+    return PageLock(memory.data());
+  }
+  static_cast<void>(cudaGetLastError());  // or the next kernel launch would report it
+  return {};
+}
+
+class CudaUploader final : public Uploader {
+ public:
+  CudaUploader(cudaStream_t compute, std::span<std::byte> ring,
+               std::span<const std::size_t> field_bytes)
+      : compute_(compute), ring_(ring), ring_lock_(lock_pages(ring)), copying_(create_stream()) {
+    for (const std::size_t bytes : field_bytes) {
+      offsets_.push_back(slot_bytes_);
+      slot_bytes_ += (bytes + kFieldAlignment - 1) / kFieldAlignment * kFieldAlignment;
+    }
+    for (Slot& slot : slots_) {
+      slot = {allocate_on_device(slot_bytes_), {}, create_event(), create_event()};
+    }
+  }
+
+  CudaUploader(const CudaUploader&) = delete;
+  CudaUploader& operator=(const CudaUploader&) = delete;
+
+  // Nothing may be in flight when the pages are unlocked and the slots freed.
+  ~CudaUploader() override {
+    static_cast<void>(cudaStreamSynchronize(copying_.get()));
+    static_cast<void>(cudaStreamSynchronize(compute_));
+  }
+
+  std::vector<const void*> upload(std::span<const std::span<const std::byte>> fields) override {
+    // All that will read the previous batch is queued by now.
+    check(cudaEventRecord(slots_[current_].consumed.get(), compute_), "mark a batch as used");
+    current_ = (current_ + 1) % slots_.size();
+    Slot& slot = slots_[current_];
+    check(cudaStreamWaitEvent(copying_.get(), slot.consumed.get(), 0), "await a free slot");
+
+    std::vector<const void*> addresses;
+    for (std::size_t i = 0; i < fields.size(); ++i) {
+      void* destination = static_cast<std::byte*>(slot.device.get()) + offsets_[i];
+      const void* source = is_locked(fields[i]) ? fields[i].data() : stage(slot, i, fields[i]);
+      check(cudaMemcpyAsync(destination, source, fields[i].size(), cudaMemcpyHostToDevice,
+                            copying_.get()),
+            "receive a batch");
+      addresses.push_back(destination);
+    }
+    check(cudaEventRecord(slot.arrived.get(), copying_.get()), "mark a batch as received");
+    check(cudaStreamWaitEvent(compute_, slot.arrived.get(), 0), "await a batch");
+    return addresses;
+  }
+
+ private:
+  struct Slot {
+    DeviceMemory device;
+    LockedMemory staging;  // made when first needed
+    CudaEvent arrived;
+    CudaEvent consumed;
+  };
+
+  bool is_locked(std::span<const std::byte> field) const {
+    const std::less_equal<const std::byte*> not_after;
+    return ring_lock_ && not_after(ring_.data(), field.data()) &&
+           not_after(field.data() + field.size(), ring_.data() + ring_.size());
+  }
+
+  // Only a copy from page-locked memory overlaps with computing.
+  const void* stage(Slot& slot, std::size_t index, std::span<const std::byte> field) {
+    if (!slot.staging) {
+      slot.staging = create<LockedMemory>("allocate page-locked memory", cudaHostAlloc, slot_bytes_,
+                                          cudaHostAllocDefault);
+    }
+    check(cudaEventSynchronize(slot.arrived.get()), "finish receiving a batch");
+    return std::memcpy(static_cast<std::byte*>(slot.staging.get()) + offsets_[index], field.data(),
+                       field.size());
+  }
+
+  cudaStream_t compute_;
+  std::span<std::byte> ring_;
+  PageLock ring_lock_;
+  CudaStream copying_;
+  std::vector<std::size_t> offsets_;
+  std::size_t slot_bytes_ = 0;
+  std::array<Slot, 2> slots_;
+  std::size_t current_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Uploader> make_cuda_uploader(cudaStream_t compute, std::span<std::byte> ring,
+                                             std::span<const std::size_t> field_bytes) {
+  return std::make_unique<CudaUploader>(compute, ring, field_bytes);
+}
+
+}  // namespace stoker::trainer

@@ -1,0 +1,290 @@
+// cuDNN 9 deprecates the classic convolution and pooling calls. They are all in this file.
+#include "trainer/cuda/cudnn_operations.hpp"
+
+#include <array>
+#include <optional>
+
+#include "trainer/cuda/launch.hpp"
+
+namespace stoker::trainer {
+namespace {
+
+using TensorLayout = Owned<cudnnTensorDescriptor_t, cudnnDestroyTensorDescriptor>;
+using FilterLayout = Owned<cudnnFilterDescriptor_t, cudnnDestroyFilterDescriptor>;
+using ConvolutionRule = Owned<cudnnConvolutionDescriptor_t, cudnnDestroyConvolutionDescriptor>;
+using PoolingRule = Owned<cudnnPoolingDescriptor_t, cudnnDestroyPoolingDescriptor>;
+
+constexpr float kOne = 1;
+constexpr float kZero = 0;
+constexpr std::size_t kLargestWorkspaceBytes = std::size_t{1} << 30;
+
+TensorLayout image_layout(std::size_t samples, std::size_t rows, std::size_t columns,
+                          std::size_t channels) {
+  auto layout = create<TensorLayout>("describe a tensor", cudnnCreateTensorDescriptor);
+  check(
+      cudnnSetTensor4dDescriptor(layout.get(), CUDNN_TENSOR_NHWC, CUDNN_DATA_FLOAT, as_int(samples),
+                                 as_int(channels), as_int(rows), as_int(columns)),
+      "describe a tensor");
+  return layout;
+}
+
+float* floats_of(const DeviceMemory& memory) {
+  return static_cast<float*>(memory.get());
+}
+
+// cuDNN pads both ends of an axis alike. What `axis` wants beyond that is padded by a copy.
+struct PaddingSplit {
+  explicit PaddingSplit(const WindowAxis& axis)
+      : both_ends(std::min(axis.pad_before, axis.pad_after())),
+        copied_before(axis.pad_before - both_ends),
+        extent(axis.input + copied_before + axis.pad_after() - both_ends) {}
+
+  std::size_t both_ends;
+  std::size_t copied_before;
+  std::size_t extent;  // of the copy
+};
+
+template <typename Algorithm>
+struct Choice {
+  Algorithm algorithm;
+  std::size_t workspace_bytes;
+};
+
+// The first in cuDNN's ranking that repeats bit for bit and fits, else the first that fits.
+// `rank` and `measure` take the four descriptors in the same order.
+template <typename Result, typename Rank, typename Measure, typename... Descriptors>
+auto choose_algorithm(cudnnHandle_t handle, Rank rank, Measure measure,
+                      Descriptors... descriptors) {
+  std::array<Result, 16> results{};
+  int count = 0;
+  check(rank(handle, descriptors..., static_cast<int>(results.size()), &count, results.data()),
+        "rank the ways to convolve");
+  std::optional<Choice<decltype(Result::algo)>> fallback;
+  for (const Result& result : std::span(results.data(), count)) {
+    std::size_t bytes = 0;
+    if (result.status != CUDNN_STATUS_SUCCESS ||
+        measure(handle, descriptors..., result.algo, &bytes) != CUDNN_STATUS_SUCCESS ||
+        bytes > kLargestWorkspaceBytes) {
+      continue;
+    }
+    const Choice<decltype(Result::algo)> choice{result.algo, bytes};
+    if (result.determinism == CUDNN_DETERMINISTIC) return choice;
+    if (!fallback) fallback = choice;
+  }
+  if (!fallback) check(CUDNN_STATUS_NOT_SUPPORTED, "find a way to convolve");
+  return *fallback;
+}
+
+class CudnnConvolution final : public Convolution {
+ public:
+  CudnnConvolution(CudnnContext& context, const ConvolutionShape& shape)
+      : context_(context),
+        shape_(shape),
+        rows_(shape.window.rows),
+        columns_(shape.window.columns),
+        given_{shape.window.rows.input, shape.window.columns.input * shape.window.channels},
+        padded_{rows_.extent, columns_.extent * shape.window.channels},
+        kernel_floats_(shape.window.rows.size * shape.window.columns.size * shape.window.channels *
+                       shape.filters),
+        input_(image_layout(shape.samples, rows_.extent, columns_.extent, shape.window.channels)),
+        output_(image_layout(shape.samples, shape.window.rows.output, shape.window.columns.output,
+                             shape.filters)),
+        bias_(image_layout(1, 1, 1, shape.filters)),
+        filter_(create<FilterLayout>("describe a filter", cudnnCreateFilterDescriptor)),
+        rule_(create<ConvolutionRule>("describe a convolution", cudnnCreateConvolutionDescriptor)),
+        filters_first_(allocate_on_device(kernel_floats_ * sizeof(float))) {
+    const Window& window = shape.window;
+    check(cudnnSetFilter4dDescriptor(filter_.get(), CUDNN_DATA_FLOAT, CUDNN_TENSOR_NHWC,
+                                     as_int(shape.filters), as_int(window.channels),
+                                     as_int(window.rows.size), as_int(window.columns.size)),
+          "describe a filter");
+    check(
+        cudnnSetConvolution2dDescriptor(
+            rule_.get(), as_int(rows_.both_ends), as_int(columns_.both_ends),
+            as_int(window.rows.stride), as_int(window.columns.stride), as_int(window.rows.dilation),
+            as_int(window.columns.dilation), CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT),
+        "describe a convolution");
+    // The default would allow TF32, whose 10-bit fractions don't give the CPU's results.
+    check(cudnnSetConvolutionMathType(rule_.get(), CUDNN_FMA_MATH), "choose float32 arithmetic");
+    if (padded_.rows != given_.rows || padded_.row_floats != given_.row_floats) {
+      padded_copy_ = allocate_on_device(floats_in(padded_) * sizeof(float));
+    }
+    forward_ = choose_algorithm<cudnnConvolutionFwdAlgoPerf_t>(
+        context.handle(), cudnnGetConvolutionForwardAlgorithm_v7,
+        cudnnGetConvolutionForwardWorkspaceSize, input_.get(), filter_.get(), rule_.get(),
+        output_.get());
+  }
+
+  void forward(const float* input, const float* kernel, const float* bias, float* output) override {
+    const float* source = pad(input);
+    const float* filters = transpose_kernel(kernel);
+    void* workspace = context_.workspace(forward_.workspace_bytes);
+    check(cudnnConvolutionForward(context_.handle(), &kOne, input_.get(), source, filter_.get(),
+                                  filters, rule_.get(), forward_.algorithm, workspace,
+                                  forward_.workspace_bytes, &kZero, output_.get(), output),
+          "convolve");
+    if (shape_.has_bias || shape_.rectify) {
+      run(AddBias{shape_.samples * shape_.window.output_positions() * shape_.filters,
+                  shape_.filters, bias, shape_.rectify, output});
+    }
+  }
+
+  void backward_input(const float* kernel, const float* output_gradient,
+                      float* input_gradient) override {
+    if (!to_input_) {
+      to_input_ = choose_algorithm<cudnnConvolutionBwdDataAlgoPerf_t>(
+          context_.handle(), cudnnGetConvolutionBackwardDataAlgorithm_v7,
+          cudnnGetConvolutionBackwardDataWorkspaceSize, filter_.get(), output_.get(), rule_.get(),
+          input_.get());
+    }
+    const float* filters = transpose_kernel(kernel);
+    float* result = padded_copy_ ? floats_of(padded_copy_) : input_gradient;
+    void* workspace = context_.workspace(to_input_->workspace_bytes);
+    check(cudnnConvolutionBackwardData(context_.handle(), &kOne, filter_.get(), filters,
+                                       output_.get(), output_gradient, rule_.get(),
+                                       to_input_->algorithm, workspace, to_input_->workspace_bytes,
+                                       &kZero, input_.get(), result),
+          "find a convolution's input gradient");
+    if (padded_copy_) {
+      run(Reframe{floats_in(given_), padded_, given_, -rows_down(), -floats_right(), result,
+                  input_gradient});
+    }
+  }
+
+  void backward_weights(const float* input, const float* output_gradient, float* kernel_gradient,
+                        float* bias_gradient) override {
+    if (!to_weights_) {
+      to_weights_ = choose_algorithm<cudnnConvolutionBwdFilterAlgoPerf_t>(
+          context_.handle(), cudnnGetConvolutionBackwardFilterAlgorithm_v7,
+          cudnnGetConvolutionBackwardFilterWorkspaceSize, input_.get(), output_.get(), rule_.get(),
+          filter_.get());
+    }
+    const float* source = pad(input);
+    void* workspace = context_.workspace(to_weights_->workspace_bytes);
+    check(cudnnConvolutionBackwardFilter(
+              context_.handle(), &kOne, input_.get(), source, output_.get(), output_gradient,
+              rule_.get(), to_weights_->algorithm, workspace, to_weights_->workspace_bytes, &kZero,
+              filter_.get(), filters_first_.get()),
+          "find a convolution's kernel gradient");
+    run(Transpose{kernel_floats_, kernel_floats_ / shape_.filters, floats_of(filters_first_),
+                  kernel_gradient});
+    if (shape_.has_bias) {
+      check(cudnnConvolutionBackwardBias(context_.handle(), &kOne, output_.get(), output_gradient,
+                                         &kZero, bias_.get(), bias_gradient),
+            "find a convolution's bias gradient");
+    }
+  }
+
+ private:
+  void run(const Kernel& kernel) { check(launch(kernel, context_.stream()), "start a kernel"); }
+
+  std::size_t floats_in(const Reframe::Frame& frame) const {
+    return shape_.samples * frame.rows * frame.row_floats;
+  }
+  std::ptrdiff_t rows_down() const { return static_cast<std::ptrdiff_t>(rows_.copied_before); }
+  std::ptrdiff_t floats_right() const {
+    return static_cast<std::ptrdiff_t>(columns_.copied_before * shape_.window.channels);
+  }
+
+  const float* pad(const float* input) {
+    if (!padded_copy_) return input;
+    run(Reframe{floats_in(padded_), given_, padded_, rows_down(), floats_right(), input,
+                floats_of(padded_copy_)});
+    return floats_of(padded_copy_);
+  }
+
+  // Keras has the filters last, and cuDNN first.
+  const float* transpose_kernel(const float* kernel) {
+    run(Transpose{kernel_floats_, shape_.filters, kernel, floats_of(filters_first_)});
+    return floats_of(filters_first_);
+  }
+
+  CudnnContext& context_;
+  ConvolutionShape shape_;
+  PaddingSplit rows_;
+  PaddingSplit columns_;
+  Reframe::Frame given_;
+  Reframe::Frame padded_;
+  std::size_t kernel_floats_;
+  TensorLayout input_;
+  TensorLayout output_;
+  TensorLayout bias_;
+  FilterLayout filter_;
+  ConvolutionRule rule_;
+  DeviceMemory filters_first_;  // the kernel, or its gradient
+  DeviceMemory padded_copy_;    // the input, or its gradient; only for uneven padding
+  Choice<cudnnConvolutionFwdAlgo_t> forward_{};
+  std::optional<Choice<cudnnConvolutionBwdDataAlgo_t>> to_input_;
+  std::optional<Choice<cudnnConvolutionBwdFilterAlgo_t>> to_weights_;
+};
+
+// Uneven padding needs no copy here: cuDNN's pooling takes the output's size as given.
+class CudnnPooling final : public Pooling {
+ public:
+  CudnnPooling(CudnnContext& context, const PoolingShape& shape)
+      : context_(context),
+        input_(image_layout(shape.samples, shape.window.rows.input, shape.window.columns.input,
+                            shape.window.channels)),
+        output_(image_layout(shape.samples, shape.window.rows.output, shape.window.columns.output,
+                             shape.window.channels)),
+        rule_(create<PoolingRule>("describe a pooling", cudnnCreatePoolingDescriptor)) {
+    const WindowAxis& rows = shape.window.rows;
+    const WindowAxis& columns = shape.window.columns;
+    const auto mode = shape.kind == PoolingKind::kMax ? CUDNN_POOLING_MAX_DETERMINISTIC
+                                                      : CUDNN_POOLING_AVERAGE_COUNT_EXCLUDE_PADDING;
+    check(cudnnSetPooling2dDescriptor(rule_.get(), mode, CUDNN_PROPAGATE_NAN, as_int(rows.size),
+                                      as_int(columns.size), as_int(rows.pad_before),
+                                      as_int(columns.pad_before), as_int(rows.stride),
+                                      as_int(columns.stride)),
+          "describe a pooling");
+  }
+
+  void forward(const float* input, float* output) override {
+    check(cudnnPoolingForward(context_.handle(), rule_.get(), &kOne, input_.get(), input, &kZero,
+                              output_.get(), output),
+          "pool");
+  }
+
+  void backward(const float* input, const float* output, const float* output_gradient,
+                float* input_gradient) override {
+    check(cudnnPoolingBackward(context_.handle(), rule_.get(), &kOne, output_.get(), output,
+                               output_.get(), output_gradient, input_.get(), input, &kZero,
+                               input_.get(), input_gradient),
+          "find a pooling's gradient");
+  }
+
+ private:
+  CudnnContext& context_;
+  TensorLayout input_;
+  TensorLayout output_;
+  PoolingRule rule_;
+};
+
+}  // namespace
+
+CudnnContext::CudnnContext(cudaStream_t stream)
+    : stream_(stream), handle_(create<DnnHandle>("start cuDNN", cudnnCreate)) {
+  check(cudnnSetStream(handle_.get(), stream), "give cuDNN its stream");
+}
+
+void* CudnnContext::workspace(std::size_t bytes) {
+  if (bytes > workspace_bytes_) {
+    check(cudaStreamSynchronize(stream_), "finish its work");  // which may use the old one
+    workspace_.reset();
+    workspace_bytes_ = 0;
+    workspace_ = allocate_on_device(bytes);
+    workspace_bytes_ = bytes;
+  }
+  return workspace_.get();
+}
+
+std::unique_ptr<Convolution> make_cudnn_convolution(CudnnContext& context,
+                                                    const ConvolutionShape& shape) {
+  return std::make_unique<CudnnConvolution>(context, shape);
+}
+
+std::unique_ptr<Pooling> make_cudnn_pooling(CudnnContext& context, const PoolingShape& shape) {
+  return std::make_unique<CudnnPooling>(context, shape);
+}
+
+}  // namespace stoker::trainer

@@ -1,0 +1,92 @@
+#include "trainer/files/zip_archive.hpp"
+
+#include <fmt/core.h>
+#include <zip.h>
+
+#include <cstdio>
+#include <memory>
+
+#include "common/error.hpp"
+
+namespace stoker::trainer {
+namespace {
+
+using Archive = std::unique_ptr<zip_t, decltype([](zip_t* archive) { zip_discard(archive); })>;
+using Source =
+    std::unique_ptr<zip_source_t, decltype([](zip_source_t* source) { zip_source_free(source); })>;
+using File = std::unique_ptr<zip_file_t, decltype([](zip_file_t* file) { zip_fclose(file); })>;
+
+constexpr std::time_t kMemberTime = 946'728'000;  // noon on the first day of 2000
+
+std::string error_text(int code) {
+  zip_error_t error;
+  zip_error_init_with_code(&error, code);
+  std::string text = zip_error_strerror(&error);
+  zip_error_fini(&error);
+  return text;
+}
+
+void expect(bool succeeded) {
+  if (!succeeded) throw Error("libzip could not build an archive in memory. Free some memory.");
+}
+
+// Reads until the end, which is where libzip tests the checksum.
+template <typename Read>
+std::optional<std::string> read_all(const Read& read) {
+  std::string content;
+  std::string block(1 << 16, '\0');
+  for (;;) {
+    const zip_int64_t count = read(block.data(), block.size());
+    if (count < 0) return std::nullopt;
+    if (count == 0) return content;
+    content.append(block, 0, static_cast<std::size_t>(count));
+  }
+}
+
+void add_member(zip_t* archive, const ZipMember& member) {
+  Source source(zip_source_buffer(archive, member.content.data(), member.content.size(), 0));
+  expect(source != nullptr);
+  const zip_int64_t index = zip_file_add(archive, member.name, source.get(), ZIP_FL_ENC_UTF_8);
+  expect(index >= 0);
+  std::ignore = source.release();  // the archive has it now
+  expect(zip_set_file_compression(archive, index, ZIP_CM_STORE, 0) == 0);
+  expect(zip_file_set_mtime(archive, index, kMemberTime, 0) == 0);
+}
+
+}  // namespace
+
+std::string make_zip(std::span<const ZipMember> members) {
+  const Source buffer(zip_source_buffer_create(nullptr, 0, 0, nullptr));
+  expect(buffer != nullptr);
+  Archive archive(zip_open_from_source(buffer.get(), ZIP_TRUNCATE, nullptr));
+  expect(archive != nullptr);
+  zip_source_keep(buffer.get());  // the archive took the first reference
+  for (const ZipMember& member : members) add_member(archive.get(), member);
+  expect(zip_close(archive.get()) == 0);
+  std::ignore = archive.release();
+
+  expect(zip_source_open(buffer.get()) == 0);
+  auto bytes = read_all(
+      [&](char* block, std::size_t size) { return zip_source_read(buffer.get(), block, size); });
+  expect(zip_source_close(buffer.get()) == 0 && bytes.has_value());
+  return std::move(*bytes);
+}
+
+std::optional<std::string> read_zip_member(const std::filesystem::path& archive, const char* name) {
+  const auto damaged = [&](std::string_view cause) {
+    return SpecError(fmt::format("{}: cannot be read as an archive: {}. Save or copy it again.",
+                                 archive.string(), cause));
+  };
+  int code = 0;
+  const Archive opened(zip_open(archive.c_str(), ZIP_RDONLY, &code));
+  if (!opened) throw damaged(error_text(code));
+  if (zip_name_locate(opened.get(), name, 0) < 0) return std::nullopt;
+  const File file(zip_fopen(opened.get(), name, 0));
+  if (!file) throw damaged(zip_strerror(opened.get()));
+  auto content =
+      read_all([&](char* block, std::size_t size) { return zip_fread(file.get(), block, size); });
+  if (!content) throw damaged(zip_file_strerror(file.get()));
+  return content;
+}
+
+}  // namespace stoker::trainer

@@ -1,0 +1,29 @@
+// Keras's EarlyStopping. It is a pure function of the history, so a checkpoint need not save it.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+
+namespace stoker::trainer {
+
+struct EarlyStopping {
+  std::string monitor = "val_loss";
+  bool higher_is_better = false;
+  double min_delta = 0;
+  std::uint64_t patience = 0;
+  std::optional<double> baseline;
+  bool restore_best_weights = false;
+  std::uint64_t start_from_epoch = 0;
+
+  struct Verdict {
+    bool stop = false;
+    std::optional<std::size_t> best_epoch;  // from 0
+  };
+
+  // `values` are the monitored score's, one for each finished epoch.
+  Verdict review(std::span<const double> values) const;
+};
+
+}  // namespace stoker::trainer

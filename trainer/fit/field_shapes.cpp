@@ -1,0 +1,97 @@
+#include "trainer/fit/field_shapes.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "common/error.hpp"
+#include "common/text.hpp"
+
+namespace stoker::trainer {
+namespace {
+
+bool adds_last_axis(const Shape& longer, const Shape& shorter) {
+  return longer.size() == shorter.size() + 1 && longer.back() == 1 &&
+         std::equal(shorter.begin(), shorter.end(), longer.begin());
+}
+
+bool fits(const Shape& given, const Shape& wanted) {
+  return given == wanted || adds_last_axis(given, wanted) || adds_last_axis(wanted, given);
+}
+
+[[noreturn]] void refuse_shape(const FieldInfo& field, std::string_view stream,
+                               std::string_view but) {
+  throw SpecError(fmt::format(R"(the field "{}" of "{}" has samples of shape {}, but {})",
+                              field.name, stream, format_shape(field.shape), but));
+}
+
+void require_target_shape(const FieldInfo& field, const Port& output, const Measure& loss,
+                          std::string_view stream) {
+  const Shape& full = output.tensor.shape;
+  const Shape class_numbers(full.begin(), full.end() - 1);
+  const bool sparse = takes_class_numbers(loss.formula.kind);
+  const Shape& wanted = sparse ? class_numbers : full;
+  if (fits(field.shape, wanted)) return;
+  std::string_view advice = R"(Change the model, or the field's "shape".)";
+  if (sparse && fits(field.shape, full)) {
+    advice = R"(For one-hot targets use "categorical_crossentropy".)";
+  } else if (loss.formula.kind == ScoreKind::kCategoricalCrossentropy &&
+             fits(field.shape, class_numbers)) {
+    advice = R"(For class numbers use "sparse_categorical_crossentropy".)";
+  }
+  refuse_shape(field, stream,
+               fmt::format(R"("{}" on the output "{}" needs {}. {})", loss.name, output.name,
+                           format_shape(wanted), advice));
+}
+
+}  // namespace
+
+std::vector<std::size_t> used_fields(const Job& job, std::span<const FieldInfo> fields,
+                                     std::string_view stream) {
+  std::vector<std::string> names;
+  std::ranges::transform(fields, std::back_inserter(names), &FieldInfo::name);
+  require_fields(job, names, stream);
+  std::vector<std::size_t> places;
+  for (const auto* wanted : {&job.inputs, &job.targets}) {
+    for (const std::string& name : *wanted) {
+      places.push_back(static_cast<std::size_t>(std::ranges::find(names, name) - names.begin()));
+    }
+  }
+  return places;
+}
+
+std::vector<Shape> resolve_input_shapes(const Job& job, std::span<const FieldInfo> fields) {
+  const Architecture& architecture = job.model.architecture();
+  const std::vector<std::size_t> places = used_fields(job, fields, "train");
+  std::vector<Shape> shapes;
+  for (const CallId& source : architecture.inputs.sources) {
+    const FieldInfo& field = fields[places[shapes.size()]];
+    if (element_count(field.shape) == 0)
+      refuse_shape(field, "train", "a model needs values. Use another.");
+    Shape& shape = shapes.emplace_back(field.shape);
+    if (const auto& declared = architecture.layers[source.layer].input_shape) {
+      shape.resize(declared->size(), 1);
+      for (std::size_t i = 0; i < shape.size(); ++i) shape[i] = (*declared)[i].value_or(shape[i]);
+    }
+  }
+  return shapes;
+}
+
+void require_matching_shapes(const Job& job, const Graph& graph, std::span<const FieldInfo> fields,
+                             std::string_view stream) {
+  const std::vector<std::size_t> places = used_fields(job, fields, stream);
+  for (std::size_t i = 0; i < graph.inputs.size(); ++i) {
+    const Port& input = graph.inputs[i];
+    if (fits(fields[places[i]].shape, input.tensor.shape)) continue;
+    refuse_shape(
+        fields[places[i]], stream,
+        fmt::format(R"(the model's input "{}" takes {}. Change the model, or the field's "shape".)",
+                    input.name, format_shape(input.tensor.shape)));
+  }
+  for (std::size_t i = 0; i < graph.outputs.size(); ++i) {
+    require_target_shape(fields[places[graph.inputs.size() + i]], graph.outputs[i],
+                         job.objective.outputs[i].loss, stream);
+  }
+}
+
+}  // namespace stoker::trainer

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string_view>
+
+#include "common/os/descriptor.hpp"
+
+namespace stoker::trainer {
+
+// What to do about the results of an earlier run.
+enum class EarlierRun : std::uint8_t { kRefuse, kResume, kOverwrite };
+
+// A job's "output". Files in it that aren't the trainer's are never touched.
+class OutputDirectory {
+ public:
+  static constexpr std::string_view kCheckpoint = "checkpoint.h5";
+  static constexpr std::string_view kModel = "model.keras";
+  static constexpr std::string_view kHistory = "history.json";
+  static constexpr std::string_view kResolvedJob = "resolved_job.json";
+
+  // Refuses at once what claim() would, but changes nothing: a job that fails to open leaves no
+  // trace.
+  OutputDirectory(std::filesystem::path path, EarlierRun earlier);
+
+  // Refuses a file that the job reads and the trainer would replace.
+  void protect(const std::filesystem::path& input) const;
+
+  // Creates the directory and locks it against other trainers. Returns the checkpoint to resume
+  // from.
+  std::optional<std::filesystem::path> claim();
+
+  void write(std::string_view name, std::string_view content) const;
+
+  // True if every file is there and `history`, which is written last, is what history.json holds.
+  bool is_up_to_date(std::string_view history) const;
+
+ private:
+  void check_earlier_run() const;
+
+  std::filesystem::path path_;
+  EarlierRun earlier_;
+  Descriptor lock_;
+};
+
+}  // namespace stoker::trainer

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "client/stream.hpp"
+#include "trainer/device/backend.hpp"
+#include "trainer/job/job.hpp"
+#include "trainer/keras/built_model.hpp"
+
+namespace stoker::trainer {
+
+// A job with its device and streams open, its cores taken, and its model fitted to the data.
+struct Resources {
+  explicit Resources(Job requested);
+
+  Job job;  // with every choice filled in
+  std::vector<std::string> warnings;
+  std::unique_ptr<Backend> backend;
+  std::shared_ptr<DaemonLink> daemon;
+  std::optional<Stream> train;
+  std::optional<Stream> validation;
+  BuiltModel model;
+
+ private:
+  void open_device();
+  void open_streams(const CpuList& allowed);
+  void take_cores(const CpuList& allowed);
+};
+
+}  // namespace stoker::trainer

@@ -1,0 +1,48 @@
+// A job file, as docs/training.md describes it.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/spec/stream_spec.hpp"
+#include "trainer/fit/early_stopping.hpp"
+#include "trainer/keras/model_source.hpp"
+#include "trainer/model/objective.hpp"
+
+namespace stoker::trainer {
+
+struct DeviceChoice {
+  enum class Kind : std::uint8_t { kAuto, kCpu, kCuda };
+  Kind kind = Kind::kAuto;
+  int number = 0;
+};
+
+struct Job {
+  ModelSource model;
+  StreamSpec train;
+  std::optional<StreamSpec> validation;
+  std::vector<std::string> inputs;   // a field for each of the model's inputs
+  std::vector<std::string> targets;  // and for each of its outputs
+  Objective objective;
+  std::uint64_t epochs = 1;
+  std::optional<EarlyStopping> early_stopping;
+  std::uint64_t seed = 0;
+  DeviceChoice device;
+  std::optional<CpuList> cpus;
+  std::optional<std::size_t> threads;
+  std::filesystem::path output;
+
+  // The keys of the history: those of a step, then the same after "val_".
+  std::vector<ScoreName> history_names() const;
+};
+
+// Checks all that can be checked without opening data. Relative paths start at `file`'s directory.
+Job parse_job(const Json& document, const std::filesystem::path& file);
+
+// Refuses an input or target that isn't among `fields`, the names of the stream `stream`.
+void require_fields(const Job& job, const std::vector<std::string>& fields,
+                    std::string_view stream);
+
+}  // namespace stoker::trainer

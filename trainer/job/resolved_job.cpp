@@ -1,0 +1,88 @@
+#include "trainer/job/resolved_job.hpp"
+
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "trainer/keras/model_writer.hpp"
+
+namespace stoker::trainer {
+namespace {
+
+Json early_stopping_json(const EarlyStopping& stopping) {
+  return {{"monitor", stopping.monitor},
+          {"mode", stopping.higher_is_better ? "max" : "min"},
+          {"min_delta", stopping.min_delta},
+          {"patience", stopping.patience},
+          {"baseline", stopping.baseline ? Json(*stopping.baseline) : Json()},
+          {"restore_best_weights", stopping.restore_best_weights},
+          {"start_from_epoch", stopping.start_from_epoch}};
+}
+
+Json job_json(const Job& job) {
+  Json json{{"train", stream_spec_json(job.train)}};
+  if (job.validation) json["validation"] = stream_spec_json(*job.validation);
+  json["model"] = job.model.file() ? Json(job.model.file()->string()) : job.model.json();
+  json["inputs"] = job.inputs;
+  json["targets"] = job.targets;
+  json.update(compile_config_json(job.objective, job.model.architecture().outputs));
+  json["epochs"] = job.epochs;
+  if (job.early_stopping) json["early_stopping"] = early_stopping_json(*job.early_stopping);
+  json["seed"] = job.seed;
+  const bool on_gpu = job.device.kind == DeviceChoice::Kind::kCuda;
+  json["device"] = on_gpu ? fmt::format("cuda:{}", job.device.number) : "cpu";
+  json["cpus"] = job.cpus.value();
+  json["threads"] = job.threads.value();
+  json["output"] = job.output.string();
+  return json;
+}
+
+// Without what differs each time that Keras makes and saves the same model.
+Json layers_json(const Architecture& architecture) {
+  Json layers = Json::array();
+  for (const Layer& layer : architecture.layers) {
+    Json config = Json::parse(layer.config);
+    for (const char* key : {"name", "dtype", "kernel_initializer", "bias_initializer"})
+      config.erase(key);
+    Json reads = Json::array();
+    for (const auto& call : layer.calls) {
+      for (const CallId& read : call) reads.push_back({read.layer, read.call});
+    }
+    layers.push_back({layer.kind->name, config, reads});
+  }
+  return layers;
+}
+
+}  // namespace
+
+std::string resolved_job_text(const Job& job) {
+  return dump_json(job_json(job), 2) + "\n";
+}
+
+RunIdentity run_identity(const Job& job, std::uint64_t training_samples) {
+  Json json = job_json(job);
+  RunIdentity identity{{"model", dump_json(layers_json(job.model.architecture()))},
+                       {"train.files", fmt::format("{} samples", training_samples)},
+                       {"validation", job.validation ? "given" : "none"}};
+  for (const char* key : {"inputs", "targets", "loss", "loss_weights", "metrics"}) {
+    identity[key] = dump_json(json[key]);
+  }
+  Json& train = json["train"];
+  if (train["shuffle"] != "pooled")
+    train["memory"] = train["mixing"] = nullptr;  // no say in the order
+  for (const char* key : {"fields", "batch_size", "drop_last", "shuffle", "mixing", "memory",
+                          "seed", "steps_per_epoch"}) {
+    identity[fmt::format("train.{}", key)] = dump_json(train[key]);
+  }
+  // The checkpoint has only the weights that were best by the rule of its day.
+  Json best_rule;
+  if (job.early_stopping && job.early_stopping->restore_best_weights) {
+    best_rule = json["early_stopping"];
+    best_rule.erase("patience");
+    best_rule.erase("baseline");
+  }
+  identity["early_stopping"] = dump_json(best_rule);
+  return identity;
+}
+
+}  // namespace stoker::trainer

@@ -1,0 +1,245 @@
+#include "trainer/keras/architecture.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "common/error.hpp"
+#include "trainer/keras/layer_order.hpp"
+
+namespace stoker::trainer {
+namespace {
+
+constexpr std::size_t kMostLayers = 4096;
+
+std::string numbered(std::string_view stem, std::size_t number) {
+  return number == 0 ? std::string(stem) : fmt::format("{}_{}", stem, number);
+}
+
+// The first of "dense", "dense_1", ... that isn't taken.
+std::string take_free_name(std::string_view stem, std::set<std::string>& taken) {
+  for (std::size_t number = 0;; ++number) {
+    if (taken.insert(numbered(stem, number)).second) return numbered(stem, number);
+  }
+}
+
+std::optional<std::string> given_name(const JsonValue& entry) {
+  const auto config = entry.find("config");
+  auto name = entry.find("name");
+  if (!name && config) name = config->find("name");
+  if (!name) return std::nullopt;
+  if (name->text().empty() || name->text().find('/') != std::string::npos) {
+    name->refuse("a name without \"/\"");
+  }
+  return name->text();
+}
+
+OpenShape parse_open_shape(const JsonValue& value, bool has_batch_axis) {
+  const std::vector<JsonValue> items = value.items();
+  if (has_batch_axis && items.empty()) value.refuse("a list that starts with null, for the batch");
+  OpenShape shape;
+  for (const JsonValue& item : std::span(items).subspan(has_batch_axis ? 1 : 0)) {
+    const bool open = dump_json(item.json()) == "null";
+    shape.push_back(open ? std::nullopt : std::optional(item.whole_number(1)));
+  }
+  return shape;
+}
+
+OpenShape parse_input_layer(LayerOptions& options) {
+  options.require_default("sparse", "false");
+  options.require_default("ragged", "false");
+  options.require_default("optional", "false");
+  if (const auto shape = options.find("shape")) return parse_open_shape(*shape, false);
+  return parse_open_shape(options.at("batch_shape"), true);
+}
+
+std::vector<Layer> parse_layers(const std::vector<JsonValue>& entries, bool draws_weights) {
+  std::set<std::string> taken;
+  for (const JsonValue& entry : entries) {
+    if (const auto name = given_name(entry); name && !taken.insert(*name).second) {
+      throw SpecError(fmt::format("the model has two layers named \"{}\". Rename one.", *name));
+    }
+  }
+  std::vector<Layer> layers;
+  for (const JsonValue& entry : entries) {
+    Layer layer{&layer_class_of(entry)};
+    entry.allow_keys({"class_name", "config", "name", "inbound_nodes", "module", "registered_name",
+                      "build_config", "shared_object_id"});
+    const auto name = given_name(entry);
+    layer.name = name ? *name : take_free_name(layer.kind->stem, taken);
+    const auto config = entry.find("config");
+    layer.config = config ? dump_json(config->json()) : "{}";
+
+    LayerOptions options{{config, layer.subject()}, draws_weights};
+    options.skip("name");
+    options.require_float32();
+    if (layer.is_input()) {
+      layer.input_shape = parse_input_layer(options);
+      layer.calls.emplace_back();
+    } else {
+      layer.trainable = options.boolean("trainable", true);
+      layer.recipe = layer.kind->parse(options);
+    }
+    options.finish();
+    layers.push_back(std::move(layer));
+  }
+  return layers;
+}
+
+// A Sequential model that wasn't built has no InputLayer, and the data decides its shape.
+void wire_sequential(Architecture& model) {
+  std::vector<Layer>& layers = model.layers;
+  if (!layers.front().is_input()) {
+    std::set<std::string> taken;
+    for (const Layer& layer : layers) taken.insert(layer.name);
+    Layer input{&input_layer_class(), take_free_name(input_layer_class().stem, taken), "{}"};
+    input.calls.emplace_back();
+    layers.insert(layers.begin(), std::move(input));
+  }
+  for (std::size_t i = 1; i < layers.size(); ++i) {
+    if (layers[i].is_input()) {
+      throw SpecError(fmt::format("{} is not the first of a Sequential model. Move or remove it.",
+                                  layers[i].subject()));
+    }
+    layers[i].calls = {{CallId{i - 1, 0}}};
+  }
+  model.inputs = {Ports::Form::kSingle, {layers.front().name}, {{0, 0}}};
+  model.outputs = {Ports::Form::kSingle, {layers.back().name}, {{layers.size() - 1, 0}}};
+}
+
+bool is_reference(const JsonValue& value) {
+  return value.is_list() && value.items().size() >= 3 && value.items()[1].is_number();
+}
+
+// ["layer", call, output]
+CallId parse_reference(const JsonValue& value, const std::vector<Layer>& layers) {
+  if (!is_reference(value)) value.refuse(R"(a layer's result, such as ["dense", 0, 0])");
+  const std::vector<JsonValue> parts = value.items();
+  const auto layer = std::ranges::find(layers, parts[0].text(), &Layer::name);
+  if (layer == layers.end()) parts[0].refuse("the name of one of the model's layers");
+  parts[2].whole_number(0, 0);
+  if (parts.size() > 3) KerasOptions(parts[3], fmt::format("\"{}\"", value.path())).finish();
+  return {static_cast<std::size_t>(layer - layers.begin()), parts[1].whole_number()};
+}
+
+// Keras writes {"args": [tensor or list of tensors], "kwargs": {}}, and also reads a bare list of
+// references, which is easier to write by hand.
+std::vector<CallId> parse_call(const JsonValue& node, const Layer& layer,
+                               const std::vector<Layer>& layers) {
+  std::vector<CallId> reads;
+  if (node.is_list()) {
+    for (const JsonValue& item : node.items()) reads.push_back(parse_reference(item, layers));
+  } else {
+    node.allow_keys({"args", "kwargs"});
+    KerasOptions(node.find("kwargs"), "a call of " + layer.subject()).finish();
+    const std::vector<JsonValue> arguments = node.at("args").items();
+    if (arguments.size() != 1) node.at("args").refuse("one tensor, or one list of tensors");
+    for (const JsonValue& tensor : arguments[0].is_list() ? arguments[0].items() : arguments) {
+      reads.push_back(parse_reference(tensor.at("config").at("keras_history"), layers));
+    }
+  }
+  if (reads.empty()) node.refuse("a call with at least one input");
+  return reads;
+}
+
+Ports parse_ports(const JsonValue& value, const std::vector<Layer>& layers) {
+  Ports ports;
+  if (value.is_object()) {
+    ports.form = Ports::Form::kMap;
+    std::map<std::string, CallId> sorted;
+    for (const auto& [key, item] : value.members()) sorted[key] = parse_reference(item, layers);
+    for (const auto& [key, source] : sorted) {
+      ports.names.push_back(key);
+      ports.sources.push_back(source);
+    }
+  } else {
+    ports.form = is_reference(value) ? Ports::Form::kSingle : Ports::Form::kList;
+    std::set<std::string> taken;
+    for (const JsonValue& item : is_reference(value) ? std::vector{value} : value.items()) {
+      ports.sources.push_back(parse_reference(item, layers));
+      ports.names.push_back(take_free_name(layers[ports.sources.back().layer].name, taken));
+    }
+  }
+  if (ports.sources.empty()) value.refuse("a list of one or more layers' results");
+  return ports;
+}
+
+void wire_functional(Architecture& model, const std::vector<JsonValue>& entries,
+                     KerasOptions& options) {
+  for (std::size_t i = 0; i < entries.size(); ++i) {
+    Layer& layer = model.layers[i];
+    if (layer.is_input()) continue;
+    for (const JsonValue& node : entries[i].at("inbound_nodes").items()) {
+      layer.calls.push_back(parse_call(node, layer, model.layers));
+    }
+  }
+  model.inputs = parse_ports(options.at("input_layers"), model.layers);
+  model.outputs = parse_ports(options.at("output_layers"), model.layers);
+  for (std::size_t i = 0; i < model.layers.size(); ++i) {
+    const Layer& layer = model.layers[i];
+    const auto uses = std::ranges::count(model.inputs.sources, i, &CallId::layer);
+    if (uses != (layer.is_input() ? 1 : 0)) {
+      throw SpecError(fmt::format(
+          R"({} is listed {} times in "input_layers". List each InputLayer once, and no other layer.)",
+          layer.subject(), uses));
+    }
+  }
+}
+
+}  // namespace
+
+std::string Layer::subject() const {
+  return fmt::format("the layer \"{}\" ({})", name, kind->name);
+}
+
+std::optional<std::vector<Shape>> Architecture::fixed_input_shapes() const {
+  std::vector<Shape> shapes;
+  for (const CallId& source : inputs.sources) {
+    const auto& open = layers[source.layer].input_shape;
+    if (!open) return std::nullopt;
+    Shape& shape = shapes.emplace_back();
+    for (const auto& extent : *open) {
+      if (!extent) return std::nullopt;
+      shape.push_back(*extent);
+    }
+  }
+  return shapes;
+}
+
+Architecture parse_architecture(const JsonValue& model, bool from_archive) {
+  const JsonValue class_name = model.at("class_name");
+  model.allow_keys(
+      {"class_name", "config", "module", "registered_name", "build_config", "compile_config"});
+  Architecture result;
+  result.sequential = class_name.is_text("Sequential");
+  if (!result.sequential && !class_name.is_text("Functional")) {
+    refuse_unimplemented(model, "model class", class_name.text(),
+                         std::vector<std::string>{"Sequential", "Functional"});
+  }
+  KerasOptions options(model.at("config"), "the model");
+  const auto name = options.find("name");
+  result.name = name ? name->text() : (result.sequential ? "sequential" : "functional");
+  options.skip("trainable");  // each layer has its own, which is what counts
+  options.skip("build_input_shape");
+  options.require_float32();
+
+  const std::vector<JsonValue> entries = options.at("layers").items();
+  if (entries.empty() || entries.size() > kMostLayers) {
+    options.at("layers").refuse(fmt::format("a list of 1 to {} layers", kMostLayers));
+  }
+  const bool built = !result.sequential || &layer_class_of(entries[0]) == &input_layer_class();
+  result.draws_weights = !(from_archive && built);
+  result.layers = parse_layers(entries, result.draws_weights);
+  if (result.sequential) {
+    wire_sequential(result);
+  } else {
+    wire_functional(result, entries, options);
+  }
+  options.finish();
+  order_layers(result);
+  return result;
+}
+
+}  // namespace stoker::trainer

@@ -1,0 +1,66 @@
+#include "trainer/keras/built_model.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "common/error.hpp"
+
+namespace stoker::trainer {
+namespace {
+
+// Keras files weights by a layer's class and its place among those of that class, not by its name.
+std::vector<std::string> weight_groups(const std::vector<Layer>& layers) {
+  std::map<std::string_view, std::size_t> seen;
+  std::vector<std::string> groups;
+  for (const Layer& layer : layers) {
+    const std::size_t number = seen[layer.kind->stem]++;
+    groups.push_back(fmt::format("layers/{}{}/vars", layer.kind->stem,
+                                 number == 0 ? "" : fmt::format("_{}", number)));
+  }
+  return groups;
+}
+
+}  // namespace
+
+BuiltModel build_model(const Architecture& architecture, std::span<const Shape> input_shapes) {
+  BuiltModel model;
+  Graph& graph = model.graph;
+  const std::vector<std::string> groups = weight_groups(architecture.layers);
+  std::vector<LayerSite> sites;
+  sites.reserve(groups.size());
+  for (const Layer& layer : architecture.layers) {
+    sites.emplace_back(graph, layer.subject(), groups[sites.size()], layer.trainable);
+  }
+
+  const Ports& inputs = architecture.inputs;
+  for (std::size_t i = 0; i < inputs.sources.size(); ++i) {
+    model.results[inputs.sources[i]] = graph.add_input(inputs.names[i], input_shapes[i]);
+  }
+  for (const CallId& id : architecture.schedule) {
+    const Layer& layer = architecture.layers[id.layer];
+    if (layer.is_input()) continue;
+    std::vector<TensorView> reads;
+    for (const CallId& read : layer.calls[id.call]) reads.push_back(model.results.at(read));
+    model.results[id] = layer.recipe(sites[id.layer], reads);
+  }
+  const Ports& outputs = architecture.outputs;
+  for (std::size_t i = 0; i < outputs.sources.size(); ++i) {
+    const TensorView& result = model.results.at(outputs.sources[i]);
+    graph.outputs.push_back(
+        {outputs.names[i], {result.id, result.shape.empty() ? Shape{1} : result.shape}});
+  }
+
+  if (std::ranges::none_of(graph.weights, &Weight::trainable)) {
+    throw SpecError(
+        R"(the model has no weights to train. Add a layer that has some, or set "trainable".)");
+  }
+  for (const std::string& group : groups) {
+    for (std::size_t i = 0; i < graph.weights.size(); ++i) {
+      if (graph.weights[i].path.starts_with(group)) model.saved_order.push_back(i);
+    }
+  }
+  return model;
+}
+
+}  // namespace stoker::trainer

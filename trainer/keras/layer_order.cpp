@@ -1,0 +1,95 @@
+#include "trainer/keras/layer_order.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+
+#include "common/error.hpp"
+
+namespace stoker::trainer {
+namespace {
+
+// Depth first, from the outputs back.
+struct Walk {
+  void visit(const CallId& id) {
+    const Layer& layer = layers[id.layer];
+    if (id.call >= layer.calls.size()) {
+      throw SpecError(fmt::format(R"({} has no call number {}. Check the "inbound_nodes".)",
+                                  layer.subject(), id.call));
+    }
+    if (const auto [seen, is_new] = finished.emplace(id, false); !is_new) {
+      if (seen->second) return;
+      throw SpecError(fmt::format(R"({} depends on its own result. Check the "inbound_nodes".)",
+                                  layer.subject()));
+    }
+    arrival.emplace(id.layer, std::ssize(arrival));
+    for (const CallId& read : layer.calls[id.call]) visit(read);
+    finished[id] = true;
+    schedule.push_back(id);
+  }
+
+  const std::vector<Layer>& layers;
+  std::map<CallId, bool> finished;
+  std::map<std::size_t, std::ptrdiff_t> arrival;  // of each layer, counted as first met
+  std::vector<CallId> schedule;
+};
+
+// The longest way from each layer to an output, as Keras reckons it.
+std::vector<std::ptrdiff_t> layer_depths(const Architecture& model) {
+  std::vector<std::ptrdiff_t> of_layer(model.layers.size());
+  std::map<CallId, std::ptrdiff_t> of_call;
+  for (auto id = model.schedule.rbegin(); id != model.schedule.rend(); ++id) {
+    const std::ptrdiff_t depth = std::max(of_call[*id], of_layer[id->layer]);
+    of_layer[id->layer] = depth;
+    for (const CallId& read : model.layers[id->layer].calls[id->call]) {
+      of_call[read] = std::max(of_call[read], depth + 1);
+    }
+  }
+  return of_layer;
+}
+
+void rearrange(Architecture& model, const std::vector<std::size_t>& order) {
+  std::vector<std::size_t> place(order.size());
+  std::vector<Layer> sorted;
+  for (const std::size_t layer : order) {
+    place[layer] = sorted.size();
+    sorted.push_back(std::move(model.layers[layer]));
+  }
+  model.layers = std::move(sorted);
+  const auto renumber = [&](std::vector<CallId>& ids) {
+    for (CallId& id : ids) id.layer = place[id.layer];
+  };
+  for (Layer& layer : model.layers) std::ranges::for_each(layer.calls, renumber);
+  renumber(model.schedule);
+  renumber(model.inputs.sources);
+  renumber(model.outputs.sources);
+}
+
+}  // namespace
+
+void order_layers(Architecture& model) {
+  Walk walk{model.layers};
+  for (const CallId& output : model.outputs.sources) walk.visit(output);
+  for (const CallId& input : model.inputs.sources) walk.visit(input);  // one may be unused
+  model.schedule = walk.schedule;
+  for (std::size_t i = 0; i < model.layers.size(); ++i) {
+    const Layer& layer = model.layers[i];
+    const auto reached = std::ranges::count(model.schedule, i, &CallId::layer);
+    if (reached == 0 || reached < std::ssize(layer.calls)) {
+      throw SpecError(
+          fmt::format("{} leads to no output. Connect it or remove it.", layer.subject()));
+    }
+  }
+
+  const std::vector<std::ptrdiff_t> depths = layer_depths(model);
+  std::vector<std::size_t> order(model.layers.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](std::size_t layer) {
+    return std::pair(-depths[layer], walk.arrival.at(layer));
+  });
+  rearrange(model, order);
+}
+
+}  // namespace stoker::trainer

@@ -1,0 +1,173 @@
+#include "trainer/keras/model_writer.hpp"
+
+#include <fmt/core.h>
+
+#include <array>
+#include <nlohmann/json.hpp>
+
+#include "trainer/files/zip_archive.hpp"
+#include "trainer/keras/compile_settings.hpp"
+#include "trainer/keras/weight_file.hpp"
+
+namespace stoker::trainer {
+namespace {
+
+// The version whose file format this is.
+constexpr std::string_view kKerasVersion = "3.0.0";
+
+Json keras_object(std::string_view module, std::string_view class_name, Json config) {
+  return {{"module", module},
+          {"class_name", class_name},
+          {"config", std::move(config)},
+          {"registered_name", nullptr}};
+}
+
+// One value for each port, in the form in which the model has its ports.
+Json shaped_like(const Ports& ports, Json values) {
+  if (ports.form == Ports::Form::kSingle) return values.at(0);
+  if (ports.form == Ports::Form::kList) return values;
+  Json map = Json::object();
+  for (std::size_t i = 0; i < ports.names.size(); ++i) map[ports.names[i]] = values.at(i);
+  return map;
+}
+
+Json with_batch_axis(Json shape) {
+  shape.insert(shape.begin(), nullptr);
+  return shape;
+}
+
+class ConfigWriter {
+ public:
+  ConfigWriter(const Architecture& architecture, const BuiltModel& model)
+      : architecture_(architecture), model_(model) {}
+
+  Json model_json() const {
+    Json config{{"name", architecture_.name}, {"trainable", true}, {"layers", Json::array()}};
+    for (std::size_t i = 0; i < architecture_.layers.size(); ++i) {
+      config["layers"].push_back(layer_json(i));
+    }
+    if (architecture_.sequential) {
+      Json json = keras_object("keras", "Sequential", config);
+      json["build_config"]["input_shape"] = config["layers"][0]["config"]["batch_shape"];
+      return json;
+    }
+    config["input_layers"] = ports_json(architecture_.inputs);
+    config["output_layers"] = ports_json(architecture_.outputs);
+    Json json = keras_object("keras.src.models.functional", "Functional", config);
+    json["registered_name"] = "Functional";
+    return json;
+  }
+
+ private:
+  Json layer_json(std::size_t index) const {
+    const Layer& layer = architecture_.layers[index];
+    Json config = Json::parse(layer.config);
+    config["name"] = layer.name;
+    if (layer.is_input() && config["batch_shape"].is_null()) {
+      Json shape = config["shape"];
+      if (shape.is_null()) shape = model_.results.at({index, 0}).shape;
+      config["batch_shape"] = with_batch_axis(shape);
+      config.erase("shape");
+    }
+    Json json = keras_object("keras.layers", layer.kind->name, config);
+    if (architecture_.sequential) return json;
+    json["name"] = layer.name;
+    json["inbound_nodes"] = Json::array();
+    for (const auto& reads : layer.calls) {
+      if (!reads.empty()) json["inbound_nodes"].push_back(call_json(layer, reads));
+    }
+    return json;
+  }
+
+  Json call_json(const Layer& layer, const std::vector<CallId>& reads) const {
+    Json tensors = Json::array();
+    for (const CallId& read : reads) {
+      const Json config{{"shape", with_batch_axis(model_.results.at(read).shape)},
+                        {"dtype", "float32"},
+                        {"keras_history", reference(read)}};
+      tensors.push_back({{"class_name", "__keras_tensor__"}, {"config", config}});
+    }
+    return {{"args", layer.kind->takes_list ? Json::array({tensors}) : tensors},
+            {"kwargs", Json::object()}};
+  }
+
+  Json reference(const CallId& id) const {
+    return Json::array({architecture_.layers[id.layer].name, id.call, 0});
+  }
+
+  Json ports_json(const Ports& ports) const {
+    Json references = Json::array();
+    for (const CallId& source : ports.sources) references.push_back(reference(source));
+    return shaped_like(ports, references);
+  }
+
+  const Architecture& architecture_;
+  const BuiltModel& model_;
+};
+
+Json measure_json(const Measure& measure, std::string_view module) {
+  if (measure.adapts_to_output) return measure.name;
+  Json config{{"name", measure.name}};
+  if (measure.formula.from_logits) config["from_logits"] = true;
+  if (measure.formula.kind == ScoreKind::kBinaryAccuracy) {
+    config["threshold"] = measure.formula.threshold;
+  }
+  return keras_object(module, keras_class_name(measure.formula.kind), config);
+}
+
+// Keras numbers them: the step, the learning rate, then two moments for each trainable weight.
+void write_optimizer(Hdf5File& file, const BuiltModel& model, const AdamSettings& adam,
+                     const LearnedState& state) {
+  int count = 0;
+  const auto next_path = [&] { return fmt::format("optimizer/vars/{}", count++); };
+  file.write_integer(next_path(), static_cast<std::int64_t>(state.iterations));
+  file.write(next_path(), {}, std::array{static_cast<float>(adam.learning_rate)});
+  for (const std::size_t index : model.saved_order) {
+    const Weight& weight = model.graph.weights[index];
+    if (!weight.trainable) continue;
+    file.write(next_path(), weight.shape, weight.part_of(state.momenta));
+    file.write(next_path(), weight.shape, weight.part_of(state.velocities));
+  }
+}
+
+}  // namespace
+
+Json compile_config_json(const Objective& objective, const Ports& outputs) {
+  Json losses = Json::array();
+  Json weights = Json::array();
+  Json metrics = Json::array();
+  for (const OutputObjective& output : objective.outputs) {
+    losses.push_back(measure_json(output.loss, "keras.losses"));
+    weights.push_back(output.weight);
+    Json& list = metrics.emplace_back(Json::array());
+    for (const Measure& metric : output.metrics)
+      list.push_back(measure_json(metric, "keras.metrics"));
+  }
+  const AdamSettings& adam = objective.optimizer;
+  const Json optimizer{{"name", "adam"},
+                       {"learning_rate", adam.learning_rate},
+                       {"beta_1", adam.beta_1},
+                       {"beta_2", adam.beta_2},
+                       {"epsilon", adam.epsilon}};
+  return {{"optimizer", keras_object("keras.optimizers", "Adam", optimizer)},
+          {"loss", shaped_like(outputs, losses)},
+          {"loss_weights", shaped_like(outputs, weights)},
+          {"metrics", shaped_like(outputs, metrics)}};
+}
+
+std::string make_keras_file(const Architecture& architecture, const BuiltModel& model,
+                            const Objective& objective, const LearnedState& state,
+                            std::span<const float> weights) {
+  Json config = ConfigWriter(architecture, model).model_json();
+  config["compile_config"] = compile_config_json(objective, architecture.outputs);
+  const Json metadata{{"keras_version", kKerasVersion}, {"stoker_version", STOKER_VERSION}};
+
+  Hdf5File file = Hdf5File::create("model.weights.h5");
+  write_weights(file, "", model.graph, weights);
+  write_optimizer(file, model, objective.optimizer, state);
+  return make_zip(std::array{ZipMember{"metadata.json", dump_json(metadata)},
+                             ZipMember{"config.json", dump_json(config)},
+                             ZipMember{"model.weights.h5", file.bytes()}});
+}
+
+}  // namespace stoker::trainer

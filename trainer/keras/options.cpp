@@ -1,0 +1,116 @@
+#include "trainer/keras/options.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cctype>
+#include <cstdlib>
+
+#include "common/error.hpp"
+#include "common/text.hpp"
+
+namespace stoker::trainer {
+namespace {
+
+std::string folded(std::string_view name) {
+  std::string result;
+  for (const unsigned char character : name) {
+    if (character != '_') result += static_cast<char>(std::tolower(character));
+  }
+  return result;
+}
+
+}  // namespace
+
+KerasOptions::KerasOptions(std::optional<JsonValue> config, std::string subject)
+    : config_(std::move(config)), subject_(std::move(subject)) {}
+
+std::optional<JsonValue> KerasOptions::find(std::string_view key) {
+  known_keys_.emplace_back(key);
+  return config_ ? config_->find(key) : std::nullopt;
+}
+
+JsonValue KerasOptions::at(std::string_view key) {
+  if (auto value = find(key)) return *value;
+  throw SpecError(fmt::format("{} has no \"{}\". Add it.", subject_, key));
+}
+
+double KerasOptions::number(std::string_view key, double fallback) {
+  const auto value = find(key);
+  return value ? value->number() : fallback;
+}
+
+bool KerasOptions::boolean(std::string_view key, bool fallback) {
+  const auto value = find(key);
+  return value ? value->boolean() : fallback;
+}
+
+void KerasOptions::require_default(std::string_view key, std::string_view value) {
+  const auto given = find(key);
+  if (!given) return;
+  const std::string text = dump_json(given->json());
+  if (text != value && !(given->is_number() && text == fmt::format("{}.0", value))) refuse(key);
+}
+
+void KerasOptions::require_float32() {
+  const auto dtype = find("dtype");
+  if (!dtype) return;
+  const JsonValue name = dtype->is_object() ? dtype->at("config").at("name") : *dtype;
+  if (name.is_text("float32")) return;
+  throw SpecError(
+      fmt::format("{} has the dtype {}, but the trainer computes in float32. Use \"float32\"; "
+                  "fields of any type are converted to it.",
+                  subject_, dump_json(name.json())));
+}
+
+void KerasOptions::refuse(std::string_view key) const {
+  const JsonValue value = config_->at(key);
+  const std::string shown = value.is_object() ? "" : ": " + dump_json(value.json());
+  throw SpecError(
+      fmt::format("{} has \"{}\"{}, which the trainer does not implement. Remove it, or train this "
+                  "model in Keras.",
+                  subject_, key, shown));
+}
+
+void KerasOptions::finish() const {
+  if (!config_) return;
+  for (const auto& [key, value] : config_->members()) {
+    if (std::ranges::count(known_keys_, key) > 0 || !config_->find(key)) continue;
+    if (const auto nearest = nearest_name(key, known_keys_); nearest && !config_->find(*nearest)) {
+      throw SpecError(
+          fmt::format(R"({} has "{}", which the trainer does not know. Did you mean "{}"?)",
+                      subject_, key, *nearest));
+    }
+    refuse(key);
+  }
+}
+
+KerasObject read_keras_object(const JsonValue& value, std::string_view kind) {
+  const auto subject = [&](const std::string& name) {
+    return fmt::format(R"(the {} "{}" at "{}")", kind, name, value.path());
+  };
+  if (value.is_text()) return {value.text(), false, {std::nullopt, subject(value.text())}};
+  if (!value.is_object()) value.refuse(fmt::format("the name of a Keras {}, or an object", kind));
+  if (const auto class_name = value.find("class_name")) {
+    value.allow_keys({"class_name", "config", "module", "registered_name", "shared_object_id"});
+    if (class_name->is_text("function")) return read_keras_object(value.at("config"), kind);
+    return {class_name->text(), true, {value.find("config"), subject(class_name->text())}};
+  }
+  const std::string name = value.at("name").text();
+  KerasObject object{name, false, {value, subject(name)}};
+  object.options.skip("name");
+  return object;
+}
+
+bool same_keras_name(std::string_view first, std::string_view second) {
+  return folded(first) == folded(second);
+}
+
+void refuse_unimplemented(const JsonValue& where, std::string_view kind, const std::string& name,
+                          std::span<const std::string> implemented) {
+  throw SpecError(fmt::format(
+      R"(the {} "{}" at "{}" is not implemented by the trainer. Train this model in Keras, or use one of: {}.)",
+      kind, name, where.path(), fmt::join(implemented, ", ")));
+}
+
+}  // namespace stoker::trainer

@@ -1,0 +1,61 @@
+// Reads the objects of Keras's JSON, so that nothing in them is ignored.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/spec/json_reader.hpp"
+
+namespace stoker::trainer {
+
+// The arguments of a layer, an initializer, a loss, a metric or an optimizer. It notes which keys
+// were asked for, and finish() refuses the others.
+class KerasOptions {
+ public:
+  // `subject` names the object in messages, as in `the layer "conv" (Conv2D)`.
+  KerasOptions(std::optional<JsonValue> config, std::string subject);
+
+  std::optional<JsonValue> find(std::string_view key);
+  JsonValue at(std::string_view key);
+  double number(std::string_view key, double fallback);
+  bool boolean(std::string_view key, bool fallback);
+
+  // For an option of which only Keras's default is implemented. `value` is JSON text.
+  void require_default(std::string_view key, std::string_view value);
+  void require_float32();
+  // For a key that has no bearing on training.
+  void skip(std::string_view key) { find(key); }
+
+  [[noreturn]] void refuse(std::string_view key) const;
+
+  // Keys that are null are unset, and pass.
+  void finish() const;
+
+ private:
+  std::optional<JsonValue> config_;
+  std::string subject_;
+  std::vector<std::string> known_keys_;
+};
+
+// Written as a name, as {"class_name": ..., "config": {...}} or as {"name": ..., options}.
+struct KerasObject {
+  std::string name;
+  bool is_class;
+  KerasOptions options;
+};
+
+// `kind` is "loss", "optimizer" and so on.
+KerasObject read_keras_object(const JsonValue& value, std::string_view kind);
+
+// "GlorotUniform" and "glorot_uniform" are one name.
+bool same_keras_name(std::string_view first, std::string_view second);
+
+// Throws a SpecError for a name that isn't among `implemented`.
+[[noreturn]] void refuse_unimplemented(const JsonValue& where, std::string_view kind,
+                                       const std::string& name,
+                                       std::span<const std::string> implemented);
+
+}  // namespace stoker::trainer

@@ -1,0 +1,40 @@
+#include "trainer/keras/weight_file.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "common/error.hpp"
+#include "common/text.hpp"
+
+namespace stoker::trainer {
+
+void write_weights(Hdf5File& file, const std::string& prefix, const Graph& graph,
+                   std::span<const float> values) {
+  for (const Weight& weight : graph.weights) {
+    file.write(prefix + weight.path, weight.shape, weight.part_of(values));
+  }
+}
+
+std::vector<float> read_weights(const Hdf5File& file, const std::string& prefix, const Graph& graph,
+                                const std::string& origin) {
+  std::vector<float> values(graph.weight_floats);
+  for (const Weight& weight : graph.weights) {
+    const std::string path = prefix + weight.path;
+    const auto shape = file.shape(path);
+    if (shape != weight.shape) {
+      throw SpecError(fmt::format(
+          R"({}: "{}" is {}, but the model needs {}. Use a file that was saved from this model.)",
+          origin, path, shape ? format_shape(*shape) : "missing", format_shape(weight.shape)));
+    }
+    file.read(path, weight.part_of(values));
+    if (!std::ranges::all_of(weight.part_of(values), [](float x) { return std::isfinite(x); })) {
+      throw SpecError(fmt::format(R"({}: "{}" holds NaN or infinity. Start from other weights.)",
+                                  origin, path));
+    }
+  }
+  return values;
+}
+
+}  // namespace stoker::trainer

@@ -1,0 +1,20 @@
+// Weights in an HDF5 file, where Keras puts them, below `prefix`.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "trainer/files/hdf5_file.hpp"
+#include "trainer/model/graph.hpp"
+
+namespace stoker::trainer {
+
+void write_weights(Hdf5File& file, const std::string& prefix, const Graph& graph,
+                   std::span<const float> values);
+
+// Refuses weights that are missing, of another shape, or not finite. `origin` names the file.
+std::vector<float> read_weights(const Hdf5File& file, const std::string& prefix, const Graph& graph,
+                                const std::string& origin);
+
+}  // namespace stoker::trainer

@@ -1,0 +1,65 @@
+#include "trainer/model/graph.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "common/error.hpp"
+#include "common/text.hpp"
+
+namespace stoker::trainer {
+namespace {
+
+constexpr std::size_t kWeightAlignmentFloats = 64;
+// Times any batch size, this can't overflow.
+constexpr std::uint64_t kLargestTensor = (std::uint64_t{1} << 31) - 1;
+
+std::size_t checked_size(const Shape& shape) {
+  if (element_count(shape) > kLargestTensor) {
+    throw SpecError(fmt::format("an array of shape {} has more than {} values. Shrink the model.",
+                                format_shape(shape), format_count(kLargestTensor)));
+  }
+  return element_count(shape);
+}
+
+}  // namespace
+
+TensorView Graph::add_input(const std::string& name, const Shape& shape) {
+  tensors.push_back({checked_size(shape), false, false});
+  inputs.push_back({name, {tensors.size() - 1, shape}});
+  return inputs.back().tensor;
+}
+
+TensorId Graph::add_weight(const std::string& path, const Shape& shape,
+                           const Initializer& initializer, bool trainable) {
+  tensors.push_back({checked_size(shape), true, trainable});
+  weights.push_back({tensors.size() - 1, shape, weight_floats, path, initializer, trainable});
+  const std::size_t lines = (tensors.back().size - 1) / kWeightAlignmentFloats + 1;
+  weight_floats += lines * kWeightAlignmentFloats;
+  return weights.back().id;
+}
+
+TensorView Graph::add_node(OperationFactory make_operation, std::vector<TensorId> reads,
+                           const Shape& shape) {
+  const bool needs_gradient =
+      std::ranges::any_of(reads, [&](TensorId id) { return tensors[id].needs_gradient; });
+  tensors.push_back({checked_size(shape), false, needs_gradient});
+  nodes.push_back({std::move(make_operation), std::move(reads), tensors.size() - 1});
+  return {nodes.back().output, shape};
+}
+
+std::uint64_t Graph::parameter_count() const {
+  std::uint64_t count = 0;
+  for (const Weight& weight : weights) count += element_count(weight.shape);
+  return count;
+}
+
+std::vector<float> Graph::initial_weights(std::uint64_t seed) const {
+  std::vector<float> values(weight_floats);
+  for (std::size_t i = 0; i < weights.size(); ++i) {
+    initialize(weights[i].initializer, weights[i].shape, seed, i, weights[i].part_of(values));
+  }
+  return values;
+}
+
+}  // namespace stoker::trainer

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "trainer/device/backend.hpp"
+
+namespace stoker::trainer {
+
+// The arrays of one node of a graph, on the device. Weights are inputs like any other.
+struct Call {
+  std::vector<const float*> inputs;
+  float* output = nullptr;
+  std::vector<float*> input_gradients;  // to be overwritten; null where none is needed
+  float* output_gradient = nullptr;     // the operation may spoil it
+};
+
+// One node's arithmetic, for one back end and one batch size.
+class Operation {
+ public:
+  virtual ~Operation() = default;
+  virtual void forward(const Call& call) = 0;
+  // Follows forward(), and only if some input needs its gradient.
+  virtual void backward(const Call& call) = 0;
+};
+
+using OperationFactory = std::function<std::unique_ptr<Operation>(Backend&, std::size_t samples)>;
+
+}  // namespace stoker::trainer

@@ -1,0 +1,23 @@
+// The operations from which layers are made. Sizes are those of one sample.
+#pragma once
+
+#include <vector>
+
+#include "trainer/model/operation.hpp"
+
+namespace stoker::trainer {
+
+// Inputs: rows of `width` values, a kernel, and perhaps a bias.
+OperationFactory dense_operation(std::size_t rows, std::size_t width, std::size_t units);
+
+// Inputs: images, a kernel, and a bias if the shape has one. Both ignore the shape's `samples`.
+OperationFactory convolution_operation(const ConvolutionShape& shape);
+OperationFactory pooling_operation(const PoolingShape& shape);
+
+OperationFactory activation_operation(ActivationKind kind, float alpha, std::size_t size);
+OperationFactory softmax_operation(std::size_t rows, std::size_t width);
+
+// Input i has rows of widths[i] values, and the output has them side by side.
+OperationFactory concatenate_operation(std::size_t rows, const std::vector<std::size_t>& widths);
+
+}  // namespace stoker::trainer
