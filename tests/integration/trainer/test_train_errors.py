@@ -1,0 +1,130 @@
+"""Each failure is one line that names the cause and the way out."""
+
+import ctypes
+import subprocess
+import zipfile
+
+import h5py
+import keras
+import numpy as np
+import pytest
+from keras import layers
+
+
+def has_nvidia_driver():
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return False
+    return True
+
+
+def spoil(space, name, dataset, index, value):
+    with h5py.File(space.path / name, "r+") as file:
+        file[dataset][index] = value
+
+
+@pytest.mark.parametrize(
+    ("make_layer", "named"),
+    [
+        (lambda: layers.LSTM(3), 'the layer "LSTM"'),
+        (lambda: layers.Dropout(0.5), 'the layer "Dropout"'),
+        (lambda: layers.Conv1D(2, 3, groups=2), '"groups": 2'),
+        (lambda: layers.Dense(3, kernel_regularizer="l2"), '"kernel_regularizer"'),
+        (lambda: layers.Dense(3, activation="mish"), 'the activation "mish"'),
+        (lambda: keras.Sequential([layers.Dense(3)]), 'the layer "Sequential"'),
+    ],
+)
+def test_what_is_not_implemented_is_refused_before_data_is_opened(
+    space, small_job, make_layer, named
+):
+    keras.Sequential([keras.Input((12, 2)), make_layer()]).save(space.path / "start.keras")
+    job = small_job | {"model": "start.keras", "train": {"files": "absent.h5"}}
+    line = space.failure(job, status=2)
+    assert named in line
+    assert "this model in Keras" in line
+    assert not space.output.exists()
+
+
+def test_a_compiled_optimizer_that_is_not_implemented_must_be_replaced(space, small_job):
+    model = keras.Sequential([keras.Input((12, 2)), layers.Flatten(), layers.Dense(3)])
+    model.compile("sgd")
+    model.save(space.path / "start.keras")
+    job = small_job | {"model": "start.keras"}
+    assert 'the optimizer "SGD"' in space.failure(job | {"optimizer": None}, status=2)
+    assert space.train(job)["epochs"] == 2
+
+
+@pytest.mark.parametrize(
+    ("change", "status", "expected"),
+    [
+        ({"epoch": 3}, 2, 'Did you mean "epochs"?'),
+        ({"model": "train.h5"}, 2, "not a Keras 3 model"),
+        ({"inputs": ["image"]}, 2, 'not a field of "train". Its fields are "x"'),
+        ({"inputs": ["y"]}, 2, 'the model\'s input "input_layer" takes (12, 2)'),
+        ({"loss": "categorical_crossentropy"}, 2, 'use "sparse_categorical_crossentropy"'),
+        ({"validation": {"batch_size": 8}}, 2, 'reads rows that "train" reads too'),
+        ({"cpus": [1000]}, 2, '"cpus"'),
+        ({"output": "train.h5/out"}, 1, "Not a directory"),
+    ],
+)
+def test_a_wrong_job(space, small_job, change, status, expected):
+    assert expected in space.failure(small_job | change, status=status)
+    assert not space.output.exists()
+
+
+def test_a_damaged_model_file(space, small_job):
+    keras.Sequential([keras.Input((12, 2)), layers.Flatten(), layers.Dense(3)]).save(
+        space.path / "whole.keras"
+    )
+    job = small_job | {"model": "start.keras"}
+    (space.path / "start.keras").write_bytes((space.path / "whole.keras").read_bytes()[:2000])
+    assert "cannot be read as an archive" in space.failure(job, status=2)
+    with (
+        zipfile.ZipFile(space.path / "whole.keras") as whole,
+        zipfile.ZipFile(space.path / "start.keras", "w") as part,
+    ):
+        part.writestr("config.json", whole.read("config.json"))
+    assert "has no model.weights.h5" in space.failure(job, status=2)
+
+
+@pytest.mark.parametrize(
+    ("name", "dataset", "value", "expected"),
+    [
+        ("train.h5", "x", np.nan, 'the field "x" of "train" holds NaN in row 37.'),
+        ("test.h5", "x", -np.inf, 'the field "x" of "validation" holds -inf in row 37.'),
+        ("train.h5", "y", 3, "holds 3 in row 37. The model has 3 classes"),
+        ("train.h5", "y", -1, "holds -1 in row 37."),
+    ],
+)
+def test_a_bad_value_is_named_with_its_row(space, small_job, name, dataset, value, expected):
+    spoil(space, name, dataset, 37, value)
+    assert expected in space.failure(small_job, status=1)
+    assert list(space.output.iterdir()) == []
+
+
+def test_a_loss_that_overflows_keeps_the_last_good_checkpoint(space, small_job):
+    small_job["model"]["config"]["layers"][-1]["config"] = {"units": 1}
+    job = small_job | {"loss": "mse", "metrics": []}
+    space.train(job)
+    before = space.results()
+    reckless = {"epochs": 4, "optimizer": {"name": "adam", "learning_rate": 1e30}}
+    line = space.failure(job | reckless, "--resume", status=1)
+    assert "the loss became" in line
+    assert "The checkpoint of epoch 2 is kept." in line
+    assert space.results() == before
+
+
+@pytest.mark.skipif(has_nvidia_driver(), reason="this machine has NVIDIA's driver")
+def test_without_a_gpu_auto_takes_the_cpu_and_cuda_says_what_is_missing(space, small_job):
+    line = space.failure(small_job | {"device": "cuda"}, status=1)
+    assert "driver is missing" in line or "this build has no CUDA back end" in line
+    report = space.train(small_job | {"device": "auto"})
+    assert (report["device"], report["warnings"]) == ("cpu", [])
+
+
+def test_a_wrong_call(space, small_job, stoker_program):
+    assert "--help" in space.failure(small_job, "--resume", "--overwrite", status=2)
+    assert "--fast" in space.failure(small_job, "--fast", status=2)
+    usage = subprocess.check_output([stoker_program, "train", "--help"], text=True)
+    assert "stoker train [OPTIONS] JOB" in usage
