@@ -4,6 +4,7 @@
 #include <CLI/CLI.hpp>
 
 #include "common/error.hpp"
+#include "trainer/cpu/compute_threads.hpp"
 #include "trainer/train_command.hpp"
 
 namespace {
@@ -11,6 +12,9 @@ namespace {
 using stoker::trainer::EarlierRun;
 
 int run(int argc, char** argv) {
+  stoker::trainer::undo_openmp_binding();
+  stoker::trainer::restart_with_short_spins(argv);
+
   CLI::App app("Trains the Keras model of a job file, in the foreground.", "stoker train");
   std::string job_file;
   bool resume = false;

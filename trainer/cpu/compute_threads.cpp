@@ -2,7 +2,10 @@
 
 #include <fmt/core.h>
 #include <omp.h>
+#include <unistd.h>
 
+#include <cstdlib>
+#include <filesystem>
 #include <set>
 
 #include "common/error.hpp"
@@ -24,6 +27,16 @@ void flush_subnormals_to_zero() {
 }
 
 }  // namespace
+
+void restart_with_short_spins(char** argv) {
+  // Enough to bridge the gaps within a step: sleeping in those halves the speed of a small model.
+  constexpr const char* kSpins = "10000";
+  if (std::getenv("GOMP_SPINCOUNT") != nullptr || std::getenv("OMP_WAIT_POLICY") != nullptr) return;
+  std::error_code error;
+  const auto program = std::filesystem::read_symlink("/proc/self/exe", error);
+  // If any of this fails, training works all the same.
+  if (!error && setenv("GOMP_SPINCOUNT", kSpins, 0) == 0) execv(program.c_str(), argv);
+}
 
 void undo_openmp_binding() {
   std::set<int> cpus;

@@ -7,6 +7,11 @@
 
 namespace stoker::trainer {
 
+// An idle OpenMP thread spins for milliseconds, on a core that a worker or another job may want.
+// The runtime reads its settings before main() starts, so unless the user has made them, this sets
+// a shorter spin and starts the program again.
+void restart_with_short_spins(char** argv);
+
 // Under OMP_PROC_BIND or OMP_PLACES the runtime pins the main thread to one core before main()
 // starts, and the workers would inherit that. This gives it all of the runtime's places.
 void undo_openmp_binding();

@@ -152,8 +152,8 @@ class Fit {
     progress_.epoch = epochs_done() + 1;
     progress_.steps = feed.stream().steps_per_epoch();
     const auto after_step = [&](const PassTotals& totals) {
-      (learn ? step_time_ : validation_time_) =
-          totals.elapsed / static_cast<double>(totals.steps) * (learn ? 1 : progress_.steps);
+      const double done = static_cast<double>(totals.steps) / static_cast<double>(progress_.steps);
+      (learn ? training_time_ : validation_time_) = totals.elapsed / done;
       if (Clock::now() - last_report_ >= kReportInterval) report(totals, learn);
     };
     return run_pass(learner_, feed,
@@ -167,9 +167,8 @@ class Fit {
     progress_.samples_per_second = totals.samples_per_second();
     resources_.daemon->report_job(progress_);
 
-    const Seconds training_time = step_time_ * train_.stream().steps_per_epoch();
-    const Seconds spent = learn ? totals.elapsed : training_time + totals.elapsed;
-    const Seconds whole = (training_time + validation_time_) * (job_.epochs - epochs_done());
+    const Seconds spent = learn ? totals.elapsed : training_time_ + totals.elapsed;
+    const Seconds whole = (training_time_ + validation_time_) * (job_.epochs - epochs_done());
     display_.show(progress_, std::max(whole - spent, Seconds{}));
   }
 
@@ -217,8 +216,9 @@ class Fit {
   ProgressDisplay display_;
   JobProgress progress_;
   Instant last_report_;
-  Seconds step_time_{};        // of training, lately
-  Seconds validation_time_{};  // of a whole pass
+  // What an epoch's two passes take, at the latest pace.
+  Seconds training_time_{};
+  Seconds validation_time_{};
   PassTotals all_training_;
 };
 

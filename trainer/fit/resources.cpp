@@ -14,7 +14,6 @@
 namespace stoker::trainer {
 
 Resources::Resources(Job requested) : job(std::move(requested)) {
-  undo_openmp_binding();
   const CpuList allowed = allowed_cpus();
   if (job.cpus) require_allowed_cpus(*job.cpus, allowed, "cpus");
   open_device();
@@ -50,7 +49,9 @@ void Resources::open_streams(const CpuList& allowed) {
   daemon = DaemonLink::open();
   const auto open = [&](std::optional<Stream>& stream, StreamSpec& spec, const std::string& name) {
     spec = stream.emplace(daemon, spec, StreamOptions{name}).spec();
-    for (const std::string& warning : stream->warnings()) warnings.push_back(name + ": " + warning);
+    for (const std::string& warning : stream->warnings()) {
+      warnings.push_back(fmt::format("{}: {}", name, warning));
+    }
   };
   place_workers_beside_trainer(job.train, job.cpus, allowed, backend->computes_on_host());
   open(train, job.train, "train");

@@ -55,7 +55,8 @@ OpenShape parse_input_layer(LayerOptions& options) {
   return parse_open_shape(options.at("batch_shape"), true);
 }
 
-std::vector<Layer> parse_layers(const std::vector<JsonValue>& entries, bool draws_weights) {
+std::vector<Layer> parse_layers(const std::vector<JsonValue>& entries, bool draws_weights,
+                                bool trainable) {
   std::set<std::string> taken;
   for (const JsonValue& entry : entries) {
     if (const auto name = given_name(entry); name && !taken.insert(*name).second) {
@@ -79,7 +80,7 @@ std::vector<Layer> parse_layers(const std::vector<JsonValue>& entries, bool draw
       layer.input_shape = parse_input_layer(options);
       layer.calls.emplace_back();
     } else {
-      layer.trainable = options.boolean("trainable", true);
+      layer.trainable = options.boolean("trainable", trainable);
       layer.recipe = layer.kind->parse(options);
     }
     options.finish();
@@ -221,7 +222,6 @@ Architecture parse_architecture(const JsonValue& model, bool from_archive) {
   KerasOptions options(model.at("config"), "the model");
   const auto name = options.find("name");
   result.name = name ? name->text() : (result.sequential ? "sequential" : "functional");
-  options.skip("trainable");  // each layer has its own, which is what counts
   options.skip("build_input_shape");
   options.require_float32();
 
@@ -231,7 +231,7 @@ Architecture parse_architecture(const JsonValue& model, bool from_archive) {
   }
   const bool built = !result.sequential || &layer_class_of(entries[0]) == &input_layer_class();
   result.draws_weights = !(from_archive && built);
-  result.layers = parse_layers(entries, result.draws_weights);
+  result.layers = parse_layers(entries, result.draws_weights, options.boolean("trainable", true));
   if (result.sequential) {
     wire_sequential(result);
   } else {

@@ -117,7 +117,7 @@ void parse_metrics(const JsonValue& value, const std::vector<std::string>& names
   const auto lists = for_each ? one_for_each(value, names, "outputs")
                               : std::vector<std::optional<JsonValue>>(names.size(), value);
   for (std::size_t i = 0; i < names.size(); ++i) {
-    if (!lists[i]) continue;
+    if (!lists[i] || dump_json(lists[i]->json()) == "null") continue;
     for (const JsonValue& item : lists[i]->is_list() ? lists[i]->items() : std::vector{*lists[i]}) {
       into.outputs[i].metrics.push_back(parse_metric(item, into.outputs[i].loss));
     }

@@ -112,8 +112,7 @@ LayerRecipe parse_global_pooling(LayerOptions& options) {
     const std::size_t positions = element_count(input.shape) / channels;
     // One tall window: oneDNN loops over a window's rows, but unrolls its columns.
     const Window window{channels, {.input = positions, .size = positions}, {}};
-    Shape shape(keep_axes ? kAxes : 0, 1);
-    shape.push_back(channels);
+    const Shape shape = keep_axes ? window_output_shape(window, kAxes, channels) : Shape{channels};
     return site.graph().add_node(pooling_operation({0, window, kKind}), {input.id}, shape);
   };
 }

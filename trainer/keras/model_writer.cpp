@@ -63,6 +63,7 @@ class ConfigWriter {
     const Layer& layer = architecture_.layers[index];
     Json config = Json::parse(layer.config);
     config["name"] = layer.name;
+    if (!layer.trainable) config["trainable"] = false;
     if (layer.is_input() && config["batch_shape"].is_null()) {
       Json shape = config["shape"];
       if (shape.is_null()) shape = model_.results.at({index, 0}).shape;

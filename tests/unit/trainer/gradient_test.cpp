@@ -53,6 +53,8 @@ TEST_P(Conformance, NetworkGradientsMatchFiniteDifferences) {
     Network network(*backend_, graph, kSamples + 2);
     std::vector<const float*> inputs;
     std::vector<Floats> pulls;  // the loss is the outputs' dot product with these
+    inputs.reserve(graph.inputs.size());
+    pulls.reserve(graph.outputs.size());
     for (const Port& port : graph.inputs) {
       inputs.push_back(upload(random_floats(kSamples * element_count(port.tensor.shape))));
     }

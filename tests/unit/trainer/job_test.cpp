@@ -95,6 +95,7 @@ TEST(Job, RefusesAWrongKeyByName) {
       {R"({"device": "cuda:x"})", R"("device" must be)"},
       {R"({"device": "cuda:"})", R"("device" must be)"},
       {R"({"epochs": 0})", R"("epochs" must be)"},
+      {R"({"model": {"config": {"trainable": false}}})", "no weights to train"},
       {R"({"model": "absent.keras"})", "/jobs/absent.keras: No such file"},
       {R"({"model": {"class_name": "MyNet"}})", R"(the model class "MyNet")"}};
   for (const auto& [patch, message] : cases) {
@@ -117,8 +118,7 @@ TEST(Job, RefusesALayerOrOptionByName) {
       {"1/config/kernel_size", "9", "does not fit its input of (8, 2)"},
       {"1/class_name", R"("Conv2D")", "takes samples with 3 axes"},
       {"3/config/units", "null", R"(has no "units")"},
-      {"3/config/units", "1000000000", "Shrink the model"},
-      {"2/name", R"("dense")", "accepted"}};
+      {"3/config/units", "1000000000", "Shrink the model"}};
   for (const auto& [pointer, value, message] : cases) {
     EXPECT_THAT(layer_refusal(pointer, value), HasSubstr(message)) << pointer;
   }
@@ -137,6 +137,13 @@ TEST(Job, RefusesBrokenWiring) {
   for (const auto& [pointer, value, message] : cases) {
     EXPECT_THAT(layer_refusal(pointer, value, kTwoOutputs), HasSubstr(message)) << value;
   }
+}
+
+TEST(Job, NamesLayersAroundThoseThatHaveNames) {
+  Json json = job_with({});
+  json["model"]["config"]["layers"][2]["name"] = "dense";
+  EXPECT_THAT(parse_job(json, "job.json").model.architecture().outputs.names,
+              ElementsAre("dense_1"));
 }
 
 TEST(Job, SortsLayersFromTheInputsToTheOutputs) {
