@@ -1,7 +1,13 @@
 cmake_minimum_required(VERSION 3.22)
+# Ubuntu 22.04 has a recent enough GCC, but not as its default.
+if(NOT DEFINED CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX} AND EXISTS /usr/bin/g++-11
+   AND EXISTS /usr/bin/g++-12)
+  set(CMAKE_CXX_COMPILER /usr/bin/g++-12)
+endif()
 project(stoker VERSION 0.1.0 LANGUAGES C CXX)
 
 option(STOKER_TESTS "Build the tests and benchmarks" ON)
+option(STOKER_PYTHON "Build the Python package; needs nanobind" OFF)
 option(STOKER_WERROR "Treat compiler warnings as errors" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -17,6 +23,9 @@ endif()
 include(GNUInstallDirs)
 # The programs find each other side by side, in the build tree as when installed.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+# Otherwise CMake pads the path with an empty entry, which loads libraries from the working directory.
+set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 
 include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
@@ -26,8 +35,9 @@ add_subdirectory(client)
 add_subdirectory(daemon)
 add_subdirectory(loader_worker)
 add_subdirectory(cli)
-if(EXISTS ${PROJECT_SOURCE_DIR}/trainer/CMakeLists.txt)
-  add_subdirectory(trainer)
+add_subdirectory(trainer)
+if(STOKER_PYTHON)
+  add_subdirectory(python)
 endif()
 
 if(STOKER_TESTS)

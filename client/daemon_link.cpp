@@ -73,7 +73,8 @@ std::shared_ptr<DaemonLink> DaemonLink::connect(const std::filesystem::path& soc
   return std::shared_ptr<DaemonLink>(new DaemonLink(std::move(state)));
 }
 
-std::shared_ptr<DaemonLink> DaemonLink::open(std::optional<std::filesystem::path> socket) {
+std::shared_ptr<DaemonLink> DaemonLink::open(std::optional<std::filesystem::path> socket,
+                                             const std::filesystem::path& program) {
   const char* from_environment = std::getenv("STOKER_SOCKET");
   if (!socket && from_environment != nullptr && *from_environment != '\0')
     socket = from_environment;
@@ -90,8 +91,9 @@ std::shared_ptr<DaemonLink> DaemonLink::open(std::optional<std::filesystem::path
   auto state = std::make_unique<State>();
   state->socket = Descriptor(ends[0]);
   const Descriptor daemon_end(ends[1]);
-  state->private_daemon = spawn_process(sibling_program("stokerd"), {"--private"},
-                                        {.descriptors = {&ends[1], 1}, .own_process_group = true});
+  state->private_daemon =
+      spawn_process(program.empty() ? sibling_program("stokerd") : program, {"--private"},
+                    {.descriptors = {&ends[1], 1}, .own_process_group = true});
   return std::shared_ptr<DaemonLink>(new DaemonLink(std::move(state)));
 }
 

@@ -16,8 +16,9 @@ namespace stoker {
 class DaemonLink {
  public:
   // Connects to `socket`, else to $STOKER_SOCKET, else starts a private daemon, which ends with the
-  // link or with this process.
-  static std::shared_ptr<DaemonLink> open(std::optional<std::filesystem::path> socket = {});
+  // link or with this process. Unless told, its `program` is the stokerd beside this one.
+  static std::shared_ptr<DaemonLink> open(std::optional<std::filesystem::path> socket = {},
+                                          const std::filesystem::path& program = {});
 
   // Connects to a daemon that is running, or returns null with errno set.
   static std::shared_ptr<DaemonLink> connect(const std::filesystem::path& socket);

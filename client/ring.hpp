@@ -17,6 +17,7 @@ class Ring {
   Ring(const Plan& plan, Mapping mapping);
 
   std::span<std::byte> memory() const;
+  std::shared_ptr<void> keep_alive() const { return loans_; }
 
   bool has_free_buffer();
   std::uint32_t take_buffer();

@@ -159,8 +159,16 @@ std::span<std::byte> Stream::ring_memory() const {
   return state_->ring->memory();
 }
 
+std::shared_ptr<void> Stream::ring_keep_alive() const {
+  return state_->ring->keep_alive();
+}
+
 TimeUse Stream::time_use() const {
   return state_->crew.control().time_use(Clock::now());
+}
+
+void Stream::refuse_forked_child() const {
+  state_->crew.refuse_forked_child();
 }
 
 Json Stream::stats() const {

@@ -54,12 +54,17 @@ class Stream {
 
   // The whole ring, page-aligned, for page-locking.
   std::span<std::byte> ring_memory() const;
+  // Keeps that memory mapped.
+  std::shared_ptr<void> ring_keep_alive() const;
 
   // Where the time has gone since the stream opened.
   TimeUse time_use() const;
 
   // This stream's entry in the daemon's `status`.
   Json stats() const;
+
+  // Throws in a forked child, as every use of the stream does.
+  void refuse_forked_child() const;
 
  private:
   struct State;

@@ -1,4 +1,4 @@
-pkg_check_modules(libdeflate REQUIRED IMPORTED_TARGET libdeflate)
+find_library(DEFLATE_LIBRARY deflate REQUIRED)  # older packages have no pkg-config file
 pkg_check_modules(liburing REQUIRED IMPORTED_TARGET liburing)
 
 stoker_library(stoker_worker
@@ -31,7 +31,7 @@ stoker_library(stoker_worker
     read/piece.cpp
     read/row_reader.cpp
   PUBLIC stoker_common HDF5::HDF5
-  PRIVATE PkgConfig::libdeflate PkgConfig::liburing)
+  PRIVATE ${DEFLATE_LIBRARY} PkgConfig::liburing)
 # A fused multiply-add rounds once, so it would give other bits than a processor without one.
 set_source_files_properties(decode/convert.cpp decode/filters.cpp
   PROPERTIES COMPILE_OPTIONS "-O3;-ffp-contract=off;-fno-trapping-math")

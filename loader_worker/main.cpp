@@ -1,5 +1,6 @@
 // stoker-worker SLOT DAEMON_PID, started by stokerd with its crew's segments as descriptors.
 #include <linux/membarrier.h>
+#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
@@ -59,6 +60,9 @@ int run_worker(int count, char** arguments) {
   if (std::to_string(getppid()) != arguments[2]) return 1;  // it died before we could ask
   std::signal(SIGBUS, die_without_core);
   std::signal(SIGTTOU, SIG_IGN);
+  // A worker that is woken on the consumer's core must not push the consumer off it.
+  const sched_param priority{};
+  if (sched_getscheduler(0) == SCHED_OTHER) sched_setscheduler(0, SCHED_BATCH, &priority);
 
   const Mapping mapping(segment_descriptor(kControlSegment));
   ControlBlock& control = ControlBlock::found_in(mapping);

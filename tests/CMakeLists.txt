@@ -1,6 +1,6 @@
 find_package(GTest CONFIG REQUIRED)
 include(GoogleTest)
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/unit/trainer/CMakeLists.txt)
-  add_subdirectory(unit/trainer)
-endif()
+foreach(folder client common daemon loader_worker trainer)
+  add_subdirectory(unit/${folder})
+endforeach()

@@ -2,7 +2,7 @@
 
 #include <sys/mman.h>
 
-#include <cstring>
+#include <cstdlib>
 #include <exception>
 #include <memory>
 
@@ -132,6 +132,9 @@ void limit_metadata_cache(hid_t access) {
 void start_hdf5(Pulse& pulse) {
   if (driver.pulse != nullptr) return;
   driver.pulse = &pulse;
+  // External storage lies beside its file. Not set for each dataset: libhdf5 would then fail to
+  // open one again as a virtual dataset's source, and give fill values in its place.
+  setenv("HDF5_EXTFILE_PREFIX", "${ORIGIN}", /*overwrite=*/0);
   H5dont_atexit();
   H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
   const H5FD_class_t type = driver_class();

@@ -89,9 +89,7 @@ Hdf5File::Hdf5File(std::string path, Pulse& pulse) : path_(std::move(path)), pul
 
 Handle Hdf5File::open_dataset(const std::string& name) const {
   pulse_->step();
-  const Handle access(H5Pcreate(H5P_DATASET_ACCESS));
-  H5Pset_efile_prefix(access.get(), "${ORIGIN}");  // external storage lies beside the file
-  Handle dataset(H5Dopen2(id(), name.c_str(), access.get()));
+  Handle dataset(H5Dopen2(id(), name.c_str(), H5P_DEFAULT));
   const std::string cause = dataset ? "" : hdf5_failure();
   rethrow_driver_failure();
   if (!dataset) throw_no_dataset(name, cause);

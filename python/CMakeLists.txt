@@ -1,0 +1,22 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+                OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(_native NB_SUPPRESS_WARNINGS NOMINSIZE native/module.cpp native/shared_stream.cpp)
+target_link_libraries(_native PRIVATE stoker_client)
+# Other extensions bring their own builds of fmt and JSON, which must not be mixed with ours.
+target_link_options(_native PRIVATE LINKER:--exclude-libs,ALL)
+stoker_configure_target(_native)
+install(TARGETS _native LIBRARY DESTINATION .)
+
+# With this folder on PYTHONPATH, the package imports from the build tree as from a wheel.
+set(package ${CMAKE_CURRENT_BINARY_DIR}/stoker)
+set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
+file(MAKE_DIRECTORY ${package})
+file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ${package}/bin SYMBOLIC)
+file(GLOB sources CONFIGURE_DEPENDS stoker/*.py stoker/*.pyi stoker/py.typed)
+foreach(source IN LISTS sources)
+  cmake_path(GET source FILENAME name)
+  file(CREATE_LINK ${source} ${package}/${name} SYMBOLIC)
+endforeach()

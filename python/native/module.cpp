@@ -1,0 +1,126 @@
+// stoker._native. Keys, reports and states cross as JSON text; python/stoker/_native.pyi has the
+// types.
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/unique_ptr.h>
+
+#include <array>
+#include <nlohmann/json.hpp>
+
+#include "client/inspection.hpp"
+#include "client/stream_state.hpp"
+#include "common/error.hpp"
+#include "common/plan/plan.hpp"
+#include "python/native/gil.hpp"
+#include "python/native/shared_stream.hpp"
+
+namespace stoker {
+namespace {
+
+namespace nb = nanobind;
+using Path = std::filesystem::path;
+using Bytes = nb::ndarray<nb::numpy, std::uint8_t, nb::ndim<1>>;
+
+Json json_from(const std::string& text) {
+  return parse_json_text(text, "the arguments");
+}
+
+// Every view of the array, whoever makes it, holds `keep_alive` through it.
+Bytes array_over(void* bytes, std::size_t size, std::shared_ptr<void> keep_alive) {
+  const nb::capsule owner(
+      new std::shared_ptr<void>(std::move(keep_alive)),
+      [](void* held) noexcept { delete static_cast<std::shared_ptr<void>*>(held); });
+  return Bytes(bytes, {size}, owner);
+}
+
+nb::tuple read_batch(SharedStream& shared, std::uint64_t number) {
+  Batch batch = shared.read(number);
+  auto* start = reinterpret_cast<std::byte*>(batch.indices.data());
+  const std::size_t size = batch.fields.back().data() + batch.fields.back().size() - start;
+  return nb::make_tuple(array_over(start, size, std::move(batch.keep_alive)), batch.size());
+}
+
+std::string describe(const SharedStream& shared) {
+  const Stream& stream = shared.stream();
+  Json fields = Json::array();
+  for (const FieldPlan& field : stream.plan().fields) {
+    fields.push_back(Json::array({field.name, std::string(dtype_name(field.conversion.to)),
+                                  field.shape, field.buffer_offset}));
+  }
+  return dump_json({{"given", stream_spec_json(shared.given())},
+                    {"directory", shared.given().directory.string()},
+                    {"spec", stream_spec_json(stream.spec())},
+                    {"plan", plan_report(stream.plan())},
+                    {"layout", fields}});
+}
+
+std::string inspect(const std::string& keys, const Path& directory,
+                    const std::optional<Path>& socket, const Path& daemon) {
+  const Json json = json_from(keys);
+  const StreamSpec spec = parse_stream_spec(JsonValue(json, ""), directory);
+  const ReleasedGil released;
+  return dump_json(inspect_files(DaemonLink::open(socket, daemon), spec, {.while_waiting = [] {
+                                   if (!ReleasedGil::handle_signals()) throw Interrupted{};
+                                 }}));
+}
+
+void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Interrupted&) {
+    return;
+  } catch (const Error& error) {
+    constexpr std::array kClasses{"Error", "SpecError", "DataError", "StalledError"};
+    const nb::object type = nb::module_::import_("stoker.errors")
+                                .attr(kClasses.at(static_cast<std::size_t>(error.kind())));
+    const std::string_view message = error.what();  // a file's name in it need not be UTF-8
+    PyErr_SetObject(
+        type.ptr(),
+        nb::steal(PyUnicode_DecodeUTF8(message.data(), std::ssize(message), "replace")).ptr());
+  }
+}
+
+void define_stream(nb::module_& module) {
+  nb::class_<SharedStream>(module, "Stream")
+      .def(
+          "__init__",
+          [](SharedStream* self, const std::string& keys, const Path& directory,
+             const std::optional<Path>& socket, const Path& daemon) {
+            const Json json = json_from(keys);
+            StreamSpec spec = parse_stream_spec(JsonValue(json, ""), directory);
+            new (self) SharedStream(DaemonLink::open(socket, daemon), std::move(spec));
+          },
+          nb::arg(), nb::arg(), nb::arg().none(), nb::arg())
+      .def("derive", [](const SharedStream& self, const std::string& keys,
+                        const Path& directory) { return self.derive(json_from(keys), directory); })
+      .def("describe", describe)
+      .def("read", read_batch)
+      .def("seek", &SharedStream::seek)
+      .def("close", &SharedStream::close)
+      .def("stats", [](const SharedStream& self) { return dump_json(self.stats()); })
+      .def("state",
+           [](const SharedStream& self) { return dump_json(stream_state_json(self.stream(), 0)); })
+      .def("next_batch_in",
+           [](const SharedStream& self, const std::string& state) {
+             return next_batch_in(json_from(state), self.stream());
+           })
+      .def("ring", [](const SharedStream& self) {
+        const std::span<std::byte> memory = self.stream().ring_memory();
+        return array_over(memory.data(), memory.size(), self.stream().ring_keep_alive());
+      });
+}
+
+}  // namespace
+}  // namespace stoker
+
+NB_MODULE(_native, module) {
+  namespace nb = nanobind;
+  nb::set_leak_warnings(false);  // a Loader may well live until the interpreter ends
+  nb::register_exception_translator(stoker::translate_error);
+  module.attr("version") = STOKER_VERSION;
+  module.def("inspect", stoker::inspect, nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
+  stoker::define_stream(module);
+}

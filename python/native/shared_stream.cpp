@@ -1,0 +1,88 @@
+#include "python/native/shared_stream.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "common/error.hpp"
+#include "python/native/gil.hpp"
+
+namespace stoker {
+namespace {
+
+[[noreturn]] void throw_closed() {
+  throw Error("this Loader is closed. Make a new one.");
+}
+
+}  // namespace
+
+void SharedStream::Open::check_interruptions() const {
+  if (!ReleasedGil::handle_signals()) throw Interrupted{};
+  if (is_closed) throw_closed();
+}
+
+SharedStream::SharedStream(std::shared_ptr<DaemonLink> daemon, StreamSpec given)
+    : given_(std::move(given)), open_(std::make_shared<Open>()) {
+  open_->daemon = std::move(daemon);
+  const ReleasedGil released;
+  open_->stream = std::make_unique<Stream>(
+      open_->daemon, given_,
+      StreamOptions{.while_waiting = [open = open_.get()] { open->check_interruptions(); }});
+}
+
+std::unique_ptr<SharedStream> SharedStream::derive(const Json& keys,
+                                                   const std::filesystem::path& directory) const {
+  stream().refuse_forked_child();
+  const JsonValue own(keys, "");
+  const StreamSpec& resolved = stream().spec();
+  StreamSpec parent = given_;
+  if (parent.fields.empty()) {
+    for (const FieldSpec& field : resolved.fields)
+      parent.fields.push_back({field.name, field.dataset});
+  }
+  // The consumer may have left these cores since, and the two streams take turns anyway.
+  if (!own.find("workers")) parent.cpus = resolved.cpus;
+  if (own.find("files")) parent.directory = directory;
+  return std::make_unique<SharedStream>(require_open()->daemon, derive_stream_spec(parent, own));
+}
+
+template <typename Call>
+auto SharedStream::exclusively(Call call) {
+  const std::shared_ptr<Open> open = require_open();
+  open->stream->refuse_forked_child();  // before the lock, which may have been copied while held
+  const ReleasedGil released;
+  std::unique_lock lock(open->reading, std::try_to_lock);
+  while (!lock && !lock.try_lock_for(std::chrono::milliseconds(50))) open->check_interruptions();
+  return call(*open->stream);
+}
+
+Batch SharedStream::read(std::uint64_t number) {
+  return exclusively([&](Stream& stream) {
+    stream.seek(number);
+    return stream.next();
+  });
+}
+
+void SharedStream::seek(std::uint64_t number) {
+  exclusively([&](Stream& stream) { stream.seek(number); });
+}
+
+Json SharedStream::stats() const {
+  const std::shared_ptr<Open> open = require_open();
+  const ReleasedGil released;
+  return open->stream->stats();
+}
+
+// A thread that is waiting holds the stream until it notices, which takes at most 50 ms.
+void SharedStream::close() {
+  std::shared_ptr<Open> open = std::move(open_);
+  if (!open) return;
+  open->is_closed = true;
+  const ReleasedGil released;
+  open.reset();
+}
+
+std::shared_ptr<SharedStream::Open> SharedStream::require_open() const {
+  if (!open_) throw_closed();
+  return open_;
+}
+
+}  // namespace stoker

@@ -1,0 +1,3 @@
+from stoker.programs import run_stoker
+
+run_stoker()

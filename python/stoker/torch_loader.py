@@ -1,0 +1,125 @@
+"""A Loader's batches as PyTorch tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias
+
+import numpy as np
+import torch
+
+from stoker.batch import Batch
+from stoker.errors import SpecError
+from stoker.loader import _refuse_dataloader_worker
+from stoker.torch_upload import CudaUploader
+
+if TYPE_CHECKING:
+    from stoker.loader import Loader
+
+Device: TypeAlias = str | int | torch.device
+
+
+class TensorBatch(Batch):
+    """A Batch of tensors. `indices` is one too, and stays on the CPU."""
+
+    __slots__ = ()
+
+    def to(self, *arguments: Any, **keywords: Any) -> TensorBatch:
+        """Applies `Tensor.to` to every field. Lightning moves a batch by it."""
+        moved: TensorBatch = _map_tensors(self, lambda tensor: tensor.to(*arguments, **keywords))
+        return moved
+
+
+def _map_tensors(value: Any, change: Callable[[torch.Tensor], torch.Tensor]) -> Any:
+    """Goes through whatever a transform has returned; NumPy arrays count as tensors."""
+    if isinstance(value, np.ndarray):
+        # A transform's flip gives negative strides, which a tensor can't have.
+        is_usable = min(value.strides, default=0) >= 0
+        return change(torch.from_numpy(value if is_usable else value.copy()))
+    if isinstance(value, torch.Tensor):
+        return change(value)
+    if isinstance(value, Mapping):
+        fields = {name: _map_tensors(field, change) for name, field in value.items()}
+        if not isinstance(value, Batch):
+            return fields
+        batch: Any = value._describe_same_samples(TensorBatch(fields))
+        if isinstance(getattr(batch, "indices", None), np.ndarray):
+            batch.indices = torch.tensor(batch.indices)  # a view would hold the whole buffer
+        return batch
+    if isinstance(value, tuple | list):
+        items = [_map_tensors(item, change) for item in value]
+        return value._make(items) if hasattr(value, "_make") else type(value)(items)
+    return value
+
+
+class TorchLoader(torch.utils.data.IterableDataset[TensorBatch]):
+    """Stands where a DataLoader would. Each loop over it is one epoch."""
+
+    batch_sampler = None  # Lightning expects one beside `sampler`
+
+    def __init__(self, loader: Loader, device: Device | None) -> None:
+        self.loader = loader
+        self.device = torch.device("cpu" if device is None else device)
+        self._uploader: CudaUploader | None = None
+        if self.device.type == "cuda" and not torch.cuda.is_available():
+            raise SpecError(
+                f'device "{self.device}" needs a GPU that PyTorch can use, and it finds none. '
+                'Use device="cpu", or install a CUDA build of PyTorch and a driver.'
+            )
+
+    def __len__(self) -> int:
+        return len(self.loader)
+
+    def __iter__(self) -> Iterator[TensorBatch]:
+        if self.device.type != "cuda":
+            return map(self._to_device, self.loader)
+        _refuse_dataloader_worker()
+        if self._uploader is None:
+            self._uploader = CudaUploader(self.device, self.loader._stream.ring())
+        return _UploadedEpoch(self.loader, self._uploader)
+
+    @property
+    def sampler(self) -> Loader:
+        """For `sampler.set_epoch(n)`, which Lightning and loops written for DDP call."""
+        return self.loader
+
+    def set_epoch(self, epoch: SupportsIndex) -> None:
+        self.loader.set_epoch(epoch)
+
+    def state_dict(self) -> dict[str, Any]:
+        return self.loader.state_dict()
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self.loader.load_state_dict(state)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_uploader": None}
+
+    def __repr__(self) -> str:
+        return f"<tensors on {self.device} from {self.loader!r}>"
+
+    def _to_device(self, batch: Batch) -> TensorBatch:
+        tensors: TensorBatch = _map_tensors(batch, lambda tensor: tensor.to(self.device))
+        return tensors
+
+
+class _UploadedEpoch(Iterator[TensorBatch]):
+    """One loop, in which the next batch is on its way to the GPU while this one is used."""
+
+    def __init__(self, loader: Loader, uploader: CudaUploader) -> None:
+        self._loader = loader
+        self._uploader = uploader
+        self._numbers: range | None = None
+        self._uploads: list[Callable[[], Any]] = []  # of the first of `_numbers`
+
+    def __next__(self) -> TensorBatch:
+        if self._numbers is None:
+            self._numbers = self._loader._loop_numbers()
+        if not self._numbers:
+            raise StopIteration
+        for number in self._numbers[len(self._uploads) : 2]:
+            self._uploads.append(self._uploader.start(self._loader._read(number), _map_tensors))
+        batch: TensorBatch = self._uploads.pop(0)()
+        self._loader._count_as_delivered(self._numbers[0])
+        self._numbers = self._numbers[1:]
+        return batch

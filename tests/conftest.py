@@ -1,0 +1,20 @@
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+BIN = Path(
+    os.environ.setdefault("STOKER_BIN", str(Path(__file__).parents[1] / "build/develop/bin"))
+)
+PACKAGE = str(BIN.resolve().parent / "python")
+sys.path.insert(0, PACKAGE)
+os.environ["PYTHONPATH"] = os.pathsep.join([PACKAGE, str(Path(__file__).parents[1])])
+
+# The tests see only the daemons that they start.
+RUNTIME_DIRECTORY = os.environ["XDG_RUNTIME_DIR"] = tempfile.mkdtemp(prefix="stoker-tests-")
+os.environ.pop("STOKER_SOCKET", None)
+
+
+def pytest_unconfigure():
+    shutil.rmtree(RUNTIME_DIRECTORY, ignore_errors=True)

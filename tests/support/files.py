@@ -1,0 +1,63 @@
+"""HDF5 files written by h5py, and streams compared with what h5py reads back."""
+
+import hashlib
+import itertools
+
+import h5py
+import numpy as np
+
+
+def values(shape, dtype="f4", seed=0):
+    random = np.random.default_rng(seed)
+    dtype = np.dtype(dtype)
+    if dtype.kind == "f":
+        return random.normal(size=shape).round(1).astype(dtype)
+    if dtype.kind == "b":
+        return random.random(shape) < 0.5
+    limits = np.iinfo(dtype)
+    return random.integers(limits.min, limits.max, shape, dtype.newbyteorder("=")).astype(dtype)
+
+
+def write(path, datasets, file_options=None, **options):
+    """A dataset is an array, or an array with options of its own."""
+    with h5py.File(path, "w", **(file_options or {})) as file:
+        for name, dataset in datasets.items():
+            data, own = dataset if isinstance(dataset, tuple) else (dataset, options)
+            file.create_dataset(name, data=data, **own)
+    return path
+
+
+def read(paths, name):
+    parts = []
+    for path in paths if isinstance(paths, list) else [paths]:
+        with h5py.File(path) as file:
+            parts.append(file[name][...])
+    return np.concatenate(parts)
+
+
+def check_epoch(loader, expected):
+    """Every row arrives once, with each field's own values. Returns the order."""
+    order = []
+    for batch in loader:
+        assert list(batch) == list(expected)
+        for name, array in expected.items():
+            assert batch[name].dtype == array.dtype.newbyteorder("=")
+            np.testing.assert_array_equal(batch[name], array[batch.indices], err_msg=name)
+        order.extend(batch.indices.tolist())
+    assert sorted(order) == list(range(len(next(iter(expected.values())))))
+    return order
+
+
+def endless(loader):
+    return itertools.chain.from_iterable(itertools.repeat(loader))
+
+
+def digest(batch):
+    hashed = hashlib.sha256(batch.indices)
+    for array in batch.values():
+        hashed.update(array)
+    return hashed.hexdigest()
+
+
+def digests(loader, batches):
+    return [digest(batch) for batch in itertools.islice(endless(loader), batches)]

@@ -1,0 +1,103 @@
+"""Stoker's real programs, and what /proc says of them."""
+
+import contextlib
+import json
+import os
+import socket
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+BIN = Path(os.environ["STOKER_BIN"]).resolve()
+PATIENCE = 60  # only a failing test waits this long
+
+
+def run_stoker(*arguments, **options):
+    command = [BIN / "stoker", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=240, **options)
+
+
+def report_of(*arguments):
+    result = run_stoker(*arguments, "--json")
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def python_command(script, *arguments):
+    return [sys.executable, "-c", textwrap.dedent(script), *map(str, arguments)]
+
+
+def run_python(script, *arguments, **options):
+    result = subprocess.run(
+        python_command(script, *arguments), capture_output=True, text=True, timeout=240, **options
+    )
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+@contextlib.contextmanager
+def started(command, **options):
+    with subprocess.Popen(command, text=True, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+@contextlib.contextmanager
+def daemon_at(path):
+    with started([BIN / "stokerd", "--socket", path], stderr=subprocess.PIPE) as daemon:
+        assert "listening" in daemon.stderr.readline()
+        yield daemon
+
+
+def exchange(path, line):
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.settimeout(PATIENCE)
+        connection.connect(str(path))
+        connection.sendall(line.encode() + b"\n")
+        return json.loads(connection.makefile().readline())
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.005)
+    return result
+
+
+def status_field(pid, name):
+    try:
+        lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    except (FileNotFoundError, ProcessLookupError):
+        return None
+    return next((line.split()[1] for line in lines if line.startswith(name + ":")), None)
+
+
+def is_alive(pid):
+    return status_field(pid, "State") not in (None, "Z")
+
+
+def worker_pids(loader):
+    return [worker["pid"] for worker in loader.stats()["workers"] if worker["pid"]]
+
+
+def processes_of(loader):
+    """The workers, then their daemon."""
+    workers = worker_pids(loader)
+    return [*workers, int(status_field(workers[0], "PPid"))]
+
+
+def segments_of(pid):
+    """The inodes of Stoker's shared memory that a process has open or mapped."""
+    names = ("/dev/shm/stoker-", "/memfd:stoker")
+    maps = Path(f"/proc/{pid}/maps").read_text().splitlines()
+    inodes = {int(line.split()[4]) for line in maps if any(name in line for name in names)}
+    for link in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            if os.readlink(link).startswith(names):
+                inodes.add(link.stat().st_ino)
+    return inodes

@@ -1,0 +1,130 @@
+#include "client/read_ahead.hpp"
+
+#include <gmock/gmock.h>
+
+#include <map>
+#include <random>
+#include <set>
+
+namespace stoker {
+namespace {
+
+Plan pooled_plan(Order order, std::uint32_t prefetch) {
+  return {.order = order,
+          .samples = 103,
+          .batch_size = 4,
+          .pools = {.cache_parts = 2,
+                    .count = 11,
+                    .rows = order == Order::kPooled ? 12U : 10U,
+                    .parts = 3},
+          .workers = 3,
+          .prefetch = prefetch,
+          .buffers = prefetch + 2,
+          .buffer_bytes = 4096};
+}
+
+// Workers that finish in any order, and notice if memory changes under them.
+class PretendWorkers {
+ public:
+  PretendWorkers(const Plan& plan, Board& board) : plan_(plan), board_(board) {}
+
+  void step(std::uint32_t worker) {
+    if (const auto held = board_.held_by(worker)) {
+      finish(held->work);
+      board_.finish(*held);
+    } else if (const auto claim = board_.claim(worker);
+               claim && claim->work.kind == WorkKind::kLoadPool) {
+      parts_[claim->work.number % 2].erase(claim->work.part);
+    } else if (claim && claim->work.kind == WorkKind::kBatch) {
+      was_sound_[claim->work.buffer] = has_inputs(claim->work.number);
+    }
+  }
+
+  std::map<std::uint32_t, std::optional<std::uint64_t>> buffers;  // empty if filled from wrong rows
+
+ private:
+  void finish(const Work& work) {
+    if (work.kind == WorkKind::kLoadCache) cache_parts_.insert(work.part);
+    if (work.kind == WorkKind::kLoadPool) parts_[work.number % 2][work.part] = work.number;
+    if (work.kind != WorkKind::kBatch) return;
+    buffers[work.buffer].reset();
+    if (was_sound_[work.buffer] && has_inputs(work.number)) buffers[work.buffer] = work.number;
+  }
+
+  bool has_inputs(std::uint64_t batch) {
+    const auto is_loaded = [&](std::uint64_t pool) {
+      return std::ranges::count_if(parts_[pool % 2],
+                                   [&](auto part) { return part.second == pool; }) == 3;
+    };
+    const PoolRange pools = pools_of_batch(plan_, batch);
+    return cache_parts_.size() == 2 && is_loaded(pools.first) && is_loaded(pools.last);
+  }
+
+  const Plan& plan_;
+  Board& board_;
+  std::set<std::uint32_t> cache_parts_;
+  std::array<std::map<std::uint32_t, std::uint64_t>, 2> parts_;  // which pool each part holds
+  std::map<std::uint32_t, bool> was_sound_;
+};
+
+struct Pipeline {
+  Plan plan;
+  std::unique_ptr<Board> board = std::make_unique<Board>();
+  Ring ring{plan, Mapping(create_segment(plan.buffers* plan.buffer_bytes).get())};
+  ReadAhead read_ahead{plan, *board, ring};
+  PretendWorkers workers{plan, *board};
+};
+
+TEST(ReadAhead, DeliversEachBatchFromItsOwnPoolsWhateverTheTimingAndSeeks) {
+  for (std::uint32_t seed = 0; seed < 60; ++seed) {
+    std::mt19937 random(seed);
+    Pipeline pipeline{
+        pooled_plan(seed % 2 == 0 ? Order::kPooled : Order::kUnshuffled, seed / 2 % 10)};
+    for (int batch = 0; batch < 200; ++batch) {
+      if (random() % 10 == 0) pipeline.read_ahead.seek(random() % 100);
+      std::optional<std::uint32_t> buffer;
+      for (int steps = 0; !(buffer = pipeline.read_ahead.ready_buffer()); ++steps) {
+        ASSERT_LT(steps, 10'000) << "seed " << seed;
+        for (auto burst = random() % 8; burst > 0; --burst) pipeline.workers.step(random() % 3);
+      }
+      ASSERT_EQ(pipeline.workers.buffers[*buffer], pipeline.read_ahead.next_number())
+          << "seed " << seed;
+      pipeline.ring.give_back(*buffer);
+      pipeline.read_ahead.advance();
+      pipeline.read_ahead.top_up();
+    }
+  }
+}
+
+TEST(ReadAhead, GoesOnAcrossTheEndOfAPass) {
+  Pipeline pipeline{
+      {.samples = 8, .batch_size = 4, .prefetch = 5, .buffers = 5, .buffer_bytes = 4096}};
+  pipeline.read_ahead.top_up();
+  for (std::uint64_t number = 0; number < 5; ++number)
+    EXPECT_EQ(pipeline.board->claim(0)->work.number, number);
+  EXPECT_FALSE(pipeline.board->claim(0));
+}
+
+TEST(ReadAhead, PostsNothingUnaskedWithoutPrefetch) {
+  Pipeline pipeline{pooled_plan(Order::kPooled, 0)};
+  pipeline.read_ahead.top_up();
+  EXPECT_FALSE(pipeline.board->has_work());
+}
+
+TEST(Ring, CopiesWhenALoanWouldStarveTheWorkers) {
+  Pipeline pipeline{{.prefetch = 1, .buffers = 2, .buffer_bytes = 4096}};
+  Ring& ring = pipeline.ring;
+  auto view = ring.lend(ring.take_buffer());
+  EXPECT_EQ(view.get(), ring.memory().data());
+  ring.memory()[4096] = std::byte{7};
+  const auto copy = ring.lend(ring.take_buffer());
+  ring.memory()[4096] = std::byte{8};
+  EXPECT_EQ(*copy, std::byte{7});
+  ring.take_buffer();
+  EXPECT_FALSE(ring.has_free_buffer());
+  view.reset();
+  EXPECT_TRUE(ring.has_free_buffer());
+}
+
+}  // namespace
+}  // namespace stoker

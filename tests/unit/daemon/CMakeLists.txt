@@ -1,0 +1,1 @@
+stoker_unit_test(daemon_test SOURCES supervisor_test.cpp PRIVATE stoker_daemon)

@@ -1,0 +1,162 @@
+#include "daemon/supervisor.hpp"
+
+#include <gmock/gmock.h>
+
+#include <csignal>
+
+#include "daemon/placement.hpp"
+
+namespace stoker {
+namespace {
+
+using namespace std::chrono_literals;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+struct FakeWorkers : WorkerControl {
+  pid_t spawn(std::uint32_t) override { return ++last_pid; }
+  void kill(pid_t pid) override { killed.push_back(pid); }
+  bool is_fenced(pid_t, bool) override { return fences; }
+  std::string whereabouts(pid_t) override { return "in a test"; }
+  void log(const std::string& message) override { lines.push_back(message); }
+
+  pid_t last_pid = 0;
+  bool fences = true;
+  std::vector<pid_t> killed;
+  std::vector<std::string> lines;
+};
+
+class SupervisorTest : public testing::Test {
+ protected:
+  SupervisorTest() { pass(50ms); }
+
+  void pass(std::chrono::milliseconds time) {
+    for (; time > 0ms; time -= 50ms) supervisor_.on_tick(now_ += 50ms);
+  }
+
+  Claim claim() {
+    add_as_sole_writer(control_.workers[0].heartbeats, 1);
+    return *control_.board.claim(0);
+  }
+
+  Seconds time_until_kill() {
+    const Instant start = now_;
+    for (const std::size_t kills = workers_.killed.size(); workers_.killed.size() == kills;)
+      pass(50ms);
+    return now_ - start;
+  }
+
+  Mapping mapping_{create_segment(sizeof(ControlBlock)).get()};
+  ControlBlock& control_ = ControlBlock::create_in(mapping_, 1);
+  FakeWorkers workers_;
+  Supervisor supervisor_{control_, workers_, {}};
+  Instant now_{1s};
+};
+
+TEST_F(SupervisorTest, LeavesASilentWorkerAloneWhileThereIsNoWork) {
+  pass(600s);
+  EXPECT_THAT(workers_.killed, IsEmpty());
+  EXPECT_FALSE(control_.failure());
+}
+
+TEST_F(SupervisorTest, DoublesTheDeadlineEachTimeTheSameWorkStalls) {
+  control_.board.post({.number = 12});
+  for (const double deadline : {0.75, 1.5, 3.0}) {
+    claim();
+    EXPECT_NEAR(time_until_kill().count(), deadline, 0.11);
+  }
+  EXPECT_EQ(supervisor_.restarts(), 3);
+  EXPECT_THAT(workers_.lines.front(), HasSubstr("while filling batch 12 (in a test)"));
+}
+
+TEST_F(SupervisorTest, AllowsMoreForALargeStep) {
+  control_.board.post({});
+  claim();
+  control_.workers[0].step_bytes = 100'000'000;
+  EXPECT_NEAR(time_until_kill().count(), 5.75, 0.11);
+}
+
+TEST_F(SupervisorTest, LearnsThatADiskIsMerelySlow) {
+  for (int batch = 0; batch < 20; ++batch) {
+    const Ticket ticket = control_.board.post({});
+    for (;;) {
+      const Claim held = claim();
+      const std::uint64_t restarts = supervisor_.restarts();
+      for (int tick = 0; tick < 40 && supervisor_.restarts() == restarts; ++tick) pass(50ms);
+      if (supervisor_.restarts() != restarts) continue;
+      add_as_sole_writer(control_.workers[0].progress, 1);
+      control_.board.finish(held);
+      break;
+    }
+    control_.board.withdraw(ticket);
+  }
+  EXPECT_EQ(supervisor_.restarts(), 2);
+}
+
+TEST_F(SupervisorTest, DoesNotCountTheTimeThatTheMachineWasSuspended) {
+  control_.board.post({});
+  claim();
+  pass(100ms);
+  now_ += 1h;
+  pass(100ms);
+  EXPECT_THAT(workers_.killed, IsEmpty());
+}
+
+TEST_F(SupervisorTest, HandsOnAClaimOnlyOnceItsOwnerIsFenced) {
+  const Ticket ticket = control_.board.post({});
+  claim();
+  workers_.fences = false;
+  pass(5s);
+  EXPECT_THAT(workers_.killed, ElementsAre(1));
+  EXPECT_EQ(control_.board.state(ticket), WorkState::kClaimed);
+  supervisor_.on_exit(1, SIGKILL, now_);
+  EXPECT_EQ(control_.board.state(ticket), WorkState::kPosted);
+  EXPECT_EQ(supervisor_.pid_of(0), 2);
+  EXPECT_EQ(supervisor_.restarts(), 1);
+}
+
+TEST_F(SupervisorTest, EndsTheStreamWhenOneWorkKeepsCrashing) {
+  control_.board.post({});
+  for (pid_t pid = 1; pid <= 3; ++pid) {
+    EXPECT_FALSE(control_.failure());
+    claim();
+    control_.workers[0].file.set("train.h5");
+    control_.workers[0].file_offset = 4096;
+    supervisor_.on_exit(pid, SIGSEGV, now_);
+  }
+  EXPECT_THAT(control_.failure()->what(), HasSubstr("train.h5 at byte 4,096"));
+  EXPECT_EQ(workers_.last_pid, 3);
+}
+
+TEST_F(SupervisorTest, GivesUpWithoutProgress) {
+  control_.board.post({});
+  pass(119s);
+  EXPECT_FALSE(control_.failure());
+  pass(2s);
+  EXPECT_EQ(control_.failure()->kind(), ErrorKind::kStalled);
+  EXPECT_EQ(workers_.killed.back(), workers_.last_pid);
+}
+
+TEST_F(SupervisorTest, StopsReplacingWorkersThatTheKernelWontRelease) {
+  for (std::size_t stuck = 0; stuck <= Supervisor::kMostUnreaped; ++stuck) {
+    const Ticket ticket = control_.board.post({});
+    claim();
+    time_until_kill();
+    control_.board.withdraw(ticket);
+  }
+  EXPECT_FALSE(supervisor_.pid_of(0));
+  supervisor_.on_exit(1, SIGKILL, now_);
+  EXPECT_TRUE(supervisor_.pid_of(0));
+}
+
+TEST(Placement, FillsPhysicalCoresFromTheEndAndAvoidsBusyOnes) {
+  const std::vector<int> by_nearness{0, 4, 1, 5, 2, 6, 3, 7};
+  const CpuList all{0, 1, 2, 3, 4, 5, 6, 7};
+  EXPECT_THAT(place_workers(3, all, by_nearness, {}), ElementsAre(7, 3, 6));
+  EXPECT_THAT(place_workers(2, all, by_nearness, {{7, 1}, {3, 1}}), ElementsAre(6, 2));
+  EXPECT_THAT(place_workers(3, {0, 1}, by_nearness, {}), ElementsAre(1, 0, 1));
+}
+
+}  // namespace
+}  // namespace stoker

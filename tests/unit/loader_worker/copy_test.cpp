@@ -1,0 +1,53 @@
+#include <gmock/gmock.h>
+
+#include <cstring>
+#include <vector>
+
+#include "loader_worker/decode/filters.hpp"
+#include "loader_worker/decode/streaming_copy.hpp"
+
+namespace stoker {
+namespace {
+
+std::vector<std::byte> counting_bytes(std::size_t count) {
+  std::vector<std::byte> bytes(count);
+  for (std::size_t i = 0; i < count; ++i) bytes[i] = static_cast<std::byte>(1 + i % 251);
+  return bytes;
+}
+
+TEST(StreamingCopy, CopiesExactlyItsBytesAtAnyAlignment) {
+  const std::vector<std::byte> source = counting_bytes(3000);
+  for (std::size_t start = 0; start < 70; ++start) {
+    for (const std::size_t size : {0, 1, 511, 512, 577, 2900}) {
+      std::vector<std::byte> target(3000);
+      std::vector<std::byte> expected(3000);
+      streaming_copy(target.data() + start, source.data() + 3, size);
+      finish_streaming_copies();
+      std::memcpy(expected.data() + start, source.data() + 3, size);
+      ASSERT_EQ(target, expected) << start << ", " << size;
+    }
+  }
+}
+
+TEST(ChunkDecoder, UnshufflesAnyWidthAndLeavesTheRemainder) {
+  const std::vector<std::byte> plain = counting_bytes(1003);
+  for (const std::uint32_t width : {1, 2, 3, 4, 8, 12}) {
+    std::vector<std::byte> shuffled = plain;
+    const std::size_t count = plain.size() / width;
+    for (std::size_t i = 0; i < count * width; ++i)
+      shuffled[i % width * count + i / width] = plain[i];
+    const Filter filter{kShuffleFilter, width};
+    ChunkDecoder decoder;
+    EXPECT_TRUE(std::ranges::equal(decoder.decode({&filter, 1}, 0, shuffled, plain.size()), plain))
+        << width;
+  }
+}
+
+TEST(ChunkDecoder, RefusesAChunkOfTheWrongSize) {
+  const Filter filter{kDeflateFilter};
+  EXPECT_THROW(ChunkDecoder().decode({&filter, 1}, 1, counting_bytes(9), 10), CorruptChunk);
+  EXPECT_THROW(ChunkDecoder().decode({&filter, 1}, 0, counting_bytes(10), 10), CorruptChunk);
+}
+
+}  // namespace
+}  // namespace stoker
