@@ -1,0 +1,134 @@
+"""loader.keras(). test_keras.py runs these once for each back end."""
+
+import keras
+import numpy as np
+import pytest
+
+import stoker
+from tests.python.conftest import ROWS
+
+FIELDS = {"x": "x", "y": {"dataset": "y", "dtype": "float32", "shape": [1]}}
+
+
+class Tally(keras.layers.Layer):
+    """Counts, inside the model, how often each row is trained on, and at which step."""
+
+    def build(self):
+        self.counts = self.add_weight((ROWS,), "zeros", trainable=False)
+        self.steps = self.add_weight((ROWS,), "zeros", trainable=False)
+        self.step = self.add_weight((), "zeros", trainable=False)
+
+    def call(self, x, training=False):
+        if training:
+            seen = keras.ops.sum(keras.ops.one_hot(keras.ops.cast(x[:, 0], "int32"), ROWS), 0)
+            self.counts.assign(self.counts + seen)
+            self.steps.assign(self.steps * (1 - seen) + seen * self.step)
+            self.step.assign(self.step + 1)
+        return x
+
+    def compute_output_shape(self, shape):
+        return shape
+
+
+def fit(dataset, **options):
+    """Returns each epoch's counts and steps, and the history."""
+    tally = Tally()
+    model = keras.Sequential([keras.Input((16,)), tally, keras.layers.Dense(1)])
+    model.compile(keras.optimizers.SGD(0.0), "mse")
+    epochs = []
+    note = keras.callbacks.LambdaCallback(
+        on_epoch_end=lambda *_: epochs.append(
+            (tally.counts.numpy().copy(), tally.steps.numpy().copy())
+        )
+    )
+    history = model.fit(
+        dataset, callbacks=[note, *options.pop("callbacks", [])], verbose=0, **options
+    )
+    return epochs, history.history
+
+
+def test_each_epoch_trains_on_each_row_once_in_the_streams_own_order(path):
+    train = stoker.Loader(path, FIELDS, batch_size=20)
+    epochs, history = fit(
+        train.keras("x", "y"), validation_data=train.derive().keras("x", "y"), epochs=3
+    )
+    reference = stoker.Loader(path, batch_size=20)
+    for epoch, (counts, steps) in enumerate(epochs, 1):
+        assert (counts == epoch).all()
+        assert all((steps[batch.indices] == batch.number).all() for batch in reference)
+    assert history["val_loss"] == pytest.approx([history["loss"][0]] * 3, rel=1e-4)
+
+
+@pytest.mark.parametrize("batch_size", [ROWS, 102, 68])
+def test_an_epoch_may_be_no_longer_than_keras_probes(path, batch_size):
+    epochs, _ = fit(stoker.Loader(path, FIELDS, batch_size=batch_size).keras("x", "y"), epochs=3)
+    assert [set(counts) for counts, _ in epochs] == [{1}, {2}, {3}]
+
+
+@pytest.mark.parametrize("whose", ["keras", "stoker"])
+def test_epochs_of_fewer_steps_go_on_through_the_pass(path, whose):
+    steps = {"steps_per_epoch": 4}
+    loader = stoker.Loader(path, FIELDS, batch_size=17, **(steps if whose == "stoker" else {}))
+    epochs, _ = fit(loader.keras("x", "y"), epochs=6, **(steps if whose == "keras" else {}))
+    assert epochs[0][0].sum() == 4 * 17
+    assert (epochs[2][0] == 1).all()
+    assert (epochs[5][0] == 2).all()
+    assert (epochs[5][1] - epochs[2][1] != 12).any()
+
+
+def test_a_fit_after_early_stopping_gets_a_new_epoch(path):
+    loader = stoker.Loader(path, FIELDS, batch_size=20)
+    dataset, valid = loader.keras("x", "y"), loader.derive().keras("x", "y")
+    stopper = keras.callbacks.EarlyStopping(patience=1, min_delta=1)
+    first, _ = fit(dataset, validation_data=valid, epochs=9, callbacks=[stopper])
+    second, _ = fit(dataset, epochs=1)
+    assert len(first) == 2
+    assert (second[0][0] == 1).all()
+    assert (second[0][1] != first[0][1]).any()
+
+
+@pytest.mark.parametrize("x", [["x", "y"], {"a": "x", "b": "y"}])
+def test_several_inputs_and_outputs_score_as_arrays_do(path, data, x):
+    a, b = keras.Input((16,), name="a"), keras.Input((1,), name="b")
+    joined = keras.layers.Concatenate()([a, b])
+    inputs = [a, b] if isinstance(x, list) else {"a": a, "b": b}
+    model = keras.Model(inputs, [keras.layers.Dense(1)(joined) for _ in range(2)])
+    model.compile("adam", ["mse", "mae"])
+    loader = stoker.Loader(path, {**FIELDS, "w": {"dataset": "y", "scale": 0.01}})
+    model.fit(loader.keras(x, ["y", "y"], "w"), verbose=0)
+
+    y = data["y"][:, None].astype("f4")
+    arrays = [data["x"], y] if isinstance(x, list) else {"a": data["x"], "b": y}
+    ordered = loader.derive()
+    assert model.evaluate(ordered.keras(x, ["y", "y"], "w"), verbose=0) == pytest.approx(
+        model.evaluate(arrays, [y, y], sample_weight=0.01 * y[:, 0], verbose=0), rel=1e-4
+    )
+    for _ in range(2):
+        np.testing.assert_allclose(
+            model.predict(ordered.keras(x), verbose=0), model.predict(arrays, verbose=0), atol=1e-3
+        )
+
+
+def test_a_wrapper_that_indexes_gets_each_row_once_in_a_new_order(path):
+    class Wrapper(keras.utils.PyDataset):
+        inner = stoker.Loader(path, FIELDS, batch_size=20).keras("x", "y")
+        num_batches = len(inner)
+        on_epoch_end = inner.on_epoch_end
+
+        def __getitem__(self, index):
+            return self.inner[index]
+
+    epochs, _ = fit(Wrapper(), epochs=2, shuffle=False)
+    assert [set(counts) for counts, _ in epochs] == [{1}, {2}]
+    assert (epochs[1][1] - epochs[0][1] != 11).any()
+
+
+def test_predicting_in_a_shuffled_order_must_be_asked_for(path):
+    with pytest.raises(stoker.SpecError, match="shuffled order"):
+        stoker.Loader(path).keras("x")
+    assert len(stoker.Loader(path, shuffle=True).keras("x")) == 7
+
+
+def test_an_unknown_field_is_refused_at_once(path):
+    with pytest.raises(stoker.SpecError, match=r'no field "z". Choose among "x", "y"'):
+        stoker.Loader(path).keras("x", "z")
