@@ -16,6 +16,7 @@ stoker_library(stoker_worker
     hdf5/file.cpp
     hdf5/library_reader.cpp
     hdf5/other_files.cpp
+    hdf5/pipeline.cpp
     index/catalog.cpp
     index/file_list.cpp
     index/indexer.cpp
