@@ -64,6 +64,20 @@ struct Geometry {
   Dims after;
 };
 
+// Two of oneDNN 2.6's implementations accept convolutions that they get wrong. They are avoided in
+// every version, since which release mended them is not known, and such shapes cost little anyway.
+bool is_unsound(std::string_view implementation, const Window& window) {
+  const WindowAxis& rows = window.rows;
+  const WindowAxis& columns = window.columns;
+  // A strided 1x1 kernel over less than a vector of channels: wrong kernel gradients, or a crash.
+  if (implementation.find("1x1") != std::string_view::npos) {
+    return window.channels < 16 && rows.stride * columns.stride > 1;
+  }
+  // A window that is larger than the input: wrong outputs where it overhangs both ends.
+  return implementation.starts_with("brg") &&
+         (rows.reach() > rows.input || columns.reach() > columns.input);
+}
+
 // One direction of a convolution, with its own copy of the kernel or of the kernel's gradient.
 struct ConvolutionPass {
   dnnl::primitive primitive;
@@ -74,7 +88,8 @@ struct ConvolutionPass {
 class DnnlConvolution final : public Convolution {
  public:
   explicit DnnlConvolution(const ConvolutionShape& shape)
-      : geometry_(shape.samples, shape.window, shape.filters) {
+      : unsound_([window = shape.window](auto name) { return is_unsound(name, window); }),
+        geometry_(shape.samples, shape.window, shape.filters) {
     const Dims kernel = dims(shape.filters, shape.window.channels, shape.window.rows.size,
                              shape.window.columns.size);
     keras_kernel_ = layout(kernel, Tag::hwio);
@@ -86,9 +101,9 @@ class DnnlConvolution final : public Convolution {
     dnnl::primitive_attr attributes;
     attributes.set_post_ops(after);
     plan_ = plan_forward<dnnl::convolution_forward>(
-        engine(), attributes, dnnl::prop_kind::forward_training, kAlgorithm, geometry_.input,
-        any_kernel_, bias_, geometry_.output, geometry_.strides, geometry_.gaps, geometry_.before,
-        geometry_.after);
+        engine(), unsound_, attributes, dnnl::prop_kind::forward_training, kAlgorithm,
+        geometry_.input, any_kernel_, bias_, geometry_.output, geometry_.strides, geometry_.gaps,
+        geometry_.before, geometry_.after);
     forward_ = {dnnl::convolution_forward(plan_), dnnl::memory(plan_.weights_desc(), engine()),
                 reorder(keras_kernel_, plan_.weights_desc())};
   }
@@ -105,7 +120,7 @@ class DnnlConvolution final : public Convolution {
                       float* input_gradient) override {
     if (!to_input_) {
       const auto plan = plan_backward<dnnl::convolution_backward_data>(
-          engine(), plan_, kAlgorithm, geometry_.input, any_kernel_, geometry_.output,
+          engine(), unsound_, plan_, kAlgorithm, geometry_.input, any_kernel_, geometry_.output,
           geometry_.strides, geometry_.gaps, geometry_.before, geometry_.after);
       to_input_ = {dnnl::convolution_backward_data(plan),
                    dnnl::memory(plan.weights_desc(), engine()),
@@ -121,8 +136,8 @@ class DnnlConvolution final : public Convolution {
                         float* bias_gradient) override {
     if (!to_weights_) {
       const auto plan = plan_backward<dnnl::convolution_backward_weights>(
-          engine(), plan_, kAlgorithm, geometry_.input, any_kernel_, bias_, geometry_.output,
-          geometry_.strides, geometry_.gaps, geometry_.before, geometry_.after);
+          engine(), unsound_, plan_, kAlgorithm, geometry_.input, any_kernel_, bias_,
+          geometry_.output, geometry_.strides, geometry_.gaps, geometry_.before, geometry_.after);
       to_weights_ = {dnnl::convolution_backward_weights(plan),
                      dnnl::memory(plan.diff_weights_desc(), engine()),
                      reorder(plan.diff_weights_desc(), keras_kernel_)};
@@ -147,6 +162,7 @@ class DnnlConvolution final : public Convolution {
             {{DNNL_ARG_FROM, view(keras_kernel_, kernel)}, {DNNL_ARG_TO, pass.packed}});
   }
 
+  Avoid unsound_;
   Geometry geometry_;
   Layout keras_kernel_;
   Layout any_kernel_;
@@ -166,12 +182,12 @@ class DnnlPooling final : public Pooling {
                                ? dnnl::algorithm::pooling_max
                                : dnnl::algorithm::pooling_avg_exclude_padding;
     const auto plan = plan_forward<PoolingForward>(
-        engine(), {}, dnnl::prop_kind::forward_training, algorithm, geometry_.input,
+        engine(), nullptr, {}, dnnl::prop_kind::forward_training, algorithm, geometry_.input,
         geometry_.output, geometry_.strides, geometry_.size, geometry_.gaps, geometry_.before,
         geometry_.after);
     forward_ = PoolingForward(plan);
     backward_ = PoolingBackward(plan_backward<PoolingBackward>(
-        engine(), plan, algorithm, geometry_.input, geometry_.output, geometry_.strides,
+        engine(), nullptr, plan, algorithm, geometry_.input, geometry_.output, geometry_.strides,
         geometry_.size, geometry_.gaps, geometry_.before, geometry_.after));
     winners_ = dnnl::memory(plan.workspace_desc(), engine());
   }

@@ -2,9 +2,25 @@
 // for it; version 3 does both in one constructor.
 #pragma once
 
+#include <functional>
 #include <oneapi/dnnl/dnnl.hpp>
+#include <string_view>
+
+#include "common/error.hpp"
 
 namespace stoker::trainer {
+
+// Says, from its name, whether to pass over one of oneDNN's implementations.
+using Avoid = std::function<bool(std::string_view)>;
+
+// In version 2, the description that `plan` was made from must still exist.
+template <typename Plan>
+Plan first_not_avoided(Plan plan, const Avoid& avoid) {
+  while (avoid && avoid(plan.impl_info_str())) {
+    require(plan.next_impl(), "oneDNN's list ends with its reference implementation");
+  }
+  return plan;
+}
 
 #if DNNL_VERSION_MAJOR >= 3
 
@@ -12,15 +28,17 @@ using PoolingForward = dnnl::pooling_forward;
 using PoolingBackward = dnnl::pooling_backward;
 
 template <typename Primitive, typename... Arguments>
-auto plan_forward(const dnnl::engine& engine, const dnnl::primitive_attr& attributes,
-                  const Arguments&... arguments) {
-  return typename Primitive::primitive_desc(engine, arguments..., attributes);
+auto plan_forward(const dnnl::engine& engine, const Avoid& avoid,
+                  const dnnl::primitive_attr& attributes, const Arguments&... arguments) {
+  return first_not_avoided(typename Primitive::primitive_desc(engine, arguments..., attributes),
+                           avoid);
 }
 
 template <typename Primitive, typename Forward, typename... Arguments>
-auto plan_backward(const dnnl::engine& engine, const Forward& forward,
+auto plan_backward(const dnnl::engine& engine, const Avoid& avoid, const Forward& forward,
                    const Arguments&... arguments) {
-  return typename Primitive::primitive_desc(engine, arguments..., forward);
+  return first_not_avoided(typename Primitive::primitive_desc(engine, arguments..., forward),
+                           avoid);
 }
 
 inline void append_relu(dnnl::post_ops& operations) {
@@ -33,17 +51,18 @@ using PoolingForward = dnnl::pooling_v2_forward;
 using PoolingBackward = dnnl::pooling_v2_backward;
 
 template <typename Primitive, typename... Arguments>
-auto plan_forward(const dnnl::engine& engine, const dnnl::primitive_attr& attributes,
-                  const Arguments&... arguments) {
-  return typename Primitive::primitive_desc(typename Primitive::desc(arguments...), attributes,
-                                            engine);
+auto plan_forward(const dnnl::engine& engine, const Avoid& avoid,
+                  const dnnl::primitive_attr& attributes, const Arguments&... arguments) {
+  const typename Primitive::desc description(arguments...);
+  return first_not_avoided(typename Primitive::primitive_desc(description, attributes, engine),
+                           avoid);
 }
 
 template <typename Primitive, typename Forward, typename... Arguments>
-auto plan_backward(const dnnl::engine& engine, const Forward& forward,
+auto plan_backward(const dnnl::engine& engine, const Avoid& avoid, const Forward& forward,
                    const Arguments&... arguments) {
-  return
-      typename Primitive::primitive_desc(typename Primitive::desc(arguments...), engine, forward);
+  const typename Primitive::desc description(arguments...);
+  return first_not_avoided(typename Primitive::primitive_desc(description, engine, forward), avoid);
 }
 
 inline void append_relu(dnnl::post_ops& operations) {

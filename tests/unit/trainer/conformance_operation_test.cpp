@@ -14,7 +14,7 @@ namespace {
 constexpr std::size_t kSamples = 3;
 
 // {input, output, size, stride, dilation, pad_before}
-const std::array<Window, 10> kWindows{{
+const std::array<Window, 13> kWindows{{
     {1, {12, 10, 3}, {12, 10, 3}},
     {16, {7, 5, 3}, {9, 8, 2}},
     {3, {8, 8, 3, 1, 1, 1}, {8, 8, 3, 1, 1, 1}},  // "same"
@@ -23,10 +23,13 @@ const std::array<Window, 10> kWindows{{
     {4, {}, {50, 11, 8, 4}},                      // a sequence
     {2, {6, 3, 1, 2}, {6, 2, 1, 3}},              // windows with gaps between them
     {17, {300, 1, 300}, {}},                      // global
-    {4, {}, {20, 20, 3, 1, 4, 8}},                // causal and dilated
+    {4, {12, 6, 1, 2}, {12, 12, 1}},              // strided and 1x1, which oneDNN 2.6 gets wrong
+    {1, {12, 4, 1, 3}, {6, 3, 1, 2}},
+    {1, {}, {31, 31, 17, 1, 2, 16}},  // larger than its input, likewise
+    {4, {}, {20, 20, 3, 1, 4, 8}},    // causal and dilated
     {3, {9, 5, 3, 1, 2}, {9, 9, 2, 1, 3, 1}},
 }};
-constexpr std::size_t kUndilatedWindows = 8;
+constexpr std::size_t kUndilatedWindows = 10;
 
 // One value under a window: the window's number, the value's place in it, and its place in the
 // input.
