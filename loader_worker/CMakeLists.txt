@@ -1,5 +1,18 @@
 find_library(DEFLATE_LIBRARY deflate REQUIRED)  # older packages have no pkg-config file
+pkg_check_modules(codecs REQUIRED IMPORTED_TARGET blosc liblz4 liblzf libzstd)
 pkg_check_modules(liburing REQUIRED IMPORTED_TARGET liburing)
+
+# Apart from the rest, so that the fuzzers need no more than this.
+stoker_library(stoker_filters
+  SOURCES
+    decode/block_frames.cpp
+    decode/codecs.cpp
+    decode/filters.cpp
+    decode/fletcher32.cpp
+    decode/shuffle.cpp
+  PUBLIC stoker_common
+  PRIVATE ${DEFLATE_LIBRARY} PkgConfig::codecs)
+set_source_files_properties(decode/fletcher32.cpp decode/shuffle.cpp PROPERTIES COMPILE_OPTIONS -O3)
 
 stoker_library(stoker_worker
   SOURCES
@@ -7,13 +20,13 @@ stoker_library(stoker_worker
     batch/batch_filler.cpp
     batch/gather.cpp
     decode/convert.cpp
-    decode/filters.cpp
     decode/streaming_copy.cpp
     decode/strided_copy.cpp
     hdf5/dataset.cpp
     hdf5/driver.cpp
     hdf5/element_type.cpp
     hdf5/file.cpp
+    hdf5/lent_filters.cpp
     hdf5/library_reader.cpp
     hdf5/other_files.cpp
     hdf5/pipeline.cpp
@@ -31,10 +44,10 @@ stoker_library(stoker_worker
     pool/pools.cpp
     read/piece.cpp
     read/row_reader.cpp
-  PUBLIC stoker_common HDF5::HDF5
-  PRIVATE ${DEFLATE_LIBRARY} PkgConfig::liburing)
+  PUBLIC stoker_common stoker_filters HDF5::HDF5
+  PRIVATE PkgConfig::liburing)
 # A fused multiply-add rounds once, so it would give other bits than a processor without one.
-set_source_files_properties(decode/convert.cpp decode/filters.cpp
+set_source_files_properties(decode/convert.cpp
   PROPERTIES COMPILE_OPTIONS "-O3;-ffp-contract=off;-fno-trapping-math")
 
 stoker_program(stoker-worker INSTALL SOURCES main.cpp PRIVATE stoker_worker)

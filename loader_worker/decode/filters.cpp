@@ -1,80 +1,90 @@
 #include "loader_worker/decode/filters.hpp"
 
 #include <fmt/core.h>
-#include <libdeflate.h>
 
-#include <cstring>
-#include <memory>
+#include <algorithm>
 
-#include "common/os/vector_level.hpp"
+#include "loader_worker/decode/block_frames.hpp"
+#include "loader_worker/decode/codecs.hpp"
+#include "loader_worker/decode/fletcher32.hpp"
+#include "loader_worker/decode/shuffle.hpp"
 
 namespace stoker {
 namespace {
 
-std::size_t inflate(std::span<const std::byte> stored, std::span<std::byte> room) {
-  static const std::unique_ptr<libdeflate_decompressor, void (*)(libdeflate_decompressor*)>
-      inflater(libdeflate_alloc_decompressor(), libdeflate_free_decompressor);
-  std::size_t bytes = 0;
-  if (libdeflate_zlib_decompress(inflater.get(), stored.data(), stored.size(), room.data(),
-                                 room.size(), &bytes) != LIBDEFLATE_SUCCESS) {
-    throw CorruptChunk("it doesn't inflate");
-  }
-  return bytes;
+bool compresses(const Filter& filter) {
+  if (filter.id == kBitshuffleFilter) return filter.block_codec != BlockCodec::kNone;
+  return filter.id != kShuffleFilter && filter.id != kFletcher32Filter;
 }
 
-template <std::size_t kWidth>
-void interleave(std::byte* __restrict target, const std::byte* __restrict planes,
-                std::size_t count) {
-  vectorised([=] {
-#pragma GCC ivdep
-    for (std::size_t element = 0; element < count; ++element) {
-      for (std::size_t byte = 0; byte < kWidth; ++byte)
-        target[element * kWidth + byte] = planes[byte * count + element];
-    }
-  });
-}
-
-std::size_t unshuffle(std::span<const std::byte> planes, std::size_t width,
-                      std::span<std::byte> room) {
-  if (planes.size() > room.size()) throw CorruptChunk("it is too long");
-  const std::size_t count = width > 1 ? planes.size() / width : 0;
-  if (width == 2) {
-    interleave<2>(room.data(), planes.data(), count);
-  } else if (width == 4) {
-    interleave<4>(room.data(), planes.data(), count);
-  } else if (width == 8) {
-    interleave<8>(room.data(), planes.data(), count);
-  } else {
-    for (std::size_t element = 0; element < count; ++element) {
-      for (std::size_t byte = 0; byte < width; ++byte)
-        room[element * width + byte] = planes[byte * count + element];
-    }
-  }
-  // What is left over from whole elements was not shuffled.
-  std::memcpy(room.data() + count * width, planes.data() + count * width,
-              planes.size() - count * width);
-  return planes.size();
+// The most that `filters` can make of a chunk. Checksums add little, but a compressor with small
+// blocks can multiply it. Room that isn't written takes no memory.
+std::size_t room_after(std::span<const Filter> filters, std::size_t chunk_bytes) {
+  return (std::ranges::any_of(filters, compresses) ? 4 * chunk_bytes : chunk_bytes) + 1024;
 }
 
 }  // namespace
 
-bool can_decode(std::uint32_t filter_id) {
-  return filter_id == kDeflateFilter || filter_id == kShuffleFilter;
+const char* name_of_filter(std::uint32_t id) {
+  switch (id) {
+    case kDeflateFilter: return "deflate";
+    case kShuffleFilter: return "shuffle";
+    case kFletcher32Filter: return "fletcher32";
+    case kLzfFilter: return "lzf";
+    case kBloscFilter: return "blosc";
+    case kLz4Filter: return "lz4";
+    case kBitshuffleFilter: return "bitshuffle";
+    case kZstdFilter: return "zstd";
+    default: return nullptr;
+  }
+}
+
+std::optional<Filter> parse_filter(std::uint32_t id, std::span<const unsigned> values) {
+  if (name_of_filter(id) == nullptr) return std::nullopt;
+  if (id != kShuffleFilter && id != kBitshuffleFilter) return Filter{id};
+
+  const auto value = [&](std::size_t index) { return index < values.size() ? values[index] : 0; };
+  // Bitshuffle's first two values are its version.
+  const Filter filter = id == kShuffleFilter
+                            ? Filter{id, value(0)}
+                            : Filter{id, value(2), value(3), static_cast<BlockCodec>(value(4))};
+  const bool has_known_codec = filter.block_codec == BlockCodec::kNone ||
+                               filter.block_codec == BlockCodec::kLz4 ||
+                               filter.block_codec == BlockCodec::kZstd;
+  if (filter.element_bytes == 0 || !has_known_codec) return std::nullopt;
+  return filter;
+}
+
+std::span<const std::byte> undo_filter(const Filter& filter, std::span<const std::byte> stored,
+                                       std::span<std::byte> room) {
+  switch (filter.id) {
+    case kDeflateFilter: return room.first(decompress_zlib(stored, room));
+    case kShuffleFilter:
+      if (stored.size() > room.size()) throw OversizedChunk(stored.size());
+      unshuffle_bytes(stored, filter.element_bytes, room.data());
+      return room.first(stored.size());
+    case kFletcher32Filter: return check_fletcher32(stored);
+    case kLzfFilter: return room.first(decompress_lzf(stored, room));
+    case kBloscFilter: return room.first(decompress_blosc(stored, room));
+    case kLz4Filter: return room.first(undo_lz4(stored, room));
+    case kBitshuffleFilter: return room.first(undo_bitshuffle(filter, stored, room));
+    case kZstdFilter: return room.first(decompress_zstd(stored, room));
+    default: throw std::logic_error("a filter that parse_filter didn't make");
+  }
 }
 
 std::span<const std::byte> ChunkDecoder::decode(std::span<const Filter> filters,
                                                 std::uint32_t skipped,
                                                 std::span<const std::byte> stored,
                                                 std::size_t chunk_bytes) {
-  // Between two filters a chunk may be a little larger than it is in the end.
-  const std::size_t room_bytes = chunk_bytes + chunk_bytes / 64 + 1024;
   std::span<const std::byte> bytes = stored;
   for (std::size_t index = filters.size(), turn = 0; index-- > 0;) {
     if ((skipped >> index & 1) != 0) continue;
-    const Filter& filter = filters[index];
-    const std::span<std::byte> room = buffers_[turn++ % 2].reserve(room_bytes);
-    bytes = room.first(filter.id == kDeflateFilter ? inflate(bytes, room)
-                                                   : unshuffle(bytes, filter.element_bytes, room));
+    std::span<std::byte> room;
+    // A checksum leaves the bytes where they are, so it takes no turn with the buffers.
+    if (filters[index].id != kFletcher32Filter)
+      room = buffers_[turn++ % 2].reserve(room_after(filters.first(index), chunk_bytes));
+    bytes = undo_filter(filters[index], bytes, room);
   }
   if (bytes.size() != chunk_bytes) {
     throw CorruptChunk(fmt::format("it holds {} bytes, not {}", bytes.size(), chunk_bytes));

@@ -1,33 +1,50 @@
-// Undoes HDF5's filters without libhdf5.
+// Undoes HDF5's filters without libhdf5. Not for several threads: the codecs keep scratch memory.
 #pragma once
 
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
-#include <stdexcept>
+#include <type_traits>
 
+#include "loader_worker/decode/corrupt_chunk.hpp"
 #include "loader_worker/io/aligned_buffer.hpp"
 
 namespace stoker {
 
+// As registered with The HDF Group.
+inline constexpr std::uint32_t kDeflateFilter = 1;
+inline constexpr std::uint32_t kShuffleFilter = 2;
+inline constexpr std::uint32_t kFletcher32Filter = 3;
+inline constexpr std::uint32_t kLzfFilter = 32000;
+inline constexpr std::uint32_t kBloscFilter = 32001;
+inline constexpr std::uint32_t kLz4Filter = 32004;
+inline constexpr std::uint32_t kBitshuffleFilter = 32008;
+inline constexpr std::uint32_t kZstdFilter = 32015;
+
+// What compresses bitshuffle's blocks, by its own numbers.
+enum class BlockCodec : std::uint32_t { kNone = 0, kLz4 = 2, kZstd = 3 };
+
 struct Filter {
-  std::uint32_t id = 0;             // as registered with The HDF Group
-  std::uint32_t element_bytes = 0;  // of the shuffle
+  std::uint32_t id = 0;
+  std::uint32_t element_bytes = 0;   // of either shuffle
+  std::uint32_t block_elements = 0;  // of bitshuffle; 0 for its default
+  BlockCodec block_codec = BlockCodec::kNone;
 
   auto operator<=>(const Filter&) const = default;
 };
+static_assert(std::has_unique_object_representations_v<Filter>);
 
-inline constexpr std::uint32_t kDeflateFilter = 1;
-inline constexpr std::uint32_t kShuffleFilter = 2;
+// Null for a filter that we don't undo.
+const char* name_of_filter(std::uint32_t id);
 
-bool can_decode(std::uint32_t filter_id);
+// From the values that a file stores with a filter. Nothing unless we can undo it.
+std::optional<Filter> parse_filter(std::uint32_t id, std::span<const unsigned> values);
 
-// Says what is wrong with a chunk. The caller knows where it is.
-class CorruptChunk : public std::runtime_error {
- public:
-  using std::runtime_error::runtime_error;
-};
+// The result is the start of `room`, or of `stored`. Throws CorruptChunk.
+std::span<const std::byte> undo_filter(const Filter& filter, std::span<const std::byte> stored,
+                                       std::span<std::byte> room);
 
 class ChunkDecoder {
  public:

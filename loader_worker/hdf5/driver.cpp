@@ -8,6 +8,7 @@
 
 #include "common/arithmetic.hpp"
 #include "loader_worker/hdf5/handle.hpp"
+#include "loader_worker/hdf5/lent_filters.hpp"
 
 #if H5_VERSION_GE(1, 13, 0)
 #include <H5FDdevelop.h>
@@ -137,6 +138,7 @@ void start_hdf5(Pulse& pulse) {
   setenv("HDF5_EXTFILE_PREFIX", "${ORIGIN}", /*overwrite=*/0);
   H5dont_atexit();
   H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
+  lend_filters_to_hdf5();
   const H5FD_class_t type = driver_class();
   driver.access = H5Pcreate(H5P_FILE_ACCESS);
   require(H5Pset_driver(driver.access, H5FDregister(&type), nullptr) >= 0,

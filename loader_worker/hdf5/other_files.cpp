@@ -10,6 +10,7 @@
 
 #include "loader_worker/hdf5/driver.hpp"
 #include "loader_worker/hdf5/file.hpp"
+#include "loader_worker/hdf5/pipeline.hpp"
 
 namespace stoker {
 namespace {
@@ -18,14 +19,21 @@ namespace fs = std::filesystem;
 
 constexpr int kDeepestNesting = 8;
 
-// In a virtual dataset's names "%%" is a percent sign, and "%b" counts files without end.
-std::optional<std::string> literal_name(const std::string& pattern) {
+// In a virtual dataset's names "%%" is a percent sign, and "%b" counts sources from 0.
+std::string expand_name(const std::string& pattern, std::uint64_t number) {
   std::string name;
   for (std::size_t i = 0; i < pattern.size(); ++i) {
-    if (pattern[i] == '%' && pattern[++i] != '%') return std::nullopt;
-    name += pattern[i];
+    if (pattern[i] == '%' && pattern[++i] == 'b') {
+      name += std::to_string(number);
+    } else {
+      name += pattern[i];
+    }
   }
   return name;
+}
+
+bool is_series(const std::string& pattern) {
+  return expand_name(pattern, 0) != expand_name(pattern, 1);
 }
 
 // Looks where libhdf5 will.
@@ -75,23 +83,49 @@ class OtherFiles {
     std::size_t count = 0;
     H5Pget_virtual_count(creation, &count);
     for (std::size_t index = 0; index < count; ++index) {
-      const auto file = literal_name(name_from([&](char* text, std::size_t size) {
+      const std::string file = name_from([&](char* text, std::size_t size) {
         return H5Pget_virtual_filename(creation, index, text, size);
-      }));
-      const auto name = literal_name(name_from([&](char* text, std::size_t size) {
+      });
+      const std::string name = name_from([&](char* text, std::size_t size) {
         return H5Pget_virtual_dsetname(creation, index, text, size);
-      }));
-      if (!file || !name) continue;  // such a dataset ends at the first source that is missing
-      pulse_.step();
-      const auto path = find_virtual_source(*file, own_path);
+      });
+      if (is_series(file) || is_series(name)) {
+        visit_series(file, name, own_path, depth);
+        continue;
+      }
+      const auto path = find_virtual_source(expand_name(file, 0), own_path);
       if (!path) {
         throw DataError(
             fmt::format("{} is a virtual dataset whose source {} is missing. Put it beside {}.",
-                        subject_, *file, fs::path(own_path).filename().string()));
+                        subject_, expand_name(file, 0), fs::path(own_path).filename().string()));
       }
-      if (!visited_.emplace(*path, *name).second) continue;
-      visit(open_source(*path, *name).get(), depth + 1);
+      visit_source(*path, expand_name(name, 0), depth);
     }
+  }
+
+  // A series ends at the first source that is missing.
+  void visit_series(const std::string& file, const std::string& name, const std::string& own_path,
+                    int depth) {
+    for (std::uint64_t number = 0;; ++number) {
+      const auto path = find_virtual_source(expand_name(file, number), own_path);
+      const std::string dataset = expand_name(name, number);
+      if (!path || H5Lexists(Hdf5File(*path, pulse_).id(), dataset.c_str(), H5P_DEFAULT) <= 0)
+        return;
+      visit_source(*path, dataset, depth);
+    }
+  }
+
+  void visit_source(const std::string& path, const std::string& name, int depth) {
+    pulse_.step();
+    if (!visited_.emplace(path, name).second) return;
+    const Handle source = open_source(path, name);
+    if (const auto filter = missing_filter_of(Handle(H5Dget_create_plist(source.get())).get())) {
+      throw DataError(
+          fmt::format(R"({} is a virtual dataset whose source "{}" in {} needs {}, which libhdf5 )"
+                      "lacks. Put its plug-in on HDF5_PLUGIN_PATH.",
+                      subject_, name, path, *filter));
+    }
+    visit(source.get(), depth + 1);
   }
 
   Handle open_source(const std::string& path, const std::string& name) {

@@ -1,11 +1,17 @@
 // What a dataset's filter pipeline means for reading it.
 #pragma once
 
+#include <optional>
+#include <string>
+
 #include "loader_worker/hdf5/dataset.hpp"
 
 namespace stoker {
 
 // Fills in the filters of `facts` and `layout`, and says in `facts` if they need libhdf5.
 void examine_filters(hid_t creation, DatasetFacts& facts, Layout& layout);
+
+// The name and number of a filter that neither we nor libhdf5 can undo.
+std::optional<std::string> missing_filter_of(hid_t creation);
 
 }  // namespace stoker
