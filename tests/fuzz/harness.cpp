@@ -1,0 +1,125 @@
+#include "tests/fuzz/harness.hpp"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <array>
+#include <utility>
+#include <vector>
+
+#include "common/arithmetic.hpp"
+#include "common/error.hpp"
+#include "loader_worker/decode/filters.hpp"
+
+namespace stoker {
+namespace {
+
+constexpr std::array kFilterIds{kDeflateFilter, kShuffleFilter, kFletcher32Filter, kLzfFilter,
+                                kBloscFilter,   kLz4Filter,     kBitshuffleFilter, kZstdFilter};
+
+// Memory that ends at a forbidden page. AddressSanitizer doesn't see into the system's compression
+// libraries, but this does.
+class FencedMemory {
+ public:
+  static constexpr std::size_t kBytes = 64 * kKiB;
+
+  FencedMemory()
+      : start_(static_cast<std::byte*>(
+            mmap(nullptr, 3 * kBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0))) {
+    require(mprotect(start_ + kBytes, kBytes, PROT_READ | PROT_WRITE) == 0, "there is memory");
+  }
+  FencedMemory(const FencedMemory&) = delete;
+  FencedMemory& operator=(const FencedMemory&) = delete;
+  ~FencedMemory() { munmap(start_, 3 * kBytes); }
+
+  std::span<std::byte> last(std::size_t bytes) { return {start_ + 2 * kBytes - bytes, bytes}; }
+
+ private:
+  std::byte* start_;
+};
+
+class Input {
+ public:
+  explicit Input(std::span<const std::byte> bytes) : rest_(bytes) {}
+
+  unsigned take_byte() {
+    if (rest_.empty()) return 0;
+    return std::to_integer<unsigned>(std::exchange(rest_, rest_.subspan(1)).front());
+  }
+
+  std::size_t take_size() {
+    const std::size_t low = take_byte();
+    return low | take_byte() << 8;
+  }
+
+  std::optional<Filter> take_filter(std::uint32_t id) {
+    const unsigned width = take_byte();
+    return parse_filter(id, std::array{width, 0U, width, take_byte(), take_byte()});
+  }
+
+  std::span<const std::byte> take_chunk() {
+    static FencedMemory memory;
+    const std::span<std::byte> chunk = memory.last(std::min(rest_.size(), FencedMemory::kBytes));
+    std::ranges::copy(rest_.first(chunk.size()), chunk.begin());
+    return chunk;
+  }
+
+ private:
+  std::span<const std::byte> rest_;
+};
+
+std::optional<std::vector<std::byte>> undo_over(std::byte background, const Filter& filter,
+                                                std::span<const std::byte> stored,
+                                                std::size_t room_bytes) {
+  static FencedMemory memory;
+  const std::span<std::byte> room = memory.last(room_bytes);
+  std::ranges::fill(room, background);
+  try {
+    const std::span<const std::byte> result = undo_filter(filter, stored, room);
+    return std::vector(result.begin(), result.end());
+  } catch (const CorruptChunk&) {
+    return std::nullopt;
+  }
+}
+
+bool fuzz_filter(std::uint32_t id, Input input) {
+  const std::size_t room_bytes = input.take_size();
+  const std::optional<Filter> filter = input.take_filter(id);
+  if (!filter) return false;
+  const std::span<const std::byte> stored = input.take_chunk();
+  const auto result = undo_over(std::byte{0x00}, *filter, stored, room_bytes);
+  require(!result || result == undo_over(std::byte{0xff}, *filter, stored, room_bytes),
+          "every byte of a result comes from the chunk");
+  return result.has_value();
+}
+
+bool fuzz_pipeline(Input input) {
+  const std::size_t chunk_bytes = input.take_size();
+  std::vector<Filter> filters(input.take_byte() % 9);
+  const std::uint32_t skipped = input.take_byte();
+  for (Filter& filter : filters) {
+    const auto parsed = input.take_filter(kFilterIds[input.take_byte() % kFilterIds.size()]);
+    if (!parsed) return false;
+    filter = *parsed;
+  }
+  try {
+    ChunkDecoder decoder;
+    const auto result = decoder.decode(filters, skipped, input.take_chunk(), chunk_bytes);
+    require(std::vector(result.begin(), result.end()).size() == chunk_bytes,
+            "all of a decoded chunk can be read");
+    return true;
+  } catch (const CorruptChunk&) {
+    return false;
+  }
+}
+
+}  // namespace
+
+bool fuzz(std::string_view target, std::span<const std::byte> input) {
+  if (target == "pipeline") return fuzz_pipeline(Input(input));
+  const auto* id = std::ranges::find(kFilterIds, target, name_of_filter);
+  require(id != kFilterIds.end(), "a target is named after a filter");
+  return fuzz_filter(*id, Input(input));
+}
+
+}  // namespace stoker
