@@ -20,7 +20,8 @@ void require_identity(const JsonValue& saved, const RunIdentity& identity,
     const bool show =
         theirs && theirs->text().size() <= kLongestShown && value.size() <= kLongestShown;
     throw SpecError(fmt::format(
-        R"({}: "{}" has changed since this checkpoint was written{}. Change it back, or start again with --overwrite.)",
+        R"({}: "{}" has changed since this checkpoint was written{}. Change it back, or start )"
+        "again with --overwrite.",
         origin, key, show ? fmt::format(", from {} to {}", theirs->text(), value) : ""));
   }
 }

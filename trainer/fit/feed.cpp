@@ -15,7 +15,8 @@ std::string way_out(float value, ValueRange range) {
     return "Training needs numbers that are finite as float32: repair or remove the row.";
   if (range.whole) {
     return fmt::format(
-        R"(The model has {} classes, so labels are whole numbers from 0 to {}: change its output, or the field's "offset".)",
+        "The model has {} classes, so labels are whole numbers from 0 to {}: change its "
+        R"(output, or the field's "offset".)",
         range.most + 1, range.most);
   }
   return R"(This loss takes targets from 0 to 1: change it, or the field's "scale" and "offset".)";

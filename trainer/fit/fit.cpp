@@ -40,9 +40,10 @@ std::string describe(const Stream& stream) {
 void require_finite(const LearnedState& state, std::size_t epoch) {
   for (const auto* values : {&state.weights, &state.momenta, &state.velocities}) {
     if (std::ranges::all_of(*values, [](float x) { return std::isfinite(x); })) continue;
-    throw Error(fmt::format(
-        R"(the weights or their gradients became NaN or infinite in epoch {}. Lower "learning_rate", or bring the data nearer to 1 with "scale".)",
-        epoch + 1));
+    throw Error(
+        fmt::format("the weights or their gradients became NaN or infinite in epoch {}. Lower "
+                    R"("learning_rate", or bring the data nearer to 1 with "scale".)",
+                    epoch + 1));
   }
 }
 

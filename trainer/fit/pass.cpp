@@ -16,7 +16,8 @@ void require_finite(const StepResult& result, const PassOptions& options, std::u
       std::ranges::find_if_not(result.scores, [](double x) { return std::isfinite(x); });
   if (wrong == result.scores.end()) return;
   throw Error(fmt::format(
-      R"({} became {} in {} step {} of epoch {}. Lower "learning_rate", or bring the data nearer to 1 with "scale".)",
+      R"({} became {} in {} step {} of epoch {}. Lower "learning_rate", or bring the data )"
+      R"(nearer to 1 with "scale".)",
       wrong == result.scores.begin() ? "the loss" : "a metric",
       std::isnan(*wrong) ? "NaN" : "infinite", options.learn ? "training" : "validation", step + 1,
       options.epoch + 1));

@@ -65,7 +65,8 @@ void Resources::open_streams(const CpuList& allowed) {
   open(validation, *job.validation, "validation");
   if (validation->shares_rows_with(*train)) {
     throw SpecError(
-        R"("validation" reads rows that "train" reads too, so it would not measure how the model generalises. Give it other "files" or datasets.)");
+        R"("validation" reads rows that "train" reads too, so it would not measure how the )"
+        R"(model generalises. Give it other "files" or datasets.)");
   }
 }
 

@@ -56,7 +56,8 @@ EarlyStopping parse_early_stopping(const JsonValue& keys, const std::vector<Scor
     std::vector<std::string> names;
     std::ranges::transform(scores, std::back_inserter(names), &ScoreName::name);
     throw SpecError(fmt::format(
-        R"("early_stopping" monitors "{}", which this job does not measure. Set "monitor" to one of {}{}.)",
+        R"("early_stopping" monitors "{}", which this job does not measure. Set "monitor" to )"
+        "one of {}{}.",
         stopping.monitor, format_names(names),
         keys.find("monitor") ? "" : R"(, or add "validation")"));
   }

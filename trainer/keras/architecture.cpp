@@ -183,7 +183,8 @@ void wire_functional(Architecture& model, const std::vector<JsonValue>& entries,
     const auto uses = std::ranges::count(model.inputs.sources, i, &CallId::layer);
     if (uses != (layer.is_input() ? 1 : 0)) {
       throw SpecError(fmt::format(
-          R"({} is listed {} times in "input_layers". List each InputLayer once, and no other layer.)",
+          R"({} is listed {} times in "input_layers". List each InputLayer once, and no other )"
+          "layer.",
           layer.subject(), uses));
     }
   }

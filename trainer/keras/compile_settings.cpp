@@ -72,7 +72,8 @@ Measure parse_metric(const JsonValue& value, const Measure& loss) {
   Measure metric = parse_measure(value, false);
   if (takes_class_numbers(metric.formula.kind) != class_numbers) {
     throw SpecError(fmt::format(
-        R"(the metric "{}" and the loss "{}" need different targets: only one of them takes class numbers. Change or remove the metric.)",
+        R"(the metric "{}" and the loss "{}" need different targets: only one of them takes )"
+        "class numbers. Change or remove the metric.",
         metric.name, loss.name));
   }
   return metric;
@@ -167,8 +168,8 @@ Objective parse_objective(const JsonValue& job, const std::optional<JsonValue>& 
   if (const auto value = setting("optimizer")) objective.optimizer = parse_optimizer(*value);
   if (const auto weighted = setting("weighted_metrics");
       weighted && !job.find("metrics") && dump_json(weighted->json()) != "[]") {
-    throw SpecError(
-        R"(the model was compiled with "weighted_metrics", which the trainer does not implement. Give "metrics" in the job.)");
+    throw SpecError(R"(the model was compiled with "weighted_metrics", which the trainer does not )"
+                    R"(implement. Give "metrics" in the job.)");
   }
   return objective;
 }

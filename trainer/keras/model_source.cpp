@@ -39,9 +39,10 @@ ModelSource::ModelSource(const JsonValue& model, const std::filesystem::path& di
     file_ = resolve_path(model.text(), directory);
     const std::string magic = first_bytes(*file_);
     if (magic == "\x89HDF") {
-      throw SpecError(fmt::format(
-          R"({}: is an HDF5 file, not a Keras 3 model. Save the model with model.save("NAME.keras").)",
-          file_->string()));
+      throw SpecError(
+          fmt::format("{}: is an HDF5 file, not a Keras 3 model. Save the model with "
+                      R"(model.save("NAME.keras").)",
+                      file_->string()));
     }
     is_archive = magic.starts_with("PK");
     json_ = std::make_shared<Json>(

@@ -109,7 +109,8 @@ bool same_keras_name(std::string_view first, std::string_view second) {
 void refuse_unimplemented(const JsonValue& where, std::string_view kind, const std::string& name,
                           std::span<const std::string> implemented) {
   throw SpecError(fmt::format(
-      R"(the {} "{}" at "{}" is not implemented by the trainer. Train this model in Keras, or use one of: {}.)",
+      R"(the {} "{}" at "{}" is not implemented by the trainer. Train this model in Keras, or )"
+      "use one of: {}.",
       kind, name, where.path(), fmt::join(implemented, ", ")));
 }
 

@@ -17,9 +17,10 @@ WindowAxis place_axis(const LayerSite& site, const WindowOptions& options, const
                   .dilation = options.dilation[index]};
   if (options.padding == Padding::kValid) {
     if (axis.reach() > axis.input) {
-      site.refuse(fmt::format(
-          R"(has a window of {}, which does not fit its input of {}. Shrink it, or use "padding": "same".)",
-          axis.reach(), format_shape(input)));
+      site.refuse(
+          fmt::format("has a window of {}, which does not fit its input of {}. Shrink it, or use "
+                      R"("padding": "same".)",
+                      axis.reach(), format_shape(input)));
     }
     axis.output = (axis.input - axis.reach()) / axis.stride + 1;
     return axis;
