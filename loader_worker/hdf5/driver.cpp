@@ -108,6 +108,9 @@ H5FD_class_t driver_class() {
     *handle = &ours(file).file;
     return 0;
   };
+  // Readers take no lock, but libhdf5 heeds a writer's flag only if the driver claims to.
+  type.lock = [](H5FD_t*, hbool_t) { return 0; };
+  type.unlock = [](H5FD_t*) { return 0; };
   type.write = [](H5FD_t*, H5FD_mem_t, hid_t, haddr_t, std::size_t, const void*) { return -1; };
   return type;
 }
