@@ -1,3 +1,15 @@
 stoker_library(stoker_client
-  SOURCES crew.cpp daemon_link.cpp inspection.cpp read_ahead.cpp ring.cpp stream.cpp stream_state.cpp
+  SOURCES
+    crew.cpp
+    daemon_link.cpp
+    inspection.cpp
+    opening.cpp
+    opening_pass.cpp
+    pipeline.cpp
+    read_ahead.cpp
+    ring.cpp
+    sample_choice.cpp
+    statistics.cpp
+    stream.cpp
+    stream_state.cpp
   PUBLIC stoker_common)

@@ -13,8 +13,10 @@ namespace stoker {
 struct Batch {
   std::uint64_t number = 0;  // counted from the stream's start, across epochs
   std::uint64_t epoch = 0;
-  std::span<std::int64_t> indices;           // each sample's row, counted across all files
-  std::vector<std::span<std::byte>> fields;  // in the order of Stream::fields(); C order, 64-aligned
+  std::span<std::int64_t> indices;  // each sample's first row, counted across all files
+  std::size_t padding = 0;          // how many samples at the end are repeats
+  std::vector<std::span<std::byte>>
+      fields;  // in the order of Stream::fields(); C order, 64-aligned
   std::shared_ptr<void> keep_alive;
 
   std::size_t size() const { return indices.size(); }

@@ -4,6 +4,8 @@
 #include <nlohmann/json.hpp>
 #include <vector>
 
+#include "common/spec/ranks.hpp"
+
 namespace stoker {
 namespace {
 
@@ -20,7 +22,7 @@ Crew::Crew(std::shared_ptr<DaemonLink> daemon, const StreamSpec& spec, StreamOpt
     : daemon_(std::move(daemon)),
       options_(std::move(options)),
       request_{.name = options_.name.empty() ? spec.files.front() : options_.name,
-               .cpus = spec.cpus ? *spec.cpus : allowed_cpus(),
+               .cpus = spec.cpus ? *spec.cpus : cores_of_local_rank(allowed_cpus()),
                .hang_timeout = spec.hang_timeout,
                .give_up_after = spec.give_up_after},
       usable_cores_(request_.cpus.size()),
@@ -53,7 +55,7 @@ CpuList Crew::start(std::uint32_t workers, const std::string& stage) {
       daemon_->call("stream.open", crew_request_json(request_),
                     std::max(request_.give_up_after, kLeastDaemonPatience), descriptors);
   request_.stream = result.at("id").get<std::uint64_t>();
-  return parse_cpus(JsonValue(result.at("cpus"), "cpus"));
+  return workers == 0 ? CpuList{} : parse_cpus(JsonValue(result.at("cpus"), "cpus"));
 }
 
 void Crew::wait_until(const std::function<bool()>& is_done) {
@@ -75,7 +77,7 @@ void Crew::wait_until(const std::function<bool()>& is_done) {
     if (now < next_check) continue;
 
     next_check = now + kWaitSlice / 2;
-    if (options_.while_waiting) options_.while_waiting();
+    allow_interruption();
     silence += clock.advance_to(now);
     const std::uint64_t earlier_progress = std::exchange(progress, control_->progress());
     if (progress != earlier_progress) silence = {};

@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "client/daemon_link.hpp"
 #include "client/stream_options.hpp"
@@ -25,6 +26,7 @@ class Crew {
 
   int segment(SegmentRole role) const { return segments_[role].get(); }
   void allocate(SegmentRole role, std::uint64_t bytes);
+  bool is_empty(SegmentRole role) const { return Mapping(segment(role)).bytes().empty(); }
 
   // Has the daemon replace the present workers, with an empty board. Returns the new ones' cores.
   CpuList start(std::uint32_t workers, const std::string& stage);
@@ -34,6 +36,10 @@ class Crew {
 
   // Throws if the stream fails, stalls or loses its daemon first.
   void wait_until(const std::function<bool()>& is_done);
+  // For loops that may never have to wait.
+  void allow_interruption() const {
+    if (options_.while_waiting) options_.while_waiting();
+  }
   // Posts `parts` parts of one kind of work, and waits for them all.
   void run(WorkKind kind, std::uint32_t parts = 1);
   // False until the work is done. Throws its error if it failed.
@@ -41,6 +47,8 @@ class Crew {
 
   Json status() const;
   void refuse_forked_child() const;
+
+  std::vector<std::string> warnings;  // from its workers' findings
 
  private:
   std::shared_ptr<DaemonLink> daemon_;

@@ -2,8 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "client/crew.hpp"
-#include "common/plan/planner.hpp"
+#include "client/opening.hpp"
 #include "common/protocol/documents.hpp"
 
 namespace stoker {
@@ -11,14 +10,11 @@ namespace stoker {
 Json inspect_files(std::shared_ptr<DaemonLink> daemon, const StreamSpec& spec,
                    StreamOptions options) {
   Crew crew(std::move(daemon), spec, std::move(options));
-  write_spec(crew.segment(kBriefSegment), spec);
-  crew.start(1, "opening");
+  start_surveying(crew, spec);
   crew.run(WorkKind::kInspect);
   Json report{{"files", read_json(crew.segment(kReportSegment))}};
   try {
-    crew.run(WorkKind::kSurvey);
-    report["plan"] = plan_report(
-        make_plan(spec, read_survey(crew.segment(kReportSegment)), crew.usable_cores()));
+    report["plan"] = plan_report(open_stream(crew, spec, Measuring::kSkip).plan);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kSpec && error.kind() != ErrorKind::kData) throw;
     report["plan"] = nullptr;
@@ -31,11 +27,12 @@ Json plan_report(const Plan& plan) {
   Json fields = Json::object();
   for (const FieldPlan& field : plan.fields) {
     fields[field.name] = {{"shape", field.shape},
-                          {"dtype", std::string(dtype_name(field.conversion.to))},
+                          {"dtype", std::string(dtype_name(field.dtype))},
+                          {"reader", field.needs_library ? "libhdf5" : "direct"},
                           {"access", std::string(access_name(field.access))}};
   }
   return {{"name", std::string(plan_name(plan))},
-          {"samples", plan.samples},
+          {"samples", plan.samples.count},
           {"batch_size", plan.batch_size},
           {"fields", fields},
           {"decodes_per_byte", plan.decodes_per_byte},

@@ -14,6 +14,7 @@
 namespace stoker {
 
 struct Plan;
+struct Survey;
 struct TimeUse;
 
 struct FieldInfo {
@@ -25,8 +26,9 @@ struct FieldInfo {
 // An endless, repeatable sequence of batches. For one thread at a time.
 class Stream {
  public:
-  // Returns once the files are checked and indexed; workers then read ahead.
-  Stream(std::shared_ptr<DaemonLink> daemon, const StreamSpec& spec, StreamOptions options = {});
+  // Returns once the files are checked and indexed, and the samples chosen and measured; workers
+  // then read ahead.
+  Stream(std::shared_ptr<DaemonLink> daemon, StreamSpec spec, StreamOptions options = {});
   Stream(const Stream&) = delete;
   Stream& operator=(const Stream&) = delete;
   ~Stream();
@@ -45,11 +47,12 @@ class Stream {
   std::uint64_t sample_count() const;
   std::uint64_t steps_per_epoch() const;
   const Plan& plan() const;
+  const Survey& survey() const;
 
   // What the user should hear once, such as a layout that will be slow. One line each.
   const std::vector<std::string>& warnings() const;
 
-  // True if the two streams read rows of one dataset of one file.
+  // True if the two streams have a row of one dataset of one file in common.
   bool shares_rows_with(const Stream& other) const;
 
   // The whole ring, page-aligned, for page-locking.

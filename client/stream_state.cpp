@@ -14,21 +14,37 @@ namespace {
 constexpr std::uint64_t kStateVersion = 1;
 constexpr std::uint64_t kMostBatches = std::uint64_t{1} << 62;
 
-// Everything that decides which rows make batch n.
-Json order_json(const Plan& plan) {
-  Json order{{"samples", plan.samples},
-             {"batch_size", plan.batch_size},
-             {"drop_last", plan.drop_last},
-             {"steps_per_epoch", plan.steps_per_epoch},
-             {"shuffle", false}};
-  if (plan.order == Order::kUnshuffled) return order;
-  order["shuffle"] = plan.order == Order::kGlobal ? "global" : "pooled";
-  order["seed"] = plan.seed;
-  if (plan.order == Order::kGlobal) return order;
+// As text, since many readers of JSON would round 64 bits.
+std::string hash_text(std::uint64_t hash) {
+  return fmt::format("{:016x}", hash);
+}
+
+// Everything that decides which rows make step n, for all ranks together.
+Json order_json(const Stream& stream) {
+  const Plan& plan = stream.plan();
+  const bool is_global = plan.order == Order::kGlobal;
+  Json order{{"samples", plan.samples.count},
+             {"shuffle", plan.order == Order::kUnshuffled ? Json(false)
+                                                          : Json(is_global ? "global" : "pooled")}};
+  if (!is_global) order["world_size"] = plan.world_size;
+  order["total_batch_size"] = stream.spec().batch_size * plan.world_size;
+  order["drop_last"] = plan.drop_last;
+  order["steps_per_epoch"] = plan.steps_per_epoch;
+  order["choice_of_samples"] = hash_text(plan.samples.hash);
+  if (plan.order != Order::kUnshuffled) order["seed"] = plan.seed;
+  if (plan.order != Order::kPooled) return order;
   order["mixing"] = plan.pools.mixing;
   order["pools"] = plan.pools.count;
   order["block_rows"] = plan.pools.block_rows;
   return order;
+}
+
+Json data_json(const Stream& stream) {
+  Json data = Json::object();
+  for (const FieldPlan& field : stream.plan().fields) {
+    data[field.name] = hash_text(stream.survey().fields[field.surveyed].fingerprint);
+  }
+  return data;
 }
 
 }  // namespace
@@ -37,7 +53,8 @@ Json stream_state_json(const Stream& stream, std::uint64_t next_batch) {
   return {{"version", kStateVersion},
           {"order_version", kOrderVersion},
           {"next_batch", next_batch},
-          {"order", order_json(stream.plan())}};
+          {"order", order_json(stream)},
+          {"data", data_json(stream)}};
 }
 
 std::uint64_t next_batch_in(const Json& state, const Stream& stream) {
@@ -49,13 +66,22 @@ std::uint64_t next_batch_in(const Json& state, const Stream& stream) {
       saved.at("order_version").whole_number() > kOrderVersion) {
     throw SpecError("the state is from a newer version of Stoker. Upgrade Stoker to load it.");
   }
-  const Json present = order_json(stream.plan());
-  for (const auto& [key, value] : present.items()) {
+  const Json order = order_json(stream);
+  for (const auto& [key, value] : order.items()) {
     const Json& then = saved.at("order").at(key).json();
     if (then == value) continue;
     throw SpecError(fmt::format(
         R"(the state was saved with "{}" {}, but here it is {}. Open the stream with the same files and keys, "memory" among them.)",
         key, dump_json(then), dump_json(value)));
+  }
+  // Fields may come and go between runs without changing the order.
+  const Json data = data_json(stream);
+  for (const auto& [name, fingerprint] : data.items()) {
+    const auto then = saved.at("data").find(name);
+    if (!then || then->json() == fingerprint) continue;
+    throw SpecError(fmt::format(
+        R"(field "{}" has other data than when the state was saved. Use the same files or copies of them, in the same order.)",
+        name));
   }
   return saved.at("next_batch").whole_number(0, kMostBatches);
 }

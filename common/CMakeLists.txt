@@ -6,12 +6,17 @@ stoker_library(stoker_common
     os/process.cpp
     os/socket.cpp
     os/vector_level.cpp
+    plan/block_line.cpp
     plan/budget.cpp
+    plan/field_plan.cpp
     plan/permutation.cpp
     plan/plan.cpp
     plan/planner.cpp
     plan/pooling.cpp
+    plan/row_selection.cpp
+    plan/sample_map.cpp
     plan/sample_order.cpp
+    plan/sample_table.cpp
     plan/schedule.cpp
     protocol/documents.cpp
     protocol/rpc.cpp
@@ -22,8 +27,12 @@ stoker_library(stoker_common
     shm/work.cpp
     shm/worker_slot.cpp
     spec/dtype.cpp
+    spec/field_spec.cpp
     spec/json_reader.cpp
+    spec/ranks.cpp
+    spec/sample_spec.cpp
     spec/stream_spec.cpp
+    spec/surveyed_fields.cpp
   PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
   PRIVATE Boost::headers)
 set_source_files_properties(plan/permutation.cpp PROPERTIES COMPILE_OPTIONS -O3)

@@ -19,7 +19,9 @@ stoker_library(stoker_worker
     tasks.cpp
     batch/batch_filler.cpp
     batch/gather.cpp
+    batch/value_mapper.cpp
     decode/convert.cpp
+    decode/elements.cpp
     decode/streaming_copy.cpp
     decode/strided_copy.cpp
     hdf5/dataset.cpp
@@ -28,9 +30,15 @@ stoker_library(stoker_worker
     hdf5/file.cpp
     hdf5/lent_filters.cpp
     hdf5/library_reader.cpp
+    hdf5/matches.cpp
+    hdf5/number_type.cpp
     hdf5/other_files.cpp
+    hdf5/packing.cpp
     hdf5/pipeline.cpp
+    hdf5/record_type.cpp
     index/catalog.cpp
+    index/dataset_identity.cpp
+    index/field_surveyor.cpp
     index/file_list.cpp
     index/indexer.cpp
     index/inspector.cpp
@@ -47,7 +55,7 @@ stoker_library(stoker_worker
   PUBLIC stoker_common stoker_filters HDF5::HDF5
   PRIVATE PkgConfig::liburing)
 # A fused multiply-add rounds once, so it would give other bits than a processor without one.
-set_source_files_properties(decode/convert.cpp
+set_source_files_properties(batch/value_mapper.cpp decode/convert.cpp
   PROPERTIES COMPILE_OPTIONS "-O3;-ffp-contract=off;-fno-trapping-math")
 
 stoker_program(stoker-worker INSTALL SOURCES main.cpp PRIVATE stoker_worker)

@@ -37,9 +37,11 @@ void carry_out(const Claim& claim, Tasks& tasks, Board& board) {
   }
 }
 
-[[noreturn]] void work_until_killed(Board& board, WorkerSlot& slot, std::uint32_t worker) {
+[[noreturn]] void work_until_killed(ControlBlock& control, std::uint32_t worker) {
+  Board& board = control.board;
+  WorkerSlot& slot = control.workers[worker];
   Pulse pulse(board, slot);
-  Tasks tasks(pulse);
+  Tasks tasks(control, pulse);
   for (;;) {
     const std::uint32_t heard = board.work_bell.listen();
     if (const std::optional<Claim> claim = board.claim(worker)) {
@@ -71,7 +73,7 @@ int run_worker(int count, char** arguments) {
   const bool is_registered =
       syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED, 0, 0) == 0;
   slot.obeys_membarrier.store(is_registered, std::memory_order_relaxed);
-  work_until_killed(control.board, slot, worker);
+  work_until_killed(control, worker);
 }
 
 }  // namespace

@@ -20,16 +20,18 @@ struct Tasks::Reading {
       : plan(read_plan(segment_descriptor(kBriefSegment))),
         catalog(segment_descriptor(kCatalogSegment)),
         index(segment_descriptor(kIndexSegment)),
+        samples(segment_descriptor(kSamplesSegment)),
         library(catalog, pulse),
         indexer(catalog, index.as<ChunkEntry>(), library, pulse),
         reader(catalog, index.as<ChunkEntry>(), plan, library, pulse),
-        order(plan, block_starts_of(plan, catalog)),
+        order(plan, SampleMap(plan.samples, samples.bytes()), block_starts_of(plan, catalog)),
         pools(plan, segment_descriptor(kPoolSegment)),
         filler(plan, catalog, pools, segment_descriptor(kRingSegment), pulse) {}
 
   Plan plan;
   Catalog catalog;
   Mapping index;
+  Mapping samples;
   LibraryReader library;
   Indexer indexer;
   RowReader reader;
@@ -38,7 +40,7 @@ struct Tasks::Reading {
   BatchFiller filler;
 };
 
-Tasks::Tasks(Pulse& pulse) : pulse_(pulse) {}
+Tasks::Tasks(ControlBlock& control, Pulse& pulse) : control_(control), pulse_(pulse) {}
 
 Tasks::~Tasks() = default;
 
@@ -56,7 +58,9 @@ void Tasks::carry_out(const Work& work) {
       return write_survey(
           report, survey_files(read_spec(brief), segment_descriptor(kCatalogSegment), pulse_));
     case WorkKind::kIndex: return reading().indexer.build(work);
-    case WorkKind::kCheckIndex: return reading().indexer.check(work, reading().reader);
+    case WorkKind::kCheckIndex:
+      if (!reading().indexer.check(work, reading().reader)) control_.is_index_distrusted = true;
+      return;
     case WorkKind::kLoadCache:
     case WorkKind::kLoadPool: return reading().pools.load(work, reading().order, reading().reader);
     case WorkKind::kBatch: return reading().filler.fill(work, reading().order, reading().reader);

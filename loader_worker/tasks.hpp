@@ -10,7 +10,7 @@ namespace stoker {
 // Carries out any kind of work, on the segments that the process was started with.
 class Tasks {
  public:
-  explicit Tasks(Pulse& pulse);
+  Tasks(ControlBlock& control, Pulse& pulse);
   Tasks(const Tasks&) = delete;
   Tasks& operator=(const Tasks&) = delete;
   ~Tasks();
@@ -21,6 +21,7 @@ class Tasks {
   struct Reading;
   Reading& reading();
 
+  ControlBlock& control_;
   Pulse& pulse_;
   std::unique_ptr<Reading> reading_;
 };

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "common/plan/pooling.hpp"
 #include "common/text.hpp"
 
 namespace stoker {
@@ -38,7 +39,7 @@ void lay_out_buffer(Plan& plan) {
   std::uint64_t bytes = plan.batch_size * sizeof(std::int64_t);
   for (FieldPlan& field : plan.fields) {
     field.buffer_offset = round_up(bytes, 64);
-    bytes = field.buffer_offset + saturating_product(field.sample_bytes(), plan.batch_size);
+    bytes = field.buffer_offset + field.batch_bytes(plan.batch_size);
   }
   plan.buffer_bytes = round_up(bytes, kPageBytes);
 }
@@ -46,16 +47,19 @@ void lay_out_buffer(Plan& plan) {
 std::uint64_t worker_bytes(const Survey& survey, const Plan& plan) {
   std::uint64_t chunk_bytes = 0;
   std::uint64_t staging_bytes = 0;
-  for (std::size_t index = 0; index < plan.fields.size(); ++index) {
-    const FieldPlan& field = plan.fields[index];
-    chunk_bytes = std::max(chunk_bytes, survey.fields[index].chunk_bytes);
-    if (field.access == Access::kByRow && !field.conversion.is_copy()) {
-      staging_bytes += saturating_product(field.row_bytes(), plan.batch_size);
+  for (const FieldPlan& field : plan.fields) {
+    chunk_bytes = std::max(chunk_bytes, survey.fields[field.surveyed].chunk_bytes);
+    if (field.access == Access::kByRow) {
+      const std::uint64_t runs = plan.samples.window.sampling_rate == 1 ? 1 : field.steps;
+      staging_bytes += saturating_product(
+          plan.batch_size, runs * 24 + (field.is_copy() ? 0 : field.stored_sample_bytes()));
     }
+    if (!field.is_copy()) staging_bytes += 2 * field.stored_sample_bytes();
   }
+  const std::uint64_t blocks =
+      plan.order == Order::kPooled ? 2 * survey.rows / plan.pools.block_rows : 0;
   const std::uint64_t order_bytes =
-      plan.batch_size * 40 +
-      (plan.order == Order::kPooled ? plan.samples / plan.pools.block_rows * 32 : 0);
+      plan.batch_size * 16 + blocks * 32 + plan.pools.runs * kBytesPerPoolRun;
   // A chunk is held as stored, and in two buffers between which its filters alternate.
   return kWorkerBaseBytes + std::max(kReadArenaBytes, chunk_bytes) + 2 * chunk_bytes +
          staging_bytes + order_bytes;
@@ -63,7 +67,8 @@ std::uint64_t worker_bytes(const Survey& survey, const Plan& plan) {
 
 std::uint64_t total_bytes(const Survey& survey, const Plan& plan) {
   const std::uint64_t shared = survey.catalog_bytes + survey.indexed_chunks * kIndexBytesPerChunk +
-                               plan.pools.segment_bytes() + plan.buffers * plan.buffer_bytes;
+                               plan.samples.table_bytes() + plan.pools.segment_bytes() +
+                               plan.buffers * plan.buffer_bytes;
   const std::uint64_t page_tables = (shared + plan.mappable_bytes) / kBytesPerPageTableByte;
   return kStreamBaseBytes + shared + plan.workers * (worker_bytes(survey, plan) + page_tables);
 }
@@ -113,7 +118,7 @@ bool fit_to_memory(const StreamSpec& spec, const Survey& survey, std::uint32_t c
   plan.memory_bytes = total_bytes(survey, plan);
   for (const FieldPlan& field : plan.fields) {
     if (field.access == Access::kCached) continue;
-    plan.disk_bytes += saturating_product(field.row_bytes(), plan.samples);
+    plan.disk_bytes += saturating_product(field.row_bytes(), plan.samples.rows());
   }
   plan.disk_bytes = std::min(plan.disk_bytes, survey.file_bytes);
   return true;

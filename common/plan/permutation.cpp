@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
 #include <numeric>
 
 #include "common/os/vector_level.hpp"
@@ -30,6 +31,16 @@ std::uint64_t derive_key(std::initializer_list<std::uint64_t> parts) {
   std::uint64_t key = 0;
   for (const std::uint64_t part : parts) key = mix64(mix64(key + 0x9e3779b97f4a7c15) ^ part);
   return key;
+}
+
+std::uint64_t hash_bytes(std::span<const std::byte> bytes) {
+  std::uint64_t hash = bytes.size();
+  for (std::size_t at = 0; at < bytes.size(); at += sizeof hash) {
+    std::uint64_t word = 0;
+    std::memcpy(&word, &bytes[at], std::min(sizeof word, bytes.size() - at));
+    hash = derive_key({hash, word});
+  }
+  return hash;
 }
 
 Permutation::Permutation(std::uint64_t size, std::uint64_t key) : size_(size) {

@@ -14,6 +14,8 @@ inline constexpr std::uint32_t kOrderVersion = 1;
 // Mixes numbers into a key; their order matters.
 std::uint64_t derive_key(std::initializer_list<std::uint64_t> parts);
 
+std::uint64_t hash_bytes(std::span<const std::byte> bytes);
+
 // A pseudo-random order of 0..size-1 that takes no memory: a Feistel network over the next power of
 // two, applied again to any value that falls outside.
 class Permutation {

@@ -6,60 +6,32 @@
 #include <string_view>
 #include <vector>
 
-#include "common/spec/dtype.hpp"
+#include "common/plan/field_plan.hpp"
+#include "common/plan/sample_map.hpp"
 
 namespace stoker {
 
 enum class Order : std::uint8_t { kUnshuffled, kGlobal, kPooled };
 
-enum class Access : std::uint8_t {
-  kByRow,   // read from the file for each batch
-  kCached,  // decoded once, and kept
-  kPooled,  // decoded a pool at a time
-};
-
-// How stored values become those of a batch.
-struct Conversion {
-  DType from = DType::kFloat32;
-  DType to = DType::kFloat32;
-  bool has_arithmetic = false;
-  double scale = 1;
-  double offset = 0;
-
-  bool is_copy() const { return from == to && !has_arithmetic; }
-};
-
-struct FieldPlan {
-  std::string name;
-  Conversion conversion;
-  Shape shape;  // of one sample, as delivered
-  Access access = Access::kByRow;
-  std::uint64_t pool_offset = 0;    // in the cache, or in each pool
-  std::uint64_t buffer_offset = 0;  // in each buffer of the ring
-
-  std::uint64_t row_bytes() const {
-    return saturating_product(element_count(shape), dtype_size(conversion.from));
-  }
-  std::uint64_t sample_bytes() const {
-    return saturating_product(element_count(shape), dtype_size(conversion.to));
-  }
-};
-
 // The pool segment holds the cache, then two pools: one serves batches while the next loads.
 struct PoolPlan {
   static constexpr std::uint64_t kSlots = 2;
 
-  std::uint64_t cache_bytes = 0;
+  std::uint64_t cache_bytes = 0;  // for the rows from the first sample's to the last's
   std::uint32_t cache_parts = 0;  // loads that fill it
 
-  std::uint64_t count = 0;  // pools in a pass; 0 if no field is pooled
-  std::uint64_t rows = 0;   // the most that one holds
+  std::uint64_t count = 0;    // pools in a pass; 0 if no field is pooled
+  std::uint64_t samples = 0;  // the most that one serves
+  std::uint64_t rows = 0;     // the most that they need
+  std::uint64_t runs = 0;     // and in how many separate runs
   std::uint64_t bytes = 0;
   std::uint32_t parts = 0;
+  std::uint64_t phase = 0;  // unshuffled, the first is so many samples short, to end with a chunk
 
   // Under Order::kPooled, a pool has a block from each of `mixing` stretches of the data. Blocks
-  // follow the chunks of field `leading_field`.
+  // follow the chunks of field `leading_field`, and are joined to have `least_block_samples`.
   std::uint64_t block_rows = 0;
+  std::uint64_t least_block_samples = 1;
   std::uint32_t mixing = 0;
   std::uint32_t leading_field = 0;
 
@@ -73,9 +45,12 @@ struct Plan {
   // These decide the batches. They depend on the files and the keys, never on the machine.
   Order order = Order::kGlobal;
   std::uint64_t seed = 0;
-  std::uint64_t samples = 0;
-  std::uint64_t batch_size = 0;  // at most `samples`
+  SampleSummary samples;
+  std::uint64_t batch_size = 0;  // at most a rank's share of the samples
   bool drop_last = false;
+  std::uint32_t rank = 0;
+  std::uint32_t world_size = 1;
+  bool pad = true;
   std::uint64_t steps_per_epoch = 0;
   std::vector<FieldPlan> fields;
   PoolPlan pools;
@@ -86,9 +61,9 @@ struct Plan {
   std::uint32_t buffers = 0;
   std::uint64_t buffer_bytes = 0;    // a buffer starts with its samples' row numbers
   std::uint64_t mappable_bytes = 0;  // of files, by each worker: page tables count as memory
-  std::uint64_t disk_bytes = 0;      // read in each pass, at most
+  std::uint64_t disk_bytes = 0;      // that passes read again and again, at most
   std::uint64_t memory_bytes = 0;    // the most that all this takes
-  double decodes_per_byte = 1;       // bytes read or decoded for each byte delivered
+  double decodes_per_byte = 1;       // bytes read or decoded for each byte that is needed
 
   std::vector<std::string> warnings;
 };

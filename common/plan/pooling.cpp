@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "common/arithmetic.hpp"
+#include "common/plan/schedule.hpp"
 
 namespace stoker {
 namespace {
@@ -18,51 +19,59 @@ constexpr std::uint64_t kMostBlocks = 1 << 18;  // each worker keeps a list of t
 class PoolPlanner {
  public:
   PoolPlanner(const StreamSpec& spec, const Survey& survey, Plan& plan)
-      : spec_(spec), survey_(survey), plan_(plan), share_(spec.memory_bytes / 2) {}
+      : spec_(spec),
+        survey_(survey),
+        plan_(plan),
+        pools_(plan.pools),
+        window_(plan.samples.window),
+        share_(spec.memory_bytes / 2),
+        rows_per_sample_(plan.samples.is_weighted ? window_.span()
+                                                  : std::min(window_.stride, window_.span())) {}
 
   bool plan() {
     choose_order();
-    if (row_bytes(Access::kPooled) > 0) {
-      find_leading_field(Access::kPooled);
-      if (!(plan_.order == Order::kPooled ? size_shuffled_pools() : size_unshuffled_pools())) {
-        return false;
-      }
-    } else {
-      find_leading_field(Access::kByRow);
-    }
-    PoolPlan& pools = plan_.pools;
-    pools.cache_bytes = place_fields(Access::kCached, plan_.samples);
-    pools.bytes = place_fields(Access::kPooled, pools.rows);
-    pools.cache_parts =
-        std::min<std::uint64_t>(divide_up(pools.cache_bytes, kPartBytes), kMostCacheParts);
-    pools.parts = std::min<std::uint64_t>(divide_up(pools.bytes, kPartBytes), kMostPoolParts);
+    const bool has_pools = row_bytes(Access::kPooled) > 0;
+    find_leading_field(has_pools ? Access::kPooled : Access::kByRow);
+    pools_.cache_bytes = place_fields(Access::kCached, plan_.samples.rows());
+    if (has_pools && !size_pools()) return false;
+    pools_.bytes = place_fields(Access::kPooled, pools_.rows);
+    pools_.cache_parts =
+        std::min<std::uint64_t>(divide_up(pools_.cache_bytes, kPartBytes), kMostCacheParts);
+    pools_.parts = std::min<std::uint64_t>(divide_up(pools_.bytes, kPartBytes), kMostPoolParts);
     plan_.decodes_per_byte = decodes_per_byte();
     return true;
   }
 
  private:
+  const FieldSurvey& found(const FieldPlan& field) const { return survey_.fields[field.surveyed]; }
+
   void choose_order() {
+    // Overlapping windows would read each row again and again.
+    const bool overlaps = window_.stride < window_.span();
     if (spec_.shuffle == Shuffle::kOff) {
       plan_.order = Order::kUnshuffled;
-      const auto is_decoded = [](const FieldSurvey& field) { return field.needs_decoding; };
-      if (!cache_fields(share_, is_decoded)) {
-        pool_fields(is_decoded, [](const FieldSurvey& field) { return field.chunk_rows > 1; });
+      const auto is_dear = [&](const FieldSurvey& field) {
+        return field.needs_decoding || overlaps;
+      };
+      if (!cache_fields(spec_.is_single_pass ? share_ / 64 : share_, is_dear)) {
+        pool_fields(is_dear,
+                    [&](const FieldSurvey& field) { return field.chunk_rows > 1 || overlaps; });
       }
       return;
     }
     plan_.order = Order::kGlobal;
     const auto is_any = [](const FieldSurvey&) { return true; };
-    const auto is_dear_by_row = [](const FieldSurvey& field) {
-      return field.needs_decoding || field.row_bytes() < kSmallestReadBytes;
+    const auto is_dear = [&](const FieldSurvey& field) {
+      return field.needs_decoding || overlaps || field.row_bytes() < kSmallestReadBytes;
     };
     if (spec_.shuffle == Shuffle::kPooled) {
       if (cache_fields(share_, is_any)) return;  // one pool of everything is a global shuffle
     } else {
-      cache_fields(share_, is_dear_by_row);
+      cache_fields(share_, is_dear);
       if (spec_.shuffle == Shuffle::kGlobal || decodes_per_byte() <= 2) return;
     }
     plan_.order = Order::kPooled;
-    pool_fields(is_dear_by_row, is_any);
+    pool_fields(is_dear, is_any);
   }
 
   // Caches the wanted fields that fit in `room`, smallest first. True if all do.
@@ -73,12 +82,13 @@ class PoolPlanner {
     std::ranges::stable_sort(by_size, {},
                              [&](std::size_t i) { return plan_.fields[i].row_bytes(); });
     bool all_fit = true;
-    for (const std::size_t field : by_size) {
-      plan_.fields[field].access = Access::kByRow;
-      if (!is_wanted(survey_.fields[field])) continue;
-      const std::uint64_t bytes = field_bytes(plan_.fields[field], plan_.samples);
+    for (const std::size_t index : by_size) {
+      FieldPlan& field = plan_.fields[index];
+      field.access = Access::kByRow;
+      if (!is_wanted(found(field))) continue;
+      const std::uint64_t bytes = field_bytes(field, plan_.samples.rows());
       if (bytes <= room) {
-        plan_.fields[field].access = Access::kCached;
+        field.access = Access::kCached;
         room -= bytes;
       } else {
         all_fit = false;
@@ -90,69 +100,96 @@ class PoolPlanner {
   // Small fields stay cached beside the pools, since their chunks are often far taller.
   template <typename Cached, typename Pooled>
   void pool_fields(Cached is_cached, Pooled is_pooled) {
-    cache_fields(share_ / 8, is_cached);
-    for (std::size_t field = 0; field < plan_.fields.size(); ++field) {
-      if (plan_.fields[field].access == Access::kByRow && is_pooled(survey_.fields[field])) {
-        plan_.fields[field].access = Access::kPooled;
-      }
+    cache_fields(spec_.is_single_pass ? share_ / 64 : share_ / 8, is_cached);
+    for (FieldPlan& field : plan_.fields) {
+      if (field.access == Access::kByRow && is_pooled(found(field))) field.access = Access::kPooled;
     }
   }
 
   void find_leading_field(Access access) {
     std::uint64_t highest_cost = 0;
-    for (std::uint32_t field = 0; field < plan_.fields.size(); ++field) {
-      const FieldSurvey& found = survey_.fields[field];
-      const std::uint64_t cost = saturating_product(found.chunk_rows, found.row_bytes());
-      if (plan_.fields[field].access == access && cost > highest_cost) {
+    for (std::uint32_t index = 0; index < plan_.fields.size(); ++index) {
+      const FieldPlan& field = plan_.fields[index];
+      const std::uint64_t cost = saturating_product(found(field).chunk_rows, field.row_bytes());
+      if (field.access == access && cost > highest_cost) {
         highest_cost = cost;
-        plan_.pools.leading_field = field;
+        pools_.leading_field = index;
       }
     }
   }
 
-  std::uint64_t chunk_rows() const { return survey_.fields[plan_.pools.leading_field].chunk_rows; }
+  std::uint64_t chunk_rows() const { return found(plan_.fields[pools_.leading_field]).chunk_rows; }
 
-  std::uint64_t most_pool_rows() {
-    const std::uint64_t room =
-        (share_ - place_fields(Access::kCached, plan_.samples)) / PoolPlan::kSlots;
-    const std::uint64_t padding = kAlignment * plan_.fields.size();
-    return room > padding ? (room - padding) / row_bytes(Access::kPooled) : 0;
+  // Tries ever fewer samples, until their rows fit, with the overhang of every run, and each worker
+  // can afford its list of the runs.
+  bool size_pools() {
+    const std::uint64_t room = (share_ - pools_.cache_bytes) / PoolPlan::kSlots;
+    const std::uint64_t most_rows =
+        (room - std::min(room, kAlignment * plan_.fields.size())) / row_bytes(Access::kPooled);
+    for (std::uint64_t most = most_rows / rows_per_sample_; most >= plan_.batch_size;
+         most -= divide_up(most, 16)) {
+      bound_rows(plan_.order == Order::kPooled ? shape_shuffled_pools(most)
+                                               : shape_unshuffled_pools(most));
+      if (pools_.rows <= most_rows && pools_.runs * kBytesPerPoolRun <= spec_.memory_bytes / 16)
+        return true;
+    }
+    return false;
   }
 
-  bool size_unshuffled_pools() {
-    const std::uint64_t most = most_pool_rows();
-    if (most < plan_.batch_size) return false;
-    const std::uint64_t wanted = std::max(
-        plan_.batch_size, std::min(most, kUnshuffledPoolBytes / row_bytes(Access::kPooled)));
-    std::uint64_t rows = round_up(wanted, chunk_rows());
-    if (rows > most) rows = round_down(most, chunk_rows());
-    if (rows < plan_.batch_size) rows = most;
-    plan_.pools.rows = std::min(rows, plan_.samples);
-    plan_.pools.count = divide_up(plan_.samples, rows);
-    return true;
+  // Both of these return into how many separate ranges of samples a pool may fall.
+  std::uint64_t shape_unshuffled_pools(std::uint64_t most) {
+    const std::uint64_t wanted =
+        kUnshuffledPoolBytes / row_bytes(Access::kPooled) / rows_per_sample_;
+    std::uint64_t samples =
+        round_up(std::max(plan_.batch_size, std::min(most, wanted)), chunk_rows());
+    if (samples > most) samples = round_down(most, chunk_rows());
+    if (samples < plan_.batch_size) samples = most;
+    pools_.samples = samples;
+    const bool follows_chunks = samples % chunk_rows() == 0 && window_.stride == 1;
+    pools_.phase =
+        follows_chunks ? (plan_.samples.first_row + rank_positions(plan_).first) % chunk_rows() : 0;
+    pools_.count = divide_up(largest_share(plan_) + pools_.phase, samples);
+    return 1;
   }
 
-  bool size_shuffled_pools() {
-    PoolPlan& pools = plan_.pools;
-    const std::uint64_t most_batches = most_pool_rows() / plan_.batch_size;
-    if (most_batches == 0) return false;
-    const std::uint64_t batches = divide_up(plan_.samples, plan_.batch_size);
-    pools.count = divide_up(batches, most_batches);
-    pools.rows = divide_up(batches, pools.count) * plan_.batch_size;
+  std::uint64_t shape_shuffled_pools(std::uint64_t most) {
+    const std::uint64_t batches = divide_up(largest_share(plan_), plan_.batch_size);
+    pools_.count = divide_up(batches, most / plan_.batch_size);
+    pools_.samples = divide_up(batches, pools_.count) * plan_.batch_size;
 
-    std::uint64_t block =
-        std::max<std::uint64_t>(1, pools.rows / spec_.mixing.value_or(kGoodMixing));
+    // The rows of the file that a pool's samples start in, were they all together.
+    const std::uint64_t reach = saturating_product(pools_.samples, window_.stride);
+    std::uint64_t block = std::max<std::uint64_t>(1, reach / spec_.mixing.value_or(kGoodMixing));
     if (!spec_.mixing) {
       const std::uint64_t efficient =
-          std::max(divide_up(kBlockBytes, row_bytes(Access::kPooled)), plan_.samples / kMostBlocks);
+          std::max({divide_up(kBlockBytes, row_bytes(Access::kPooled)),
+                    plan_.samples.rows() / kMostBlocks, 16 * (window_.span() - 1)});
       block = std::min(block, round_up(efficient, chunk_rows()));
-      block = std::max(block, std::min(pools.rows, divide_up(chunk_rows(), kMostDecodesPerByte)));
+      block = std::max(block, std::min(reach, divide_up(chunk_rows(), kMostDecodesPerByte)));
     }
-    pools.block_rows = block >= chunk_rows()
-                           ? round_down(block, chunk_rows())
-                           : divide_up(chunk_rows(), divide_up(chunk_rows(), block));
-    pools.mixing = spec_.mixing.value_or(std::min(pools.rows / pools.block_rows, kMostBlocks));
-    return true;
+    pools_.block_rows = block >= chunk_rows()
+                            ? round_down(block, chunk_rows())
+                            : divide_up(chunk_rows(), divide_up(chunk_rows(), block));
+    pools_.mixing = spec_.mixing.value_or(std::min(reach / pools_.block_rows, kMostBlocks));
+    // Every block costs a window's overhang, so nearly empty ones must not be able to fill a pool.
+    if (window_.span() > rows_per_sample_)
+      pools_.least_block_samples = divide_up(pools_.block_rows, 2 * window_.stride);
+    const bool is_dense = plan_.samples.runs == 1 && !plan_.samples.is_weighted;
+    const std::uint64_t blocks = 2 * (is_dense ? reach : plan_.samples.rows()) / pools_.block_rows +
+                                 survey_.file_starts.size();
+    // The first and the last sample's blocks may be short, as may those where a pool is cut.
+    return std::min(pools_.samples / pools_.least_block_samples, blocks) + 5;
+  }
+
+  void bound_rows(std::uint64_t ranges) {
+    const std::uint64_t samples = std::min(pools_.samples, largest_share(plan_));
+    const std::uint64_t breaks =
+        std::min(plan_.samples.runs - 1,
+                 plan_.samples.most_breaks * (samples / SampleSummary::kStretch + 2 * ranges));
+    const bool is_scattered = plan_.samples.is_weighted || window_.stride > window_.span();
+    pools_.runs = is_scattered ? samples : std::min(samples, ranges + breaks);
+    pools_.rows = samples * rows_per_sample_ +
+                  saturating_product(pools_.runs, window_.span() - rows_per_sample_);
   }
 
   // Gives each field of one access its offset, and returns their size.
@@ -177,31 +214,39 @@ class PoolPlanner {
     return bytes;
   }
 
+  // What each sample makes the workers read or decode of a field.
+  double cost_of(const FieldPlan& field) const {
+    const auto row_bytes = static_cast<double>(field.row_bytes());
+    const auto needed = row_bytes * static_cast<double>(std::min(window_.stride, window_.span()));
+    if (field.access == Access::kPooled) {
+      const std::uint64_t run =
+          plan_.order == Order::kPooled ? pools_.block_rows : pools_.samples * window_.stride;
+      return needed * static_cast<double>(
+                          divide_up(found(field).chunk_rows, std::max<std::uint64_t>(run, 1)));
+    }
+    if (field.access == Access::kCached || plan_.order != Order::kGlobal) return needed;
+    return static_cast<double>(found(field).row_cost_bytes) +
+           row_bytes * static_cast<double>(field.steps - 1);
+  }
+
   double decodes_per_byte() const {
     double decoded = 0;
-    double delivered = 0;
-    for (std::size_t field = 0; field < plan_.fields.size(); ++field) {
-      const auto bytes = static_cast<double>(plan_.fields[field].row_bytes());
-      const FieldSurvey& found = survey_.fields[field];
-      delivered += bytes;
-      if (plan_.fields[field].access == Access::kPooled) {
-        const std::uint64_t run =
-            plan_.order == Order::kPooled ? plan_.pools.block_rows : plan_.pools.rows;
-        decoded += bytes * static_cast<double>(
-                               divide_up(found.chunk_rows, std::max<std::uint64_t>(run, 1)));
-      } else if (plan_.fields[field].access == Access::kByRow && plan_.order == Order::kGlobal) {
-        decoded += static_cast<double>(found.row_cost_bytes);
-      } else {
-        decoded += bytes;
-      }
+    double needed = 0;
+    for (const FieldPlan& field : plan_.fields) {
+      decoded += cost_of(field);
+      needed += static_cast<double>(field.row_bytes()) *
+                static_cast<double>(std::min(window_.stride, window_.span()));
     }
-    return delivered > 0 ? decoded / delivered : 1;
+    return needed > 0 ? decoded / needed : 1;
   }
 
   const StreamSpec& spec_;
   const Survey& survey_;
   Plan& plan_;
+  PoolPlan& pools_;
+  Window window_;
   std::uint64_t share_;
+  std::uint64_t rows_per_sample_;  // that a pool needs, besides the overhang of each run
 };
 
 }  // namespace

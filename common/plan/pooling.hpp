@@ -12,6 +12,9 @@ namespace stoker {
 inline constexpr std::uint32_t kGoodMixing = 16;
 inline constexpr std::uint64_t kMostDecodesPerByte = 4;
 
+// What a worker keeps for each run of rows in the two pools.
+inline constexpr std::uint64_t kBytesPerPoolRun = 96;
+
 // Loads on the board at once, for the cache and for each pool.
 inline constexpr std::uint32_t kMostCacheParts = 60;
 inline constexpr std::uint32_t kMostPoolParts = 96;

@@ -11,7 +11,7 @@
 namespace stoker {
 
 // The brief of a crew that surveys or inspects.
-void write_spec(int segment, const StreamSpec& spec);
+void write_spec(int segment, StreamSpec spec);
 StreamSpec read_spec(int segment);
 
 // The brief of a crew that reads.

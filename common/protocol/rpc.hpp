@@ -24,7 +24,7 @@ ErrorKind error_kind_of(int rpc_code);
 struct CrewRequest {
   std::optional<std::uint64_t> stream;  // the stream whose present crew this one replaces
   std::string name;
-  std::string stage;  // "opening" or "running"
+  std::string stage;  // such as "opening" or "running"
   CpuList cpus;       // those to choose from
   std::optional<Seconds> hang_timeout;
   Seconds give_up_after{120};

@@ -21,6 +21,7 @@ enum SegmentRole : std::uint8_t {
   kReportSegment,   // what a survey or an inspection found, for the consumer
   kCatalogSegment,  // where each field's rows are; only workers read it
   kIndexSegment,    // where each chunk is; only workers read it
+  kSamplesSegment,  // where each sample is, from the consumer
   kPoolSegment,     // decoded rows; only workers read it
   kRingSegment,     // batches
   kSegmentCount,
@@ -72,6 +73,9 @@ class ControlBlock {
   alignas(kCacheLineBytes) Shared<std::uint64_t> consumer_waiting_ns{0};
   Shared<std::uint64_t> delivered_batches{0};
   Shared<std::uint64_t> delivered_samples{0};
+
+  // Set by any worker that finds libhdf5 disagreeing with a dataset's index.
+  Shared<bool> is_index_distrusted{false};
 
   // Where a worker was when the daemon last replaced one for hanging.
   alignas(kCacheLineBytes) SharedText<640> last_hang;

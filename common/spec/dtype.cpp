@@ -14,7 +14,7 @@ struct Traits {
 };
 
 // In the order of DType.
-constexpr std::array<Traits, 12> kTraits{{
+constexpr std::array<Traits, 14> kTraits{{
     {"bool", NumberKind::kBool, 1},
     {"int8", NumberKind::kSigned, 1},
     {"int16", NumberKind::kSigned, 2},
@@ -27,6 +27,8 @@ constexpr std::array<Traits, 12> kTraits{{
     {"float16", NumberKind::kFloat, 2},
     {"float32", NumberKind::kFloat, 4},
     {"float64", NumberKind::kFloat, 8},
+    {"complex64", NumberKind::kComplex, 8},
+    {"complex128", NumberKind::kComplex, 16},
 }};
 
 template <typename Predicate>

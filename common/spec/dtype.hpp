@@ -23,9 +23,11 @@ enum class DType : std::uint8_t {
   kFloat16,
   kFloat32,
   kFloat64,
+  kComplex64,
+  kComplex128,
 };
 
-enum class NumberKind : std::uint8_t { kBool, kSigned, kUnsigned, kFloat };
+enum class NumberKind : std::uint8_t { kBool, kSigned, kUnsigned, kFloat, kComplex };
 
 std::size_t dtype_size(DType dtype);
 NumberKind dtype_kind(DType dtype);
@@ -34,7 +36,7 @@ std::vector<std::string> dtype_names();
 std::optional<DType> dtype_named(std::string_view name);
 std::optional<DType> dtype_of(NumberKind kind, std::size_t size);
 
-// The type that holds the values of both, as in NumPy's promote_types.
+// The type that holds the values of both, as in NumPy's promote_types. Neither is complex.
 DType promote_dtypes(DType first, DType second);
 
 using Shape = std::vector<std::uint64_t>;

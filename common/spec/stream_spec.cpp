@@ -68,67 +68,18 @@ Json shuffle_json(Shuffle shuffle) {
   return shuffle == Shuffle::kAuto;
 }
 
-std::string parse_name(const JsonValue& value, std::string_view expected) {
-  if (!value.is_text() || value.text().empty() || value.text().find('\0') != std::string::npos) {
-    value.refuse(expected);
-  }
-  return value.text();
-}
-
-std::vector<std::string> parse_files(const JsonValue& value) {
-  constexpr std::string_view kExpected = "a path, a glob or a list of them";
-  std::vector<std::string> files;
-  for (const JsonValue& item : value.is_list() ? value.items() : std::vector{value}) {
-    files.push_back(parse_name(item, kExpected));
-  }
-  if (files.empty()) value.refuse(kExpected);
-  return files;
-}
-
-FieldSpec parse_field(const std::string& name, const JsonValue& value) {
-  if (!value.is_object()) return {name, parse_name(value, "a dataset's path or an object")};
-  value.allow_keys(
-      {"dataset", "scale", "offset", "shape", "dtype"},
-      {"files", "member", "axis", "decode", "columns", "steps", "missing", "normalize", "one_hot"});
-  const auto dataset = value.find("dataset");
-  FieldSpec field{name, dataset ? parse_name(*dataset, "a dataset's path") : name};
-  if (const auto scale = value.find("scale")) field.scale = scale->number();
-  if (const auto offset = value.find("offset")) field.offset = offset->number();
-  if (const auto shape = value.find("shape")) {
-    field.shape.emplace();
-    for (const JsonValue& extent : shape->items()) field.shape->push_back(extent.whole_number());
-  }
-  if (const auto dtype = value.find("dtype")) {
-    field.dtype = dtype_named(dtype->text());
-    if (!field.dtype) dtype->refuse("one of " + format_names(dtype_names()));
-  }
-  return field;
-}
-
-std::vector<FieldSpec> parse_fields(const JsonValue& value) {
-  constexpr std::string_view kExpected = "a list of datasets, or a map from names to datasets";
-  std::vector<FieldSpec> fields;
-  if (value.is_object()) {
-    for (const auto& [name, field] : value.members()) fields.push_back(parse_field(name, field));
-  } else if (value.is_list()) {
-    for (const JsonValue& item : value.items()) {
-      const std::string path = parse_name(item, "a dataset's path");
-      if (std::ranges::count(fields, path, &FieldSpec::name) > 0) {
-        throw SpecError(fmt::format(R"("{}" lists "{}" twice. Remove one.)", value.path(), path));
-      }
-      fields.push_back({path, path});
-    }
-  }
-  if (fields.empty()) value.refuse(kExpected);
-  return fields;
+void parse_rank_key(const JsonValue& value, std::uint32_t least,
+                    std::optional<std::uint32_t>& number, StreamSpec& spec) {
+  number = parse_count_or_auto(value, least, 1U << 20);
+  spec.finds_ranks |= !number;
 }
 
 void apply_keys(const JsonValue& keys, StreamSpec& spec) {
-  keys.allow_keys(
-      {"files", "fields", "batch_size", "drop_last", "shuffle", "mixing", "seed", "steps_per_epoch",
-       "memory", "workers", "cpus", "prefetch", "hang_timeout", "give_up_after"},
-      {"rows", "group", "split", "split_by", "split_seed", "window", "sample_by", "rank",
-       "world_size", "pad"});
+  keys.allow_keys({"files",    "fields",     "rows",         "group",        "split",
+                   "split_by", "split_seed", "window",       "batch_size",   "drop_last",
+                   "shuffle",  "mixing",     "seed",         "sample_by",    "steps_per_epoch",
+                   "rank",     "world_size", "pad",          "memory",       "workers",
+                   "cpus",     "prefetch",   "hang_timeout", "give_up_after"});
   constexpr std::uint64_t kMostCounted = std::uint64_t{1} << 40;
   if (const auto key = keys.find("files")) spec.files = parse_files(*key);
   if (const auto key = keys.find("fields")) spec.fields = parse_fields(*key);
@@ -140,6 +91,9 @@ void apply_keys(const JsonValue& keys, StreamSpec& spec) {
   if (const auto key = keys.find("steps_per_epoch")) {
     spec.steps_per_epoch = key->whole_number(1, kMostCounted);
   }
+  if (const auto key = keys.find("rank")) parse_rank_key(*key, 0, spec.rank, spec);
+  if (const auto key = keys.find("world_size")) parse_rank_key(*key, 1, spec.world_size, spec);
+  if (const auto key = keys.find("pad")) spec.pad = key->boolean();
   if (const auto key = keys.find("memory")) spec.memory_bytes = parse_size(*key);
   if (const auto key = keys.find("workers"))
     spec.workers = parse_count_or_auto(*key, 0, kMostWorkers);
@@ -151,15 +105,22 @@ void apply_keys(const JsonValue& keys, StreamSpec& spec) {
     spec.hang_timeout = key->is_text("auto") ? std::nullopt : std::optional(parse_seconds(*key));
   }
   if (const auto key = keys.find("give_up_after")) spec.give_up_after = parse_seconds(*key);
+  apply_sample_keys(keys, spec.samples);
+  if (spec.samples.is_weighted() && spec.shuffle == Shuffle::kOff) {
+    throw SpecError(R"("sample_by" draws at random, so "shuffle" can't be false. Set it to true.)");
+  }
 }
 
-Json field_json(const FieldSpec& field) {
-  Json json{{"dataset", field.dataset}};
-  if (field.scale) json["scale"] = *field.scale;
-  if (field.offset) json["offset"] = *field.offset;
-  if (field.shape) json["shape"] = *field.shape;
-  if (field.dtype) json["dtype"] = std::string(dtype_name(*field.dtype));
-  return json;
+// Its rows would be matched with those of other files.
+void refuse_inherited_files(const StreamSpec& spec, const JsonValue& keys) {
+  const auto refuse = [&](const FieldSpec& field, const char* key) {
+    if (field.files.empty() || keys.find(key)) return;
+    throw SpecError(fmt::format(
+        R"("{}" has "files" of its own, which don't go with other "files" of the stream. Say "{}" again.)",
+        field.dataset, key));
+  };
+  for (const FieldSpec& field : spec.fields) refuse(field, "fields");
+  if (spec.samples.group) refuse(*spec.samples.group, "group");
 }
 
 }  // namespace
@@ -178,19 +139,48 @@ StreamSpec derive_stream_spec(const StreamSpec& parent, const JsonValue& keys) {
   spec.steps_per_epoch.reset();
   spec.drop_last = false;
   spec.memory_bytes = StreamSpec{}.memory_bytes;
+  SampleSpec& samples = spec.samples;
+  samples.split.clear();
+  samples.balance = samples.weights = std::nullopt;
+  if (const auto files = keys.find("files"); files && parse_files(*files) != parent.files) {
+    samples.listed_rows.reset();
+    samples.listed_mask_rows.reset();
+    samples.row_mask.reset();
+    refuse_inherited_files(spec, keys);
+  }
+  // The fields that these name may be about to go.
+  for (std::optional<FieldSpec>* reference : {&samples.row_mask, &samples.group}) {
+    if (!*reference || !(*reference)->name.empty() || !keys.find("fields")) continue;
+    const auto named = std::ranges::find(parent.fields, (*reference)->dataset, &FieldSpec::name);
+    if (named != parent.fields.end()) *reference = *named;
+  }
   apply_keys(keys, spec);
   return spec;
+}
+
+void inherit_statistics(const StreamSpec& resolved_parent, StreamSpec& derived) {
+  for (FieldSpec& field : derived.fields) {
+    const auto named = std::ranges::find(resolved_parent.fields, field.name, &FieldSpec::name);
+    if (field.awaits_statistics() && named != resolved_parent.fields.end() && named->normalize) {
+      field.normalize = named->normalize;
+    }
+  }
 }
 
 Json stream_spec_json(const StreamSpec& spec) {
   Json json{{"files", spec.files}};
   for (const FieldSpec& field : spec.fields) json["fields"][field.name] = field_json(field);
+  add_sample_keys_to(json, spec.samples);
   json["batch_size"] = spec.batch_size;
   json["drop_last"] = spec.drop_last;
   json["shuffle"] = shuffle_json(spec.shuffle);
   json["mixing"] = spec.mixing ? Json(*spec.mixing) : Json("auto");
   json["seed"] = spec.seed;
   if (spec.steps_per_epoch) json["steps_per_epoch"] = *spec.steps_per_epoch;
+  if (spec.rank || spec.finds_ranks) json["rank"] = spec.rank ? Json(*spec.rank) : Json("auto");
+  if (spec.world_size) json["world_size"] = *spec.world_size;
+  if (!spec.world_size && spec.finds_ranks) json["world_size"] = "auto";
+  json["pad"] = spec.pad;
   json["memory"] = spec.memory_bytes;
   json["workers"] = spec.workers ? Json(*spec.workers) : Json("auto");
   if (spec.cpus) json["cpus"] = *spec.cpus;

@@ -9,32 +9,23 @@
 
 #include "common/os/clock.hpp"
 #include "common/os/cpus.hpp"
-#include "common/spec/dtype.hpp"
-#include "common/spec/json_reader.hpp"
+#include "common/spec/field_spec.hpp"
+#include "common/spec/sample_spec.hpp"
 
 namespace stoker {
 
 inline constexpr std::uint32_t kMostWorkers = 256;
 inline constexpr std::uint32_t kMostPrefetch = 256;
 
-struct FieldSpec {
-  std::string name;
-  std::string dataset;
-  std::optional<double> scale;
-  std::optional<double> offset;
-  std::optional<Shape> shape;
-  std::optional<DType> dtype;
-
-  bool has_arithmetic() const { return scale || offset; }
-};
-
 enum class Shuffle : std::uint8_t { kOff, kAuto, kGlobal, kPooled };
 
 // An empty optional is "auto", or the default that depends on the data.
 struct StreamSpec {
-  std::filesystem::path directory;  // absolute; where relative `files` start
-  std::vector<std::string> files;   // paths or globs
-  std::vector<FieldSpec> fields;    // empty: every numeric dataset
+  std::filesystem::path directory;   // absolute; where relative `files` start
+  std::vector<std::string> files;    // paths or globs
+  std::vector<FieldSpec> fields;     // empty: every numeric dataset
+  Missing missing = Missing::kKeep;  // where a field doesn't say; no key sets it
+  SampleSpec samples;
 
   std::uint64_t batch_size = 32;
   bool drop_last = false;
@@ -42,6 +33,11 @@ struct StreamSpec {
   std::optional<std::uint32_t> mixing;
   std::uint64_t seed = 0;
   std::optional<std::uint64_t> steps_per_epoch;
+  std::optional<std::uint32_t> rank;
+  std::optional<std::uint32_t> world_size;
+  bool finds_ranks = false;  // one of the two is "auto"
+  bool pad = true;
+  bool is_single_pass = false;  // so nothing is worth keeping; no key sets it
 
   std::uint64_t memory_bytes = std::uint64_t{2} << 30;
   std::optional<std::uint32_t> workers;
@@ -54,8 +50,12 @@ struct StreamSpec {
 StreamSpec parse_stream_spec(const JsonValue& keys, const std::filesystem::path& directory);
 
 // A validation or test stream: it takes from `parent` what `keys` don't say, but never `shuffle`,
-// `steps_per_epoch`, `drop_last` or `memory`.
+// `sample_by`, `steps_per_epoch`, `drop_last`, `memory` or `split`, and `rows` only for the same
+// files.
 StreamSpec derive_stream_spec(const StreamSpec& parent, const JsonValue& keys);
+
+// Gives each field that awaits statistics those of the parent's field of that name.
+void inherit_statistics(const StreamSpec& resolved_parent, StreamSpec& derived);
 
 // The keys, in the form that parse_stream_spec reads.
 Json stream_spec_json(const StreamSpec& spec);

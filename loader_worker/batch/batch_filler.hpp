@@ -8,7 +8,7 @@
 #include "common/plan/sample_order.hpp"
 #include "common/shm/segment.hpp"
 #include "common/shm/work.hpp"
-#include "loader_worker/io/aligned_buffer.hpp"
+#include "loader_worker/batch/value_mapper.hpp"
 #include "loader_worker/pool/pools.hpp"
 #include "loader_worker/read/row_reader.hpp"
 
@@ -23,29 +23,26 @@ class BatchFiller {
   void fill(const Work& work, SampleOrder& order, RowReader& reader);
 
  private:
-  // Consecutive samples of one field in one buffer.
-  struct Samples {
-    std::size_t field;
-    std::byte* target;
-    std::span<const std::uint64_t> rows;
-
-    Samples part(const FieldPlan& plan, std::size_t first, std::size_t count) const {
-      return {field, target + first * plan.sample_bytes(), rows.subspan(first, count)};
-    }
+  struct Field {
+    const FieldPlan& plan;
+    ValueMapper mapper;
+    bool streaming;
+    std::vector<RowRun> runs;
+    AlignedBuffer staging;
   };
 
-  void read_by_row(std::byte* buffer, std::span<const std::uint64_t> rows, RowReader& reader);
-  void gather(const Samples& samples, const std::byte* pool, std::span<const std::uint64_t> places);
-  void convert(const Samples& samples, const std::byte* stored) const;
+  void read_by_row(std::span<const std::uint64_t> rows, RowReader& reader);
+  void list_runs(Field& field, std::span<const std::uint64_t> rows) const;
+  // `places` are rows of `pool`, once `base` is taken off.
+  void gather(Field& field, const std::byte* pool, std::span<const std::uint64_t> places,
+              std::uint64_t base);
 
   const Plan& plan_;
-  const Catalog& catalog_;
   const Pools& pools_;
   Pulse& pulse_;
   Mapping ring_;
-  bool streaming_;
-  std::vector<RowRun> runs_;
-  std::vector<AlignedBuffer> staging_;  // for each field
+  std::vector<Field> fields_;
+  std::vector<std::uint64_t> places_;
 };
 
 }  // namespace stoker

@@ -8,44 +8,43 @@
 namespace stoker {
 namespace {
 
-// Each row is a miss in every cache. Asking for many at once hides most of the wait.
-template <typename CopyRow>
-void gather_with(std::byte* target, const std::byte* rows, std::uint64_t row_bytes,
-                 std::span<const std::uint64_t> places, CopyRow copy_row) {
-  const std::uint64_t prefetched_bytes = std::min<std::uint64_t>(row_bytes, 512);
-  const std::size_t rows_ahead = std::clamp<std::uint64_t>(4096 / row_bytes, 1, 32);
+// Each item is a miss in every cache. Asking for many at once hides most of the wait.
+template <typename CopyItem>
+void gather_with(const Gather from, std::span<const std::uint64_t> places, std::byte* target,
+                 CopyItem copy_item) {
+  const std::uint64_t prefetched_bytes = std::min<std::uint64_t>(from.item_bytes, 512);
+  const std::size_t ahead = std::clamp<std::uint64_t>(4096 / from.item_bytes, 1, 32);
   const auto prefetch = [&](std::size_t index) {
-    const std::byte* row = rows + places[index] * row_bytes;
-    for (std::uint64_t at = 0; at < prefetched_bytes; at += 64) __builtin_prefetch(row + at);
-    __builtin_prefetch(row + prefetched_bytes - 1);
+    const std::byte* item = from.rows + places[index] * from.row_bytes;
+    for (std::uint64_t at = 0; at < prefetched_bytes; at += 64) __builtin_prefetch(item + at);
+    __builtin_prefetch(item + prefetched_bytes - 1);
   };
-  for (std::size_t index = 0; index < std::min(rows_ahead, places.size()); ++index) prefetch(index);
+  for (std::size_t index = 0; index < std::min(ahead, places.size()); ++index) prefetch(index);
   for (std::size_t index = 0; index < places.size(); ++index) {
-    if (index + rows_ahead < places.size()) prefetch(index + rows_ahead);
-    copy_row(target + index * row_bytes, rows + places[index] * row_bytes);
+    if (index + ahead < places.size()) prefetch(index + ahead);
+    copy_item(target + index * from.item_bytes, from.rows + places[index] * from.row_bytes);
   }
 }
 
 template <std::size_t kBytes>
-void gather_fixed(std::byte* target, const std::byte* rows, std::span<const std::uint64_t> places) {
-  gather_with(target, rows, kBytes, places,
-              [](std::byte* to, const std::byte* from) { std::memcpy(to, from, kBytes); });
+void gather_fixed(const Gather& from, std::span<const std::uint64_t> places, std::byte* target) {
+  gather_with(from, places, target,
+              [](std::byte* to, const std::byte* item) { std::memcpy(to, item, kBytes); });
 }
 
 }  // namespace
 
-void gather_rows(std::byte* target, const std::byte* rows, std::uint64_t row_bytes,
-                 std::span<const std::uint64_t> places, bool streaming) {
-  switch (row_bytes) {
-    case 1: return gather_fixed<1>(target, rows, places);
-    case 2: return gather_fixed<2>(target, rows, places);
-    case 4: return gather_fixed<4>(target, rows, places);
-    case 8: return gather_fixed<8>(target, rows, places);
+void gather_items(const Gather& from, std::span<const std::uint64_t> places, std::byte* target) {
+  switch (from.item_bytes) {
+    case 1: return gather_fixed<1>(from, places, target);
+    case 2: return gather_fixed<2>(from, places, target);
+    case 4: return gather_fixed<4>(from, places, target);
+    case 8: return gather_fixed<8>(from, places, target);
     default: break;
   }
-  gather_with(target, rows, row_bytes, places, [=](std::byte* to, const std::byte* from) {
-    if (streaming) return streaming_copy(to, from, row_bytes);
-    std::memcpy(to, from, row_bytes);
+  gather_with(from, places, target, [from](std::byte* to, const std::byte* item) {
+    if (from.streaming) return streaming_copy(to, item, from.item_bytes);
+    std::memcpy(to, item, from.item_bytes);
   });
 }
 

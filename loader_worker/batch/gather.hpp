@@ -6,8 +6,14 @@
 
 namespace stoker {
 
-// Copies the rows at `places` of an array, one after another, to `target`.
-void gather_rows(std::byte* target, const std::byte* rows, std::uint64_t row_bytes,
-                 std::span<const std::uint64_t> places, bool streaming);
+struct Gather {
+  const std::byte* rows = nullptr;
+  std::uint64_t row_bytes = 0;
+  std::uint64_t item_bytes = 0;  // of a row, or of a window's rows
+  bool streaming = false;
+};
+
+// Copies the items that start at rows `places`, one after another, to `target`.
+void gather_items(const Gather& from, std::span<const std::uint64_t> places, std::byte* target);
 
 }  // namespace stoker

@@ -45,7 +45,7 @@ auto visit_dtype(DType dtype, Visitor visitor) {
     case DType::kUInt64: return visitor(std::uint64_t{});
     case DType::kFloat16: return visitor(_Float16{});
     case DType::kFloat32: return visitor(float{});
-    case DType::kFloat64: break;
+    default: break;  // complex values are converted as their parts
   }
   return visitor(double{});
 }
@@ -124,22 +124,26 @@ std::optional<Misfit> convert_integer_block(const Conversion& conversion, std::b
                             : std::to_string(wide[stored])};
 }
 
-std::optional<Misfit> convert_real_block(const Conversion& conversion, std::byte* target,
-                                         const std::byte* source, std::size_t count) {
-  alignas(64) std::array<double, kBlockValues> wide;
-  widen(conversion.from, wide.data(), source, count);
-  if (conversion.has_arithmetic) {
-    const bool rounds = dtype_kind(conversion.to) != NumberKind::kFloat;
-    // Adding -0 keeps the sign of a zero, as leaving out the addition would.
-    const double offset = conversion.offset == 0 ? -0.0 : conversion.offset;
-    vectorised([values = wide.data(), count, scale = conversion.scale, offset, rounds] {
-      for (std::size_t i = 0; i < count; ++i) values[i] = values[i] * scale + offset;
-      for (std::size_t i = 0; rounds && i < count; ++i) values[i] = std::nearbyint(values[i]);
-    });
-  }
-  const std::size_t stored = narrow_reals(conversion.to, target, wide.data(), count);
-  if (stored == count) return std::nullopt;
-  return Misfit{stored, fmt::format("{}", wide[stored])};
+// Adding -0 keeps the sign of a zero, as leaving out the addition would.
+void scale_values(double* values, std::size_t count, double scale, double offset) {
+  vectorised([=, offset = offset == 0 ? -0.0 : offset] {
+    for (std::size_t i = 0; i < count; ++i) values[i] = values[i] * scale + offset;
+  });
+}
+
+template <typename Bits>
+std::size_t find_beyond(const std::byte* values, std::size_t count, Bits infinity) {
+  const auto is_nan = [=](std::size_t i) {
+    return static_cast<Bits>(load<Bits>(values, i) << 1) > static_cast<Bits>(infinity << 1);
+  };
+  const bool has_any = vectorised([=] {
+    Bits found = 0;
+    for (std::size_t i = 0; i < count; ++i) found |= is_nan(i) ? 1 : 0;
+    return found != 0;
+  });
+  std::size_t index = has_any ? 0 : count;
+  while (index < count && !is_nan(index)) ++index;
+  return index;
 }
 
 template <typename Value, typename Swap>
@@ -151,26 +155,91 @@ void swap_values(std::byte* target, const std::byte* source, std::size_t count, 
 
 }  // namespace
 
-std::optional<Misfit> convert_values(const Conversion& conversion, std::byte* target,
-                                     const std::byte* source, std::size_t count) {
-  const std::size_t from_bytes = dtype_size(conversion.from);
-  const std::size_t to_bytes = dtype_size(conversion.to);
-  if (conversion.is_copy()) {
+Converter::Converter(Conversion conversion) : conversion_(std::move(conversion)) {
+  const std::size_t width = conversion_.mean.size();
+  for (std::size_t index = 0; width > 0 && index < width + kBlockValues; ++index) {
+    const double deviation = conversion_.deviation[index % width];
+    means_.push_back(conversion_.mean[index % width]);
+    inverse_deviations_.push_back(deviation > 0 ? 1 / deviation : 1);
+  }
+}
+
+std::optional<Misfit> Converter::convert(std::byte* target, const std::byte* source,
+                                         std::size_t count) const {
+  const std::size_t from_bytes = dtype_size(conversion_.from);
+  const std::size_t to_bytes = dtype_size(conversion_.to);
+  if (conversion_.is_copy()) {
     std::memcpy(target, source, count * from_bytes);
     return std::nullopt;
   }
-  const bool stays_whole = !conversion.has_arithmetic &&
-                           dtype_kind(conversion.from) != NumberKind::kFloat &&
-                           dtype_kind(conversion.to) != NumberKind::kFloat;
+  const bool stays_whole = !conversion_.has_arithmetic() &&
+                           dtype_kind(conversion_.from) != NumberKind::kFloat &&
+                           dtype_kind(conversion_.to) != NumberKind::kFloat;
   for (std::size_t first = 0; first < count; first += kBlockValues) {
-    auto misfit = (stays_whole ? convert_integer_block : convert_real_block)(
-        conversion, target + first * to_bytes, source + first * from_bytes,
-        std::min(kBlockValues, count - first));
+    std::byte* to = target + first * to_bytes;
+    const std::byte* from = source + first * from_bytes;
+    const std::size_t values = std::min(kBlockValues, count - first);
+    auto misfit = stays_whole ? convert_integer_block(conversion_, to, from, values)
+                              : convert_reals(to, from, values, first);
     if (!misfit) continue;
     misfit->index += first;
     return misfit;
   }
   return std::nullopt;
+}
+
+std::optional<Misfit> Converter::convert_reals(std::byte* target, const std::byte* source,
+                                               std::size_t count, std::size_t first) const {
+  alignas(64) std::array<double, kBlockValues> wide;
+  double* values = wide.data();
+  widen(conversion_.from, values, source, count);
+  if (conversion_.fills_missing) {
+    vectorised([=, fill = conversion_.fill] {
+      for (std::size_t i = 0; i < count; ++i) values[i] = std::isnan(values[i]) ? fill : values[i];
+    });
+  }
+  if (conversion_.scales) scale_values(values, count, conversion_.scale, conversion_.offset);
+  if (!means_.empty()) {
+    const std::size_t column = first % conversion_.mean.size();
+    vectorised([=, means = &means_[column], inverses = &inverse_deviations_[column]] {
+      for (std::size_t i = 0; i < count; ++i) values[i] = (values[i] - means[i]) * inverses[i];
+    });
+  }
+  if (conversion_.has_arithmetic() && dtype_kind(conversion_.to) != NumberKind::kFloat) {
+    vectorised([=] {
+      for (std::size_t i = 0; i < count; ++i) values[i] = std::nearbyint(values[i]);
+    });
+  }
+  const std::size_t stored = narrow_reals(conversion_.to, target, values, count);
+  if (stored == count) return std::nullopt;
+  return Misfit{stored, fmt::format("{}", values[stored])};
+}
+
+std::size_t find_missing(DType dtype, const std::byte* values, std::size_t count) {
+  if (dtype == DType::kFloat16) return find_beyond<std::uint16_t>(values, count, 0x7c00);
+  if (dtype == DType::kFloat32) return find_beyond<std::uint32_t>(values, count, 0x7f80'0000);
+  if (dtype == DType::kFloat64)
+    return find_beyond<std::uint64_t>(values, count, 0x7ff0'0000'0000'0000);
+  return count;
+}
+
+void unpack_values(const Packing& packing, DType from, DType to, std::byte* target,
+                   const std::byte* source, std::size_t count) {
+  constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
+  alignas(64) std::array<double, kBlockValues> wide;
+  double* values = wide.data();
+  for (std::size_t first = 0; first < count; first += kBlockValues) {
+    const std::size_t block = std::min(kBlockValues, count - first);
+    widen(from, values, source + first * dtype_size(from), block);
+    vectorised([=, fill = packing.has_fill ? packing.fill : kNan] {
+      for (std::size_t i = 0; i < block; ++i) values[i] = values[i] == fill ? kNan : values[i];
+    });
+    scale_values(values, block, packing.scale, packing.offset);
+    const auto any = [](double) { return true; };
+    std::byte* place = target + first * dtype_size(to);
+    to == DType::kFloat32 ? narrow<float>(place, values, block, any)
+                          : narrow<double>(place, values, block, any);
+  }
 }
 
 void swap_bytes(std::byte* target, const std::byte* source, std::size_t count,

@@ -13,18 +13,22 @@ namespace stoker {
 
 struct DatasetFacts {
   Shape dims;
-  ElementType type;
   std::string storage;  // "contiguous", "chunked", "compact", "virtual" or "external"
   Shape chunk;
   std::vector<std::string> filters;
   std::optional<std::string> missing_filter;
 
-  // Only for numbers with at least one axis.
+  // Either why the field can't be had from it, worded to follow its name, or how it is.
+  std::string refusal;
   std::optional<Layout> layout;
+  Elements elements;
+  std::uint64_t rows = 0;
   std::uint64_t address = 0;
   std::string why_library;  // if that is the route
 };
 
-DatasetFacts examine_dataset(hid_t dataset);
+// With `is_one_row` the whole dataset is a single sample.
+DatasetFacts examine_dataset(hid_t dataset, const FieldSpec& field = {.decode = Decode::kRaw},
+                             bool is_one_row = false);
 
 }  // namespace stoker

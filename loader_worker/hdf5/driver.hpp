@@ -4,10 +4,13 @@
 
 #include <hdf5.h>
 
+#include <algorithm>
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
 
+#include "loader_worker/index/layout.hpp"
 #include "loader_worker/io/data_file.hpp"
 #include "loader_worker/pulse.hpp"
 
@@ -36,5 +39,15 @@ struct ChunkLocation {
 // note the read in place of doing it: libhdf5's own queries take time in proportion to the number
 // of chunks, and for some indexes give wrong answers.
 std::optional<ChunkLocation> locate_chunk(hid_t dataset, const hsize_t* origin);
+
+// The same, for chunk `number` of a layout's grid, counted band by band.
+inline std::optional<ChunkLocation> locate_chunk_number(hid_t dataset, const Layout& layout,
+                                                        std::uint64_t rows, std::uint64_t number) {
+  const std::uint64_t tiles = layout.tile_count();
+  const Box box = layout.chunk_box(rows, number / tiles, number % tiles);
+  std::array<hsize_t, kMostAxes + 1> origin{};
+  std::copy_n(box.origin.begin(), layout.rank, origin.begin());
+  return locate_chunk(dataset, &origin[layout.is_one_row ? 1 : 0]);
+}
 
 }  // namespace stoker

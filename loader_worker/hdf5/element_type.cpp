@@ -1,81 +1,164 @@
 #include "loader_worker/hdf5/element_type.hpp"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <algorithm>
-#include <bit>
-#include <cstring>
+
+#include "common/text.hpp"
+#include "loader_worker/hdf5/number_type.hpp"
+#include "loader_worker/hdf5/record_type.hpp"
 
 namespace stoker {
 namespace {
 
-// Little-endian.
-Handle standard_type(DType dtype) {
-  if (dtype_kind(dtype) != NumberKind::kFloat) {
-    Handle type(H5Tcopy(dtype_kind(dtype) == NumberKind::kSigned ? H5T_STD_I64LE : H5T_STD_U64LE));
-    H5Tset_precision(type.get(), 8 * dtype_size(dtype));
-    H5Tset_size(type.get(), dtype_size(dtype));
-    return type;
+std::string encode(hid_t type) {
+  std::size_t size = 0;
+  H5Tencode(type, nullptr, &size);
+  std::string bytes(size, '\0');
+  H5Tencode(type, bytes.data(), &size);
+  return bytes;
+}
+
+[[noreturn]] void refuse_type(hid_t type, const std::string& member) {
+  const std::string holds =
+      member.empty() ? "holds" : fmt::format("has a member \"{}\" that holds", member);
+  if (H5Tget_class(type) == H5T_COMPOUND && member.empty() && !numeric_members(type).empty()) {
+    throw Unreadable(
+        fmt::format(R"(holds records. Name one or more of their members with "member": {}.)",
+                    format_names(numeric_members(type))));
   }
-  Handle type(H5Tcopy(dtype == DType::kFloat64 ? H5T_IEEE_F64LE : H5T_IEEE_F32LE));
-  if (dtype == DType::kFloat16) {
-    H5Tset_fields(type.get(), 15, 10, 5, 0, 10);
-    H5Tset_size(type.get(), 2);
-    H5Tset_ebias(type.get(), 15);
+  throw Unreadable(fmt::format(
+      H5Tget_class(type) == H5T_VLEN
+          ? fmt::runtime("{} {}, which is ragged. Pad it to one length, in an ordinary array.")
+          : fmt::runtime("{} {}, not numbers. Leave it out, or store it as an array of numbers."),
+      holds, type_name(type)));
+}
+
+Member require_member(hid_t type, const std::string& name) {
+  if (H5Tget_class(type) != H5T_COMPOUND) {
+    throw Unreadable(
+        fmt::format(R"(holds {}, not records, so it has no member "{}". Remove "member".)",
+                    type_name(type), name));
   }
-  return type;
+  if (auto member = find_member(type, name)) return std::move(*member);
+  const std::vector<std::string> names = numeric_members(type);
+  const auto nearest = nearest_name(name, names);
+  throw Unreadable(fmt::format(R"(has no member "{}". {})", name,
+                               nearest ? fmt::format(R"(Did you mean "{}"?)", *nearest)
+                                       : fmt::format("Choose among {}.", format_names(names))));
 }
 
-ElementFormat number_format(hid_t type) {
-  static_assert(std::endian::native == std::endian::little);
-  const bool is_float = H5Tget_class(type) == H5T_FLOAT;
-  const NumberKind kind = is_float                         ? NumberKind::kFloat
-                          : H5Tget_sign(type) == H5T_SGN_2 ? NumberKind::kSigned
-                                                           : NumberKind::kUnsigned;
-  const std::size_t bytes =
-      std::clamp<std::size_t>(std::bit_ceil(H5Tget_size(type)), is_float ? 2 : 1, 8);
-  const DType dtype = *dtype_of(kind, bytes);
-  const Handle standard = standard_type(dtype);
-  if (H5Tequal(type, standard.get()) > 0) return {dtype};
-  H5Tset_order(standard.get(), H5T_ORDER_BE);
-  if (H5Tequal(type, standard.get()) > 0) return {dtype, /*is_swapped=*/bytes > 1};
-  return {dtype == DType::kFloat16 ? DType::kFloat32 : dtype, false,
-          /*is_converted_by_library=*/true};
+Elements whole_bytes(hid_t type) {
+  if (has_pointers(type)) {
+    throw Unreadable(fmt::format("holds {} whose bytes lie elsewhere in the file. Leave it out.",
+                                 type_name(type)));
+  }
+  const std::uint64_t bytes = H5Tget_size(type);
+  return {.shape = {bytes}, .format = {bytes, bytes}, .runs = {{.count = bytes}}};
 }
 
-// h5py stores bool as this enumeration.
-bool is_boolean(hid_t type) {
-  signed char no = -1;
-  signed char yes = -1;
-  return H5Tget_size(type) == 1 && H5Tget_nmembers(type) == 2 &&
-         H5Tenum_valueof(type, "FALSE", &no) >= 0 && H5Tenum_valueof(type, "TRUE", &yes) >= 0 &&
-         no == 0 && yes == 1;
+Elements hashed_text(hid_t type, const FieldSpec& field) {
+  const Handle text =
+      field.members.empty() ? Handle(H5Tcopy(type)) : only_member(type, field.members.front());
+  return {.dtype = DType::kUInt64,
+          .is_text = true,
+          .format = {sizeof(std::uint64_t)},
+          .runs = {{.dtype = DType::kUInt64}},
+          .memory_type = encode(text.get())};
 }
 
-ElementType numbers(const ElementFormat& format) {
-  return {std::string(dtype_name(format.dtype)), format};
+Elements stacked_members(hid_t type, const FieldSpec& field) {
+  Elements elements;
+  const auto count = static_cast<std::uint32_t>(field.members.size());
+  for (std::uint32_t index = 0; index < count; ++index) {
+    const Member member = require_member(type, field.members[index]);
+    const Numbers numbers = *numbers_in(member.type.get());
+    if (index > 0 && numbers.shape != elements.shape) {
+      throw Unreadable(fmt::format(
+          R"(has a member "{}" of {} and a member "{}" of {}, which can't be stacked. Make them two fields.)",
+          field.members.front(), format_shape(elements.shape), field.members[index],
+          format_shape(numbers.shape)));
+    }
+    if (numbers.is_complex && field.stacks_members) {
+      throw Unreadable(fmt::format(
+          R"(has a complex member "{0}", which can't be stacked. List "{0}/r" and "{0}/i".)",
+          field.members[index]));
+    }
+    elements.dtype = index == 0 ? numbers.dtype : promote_dtypes(elements.dtype, numbers.dtype);
+    elements.shape = numbers.shape;
+    elements.is_complex = numbers.is_complex;
+    elements.runs.push_back({member.offset, element_count(numbers.shape), index, count,
+                             numbers.dtype, numbers.is_swapped});
+  }
+  if (field.stacks_members) elements.shape.push_back(count);
+  return elements;
 }
 
 }  // namespace
 
-ElementType element_type_of(hid_t dataset) {
-  const Handle type(H5Dget_type(dataset));
-  switch (H5Tget_class(type.get())) {
-    case H5T_INTEGER:
-    case H5T_FLOAT: return numbers(number_format(type.get()));
-    case H5T_ENUM:
-      if (is_boolean(type.get())) return numbers({DType::kBool});
-      return numbers(number_format(Handle(H5Tget_super(type.get())).get()));
-    case H5T_STRING: return {"strings"};
-    case H5T_VLEN: return {"rows of varying length"};
-    case H5T_COMPOUND: return {"records"};
-    case H5T_ARRAY: return {"an array type"};
-    case H5T_REFERENCE: return {"references"};
-    default: return {"opaque values"};
+Elements choose_elements(hid_t type, const FieldSpec& field) {
+  if (field.as_bytes) return whole_bytes(type);
+  const bool may_be_text = field.accepts_text && field.members.size() <= 1;
+  if (field.members.empty() && !numbers_in(type)) {
+    if (may_be_text && H5Tget_class(type) == H5T_STRING) return hashed_text(type, field);
+    refuse_type(type, "");
+  }
+  for (const std::string& name : field.members) {
+    const Member member = require_member(type, name);
+    if (may_be_text && H5Tget_class(member.type.get()) == H5T_STRING)
+      return hashed_text(type, field);
+    if (!numbers_in(member.type.get())) refuse_type(member.type.get(), name);
+  }
+
+  const Handle plain = plain_type(type);
+  const hid_t read_as = plain ? plain.get() : type;
+  Elements elements;
+  if (field.members.empty()) {
+    const Numbers numbers = *numbers_in(read_as);
+    elements = {numbers.dtype, numbers.shape, numbers.is_complex};
+    elements.runs = {{.count = element_count(numbers.shape),
+                      .dtype = numbers.dtype,
+                      .is_swapped = numbers.is_swapped}};
+  } else {
+    elements = stacked_members(read_as, field);
+  }
+  elements.format = {H5Tget_size(read_as), element_count(elements.shape)};
+  if (plain) elements.memory_type = encode(read_as);
+  return elements;
+}
+
+std::string type_name(hid_t type) {
+  if (auto numbers = numbers_in(type)) {
+    if (numbers->is_complex) {
+      numbers->dtype = *dtype_of(NumberKind::kComplex, 2 * dtype_size(numbers->dtype));
+      numbers->shape.pop_back();
+    }
+    const std::string name(dtype_name(numbers->dtype));
+    return numbers->shape.empty() ? name
+                                  : fmt::format("{}[{}]", name, fmt::join(numbers->shape, ", "));
+  }
+  switch (H5Tget_class(type)) {
+    case H5T_STRING: return "strings";
+    case H5T_VLEN: return "lists of varying length";
+    case H5T_COMPOUND: return "records";
+    case H5T_ARRAY: return "arrays of " + type_name(Handle(H5Tget_super(type)).get());
+    case H5T_REFERENCE: return "references";
+    default: return "opaque values";
   }
 }
 
-Handle memory_type(hid_t dataset, const ElementFormat& format) {
-  return format.is_converted_by_library ? standard_type(format.dtype)
-                                        : Handle(H5Dget_type(dataset));
+std::vector<std::string> numeric_members(hid_t type) {
+  std::vector<std::string> names;
+  for (const Member& member : members_of(type)) {
+    if (numbers_in(member.type.get())) {
+      names.push_back(member.name);
+      continue;
+    }
+    for (const std::string& inner : numeric_members(member.type.get()))
+      names.push_back(member.name + "/" + inner);
+  }
+  return names;
 }
 
 }  // namespace stoker

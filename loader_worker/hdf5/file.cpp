@@ -74,7 +74,8 @@ std::string advice_on(std::string_view cause) {
 
 }  // namespace
 
-Hdf5File::Hdf5File(std::string path, Pulse& pulse) : path_(std::move(path)), pulse_(&pulse) {
+Hdf5File::Hdf5File(std::string path, Pulse& pulse, const std::string& wanted)
+    : path_(std::move(path)), pulse_(&pulse) {
   DataFile file(path_, pulse);
   refuse_live_writer(file);
   require_hdf5(file);
@@ -82,9 +83,10 @@ Hdf5File::Hdf5File(std::string path, Pulse& pulse) : path_(std::move(path)), pul
   handle_ = Handle(H5Fopen(path_.c_str(), H5F_ACC_RDONLY, file_access_settings()));
   const std::string cause = handle_ ? "" : hdf5_failure();
   rethrow_driver_failure();
-  if (!handle_)
-    throw DataError(
-        fmt::format("{}: libhdf5 can't open it ({}). {}", path_, cause, advice_on(cause)));
+  if (handle_) return;
+  throw DataError(fmt::format("{}: libhdf5 can't open it{} ({}). {}", path_,
+                              wanted.empty() ? "" : fmt::format(" to read \"{}\"", wanted), cause,
+                              advice_on(cause)));
 }
 
 Handle Hdf5File::open_dataset(const std::string& name) const {
@@ -98,7 +100,14 @@ Handle Hdf5File::open_dataset(const std::string& name) const {
 
 void Hdf5File::throw_no_dataset(const std::string& name, const std::string& cause) const {
   const std::string bare = name.substr(std::min(name.find_first_not_of('/'), name.size()));
-  if (Handle(H5Gopen2(id(), name.c_str(), H5P_DEFAULT))) {
+  if (const Handle group(H5Gopen2(id(), name.c_str(), H5P_DEFAULT)); group) {
+    // SciPy's and AnnData's way, and MATLAB's.
+    if (H5Lexists(group.get(), "indptr", H5P_DEFAULT) > 0 ||
+        H5Lexists(group.get(), "jc", H5P_DEFAULT) > 0) {
+      throw DataError(
+          fmt::format(R"({}: "{}" is a sparse matrix. Store it dense; with gzip it stays small.)",
+                      path_, name));
+    }
     std::vector<std::string> inside = dataset_names();
     std::erase_if(inside, [&](const std::string& other) {
       return !bare.empty() && !other.starts_with(bare + "/");

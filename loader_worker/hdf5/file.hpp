@@ -11,7 +11,8 @@ namespace stoker {
 
 class Hdf5File {
  public:
-  Hdf5File(std::string path, Pulse& pulse);
+  // `wanted` is the dataset that it is opened for, which messages name.
+  Hdf5File(std::string path, Pulse& pulse, const std::string& wanted = "");
 
   const std::string& path() const { return path_; }
   hid_t id() const { return handle_.get(); }

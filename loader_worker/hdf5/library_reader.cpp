@@ -4,16 +4,25 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
+#include "common/plan/permutation.hpp"
 #include "common/text.hpp"
 #include "loader_worker/hdf5/driver.hpp"
-#include "loader_worker/hdf5/element_type.hpp"
-#include "loader_worker/hdf5/file.hpp"
+#include "loader_worker/hdf5/record_type.hpp"
 
 namespace stoker {
 namespace {
 
 constexpr std::size_t kMostOpenDatasets = 12;
+
+Handle decode_type(std::span<const char> encoded) {
+#if H5_VERSION_GE(2, 0, 0)
+  return Handle(H5Tdecode2(encoded.data(), encoded.size()));
+#else
+  return Handle(H5Tdecode(encoded.data()));
+#endif
+}
 
 }  // namespace
 
@@ -25,14 +34,19 @@ const LibraryReader::OpenDataset& LibraryReader::open(const Source& source) {
     if (stamp != catalog_.files()[file].stamp) throw_file_changed(catalog_.path(file));
   };
   const std::string path = catalog_.path(source.named_file);
+  const std::string name = catalog_.name_of(source);
   pulse_.set_place(path, 0);
-  require_same(source.named_file, stamp_of(path));
-  Handle dataset = Hdf5File(path, pulse_).open_dataset(catalog_.name_of(source));
+  if (!file_ || file_->path() != path) {
+    require_same(source.named_file, stamp_of(path));
+    file_.emplace(path, pulse_, name);
+  }
+  Handle dataset = file_->open_dataset(name);
   require_same(source.data_file, file_holding(dataset.get()).stamp());
 
   if (open_.size() == kMostOpenDatasets) open_.pop_back();
   Handle space(H5Dget_space(dataset.get()));
-  Handle type = memory_type(dataset.get(), catalog_.layout_of(source).element);
+  const std::span<const char> encoded = catalog_.memory_type_of(source);
+  Handle type = encoded.empty() ? Handle(H5Dget_type(dataset.get())) : decode_type(encoded);
   open_.push_front({&source, std::move(dataset), std::move(space), std::move(type)});
   return open_.front();
 }
@@ -42,7 +56,7 @@ std::span<const std::byte> LibraryReader::read(const Source& source, const Box& 
   const OpenDataset& opened = open(source);
   std::array<hsize_t, kMostAxes> origin{};
   std::array<hsize_t, kMostAxes> extent{};
-  std::uint64_t size = layout.element.bytes();
+  std::uint64_t size = H5Tget_size(opened.memory_type.get());
   for (std::uint32_t axis = 0; axis < layout.rank; ++axis) {
     origin[axis] = box.origin[axis];
     size *= extent[axis] = box.extent[axis];
@@ -54,18 +68,45 @@ std::span<const std::byte> LibraryReader::read(const Source& source, const Box& 
   if (source.other_files > 0 && std::ranges::count(unchecked_, &source) == 0)
     unchecked_.push_back(&source);
   pulse_.step(std::max(size, layout.piece_bytes()));
-  const Handle dense(H5Screate_simple(static_cast<int>(layout.rank), extent.data(), nullptr));
-  H5Sselect_hyperslab(opened.space.get(), H5S_SELECT_SET, origin.data(), nullptr, extent.data(),
-                      nullptr);
+  // Of the selection's own rank, since libhdf5 is far slower between two ranks.
+  const std::uint32_t first = layout.is_one_row ? 1 : 0;
+  const Handle dense(
+      H5Screate_simple(static_cast<int>(layout.rank - first), &extent[first], nullptr));
+  if (layout.rank > first) {
+    H5Sselect_hyperslab(opened.space.get(), H5S_SELECT_SET, &origin[first], nullptr, &extent[first],
+                        nullptr);
+  }
   const bool is_read = H5Dread(opened.dataset.get(), opened.memory_type.get(), dense.get(),
                                opened.space.get(), H5P_DEFAULT, bytes.data()) >= 0;
   const std::string cause = is_read ? "" : hdf5_failure();
   rethrow_driver_failure();
-  if (is_read) return bytes;
+  if (is_read) return layout.is_text ? hash_strings(opened, dense.get(), bytes) : bytes;
   check_other_files();
   throw DataError(
       fmt::format("{} can't be read at row {} ({}). The file is probably damaged; restore it.",
                   catalog_.describe(source), format_count(box.origin[layout.axis]), cause));
+}
+
+std::span<const std::byte> LibraryReader::hash_strings(const OpenDataset& opened, hid_t space,
+                                                       std::span<std::byte> strings) {
+  const hid_t type = opened.memory_type.get();
+  const std::size_t width = H5Tget_size(type);
+  const bool is_variable = has_pointers(type);
+  hashes_.clear();
+  for (std::size_t at = 0; at < strings.size(); at += width) {
+    const char* text = reinterpret_cast<const char*>(&strings[at]);
+    if (is_variable) std::memcpy(static_cast<void*>(&text), &strings[at], sizeof text);
+    const std::size_t length = text == nullptr ? 0
+                               : is_variable   ? std::strlen(text)
+                                               : strnlen(text, width);
+    hashes_.push_back(hash_bytes(std::as_bytes(std::span(text, length))));
+  }
+#if H5_VERSION_GE(1, 12, 0)
+  if (is_variable) H5Treclaim(type, space, H5P_DEFAULT, strings.data());
+#else
+  if (is_variable) H5Dvlen_reclaim(type, space, H5P_DEFAULT, strings.data());
+#endif
+  return std::as_bytes(std::span(hashes_));
 }
 
 void LibraryReader::check_other_files() {

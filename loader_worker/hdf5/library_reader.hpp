@@ -2,9 +2,10 @@
 
 #include <cstddef>
 #include <deque>
+#include <optional>
 #include <span>
 
-#include "loader_worker/hdf5/handle.hpp"
+#include "loader_worker/hdf5/file.hpp"
 #include "loader_worker/index/catalog.hpp"
 #include "loader_worker/io/aligned_buffer.hpp"
 
@@ -33,12 +34,16 @@ class LibraryReader {
   };
 
   const OpenDataset& open(const Source& source);
+  std::span<const std::byte> hash_strings(const OpenDataset& opened, hid_t space,
+                                          std::span<std::byte> strings);
 
   const Catalog& catalog_;
   Pulse& pulse_;
+  std::optional<Hdf5File> file_;  // the latest
   std::deque<OpenDataset> open_;  // latest first
   std::vector<const Source*> unchecked_;
   AlignedBuffer buffer_;
+  std::vector<std::uint64_t> hashes_;
 };
 
 }  // namespace stoker

@@ -40,7 +40,8 @@ Catalog::Catalog(int segment) : mapping_(segment) {
   std::byte* cursor = mapping_.bytes().data();
   require(cursor != nullptr, "the survey comes before any reading");
   take_array(cursor, files_);
-  take_array(cursor, layouts_);
+  take_array(cursor, recipes_);
+  take_array(cursor, runs_);
   take_array(cursor, sources_);
   take_array(cursor, field_starts_);
   take_array(cursor, text_);
@@ -48,6 +49,15 @@ Catalog::Catalog(int segment) : mapping_(segment) {
 
 std::span<Source> Catalog::sources_of(std::size_t field) const {
   return sources_.subspan(field_starts_[field], field_starts_[field + 1] - field_starts_[field]);
+}
+
+std::span<const ValueRun> Catalog::runs_of(const Source& source) const {
+  return runs_.subspan(recipes_[source.recipe].first_run, recipes_[source.recipe].runs);
+}
+
+std::span<const char> Catalog::memory_type_of(const Source& source) const {
+  return text_.subspan(recipes_[source.recipe].memory_type,
+                       recipes_[source.recipe].memory_type_bytes);
 }
 
 std::string Catalog::describe(const Source& source) const {
@@ -59,11 +69,24 @@ std::uint32_t CatalogWriter::add_file(const std::string& path, FileStamp stamp) 
   return files_.size() - 1;
 }
 
+std::uint32_t CatalogWriter::number_of(const DataFile& file) {
+  const auto [known, is_new] = file_numbers_.try_emplace(file.path(), files_.size());
+  if (is_new) {
+    add_file(file.path(), file.stamp());
+    file_bytes_ += file.stamp().bytes;
+  }
+  return known->second;
+}
+
 void CatalogWriter::add_source(std::size_t field, Source source, const std::string& name,
-                               const Layout& layout) {
-  const auto [known, is_new] = layout_numbers_.try_emplace(layout, layouts_.size());
-  if (is_new) layouts_.push_back(layout);
-  source.layout = known->second;
+                               const Recipe& recipe) {
+  const auto [known, is_new] = recipe_numbers_.try_emplace(recipe, recipes_.size());
+  if (is_new) {
+    recipes_.push_back({recipe.layout, runs_.size(), recipe.runs.size(),
+                        add_text(recipe.memory_type), recipe.memory_type.size()});
+    runs_.insert(runs_.end(), recipe.runs.begin(), recipe.runs.end());
+  }
+  source.recipe = known->second;
   source.name = add_text(name);
   source.first_row = sources_[field].empty() ? 0 : sources_[field].back().end_row();
   sources_[field].push_back(source);
@@ -83,14 +106,15 @@ std::uint64_t CatalogWriter::write(int segment) const {
     field_starts.push_back(sources.size());
   }
   const std::uint64_t bytes =
-      array_bytes<CatalogFile>(files_.size()) + array_bytes<Layout>(layouts_.size()) +
-      array_bytes<Source>(sources.size()) + array_bytes<std::uint64_t>(field_starts.size()) +
-      array_bytes<char>(text_.size());
+      array_bytes<CatalogFile>(files_.size()) + array_bytes<CatalogRecipe>(recipes_.size()) +
+      array_bytes<ValueRun>(runs_.size()) + array_bytes<Source>(sources.size()) +
+      array_bytes<std::uint64_t>(field_starts.size()) + array_bytes<char>(text_.size());
   grow_segment(segment, bytes);
   const Mapping mapping(segment);
   std::byte* cursor = mapping.bytes().data();
   put_array(cursor, files_);
-  put_array(cursor, layouts_);
+  put_array(cursor, recipes_);
+  put_array(cursor, runs_);
   put_array(cursor, sources);
   put_array(cursor, field_starts);
   put_array(cursor, text_);

@@ -26,7 +26,7 @@ struct Source {
   std::uint64_t rows = 0;
   std::uint64_t name = 0;   // in the text
   std::uint64_t start = 0;  // the address if contiguous, the first entry of the index if chunked
-  std::uint32_t layout = 0;
+  std::uint32_t recipe = 0;
   std::uint32_t named_file = 0;  // the one in which `name` is looked up
   std::uint32_t data_file = 0;   // another, behind an external link
   // Files that libhdf5 also reads for it: a virtual dataset's sources, or external storage.
@@ -48,6 +48,23 @@ struct ChunkEntry {
 #pragma pack(pop)
 static_assert(sizeof(ChunkEntry) == kIndexBytesPerChunk);
 
+// All that it takes to read a dataset's bytes. Many datasets share one.
+struct Recipe {
+  Layout layout;
+  std::vector<ValueRun> runs;
+  std::string memory_type;
+
+  auto operator<=>(const Recipe&) const = default;
+};
+
+struct CatalogRecipe {
+  Layout layout;
+  std::uint64_t first_run = 0;
+  std::uint64_t runs = 0;
+  std::uint64_t memory_type = 0;  // in the text
+  std::uint64_t memory_type_bytes = 0;
+};
+
 class Catalog {
  public:
   explicit Catalog(int segment);
@@ -56,7 +73,9 @@ class Catalog {
   std::span<Source> sources() const { return sources_; }
   // In the order of their rows. None is empty.
   std::span<Source> sources_of(std::size_t field) const;
-  const Layout& layout_of(const Source& source) const { return layouts_[source.layout]; }
+  const Layout& layout_of(const Source& source) const { return recipes_[source.recipe].layout; }
+  std::span<const ValueRun> runs_of(const Source& source) const;
+  std::span<const char> memory_type_of(const Source& source) const;
 
   std::string path(std::uint32_t file) const { return &text_[files_[file].path]; }
   std::string name_of(const Source& source) const { return &text_[source.name]; }
@@ -66,7 +85,8 @@ class Catalog {
  private:
   Mapping mapping_;
   std::span<CatalogFile> files_;
-  std::span<Layout> layouts_;
+  std::span<CatalogRecipe> recipes_;
+  std::span<ValueRun> runs_;
   std::span<Source> sources_;
   std::span<std::uint64_t> field_starts_;
   std::span<char> text_;
@@ -77,8 +97,11 @@ class CatalogWriter {
   explicit CatalogWriter(std::size_t fields) : sources_(fields) {}
 
   std::uint32_t add_file(const std::string& path, FileStamp stamp);
+  // Adds it the first time.
+  std::uint32_t number_of(const DataFile& file);
+  std::uint64_t file_bytes() const { return file_bytes_; }
   std::uint32_t file_count() const { return files_.size(); }
-  void add_source(std::size_t field, Source source, const std::string& name, const Layout& layout);
+  void add_source(std::size_t field, Source source, const std::string& name, const Recipe& recipe);
 
   // Returns the catalog's size.
   std::uint64_t write(int segment) const;
@@ -87,8 +110,11 @@ class CatalogWriter {
   std::uint64_t add_text(const std::string& text);
 
   std::vector<CatalogFile> files_;
-  std::map<Layout, std::uint32_t> layout_numbers_;
-  std::vector<Layout> layouts_;
+  std::map<std::string, std::uint32_t> file_numbers_;
+  std::uint64_t file_bytes_ = 0;
+  std::map<Recipe, std::uint32_t> recipe_numbers_;
+  std::vector<CatalogRecipe> recipes_;
+  std::vector<ValueRun> runs_;
   std::vector<std::vector<Source>> sources_;
   std::vector<char> text_;
 };

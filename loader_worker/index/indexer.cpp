@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
+
 #include <set>
 
 #include "common/arithmetic.hpp"
@@ -43,12 +43,11 @@ void Indexer::index_chunks(const Source& source, std::uint64_t first, std::uint6
   const std::uint64_t tiles = layout.tile_count();
   const std::uint64_t chunk_bytes = layout.chunk_bytes();
   const std::uint64_t file_bytes = catalog_.files()[source.data_file].stamp.bytes;
-  std::array<hsize_t, kMostAxes + 1> origin{};
+
   for (std::uint64_t chunk = first; chunk < end; ++chunk) {
     pulse_.step();
     const Box box = layout.chunk_box(source.rows, chunk / tiles, chunk % tiles);
-    std::copy_n(box.origin.begin(), layout.rank, origin.begin());
-    auto found = locate_chunk(dataset, origin.data());
+    auto found = locate_chunk_number(dataset, layout, source.rows, chunk);
     if (!found) continue;
     if (found->address > file_bytes || found->bytes > file_bytes - found->address ||
         found->bytes == 0 || found->bytes > 2 * chunk_bytes + kMiB ||
@@ -64,14 +63,17 @@ void Indexer::index_chunks(const Source& source, std::uint64_t first, std::uint6
   }
 }
 
-void Indexer::check(const Work& work, RowReader& reader) {
+bool Indexer::check(const Work& work, RowReader& reader) {
   const std::span<Source> sources = catalog_.sources();
   std::uint64_t turn = 0;
+  bool all_agree = true;
   for (Source& source : sources) {
     if (catalog_.layout_of(source).route != Route::kChunked || turn++ % work.parts != work.part)
       continue;
     source.is_distrusted = !agrees_with_library(source, reader);
+    all_agree &= !source.is_distrusted;
   }
+  return all_agree;
 }
 
 bool Indexer::agrees_with_library(const Source& source, RowReader& reader) {

@@ -18,8 +18,9 @@ class Indexer {
   void build(const Work& work);
 
   // libhdf5 doesn't promise what locate_chunk relies on. So this compares the number of chunks with
-  // libhdf5's, and some chunks with H5Dread's. A dataset that differs is left to libhdf5.
-  void check(const Work& work, RowReader& reader);
+  // libhdf5's, and some chunks with H5Dread's. A dataset that differs is left to libhdf5. False if
+  // any is.
+  bool check(const Work& work, RowReader& reader);
 
  private:
   void index_chunks(const Source& source, std::uint64_t first, std::uint64_t end);

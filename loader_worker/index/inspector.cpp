@@ -4,6 +4,7 @@
 
 #include "loader_worker/hdf5/dataset.hpp"
 #include "loader_worker/hdf5/driver.hpp"
+#include "loader_worker/hdf5/number_type.hpp"
 #include "loader_worker/index/file_list.hpp"
 
 namespace stoker {
@@ -11,22 +12,24 @@ namespace {
 
 Json dataset_report(const Hdf5File& file, const std::string& name) {
   const Handle dataset = file.open_dataset(name);
-  const DatasetFacts facts = examine_dataset(dataset.get());
+  const Handle type(H5Dget_type(dataset.get()));
+  const bool is_records = !numbers_in(type.get()) && !numeric_members(type.get()).empty();
+  FieldSpec field{.decode = Decode::kRaw};
+  if (is_records) field.members = {numeric_members(type.get()).front()};
+  const DatasetFacts facts = examine_dataset(dataset.get(), field);
   Json report{{"name", name},
               {"shape", facts.dims},
-              {"dtype", facts.type.name},
+              {"dtype", type_name(type.get())},
               {"layout", facts.storage},
               {"chunks", facts.chunk.empty() ? Json() : Json(facts.chunk)},
               {"filters", facts.filters},
-              {"bytes", saturating_product(element_count(facts.dims),
-                                           H5Tget_size(Handle(H5Dget_type(dataset.get())).get()))},
+              {"bytes", saturating_product(element_count(facts.dims), H5Tget_size(type.get()))},
               {"stored_bytes", H5Dget_storage_size(dataset.get())},
               {"reader", nullptr}};
   rethrow_driver_failure();
+  if (is_records) report["members"] = numeric_members(type.get());
   if (!facts.layout) {
-    report["because"] = facts.type.format ? "without axes" : "not numbers";
-  } else if (facts.missing_filter) {
-    report["because"] = "lacking " + *facts.missing_filter;
+    report["because"] = facts.refusal.substr(0, facts.refusal.find(". "));
   } else if (facts.layout->route == Route::kLibrary) {
     report["reader"] = "libhdf5";
     report["because"] = facts.why_library;

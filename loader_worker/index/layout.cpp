@@ -26,7 +26,7 @@ std::uint64_t Layout::chunk_count(std::uint64_t rows) const {
 }
 
 std::uint64_t Layout::chunk_bytes() const {
-  std::uint64_t bytes = element.bytes();
+  std::uint64_t bytes = element.bytes;
   for (std::uint32_t i = 0; i < rank; ++i) bytes = saturating_product(bytes, chunk[i]);
   return bytes;
 }
@@ -70,13 +70,17 @@ std::uint64_t Layout::piece_bytes() const {
   return has_separable_rows() ? std::max(kPieceBytes, chunk_bytes() / band_rows()) : chunk_bytes();
 }
 
-Coordinates nominal_chunk(std::span<const std::uint64_t> dims, std::uint64_t element_bytes) {
+Coordinates nominal_chunk(std::span<const std::uint64_t> dims, std::uint32_t axis,
+                          std::uint64_t element_bytes) {
   Coordinates chunk{};
-  std::uint64_t room = std::max<std::uint64_t>(1, kPieceBytes / element_bytes);
+  const std::uint64_t most = std::max<std::uint64_t>(1, kPieceBytes / element_bytes);
+  std::uint64_t room = most;
   for (std::size_t i = dims.size(); i-- > 0;) {
-    // The first axis may overhang, so that files of different lengths share one layout.
-    chunk[i] = i == 0 ? room : std::clamp<std::uint64_t>(dims[i], 1, room);
+    // The rows may overhang, so that files of different lengths share one layout.
+    chunk[i] = i == 0 && axis == 0 ? room : std::clamp<std::uint64_t>(dims[i], 1, room);
     room = chunk[i] < dims[i] ? 1 : room / chunk[i];
+    // Rows that are not the first axis can be read apart only within one place on the earlier ones.
+    if (i == axis && most / room * element_bytes >= kSmallestReadBytes) room = 1;
   }
   return chunk;
 }

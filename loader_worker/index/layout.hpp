@@ -5,24 +5,16 @@
 #include <span>
 
 #include "common/spec/dtype.hpp"
+#include "loader_worker/decode/elements.hpp"
 #include "loader_worker/decode/filters.hpp"
 
 namespace stoker {
 
-inline constexpr std::size_t kMostAxes = 32;  // HDF5's limit
+inline constexpr std::size_t kMostAxes =
+    33;  // HDF5's limit, and the axis of a dataset that is one row
 inline constexpr std::size_t kMostFilters = 8;
 
 using Coordinates = std::array<std::uint64_t, kMostAxes>;
-
-// How one element lies in the bytes that a read yields.
-struct ElementFormat {
-  DType dtype = DType::kUInt8;
-  bool is_swapped = false;
-  bool is_converted_by_library = false;  // the file's own type is no machine's
-
-  std::uint64_t bytes() const { return dtype_size(dtype); }
-  auto operator<=>(const ElementFormat&) const = default;
-};
 
 enum class Route : std::uint8_t {
   kContiguous,  // at an address that arithmetic gives
@@ -42,6 +34,8 @@ struct Box {
 struct Layout {
   Route route = Route::kLibrary;
   ElementFormat element;
+  bool is_text = false;     // each element is read as the hash of a string
+  bool is_one_row = false;  // the first axis is not in the file
   std::uint32_t rank = 0;
   std::uint32_t axis = 0;  // of samples
   Coordinates dims{};      // 0 at `axis`
@@ -74,7 +68,8 @@ struct Layout {
 inline constexpr std::uint64_t kPieceBytes = 512 * 1024;
 
 // A chunk shape for a dataset that has none: each chunk is one run of its bytes.
-Coordinates nominal_chunk(std::span<const std::uint64_t> dims, std::uint64_t element_bytes);
+Coordinates nominal_chunk(std::span<const std::uint64_t> dims, std::uint32_t axis,
+                          std::uint64_t element_bytes);
 
 // Strides, in elements, of a C array of that shape.
 Coordinates strides_of(const Coordinates& shape, std::uint32_t rank);

@@ -11,14 +11,15 @@ std::byte* Pools::rows_of(const FieldPlan& field, std::uint64_t pool) const {
 
 void Pools::load(const Work& work, SampleOrder& order, RowReader& reader) const {
   const Access access = work.kind == WorkKind::kLoadCache ? Access::kCached : Access::kPooled;
-  const RowRun everything{0, plan_.samples, 0};
+  const RowRun everything{plan_.samples.first_row, plan_.samples.rows(), 0};
   const auto runs = access == Access::kCached ? std::span(&everything, 1) : order.pool(work.number);
   reader.begin();
-  for (std::uint32_t field = 0; field < plan_.fields.size(); ++field) {
-    if (plan_.fields[field].access != access) continue;
+  for (const FieldPlan& field : plan_.fields) {
+    if (field.access != access || field.row_bytes() == 0) continue;
     // Shares are staggered, or fields of a single chunk would all fall to the first.
-    reader.add({field, rows_of(plan_.fields[field], work.number), /*streaming=*/true}, runs,
-               {(work.part + field) % work.parts, work.parts});
+    reader.add(
+        {field.surveyed, field.conversion.from, rows_of(field, work.number), /*streaming=*/true},
+        runs, {(work.part + field.surveyed) % work.parts, work.parts});
   }
   reader.finish();
 }
@@ -26,7 +27,7 @@ void Pools::load(const Work& work, SampleOrder& order, RowReader& reader) const 
 std::vector<std::uint64_t> block_starts_of(const Plan& plan, const Catalog& catalog) {
   if (plan.order != Order::kPooled) return {};
   std::vector<ChunkedRows> files;
-  for (const Source& source : catalog.sources_of(plan.pools.leading_field)) {
+  for (const Source& source : catalog.sources_of(plan.fields[plan.pools.leading_field].surveyed)) {
     files.push_back({source.rows, catalog.layout_of(source).efficient_rows()});
   }
   return cut_into_blocks(files, plan.pools.block_rows);

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "common/text.hpp"
-#include "loader_worker/decode/convert.hpp"
+
 #include "loader_worker/decode/strided_copy.hpp"
 
 namespace stoker {
@@ -41,7 +41,7 @@ Extent span_of(const Layout& layout, const Piece& piece, const Box& box,
   if (layout.route != Route::kContiguous) {
     first = (piece.first_row - piece.band * layout.band_rows()) * strides[layout.axis];
   }
-  const std::uint64_t element_bytes = layout.element.bytes();
+  const std::uint64_t element_bytes = layout.element.bytes;
   return {piece.source->data_file, first * element_bytes, count * element_bytes};
 }
 
@@ -51,7 +51,7 @@ RowReader::RowReader(const Catalog& catalog, std::span<const ChunkEntry> index, 
                      LibraryReader& library, Pulse& pulse)
     : catalog_(catalog),
       index_(index),
-      plan_(plan),
+
       library_(library),
       pulse_(pulse),
       fetcher_(catalog, plan, pulse) {}
@@ -62,7 +62,6 @@ void RowReader::begin() {
 }
 
 void RowReader::add(const RowTarget& target, std::span<const RowRun> runs, Share share) {
-  if (plan_.fields[target.field].row_bytes() == 0) return;
   for_each_piece(catalog_, target.field, runs, share,
                  [&](const Piece& piece) { add_piece(piece, target); });
 }
@@ -104,11 +103,11 @@ void RowReader::fetch_requests() {
   begin();
 }
 
-RowReader::Elements RowReader::decode(const Request& request, const Box& box,
-                                      std::span<const std::byte> stored) {
+RowReader::Fetched RowReader::decode(const Request& request, const Box& box,
+                                     std::span<const std::byte> stored) {
   const Piece& piece = request.piece;
   const Layout& layout = catalog_.layout_of(*piece.source);
-  Elements elements{stored, stored_strides(layout, *piece.source)};
+  Fetched elements{stored, stored_strides(layout, *piece.source)};
   pulse_.step(layout.is_decoded_whole ? layout.chunk_bytes() : stored.size());
   if (!layout.is_decoded_whole) return elements;
   try {
@@ -129,11 +128,13 @@ RowReader::Elements RowReader::decode(const Request& request, const Box& box,
 }
 
 void RowReader::deliver(const Piece& piece, const RowTarget& target, const Box& box,
-                        const Elements& elements) {
+                        const Fetched& elements) {
   const Layout& layout = catalog_.layout_of(*piece.source);
-  const DType dtype = plan_.fields[target.field].conversion.from;
-  const std::uint64_t item_bytes = dtype_size(dtype);
-  const std::byte* items = to_field_type(layout.element, dtype, elements.bytes).data();
+  const std::uint64_t item_bytes = layout.element.values * dtype_size(target.dtype);
+  const std::byte* items =
+      element_decoder_
+          .decode(layout.element, catalog_.runs_of(*piece.source), target.dtype, elements.bytes)
+          .data();
 
   std::array<CopyAxis, kMostAxes> axes;
 
@@ -157,22 +158,6 @@ void RowReader::deliver(const Piece& piece, const RowTarget& target, const Box& 
   }
 }
 
-std::span<const std::byte> RowReader::to_field_type(const ElementFormat& format, DType wanted,
-                                                    std::span<const std::byte> bytes) {
-  if (!format.is_swapped && format.dtype == wanted) return bytes;
-  const std::size_t count = bytes.size() / format.bytes();
-  if (format.is_swapped) {
-    const auto swapped = swapped_.reserve(bytes.size());
-    swap_bytes(swapped.data(), bytes.data(), count, format.bytes());
-    bytes = swapped;
-  }
-  if (format.dtype == wanted) return bytes;
-  const auto promoted = promoted_.reserve(count * dtype_size(wanted));
-  require(!convert_values({format.dtype, wanted}, promoted.data(), bytes.data(), count),
-          "a field's type holds the values of all its files");
-  return promoted;
-}
-
 bool RowReader::reads_chunk_as_library_does(const Source& source, std::uint64_t chunk) {
   const Layout& layout = catalog_.layout_of(source);
   const ChunkEntry& entry = index_[source.start + chunk];
@@ -182,13 +167,13 @@ bool RowReader::reads_chunk_as_library_does(const Source& source, std::uint64_t 
                          box.extent[layout.axis]},
                         {},
                         static_cast<std::uint32_t>(entry.skipped_filters)};
-  const std::uint64_t item_bytes = layout.element.bytes();
+  const std::uint64_t item_bytes = layout.element.bytes;
   const Coordinates dense = strides_of(box.extent, layout.rank);
   std::vector<std::byte> ours(dense[0] * box.extent[0] * item_bytes);
   const Extent extent{source.data_file, entry.address, entry.bytes};
   try {
     fetcher_.fetch({&extent, 1}, [&](std::size_t, std::span<const std::byte> stored) {
-      const Elements elements = decode(request, box, stored);
+      const Fetched elements = decode(request, box, stored);
       std::array<CopyAxis, kMostAxes> axes;
       for (std::uint32_t axis = 0; axis < layout.rank; ++axis) {
         axes[axis] = {box.extent[axis], elements.strides[axis] * item_bytes,
@@ -198,12 +183,9 @@ bool RowReader::reads_chunk_as_library_does(const Source& source, std::uint64_t 
                    item_bytes, false);
     });
   } catch (const DataError&) {
-    try {
-      library_.read(source, box);
-    } catch (const DataError&) {
-      return true;  // both find it damaged, and whoever needs the chunk will say so
-    }
-    return false;
+    // Whoever needs the chunk will say what is wrong. libhdf5 is no judge of that: it takes a chunk
+    // that decodes to too few bytes.
+    return true;
   }
   return std::ranges::equal(ours, library_.read(source, box));
 }

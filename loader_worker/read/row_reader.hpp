@@ -15,7 +15,8 @@ namespace stoker {
 
 // Where one field's rows go: an array of them, in the type that the survey found.
 struct RowTarget {
-  std::size_t field = 0;
+  std::size_t field = 0;  // in the catalog
+  DType dtype = DType::kUInt8;
   std::byte* rows = nullptr;
   bool streaming = false;  // see streaming_copy
 };
@@ -43,28 +44,25 @@ class RowReader {
     std::uint32_t skipped_filters = 0;
   };
   // Elements of a box, as read or decoded.
-  struct Elements {
+  struct Fetched {
     std::span<const std::byte> bytes;
     Coordinates strides;
   };
 
   void add_piece(const Piece& piece, const RowTarget& target);
   void fetch_requests();
-  Elements decode(const Request& request, const Box& box, std::span<const std::byte> stored);
+  Fetched decode(const Request& request, const Box& box, std::span<const std::byte> stored);
   void deliver(const Piece& piece, const RowTarget& target, const Box& box,
-               const Elements& elements);
-  std::span<const std::byte> to_field_type(const ElementFormat& format, DType wanted,
-                                           std::span<const std::byte> bytes);
+               const Fetched& elements);
 
   const Catalog& catalog_;
   std::span<const ChunkEntry> index_;
-  const Plan& plan_;
+
   LibraryReader& library_;
   Pulse& pulse_;
   Fetcher fetcher_;
   ChunkDecoder decoder_;
-  AlignedBuffer swapped_;
-  AlignedBuffer promoted_;
+  ElementDecoder element_decoder_;
   std::vector<Request> requests_;
   std::vector<Extent> extents_;  // one for each request
 };

@@ -40,15 +40,16 @@ nb::tuple read_batch(SharedStream& shared, std::uint64_t number) {
   Batch batch = shared.read(number);
   auto* start = reinterpret_cast<std::byte*>(batch.indices.data());
   const std::size_t size = batch.fields.back().data() + batch.fields.back().size() - start;
-  return nb::make_tuple(array_over(start, size, std::move(batch.keep_alive)), batch.size());
+  return nb::make_tuple(array_over(start, size, std::move(batch.keep_alive)), batch.size(),
+                        batch.padding);
 }
 
 std::string describe(const SharedStream& shared) {
   const Stream& stream = shared.stream();
   Json fields = Json::array();
   for (const FieldPlan& field : stream.plan().fields) {
-    fields.push_back(Json::array({field.name, std::string(dtype_name(field.conversion.to)),
-                                  field.shape, field.buffer_offset}));
+    fields.push_back(Json::array(
+        {field.name, std::string(dtype_name(field.dtype)), field.shape, field.buffer_offset}));
   }
   return dump_json({{"given", stream_spec_json(shared.given())},
                     {"directory", shared.given().directory.string()},

@@ -41,7 +41,9 @@ std::unique_ptr<SharedStream> SharedStream::derive(const Json& keys,
   // The consumer may have left these cores since, and the two streams take turns anyway.
   if (!own.find("workers")) parent.cpus = resolved.cpus;
   if (own.find("files")) parent.directory = directory;
-  return std::make_unique<SharedStream>(require_open()->daemon, derive_stream_spec(parent, own));
+  StreamSpec derived = derive_stream_spec(parent, own);
+  inherit_statistics(resolved, derived);
+  return std::make_unique<SharedStream>(require_open()->daemon, std::move(derived));
 }
 
 template <typename Call>

@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from typing import Any, Literal, SupportsFloat, SupportsIndex, TypeAlias, TypedDict
 
@@ -11,13 +12,24 @@ from stoker.errors import SpecError
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Files: TypeAlias = PathLike | Iterable[PathLike]
-Fields: TypeAlias = str | Sequence[str] | Mapping[str, str | Mapping[str, Any]]
+Field: TypeAlias = str | Mapping[str, Any]
+Fields: TypeAlias = str | Sequence[str] | Mapping[str, Field]
 Auto: TypeAlias = Literal["auto"]
 
 
 class StreamKeys(TypedDict, total=False):
     """The keys besides `files` and `fields`. None means the default."""
 
+    rows: Iterable[SupportsIndex] | Field | None
+    group: Field | None
+    split: Sequence[float] | Sequence[Sequence[float]] | None
+    split_by: Literal["rows", "groups", "within_groups"] | None
+    split_seed: SupportsIndex | None
+    window: Mapping[str, SupportsIndex] | None
+    sample_by: Mapping[str, Field] | None
+    rank: SupportsIndex | Auto | None
+    world_size: SupportsIndex | Auto | None
+    pad: bool | None
     batch_size: SupportsIndex | None
     drop_last: bool | None
     shuffle: bool | Literal["global", "pooled"] | None
@@ -56,13 +68,31 @@ _OURS_FOR_FOREIGN_KEY = {
 }
 
 
+def with_torch_ranks(keys: dict[str, Any], inherits: bool = False) -> dict[str, Any]:
+    """Answers "auto" from torch.distributed, if that has started. Otherwise launchers' variables do."""
+    distributed = sys.modules.get("torch.distributed")
+    if distributed is None or not distributed.is_available() or not distributed.is_initialized():
+        return keys
+    found = {"rank": distributed.get_rank(), "world_size": distributed.get_world_size()}
+    given = {key: keys.get(key) for key in found}
+    if "auto" in given.values():
+        return {**keys, **{key: found[key] for key in found if given[key] in (None, "auto")}}
+    if given["world_size"] is None and found["world_size"] > 1 and not inherits:
+        raise SpecError(
+            f"this is one of {found['world_size']} processes of torch.distributed, and each would "
+            'read all the data. Set "rank" and "world_size" to "auto" to share it out, or '
+            '"world_size" to 1.'
+        )
+    return keys
+
+
 def _plain(value: object) -> object:
     if isinstance(value, os.PathLike | bytes):
         return os.fsdecode(value)
-    if isinstance(value, np.generic | np.ndarray):
-        return value.tolist()
     if isinstance(value, np.dtype | type):
         return np.dtype(value).name
+    if hasattr(value, "tolist"):  # NumPy's, PyTorch's and pandas's
+        return value.tolist()
     if type(value).__name__ == "dtype" and str(value).startswith("torch."):
         return str(value).removeprefix("torch.")
     if type(value).__module__.startswith("h5py"):

@@ -18,7 +18,7 @@ import numpy as np
 from stoker import _native
 from stoker.batch import Batch, register_with_jax
 from stoker.errors import Error, SpecError
-from stoker.keys import Fields, Files, PathLike, StreamKeys, keys_json
+from stoker.keys import Fields, Files, PathLike, StreamKeys, keys_json, with_torch_ranks
 from stoker.programs import program_path
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ class Loader:
         socket: PathLike | None = None,
         **keys: Unpack[StreamKeys],
     ) -> None:
-        request = keys_json({"files": files, "fields": fields, **keys})
+        request = keys_json(with_torch_ranks({"files": files, "fields": fields, **keys}))
         stream = _native.Stream(request, os.getcwd(), socket, program_path("stokerd"))
         self._adopt(stream, transform, socket, keys.get("shuffle") is not None)
 
@@ -71,7 +71,7 @@ class Loader:
         self._was_shuffle_said = was_shuffle_said
         self._description: dict[str, Any] = json.loads(stream.describe())
         self._first_state: dict[str, Any] = json.loads(stream.state())
-        self._steps: int = self._description["spec"]["steps_per_epoch"]
+        self._steps: int = self._first_state["order"]["steps_per_epoch"]
         self._layout = [
             (name, np.dtype(dtype), tuple(shape), offset)
             for name, dtype, shape, offset in self._description["layout"]
@@ -92,9 +92,12 @@ class Loader:
     ) -> Loader:
         """A Loader for validation or tests, which takes from this one what it doesn't say.
 
-        It never takes `shuffle`, `steps_per_epoch`, `drop_last`, `memory` or `transform`.
+        That includes the normalising statistics. It never takes `shuffle`, `sample_by`, `split`,
+        `steps_per_epoch`, `drop_last`, `memory` or `transform`, and `rows` only for the same files.
         """
-        request = keys_json({"files": files, "fields": fields, **keys})
+        request = keys_json(
+            with_torch_ranks({"files": files, "fields": fields, **keys}, inherits=True)
+        )
         derived = Loader.__new__(Loader)
         derived._adopt(self._stream.derive(request, os.getcwd()), transform, self._socket, True)
         return derived
@@ -117,7 +120,7 @@ class Loader:
         number = operator.index(epoch)
         if not 0 <= number * self._steps < 2**62:
             raise SpecError(f"there is no epoch {number}. Epochs count from 0.")
-        if not (self._resumes and self._next_number // self._steps == number):
+        if self._steps and not (self._resumes and self._next_number // self._steps == number):
             self._move_to(number * self._steps)
 
     def state_dict(self) -> dict[str, Any]:
@@ -189,8 +192,12 @@ class Loader:
         )
 
     def __getstate__(self) -> dict[str, Any]:
+        resolved = self._description["spec"]
         return {
-            "keys": {**self._description["given"], "files": self._description["spec"]["files"]},
+            "keys": {
+                **self._description["given"],
+                **{key: resolved[key] for key in ("files", "fields", "rank", "world_size")},
+            },
             "directory": self._description["directory"],
             "socket": self._socket,
             "transform": self.transform,
@@ -211,6 +218,8 @@ class Loader:
 
     def _loop_numbers(self) -> range:
         """The batches of a loop that starts now."""
+        if self._steps == 0:  # without padding, a rank may have no sample
+            return range(0)
         first = self._next_number
         if not self._resumes:
             first += -first % self._steps
@@ -218,12 +227,12 @@ class Loader:
 
     def _read(self, number: int) -> Any:
         """Any batch, transformed. It doesn't count as delivered."""
-        memory, count = self._stream.read(number)
+        memory, count, padding = self._stream.read(number)
         batch = Batch()
         for name, dtype, shape, offset in self._layout:
             batch[name] = np.ndarray((count, *shape), dtype, memory, offset)
         batch.indices = np.ndarray(count, _INDEX, memory)
-        batch.padding = 0
+        batch.padding = padding
         batch.epoch = number // self._steps
         batch.number = number
         if self.transform is None or (result := self.transform(batch)) is None:

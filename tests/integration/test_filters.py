@@ -262,5 +262,5 @@ def test_a_plugin_is_named_when_missing_and_used_when_on_the_path(tmp_path):
 
 def test_a_sound_stream_of_too_few_bytes_is_an_error(tmp_path):
     path = write(tmp_path / "data.h5", {"x": filtered(rows(), "deflate")})
-    change_chunk(path, lambda stored: zlib.compress(zlib.decompress(stored)[:100]), row=0)
+    change_chunk(path, lambda stored: zlib.compress(zlib.decompress(stored)[:100]))
     assert "it holds 100 bytes, not 20260" in error_of(path)

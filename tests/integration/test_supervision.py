@@ -198,5 +198,5 @@ def test_all_processes_together_stay_within_memory(path, plan):
             for link in Path(f"/proc/{processes[0]}/fd").iterdir()
             if "stoker" in Path(os.readlink(link)).name
         ]
-        assert len(segments) == 7
+        assert len(segments) == 8
         assert 1024 * private + sum(segment.st_size for segment in segments) <= keys["memory"]

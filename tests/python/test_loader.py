@@ -55,10 +55,24 @@ def test_resuming_from_every_step_equals_the_unbroken_run(path):
 
 
 def test_a_state_of_version_1_loads(path):
-    order = {"samples": 203, "batch_size": 4, "drop_last": False, "steps_per_epoch": 51}
-    state = {"version": 1, "order_version": 1, "next_batch": 60}
     loader = stoker.Loader(path, batch_size=4)
-    loader.load_state_dict({**state, "order": {**order, "shuffle": "global", "seed": 0}})
+    loader.load_state_dict(
+        {
+            "version": 1,
+            "order_version": 1,
+            "next_batch": 60,
+            "order": {
+                "samples": 203,
+                "shuffle": "global",
+                "total_batch_size": 4,
+                "drop_last": False,
+                "steps_per_epoch": 51,
+                "choice_of_samples": "12c6651f98489de3",
+                "seed": 0,
+            },
+            "data": {"x": "2ebe327d7eec6632", "y": "4bdc973bd3bdb378"},
+        }
+    )
     assert next(iter(loader)).indices.tolist() == [44, 111, 196, 144]
 
 

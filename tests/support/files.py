@@ -6,6 +6,8 @@ import itertools
 import h5py
 import numpy as np
 
+import stoker
+
 
 def values(shape, dtype="f4", seed=0):
     random = np.random.default_rng(seed)
@@ -46,6 +48,14 @@ def check_epoch(loader, expected):
         order.extend(batch.indices.tolist())
     assert sorted(order) == list(range(len(next(iter(expected.values())))))
     return order
+
+
+def readers_of(path, fields=None):
+    """Which path serves each field. Were the index distrusted after all, a Loader would warn."""
+    return {
+        name: field["reader"]
+        for name, field in stoker.inspect(path, fields)["plan"]["fields"].items()
+    }
 
 
 def endless(loader):

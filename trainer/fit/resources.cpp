@@ -62,11 +62,12 @@ void Resources::open_streams(const CpuList& allowed) {
     job.validation->cpus = job.train.cpus;
     if (!job.validation->workers) job.validation->workers = job.train.workers;
   }
+  inherit_statistics(job.train, *job.validation);
   open(validation, *job.validation, "validation");
   if (validation->shares_rows_with(*train)) {
     throw SpecError(
         R"("validation" reads rows that "train" reads too, so it would not measure how the )"
-        R"(model generalises. Give it other "files" or datasets.)");
+        R"(model generalises. Give it other "files", or give the two a "split" each.)");
   }
 }
 

@@ -103,6 +103,7 @@ Job parse_job(const Json& document, const std::filesystem::path& file) {
       {"test", "class_weight"});
   const std::filesystem::path directory = absolute(file).parent_path();
   Job job{ModelSource(keys.at("model"), directory), parse_stream_spec(keys.at("train"), directory)};
+  job.train.missing = Missing::kError;
   if (const auto key = keys.find("validation"))
     job.validation = derive_stream_spec(job.train, *key);
 

@@ -11,11 +11,11 @@ namespace {
 
 Plan pooled_plan(Order order, std::uint32_t prefetch) {
   return {.order = order,
-          .samples = 103,
+          .samples = {103},
           .batch_size = 4,
           .pools = {.cache_parts = 2,
                     .count = 11,
-                    .rows = order == Order::kPooled ? 12U : 10U,
+                    .samples = order == Order::kPooled ? 12U : 10U,
                     .parts = 3},
           .workers = 3,
           .prefetch = prefetch,
@@ -98,7 +98,7 @@ TEST(ReadAhead, DeliversEachBatchFromItsOwnPoolsWhateverTheTimingAndSeeks) {
 
 TEST(ReadAhead, GoesOnAcrossTheEndOfAPass) {
   Pipeline pipeline{
-      {.samples = 8, .batch_size = 4, .prefetch = 5, .buffers = 5, .buffer_bytes = 4096}};
+      {.samples = {8}, .batch_size = 4, .prefetch = 5, .buffers = 5, .buffer_bytes = 4096}};
   pipeline.read_ahead.top_up();
   for (std::uint64_t number = 0; number < 5; ++number)
     EXPECT_EQ(pipeline.board->claim(0)->work.number, number);

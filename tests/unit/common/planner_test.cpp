@@ -9,6 +9,7 @@
 #include "common/arithmetic.hpp"
 #include "common/error.hpp"
 #include "common/plan/sample_order.hpp"
+#include "common/plan/sample_table.hpp"
 
 namespace stoker {
 namespace {
@@ -34,8 +35,30 @@ Survey five_inputs(std::uint64_t chunk_rows = 0) {
   return survey;
 }
 
+struct Table {
+  explicit Table(std::uint64_t rows) : table(make_sample_table({{0, rows}})) {}
+  SampleMap map() const { return {table.summary, std::as_bytes(std::span(table.runs))}; }
+
+  SampleTable table;
+};
+
+Plan plan_of(const StreamSpec& spec, const Survey& survey, std::uint32_t cores) {
+  std::vector<FieldPlan> fields;
+  while (fields.size() < survey.fields.size())
+    fields.push_back(plan_field({}, survey, fields.size(), {}));
+  return make_plan(spec, survey, Table(survey.rows).table.summary, fields, cores);
+}
+
+TEST(Planner, TakesNoMoreMemoryForTenBillionSamplesThanForAThousand) {
+  const auto memory_for = [](std::uint64_t rows) {
+    return plan_of({.shuffle = Shuffle::kGlobal}, {.fields = {floats(4000)}, .rows = rows}, 2)
+        .memory_bytes;
+  };
+  EXPECT_EQ(memory_for(10'000'000'000), memory_for(1000));
+}
+
 TEST(Planner, ReadsLargeRowsOneByOneAndCachesTheLabels) {
-  const Plan plan = make_plan({.batch_size = 128, .memory_bytes = 512 * kMiB}, five_inputs(), 16);
+  const Plan plan = plan_of({.batch_size = 128, .memory_bytes = 512 * kMiB}, five_inputs(), 16);
   EXPECT_EQ(plan_name(plan), "global, row by row");
   EXPECT_EQ(plan.fields.back().access, Access::kCached);
   EXPECT_EQ(plan.workers, 8);
@@ -45,30 +68,30 @@ TEST(Planner, ReadsLargeRowsOneByOneAndCachesTheLabels) {
 
 TEST(Planner, PoolsTinyRowsOnlyBeyondMemory) {
   const Survey survey{.fields = {floats(28)}, .rows = 8'000'000};
-  EXPECT_EQ(plan_name(make_plan({}, survey, 2)), "global, cached");
-  const Plan pooled = make_plan({.memory_bytes = 256 * kMiB}, survey, 2);
+  EXPECT_EQ(plan_name(plan_of({}, survey, 2)), "global, cached");
+  const Plan pooled = plan_of({.memory_bytes = 256 * kMiB}, survey, 2);
   EXPECT_EQ(plan_name(pooled), "pooled");
   EXPECT_GE(pooled.pools.mixing, 16);
 }
 
 TEST(Planner, SlicesTallChunksAndNamesTheMemoryThatMixesWell) {
-  const Plan plan = make_plan({}, five_inputs(14'649), 2);
+  const Plan plan = plan_of({}, five_inputs(14'649), 2);
   EXPECT_NEAR(plan.decodes_per_byte, 4, 0.01);
   EXPECT_THAT(plan.warnings, testing::ElementsAre(HasSubstr("Set \"memory\" to \"24GiB\"")));
-  const Plan larger = make_plan({.memory_bytes = 24 * kGiB}, five_inputs(14'649), 2);
+  const Plan larger = plan_of({.memory_bytes = 24 * kGiB}, five_inputs(14'649), 2);
   EXPECT_GE(larger.pools.mixing, 16);
   EXPECT_THAT(larger.warnings, testing::IsEmpty());
 }
 
 TEST(Planner, CutsUnshuffledPoolsBetweenChunks) {
-  const Plan plan = make_plan({.batch_size = 128, .shuffle = Shuffle::kOff}, five_inputs(100), 2);
+  const Plan plan = plan_of({.batch_size = 128, .shuffle = Shuffle::kOff}, five_inputs(100), 2);
   EXPECT_EQ(plan.pools.rows % 100, 0);
   EXPECT_EQ(plan.decodes_per_byte, 1);
 }
 
 TEST(Planner, GivesTheSameOrderOnAnyMachine) {
-  const Plan small = make_plan({}, five_inputs(64), 1);
-  const Plan large = make_plan({.workers = 40, .prefetch = 90}, five_inputs(64), 256);
+  const Plan small = plan_of({}, five_inputs(64), 1);
+  const Plan large = plan_of({.workers = 40, .prefetch = 90}, five_inputs(64), 256);
   const auto order = [](const PoolPlan& pools) {
     return std::tuple(pools.count, pools.block_rows, pools.mixing);
   };
@@ -76,7 +99,7 @@ TEST(Planner, GivesTheSameOrderOnAnyMachine) {
 }
 
 TEST(Planner, RefusesBatchesThatCannotFit) {
-  EXPECT_THAT([] { make_plan({.batch_size = 16'384}, five_inputs(), 2); },
+  EXPECT_THAT([] { plan_of({.batch_size = 16'384}, five_inputs(), 2); },
               testing::ThrowsMessage<SpecError>(HasSubstr("Set it to \"3GiB\" or more")));
 }
 
@@ -96,8 +119,8 @@ void expect_each_row_once_and_in_its_pool(const Plan& plan, SampleOrder& order,
       ASSERT_EQ(run.first_row + batch.places[sample] - run.place, batch.rows[sample]);
     }
   }
-  EXPECT_EQ(seen.size(), plan.drop_last ? batches * plan.batch_size : plan.samples);
-  EXPECT_LT(*seen.rbegin(), plan.samples);
+  EXPECT_EQ(seen.size(), plan.drop_last ? batches * plan.batch_size : plan.samples.count);
+  EXPECT_LT(*seen.rbegin(), plan.samples.count);
 }
 
 TEST(SampleOrder, GivesEachRowOnceAPassUnderAnyPlan) {
@@ -108,36 +131,57 @@ TEST(SampleOrder, GivesEachRowOnceAPassUnderAnyPlan) {
     Survey survey{.fields = {floats(16'000, 1 + random() % 300)}};
     for (ChunkedRows& file : files) {
       file = {50 + random() % 700, 1 + random() % survey.fields[0].chunk_rows};
-      survey.rows += file.rows;
+      survey.file_starts.push_back(survey.rows += file.rows);
     }
     const StreamSpec spec{.batch_size = 1 + random() % 50,
                           .drop_last = trial % 2 == 0,
                           .shuffle = static_cast<Shuffle>(random() % 4),
                           .seed = random(),
                           .memory_bytes = 64 * kMiB};
-    const Plan plan = make_plan(spec, survey, 2);
-    SampleOrder order(plan,
+    const Plan plan = plan_of(spec, survey, 2);
+    const Table table(plan.samples.count);
+    SampleOrder order(plan, table.map(),
                       cut_into_blocks(files, std::max<std::uint64_t>(plan.pools.block_rows, 1)));
     for (const std::uint64_t pass : {1, 0}) expect_each_row_once_and_in_its_pool(plan, order, pass);
   }
 }
 
 TEST(SampleOrder, GivesEveryPoolRowsFromEveryStretch) {
-  const Plan plan = make_plan({.mixing = 16}, five_inputs(64), 2);
+  const Plan plan = plan_of({.mixing = 16}, five_inputs(64), 2);
+  const Table table(plan.samples.count);
   SampleOrder order(
-      plan, cut_into_blocks(std::vector<ChunkedRows>{{plan.samples, 64}}, plan.pools.block_rows));
+      plan, table.map(),
+      cut_into_blocks(std::vector<ChunkedRows>{{plan.samples.count, 64}}, plan.pools.block_rows));
   for (std::uint64_t pool = 0; pool < plan.pools.count; ++pool) {
     std::set<std::uint64_t> stretches;
-    for (const RowRun& run : order.pool(pool)) stretches.insert(run.first_row * 16 / plan.samples);
+    for (const RowRun& run : order.pool(pool))
+      stretches.insert(run.first_row * 16 / plan.samples.count);
     ASSERT_EQ(stretches.size(), 16) << pool;
+  }
+}
+
+TEST(SampleOrder, GivesEachRankPoolsOfOnlyItsOwnShare) {
+  const Survey survey = five_inputs(64);
+  for (const std::uint32_t rank : {0, 3, 6}) {
+    const Plan plan = plan_of({.rank = rank, .world_size = 7}, survey, 2);
+    const Table table(survey.rows);
+    SampleOrder order(
+        plan, table.map(),
+        cut_into_blocks(std::vector<ChunkedRows>{{survey.rows, 64}}, plan.pools.block_rows));
+    std::uint64_t loaded = 0;
+    for (std::uint64_t pool = 0; pool < plan.pools.count; ++pool)
+      loaded += order.pool(pool).back().end_place();
+    EXPECT_EQ(loaded, divide_up(survey.rows, 7));
   }
 }
 
 // Stored states depend on this.
 TEST(SampleOrder, KeepsThePooledOrderOfVersion1) {
-  const Plan plan = make_plan({.batch_size = 4, .seed = 7}, five_inputs(64), 2);
+  const Plan plan = plan_of({.batch_size = 4, .seed = 7}, five_inputs(64), 2);
+  const Table table(plan.samples.count);
   SampleOrder order(
-      plan, cut_into_blocks(std::vector<ChunkedRows>{{plan.samples, 64}}, plan.pools.block_rows));
+      plan, table.map(),
+      cut_into_blocks(std::vector<ChunkedRows>{{plan.samples.count, 64}}, plan.pools.block_rows));
   EXPECT_THAT(order.batch(1'000'000).rows, testing::ElementsAre(1974849, 506396, 831910, 2477260));
 }
 

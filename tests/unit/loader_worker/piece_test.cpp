@@ -20,7 +20,7 @@ Layout chunked(std::uint64_t rows, std::uint64_t columns, bool is_filtered) {
 
 Catalog catalog_of(const std::vector<std::pair<std::uint64_t, Layout>>& sources) {
   CatalogWriter writer(1);
-  for (const auto& [rows, layout] : sources) writer.add_source(0, {.rows = rows}, "x", layout);
+  for (const auto& [rows, layout] : sources) writer.add_source(0, {.rows = rows}, "x", {layout});
   const Descriptor segment = create_growing_segment();
   writer.write(segment.get());
   return Catalog(segment.get());

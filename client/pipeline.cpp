@@ -1,0 +1,80 @@
+#include "client/pipeline.hpp"
+
+#include <algorithm>
+
+#include "common/arithmetic.hpp"
+#include "common/protocol/documents.hpp"
+
+namespace stoker {
+namespace {
+
+void build_index(Crew& crew, const Survey& survey, const Plan& plan) {
+  constexpr std::uint64_t kLeastChunksInPart = 4096;
+  const std::uint64_t most_parts = std::min(4 * plan.workers, Board::kEntries);
+  const std::uint64_t parts = std::max(divide_up(survey.indexed_chunks, kLeastChunksInPart),
+                                       divide_up(survey.indexed_datasets, 8));
+  crew.run(WorkKind::kIndex, std::min(parts, most_parts));
+  crew.run(WorkKind::kCheckIndex, std::min(survey.indexed_datasets, most_parts));
+  if (!crew.control().is_index_distrusted) return;
+  crew.warnings.emplace_back(
+      "libhdf5 disagrees with the index of a dataset's chunks, so that is read through libhdf5, "
+      "more slowly. \"stoker repack\" makes a copy that needs no index.");
+}
+
+}  // namespace
+
+Pipeline::Pipeline(Crew& crew, const Survey& survey, Plan plan, const SampleTable& samples,
+                   const std::string& stage)
+    : crew_(crew), plan_(std::move(plan)) {
+  // An earlier pass's memory must go before this one's is taken.
+  if (!crew.is_empty(kRingSegment)) {
+    for (const SegmentRole role : {kSamplesSegment, kPoolSegment, kRingSegment})
+      crew.allocate(role, 0);
+    crew.start(0, stage);
+  }
+  const bool needs_index = survey.indexed_chunks > 0 && crew.is_empty(kIndexSegment);
+  if (needs_index) crew.allocate(kIndexSegment, survey.indexed_chunks * kIndexBytesPerChunk);
+  crew.allocate(kBriefSegment, 0);
+  write_plan(crew.segment(kBriefSegment), plan_);
+  crew.allocate(kSamplesSegment, samples.summary.table_bytes());
+  samples.write_to(Mapping(crew.segment(kSamplesSegment)).bytes());
+  crew.allocate(kPoolSegment, plan_.pools.segment_bytes());
+  crew.allocate(kRingSegment, plan_.buffers * plan_.buffer_bytes);
+
+  cpus_ = crew.start(plan_.workers, stage);
+  if (needs_index) build_index(crew, survey, plan_);
+  plan_.warnings.insert(plan_.warnings.end(), crew.warnings.begin(), crew.warnings.end());
+  ring_.emplace(plan_, Mapping(crew.segment(kRingSegment)));
+  read_ahead_.emplace(plan_, crew.control().board, *ring_).top_up();
+}
+
+Batch Pipeline::next() {
+  if (plan_.steps_per_epoch == 0) {
+    throw SpecError(
+        R"(this rank has no sample, as there are fewer than ranks. Set "pad" to true to give it one.)");
+  }
+  std::optional<std::uint32_t> buffer;
+  crew_.wait_until([&] { return (buffer = read_ahead_->ready_buffer()).has_value(); });
+
+  const std::uint64_t number = read_ahead_->next_number();
+  const Positions positions = batch_positions(plan_, number);
+  const std::shared_ptr<std::byte> bytes = ring_->lend(*buffer);
+  read_ahead_->advance();
+  read_ahead_->top_up();
+
+  Batch batch{.number = number,
+              .epoch = number / plan_.steps_per_epoch,
+              .indices = {reinterpret_cast<std::int64_t*>(bytes.get()), positions.count},
+              .padding = positions.padding,
+              .keep_alive = bytes};
+  batch.fields.reserve(plan_.fields.size());
+  for (const FieldPlan& field : plan_.fields) {
+    batch.fields.emplace_back(bytes.get() + field.buffer_offset,
+                              field.batch_bytes(positions.count));
+  }
+  add_as_sole_writer(crew_.control().delivered_batches, 1);
+  add_as_sole_writer(crew_.control().delivered_samples, positions.count);
+  return batch;
+}
+
+}  // namespace stoker

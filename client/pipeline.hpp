@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "client/batch.hpp"
+#include "client/crew.hpp"
+#include "client/read_ahead.hpp"
+#include "client/ring.hpp"
+#include "common/plan/sample_map.hpp"
+
+namespace stoker {
+
+// One plan being carried out: its segments, its workers and the batches that they fill. A stream
+// has one for each pass that it makes as it opens, and then its own.
+class Pipeline {
+ public:
+  // `stage` is what `status` calls it. The first pipeline of a crew also builds the index.
+  Pipeline(Crew& crew, const Survey& survey, Plan plan, const SampleTable& samples,
+           const std::string& stage);
+  Pipeline(const Pipeline&) = delete;
+  Pipeline& operator=(const Pipeline&) = delete;
+
+  Batch next();
+
+  const Plan& plan() const { return plan_; }
+  const CpuList& cpus() const { return cpus_; }
+  const Ring& ring() const { return *ring_; }
+  ReadAhead& read_ahead() { return *read_ahead_; }
+
+ private:
+  Crew& crew_;
+  Plan plan_;
+  CpuList cpus_;
+  std::optional<Ring> ring_;
+  std::optional<ReadAhead> read_ahead_;
+};
+
+}  // namespace stoker

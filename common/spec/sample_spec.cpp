@@ -1,0 +1,150 @@
+#include "common/spec/sample_spec.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <nlohmann/json.hpp>
+
+#include "common/error.hpp"
+#include "common/text.hpp"
+
+namespace stoker {
+namespace {
+
+// In the order of SplitBy.
+constexpr std::array kSplitByNames{"rows", "groups", "within_groups"};
+
+FieldSpec parse_reference(const JsonValue& value) {
+  if (!value.is_object()) return parse_field("", value);
+  return parse_field(value.at("dataset").text(), value);
+}
+
+Json reference_json(const FieldSpec& field) {
+  return field.name.empty() ? Json(field.dataset) : field_json(field);
+}
+
+void parse_rows(const JsonValue& value, SampleSpec& spec) {
+  spec.listed_rows.reset();
+  spec.listed_mask_rows.reset();
+  spec.row_mask.reset();
+  if (value.is_text() || value.is_object()) {
+    spec.row_mask = parse_reference(value);
+    return;
+  }
+  if (!value.is_list()) value.refuse("a list of row numbers, or a field");
+  const Json& list = value.json();
+  std::vector<std::uint64_t>& rows = spec.listed_rows.emplace();
+  if (!list.empty() && list.front().is_boolean()) spec.listed_mask_rows = list.size();
+  for (std::size_t index = 0; index < list.size(); ++index) {
+    const JsonValue item(list[index], value.path());
+    if (!spec.listed_mask_rows) {
+      rows.push_back(item.whole_number());
+    } else if (item.boolean()) {
+      rows.push_back(index);
+    }
+  }
+  std::ranges::sort(rows);
+  if (const auto repeat = std::ranges::adjacent_find(rows); repeat != rows.end()) {
+    throw SpecError(fmt::format(
+        R"("{}" lists row {} twice. List each once; "sample_by" draws rows more often.)",
+        value.path(), format_count(*repeat)));
+  }
+}
+
+std::vector<Fractions> parse_split(const JsonValue& value) {
+  constexpr std::string_view kExpected =
+      "a range of fractions such as [0, 0.7], or a list of ranges";
+  if (!value.is_list() || value.items().empty()) value.refuse(kExpected);
+  std::vector<Fractions> ranges;
+  for (const JsonValue& range :
+       value.items().front().is_list() ? value.items() : std::vector{value}) {
+    if (!range.is_list() || range.items().size() != 2) range.refuse(kExpected);
+    const auto [start, stop] =
+        ranges.emplace_back(range.items()[0].number(), range.items()[1].number());
+    if (start < 0 || stop < start || stop > 1)
+      range.refuse("a range between 0 and 1, with its start first");
+  }
+  std::ranges::sort(ranges);
+  const auto overlaps = [](const Fractions& first, const Fractions& next) {
+    return next.first < first.second;
+  };
+  if (std::ranges::adjacent_find(ranges, overlaps) != ranges.end())
+    value.refuse("ranges that don't overlap");
+  return ranges == std::vector{Fractions{0, 1}} ? std::vector<Fractions>{} : ranges;
+}
+
+SplitBy parse_split_by(const JsonValue& value) {
+  for (std::size_t index = 0; index < kSplitByNames.size(); ++index) {
+    if (value.is_text(kSplitByNames[index])) return static_cast<SplitBy>(index);
+  }
+  value.refuse(R"("rows", "groups" or "within_groups")");
+}
+
+Window parse_window(const JsonValue& value) {
+  constexpr std::uint64_t kLongest = std::uint64_t{1} << 24;
+  if (!value.is_object()) value.refuse(R"(an object such as {"length": 48})");
+  value.allow_keys({"length", "stride", "sampling_rate"});
+  Window window{value.at("length").whole_number(1, kLongest)};
+  if (const auto key = value.find("stride")) window.stride = key->whole_number(1, kLongest);
+  if (const auto key = value.find("sampling_rate"))
+    window.sampling_rate = key->whole_number(1, kLongest);
+  return window;
+}
+
+void parse_sample_by(const JsonValue& value, SampleSpec& spec) {
+  constexpr std::string_view kExpected = R"({"balance": FIELD} or {"weights": FIELD})";
+  if (!value.is_object()) value.refuse(kExpected);
+  value.allow_keys({"balance", "weights"});
+  if (const auto key = value.find("balance")) spec.balance = parse_reference(*key);
+  if (const auto key = value.find("weights")) spec.weights = parse_reference(*key);
+  if (spec.balance.has_value() == spec.weights.has_value()) value.refuse(kExpected);
+}
+
+void require_consistent(const SampleSpec& spec) {
+  if (spec.split_by.value_or(SplitBy::kRows) != SplitBy::kRows && !spec.group) {
+    throw SpecError(
+        R"("split_by" speaks of groups, but there is no "group". Name the field that says which rows belong together.)");
+  }
+  if (spec.split.empty()) return;
+  if (spec.group && !spec.split_by) {
+    throw SpecError(
+        R"(with "group" and "split", say what is split: "split_by" is "groups" for whole ones, "within_groups" for that part of each, or "rows".)");
+  }
+  if (spec.window && spec.split_seed && spec.split_by != SplitBy::kGroups) {
+    throw SpecError(
+        R"("split_seed" would scatter the rows that a "window" needs together. Remove it, or split whole groups with "split_by": "groups".)");
+  }
+}
+
+}  // namespace
+
+void apply_sample_keys(const JsonValue& keys, SampleSpec& spec) {
+  if (const auto key = keys.find("rows")) parse_rows(*key, spec);
+  if (const auto key = keys.find("group")) spec.group = parse_reference(*key);
+  if (const auto key = keys.find("split")) spec.split = parse_split(*key);
+  if (const auto key = keys.find("split_by")) spec.split_by = parse_split_by(*key);
+  if (const auto key = keys.find("split_seed")) spec.split_seed = key->whole_number();
+  if (const auto key = keys.find("window")) spec.window = parse_window(*key);
+  if (const auto key = keys.find("sample_by")) parse_sample_by(*key, spec);
+  require_consistent(spec);
+}
+
+void add_sample_keys_to(Json& json, const SampleSpec& spec) {
+  if (spec.listed_rows) json["rows"] = *spec.listed_rows;
+  if (spec.row_mask) json["rows"] = reference_json(*spec.row_mask);
+  if (spec.group) json["group"] = reference_json(*spec.group);
+  if (!spec.split.empty())
+    json["split"] = spec.split.size() == 1 ? Json(spec.split.front()) : Json(spec.split);
+  if (spec.split_by) json["split_by"] = kSplitByNames.at(static_cast<std::size_t>(*spec.split_by));
+  if (spec.split_seed) json["split_seed"] = *spec.split_seed;
+  if (spec.window) {
+    json["window"] = {{"length", spec.window->length},
+                      {"stride", spec.window->stride},
+                      {"sampling_rate", spec.window->sampling_rate}};
+  }
+  if (spec.balance) json["sample_by"]["balance"] = reference_json(*spec.balance);
+  if (spec.weights) json["sample_by"]["weights"] = reference_json(*spec.weights);
+}
+
+}  // namespace stoker

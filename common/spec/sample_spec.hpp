@@ -1,0 +1,47 @@
+// The keys that say which samples a stream has, as docs/sampling.md describes them.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "common/spec/field_spec.hpp"
+
+namespace stoker {
+
+enum class SplitBy : std::uint8_t { kRows, kGroups, kWithinGroups };
+
+struct Window {
+  std::uint64_t length = 1;
+  std::uint64_t stride = 1;
+  std::uint64_t sampling_rate = 1;
+
+  // From a sample's first row to its last.
+  std::uint64_t span() const { return (length - 1) * sampling_rate + 1; }
+};
+
+using Fractions = std::pair<double, double>;
+
+struct SampleSpec {
+  std::optional<std::vector<std::uint64_t>> listed_rows;  // sorted
+  std::optional<std::uint64_t> listed_mask_rows;          // if they were given as true and false
+  std::vector<Fractions> split;                           // sorted; empty: all
+  std::optional<SplitBy> split_by;
+  std::optional<std::uint64_t> split_seed;
+  std::optional<Window> window;
+
+  // One without a name was given as text, which may be the name of one of the stream's fields.
+  std::optional<FieldSpec> row_mask;
+  std::optional<FieldSpec> group;
+  std::optional<FieldSpec> balance;
+  std::optional<FieldSpec> weights;
+
+  bool is_weighted() const { return balance || weights; }
+};
+
+// Applies those of `keys` that are a SampleSpec's, and checks that the result makes sense.
+void apply_sample_keys(const JsonValue& keys, SampleSpec& spec);
+void add_sample_keys_to(Json& json, const SampleSpec& spec);
+
+}  // namespace stoker
