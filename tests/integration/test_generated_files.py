@@ -58,10 +58,12 @@ def create_dataset(file, name, rows, random):
             options |= pick(DIRECT_FILTERS)
         if random.random() < 0.2:
             creation.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)  # the implicit index
-    options["fillvalue"] = values((), dtype, random.integers(99))
+    data = values(shape, dtype, random.integers(99))
+    if "scaleoffset" in options:
+        data %= 16  # libhdf5 can't read back values that span their whole type
+    options["fillvalue"] = data.flat[0]
     dataset = file.create_dataset(name, shape, dtype, **options)
 
-    data = values(shape, dtype, random.integers(99))
     writes = pick(["all", "all", "some", "none"])
     if writes == "all":
         dataset[...] = data

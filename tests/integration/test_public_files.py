@@ -2,6 +2,7 @@
 
 import csv
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import h5py
 import hdf5plugin  # noqa: F401 - the oracle's filters
@@ -75,11 +76,15 @@ def test_every_numeric_dataset_arrives_as_h5py_reads_it(name, monkeypatch):
                     stoker.DataError, match=re.escape(f'"{dataset_name}" ') + "(has no|holds)"
                 ):
                     stoker.Loader(path, {"x": {"dataset": dataset_name, "decode": "raw"}})
-    for fields in by_length.values():
-        for shuffle in (True, False):
-            keys = {str(index): keys for index, (keys, _) in enumerate(fields)}
-            with stoker.Loader(path, keys, shuffle=shuffle, memory="4GiB") as loader:
-                check_epoch(loader, {str(index): array for index, (_, array) in enumerate(fields)})
+    with ThreadPoolExecutor(3) as threads:  # one file has a thousand lengths
+        list(threads.map(lambda fields: check_fields(path, fields), by_length.values()))
+
+
+def check_fields(path, fields):
+    keys = {str(index): keys for index, (keys, _) in enumerate(fields)}
+    for shuffle in (True, False):
+        with stoker.Loader(path, keys, batch_size=200, shuffle=shuffle, memory="4GiB", workers=1) as loader:
+            check_epoch(loader, {str(index): array for index, (_, array) in enumerate(fields)})
 
 
 def check_arrives_or_names_the_cause(path, name):

@@ -101,3 +101,8 @@ def segments_of(pid):
             if os.readlink(link).startswith(names):
                 inodes.add(link.stat().st_ino)
     return inodes
+
+
+def children_of(parent):
+    pids = [int(entry) for entry in os.listdir("/proc") if entry.isdigit()]
+    return [pid for pid in pids if status_field(pid, "PPid") == str(parent)]
