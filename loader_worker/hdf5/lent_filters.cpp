@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <memory>
 #include <new>
+#include <utility>
 
 #include "common/arithmetic.hpp"
 #include "common/error.hpp"
@@ -15,13 +16,15 @@ namespace {
 
 constexpr std::uint64_t kLargestChunkBytes = 4 * kGiB;
 
+bool has_short_lzf_chunk = false;
+
 // Replaces libhdf5's buffer with a decoded one, and returns how much of that is filled. A filter
-// isn't told the chunk's size, so it starts from that of the one before.
-std::size_t undo_in_place(const Filter& filter, std::size_t stored_bytes, std::size_t& capacity,
-                          void*& buffer) {
+// isn't told the chunk's size, so it starts from `least_bytes` or the size of the one before.
+std::size_t undo_in_place(const Filter& filter, std::size_t stored_bytes, std::size_t least_bytes,
+                          std::size_t& capacity, void*& buffer) {
   static std::size_t latest_bytes = 0;
   const std::span stored(static_cast<const std::byte*>(buffer), stored_bytes);
-  for (std::size_t room_bytes = std::max<std::size_t>(latest_bytes, 4 * kKiB);;) {
+  for (std::size_t room_bytes = std::max({latest_bytes, least_bytes, 4 * kKiB});;) {
     std::unique_ptr<void, herr_t (*)(void*)> room(H5allocate_memory(room_bytes, /*clear=*/false),
                                                   H5free_memory);
     if (!room) throw std::bad_alloc();
@@ -49,7 +52,11 @@ std::size_t run_filter(unsigned flags, std::size_t value_count, const unsigned* 
   try {
     const std::optional<Filter> filter = parse_filter(kId, {values, value_count});
     if (!filter) throw CorruptChunk("its filter has unknown settings");
-    return undo_in_place(*filter, stored_bytes, *capacity, *buffer);
+    // LZF's third value is the size of a chunk before any filter.
+    const std::size_t whole_bytes = kId == kLzfFilter && value_count > 2 ? values[2] : 0;
+    const std::size_t bytes = undo_in_place(*filter, stored_bytes, whole_bytes, *capacity, *buffer);
+    has_short_lzf_chunk |= bytes < whole_bytes;
+    return bytes;
   } catch (const std::exception& error) {
     H5Epush2(H5E_DEFAULT, "stoker", name_of_filter(kId), 0, H5E_ERR_CLS, H5E_PLINE, H5E_CANTFILTER,
              "a corrupt chunk: %s", error.what());
@@ -76,6 +83,10 @@ void lend_filters_to_hdf5() {
   lend<kLz4Filter>();
   lend<kBitshuffleFilter>();
   lend<kZstdFilter>();
+}
+
+bool take_short_lzf_chunk() {
+  return std::exchange(has_short_lzf_chunk, false);
 }
 
 }  // namespace stoker

@@ -6,4 +6,8 @@ namespace stoker {
 // any plug-in for the same filter, so both ways of reading accept the same chunks everywhere.
 void lend_filters_to_hdf5();
 
+// Whether, since the last call, LZF gave libhdf5 less than a whole chunk. libhdf5 doesn't mind, and
+// LZF alone has no size or checksum by which to notice damage. See refuse_short_chunks.
+bool take_short_lzf_chunk();
+
 }  // namespace stoker

@@ -9,6 +9,8 @@
 #include "common/plan/permutation.hpp"
 #include "common/text.hpp"
 #include "loader_worker/hdf5/driver.hpp"
+#include "loader_worker/hdf5/lent_filters.hpp"
+#include "loader_worker/hdf5/other_files.hpp"
 #include "loader_worker/hdf5/record_type.hpp"
 
 namespace stoker {
@@ -80,6 +82,8 @@ std::span<const std::byte> LibraryReader::read(const Source& source, const Box& 
                                opened.space.get(), H5P_DEFAULT, bytes.data()) >= 0;
   const std::string cause = is_read ? "" : hdf5_failure();
   rethrow_driver_failure();
+  if (take_short_lzf_chunk())
+    refuse_short_chunks(opened.dataset.get(), catalog_.describe(source), pulse_);
   if (is_read) return layout.is_text ? hash_strings(opened, dense.get(), bytes) : bytes;
   check_other_files();
   throw DataError(

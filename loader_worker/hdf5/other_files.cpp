@@ -23,11 +23,9 @@ constexpr int kDeepestNesting = 8;
 std::string expand_name(const std::string& pattern, std::uint64_t number) {
   std::string name;
   for (std::size_t i = 0; i < pattern.size(); ++i) {
-    if (pattern[i] == '%' && pattern[++i] == 'b') {
-      name += std::to_string(number);
-    } else {
-      name += pattern[i];
-    }
+    const bool is_escaped = pattern[i] == '%' && i + 1 < pattern.size();
+    if (is_escaped) ++i;
+    name += is_escaped && pattern[i] == 'b' ? std::to_string(number) : pattern.substr(i, 1);
   }
   return name;
 }
@@ -69,6 +67,7 @@ class OtherFiles {
     const Handle creation(H5Dget_create_plist(dataset));
     const std::string own_path = file_holding(dataset).path();
     if (depth > 0) found.insert(own_path);
+    may_have_short_chunks |= shrinks_before_lzf(creation.get());
     if (H5Pget_layout(creation.get()) == H5D_VIRTUAL) {
       visit_virtual_sources(creation.get(), own_path, depth);
     } else {
@@ -77,6 +76,7 @@ class OtherFiles {
   }
 
   std::set<std::string> found;
+  bool may_have_short_chunks = false;
 
  private:
   void visit_virtual_sources(hid_t creation, const std::string& own_path, int depth) {
@@ -171,6 +171,20 @@ std::vector<std::string> other_files_of(hid_t dataset, const std::string& subjec
   OtherFiles files(subject, pulse);
   files.visit(dataset, 0);
   return {files.found.begin(), files.found.end()};
+}
+
+void refuse_short_chunks(hid_t dataset, const std::string& subject, Pulse& pulse) {
+  static std::set<std::string> excused;  // there may be thousands of sources to look through
+  if (excused.contains(subject)) return;
+  OtherFiles files(subject, pulse);
+  files.visit(dataset, 0);
+  if (!files.may_have_short_chunks) {
+    throw DataError(
+        fmt::format("{} has a corrupt chunk: its LZF data holds too few bytes. Restore the file "
+                    "that stores it.",
+                    subject));
+  }
+  excused.insert(subject);
 }
 
 }  // namespace stoker

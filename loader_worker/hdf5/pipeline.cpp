@@ -67,4 +67,13 @@ std::optional<std::string> missing_filter_of(hid_t creation) {
   return missing_among(stages_of(creation));
 }
 
+bool shrinks_before_lzf(hid_t creation) {
+  bool may_shrink = false;
+  for (const Stage& stage : stages_of(creation)) {
+    if (stage.id == kLzfFilter && may_shrink) return true;
+    may_shrink |= stage.id != kShuffleFilter && stage.id != kFletcher32Filter;
+  }
+  return false;
+}
+
 }  // namespace stoker

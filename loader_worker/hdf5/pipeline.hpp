@@ -14,4 +14,7 @@ void examine_filters(hid_t creation, DatasetFacts& facts, Layout& layout);
 // The name and number of a filter that neither we nor libhdf5 can undo.
 std::optional<std::string> missing_filter_of(hid_t creation);
 
+// Whether LZF comes after a filter that may make a chunk smaller.
+bool shrinks_before_lzf(hid_t creation);
+
 }  // namespace stoker

@@ -264,3 +264,10 @@ def test_a_sound_stream_of_too_few_bytes_is_an_error(tmp_path):
     path = write(tmp_path / "data.h5", {"x": filtered(rows(), "deflate")})
     change_chunk(path, lambda stored: zlib.compress(zlib.decompress(stored)[:100]))
     assert "it holds 100 bytes, not 20260" in error_of(path)
+
+
+def test_sound_lzf_of_too_few_bytes_is_an_error_either_way(tmp_path):
+    path = write(tmp_path / "data.h5", {"x": filtered(rows(), "lzf")})
+    change_chunk(path, lambda stored: b"\x02abc")  # three bytes as they are
+    assert "it holds 3 bytes, not 20260" in error_of(path)
+    assert "too few bytes" in error_of(write_virtual(tmp_path / "virtual.h5", path))
