@@ -1,3 +1,4 @@
 stoker_program(stoker INSTALL
-  SOURCES bench.cpp inspect.cpp main.cpp status.cpp stream_arguments.cpp table.cpp
+  SOURCES bench.cpp inspect.cpp main.cpp progress_bar.cpp repack.cpp status.cpp stream_arguments.cpp
+          table.cpp
   PRIVATE stoker_client CLI11::CLI11)

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "cli/commands.hpp"
+#include "cli/repack.hpp"
 #include "cli/stream_arguments.hpp"
 #include "common/error.hpp"
 #include "common/os/process.hpp"
@@ -28,6 +29,29 @@ void add_stream_options(CLI::App& command, StreamArguments& stream) {
     std::ranges::replace(flag, '_', '-');
     command.add_option(flag, stream.keys[key], help)->type_name("VALUE");
   }
+}
+
+CLI::App* add_repack(CLI::App& app, RepackArguments& repack) {
+  CLI::App* command = app.add_subcommand("repack", "Write an HDF5 copy laid out for training");
+  command->add_option("FILE", repack.input, "An HDF5 file")->required();
+  command->add_option("-o,--output", repack.output, "The copy")->type_name("FILE")->required();
+  command->add_flag("--overwrite", repack.overwrite, "Replace a file of that name");
+  CLI::Option* shuffle =
+      command->add_flag("--shuffle", repack.shuffle, "Put the samples in a random order");
+  command->add_option("--seed", repack.seed, "Fixes that order [0]")
+      ->check(CLI::NonNegativeNumber)
+      ->needs(shuffle);
+  command
+      ->add_option("--fields", repack.fields, "The datasets to shuffle, with commas between [all]")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->needs(shuffle);
+  for (const auto& [key, help] : {std::pair{"memory", "The most that it takes [2GiB]"},
+                                  {"workers", "Worker processes [auto]"},
+                                  {"cpus", "Their cores, such as 2-5,8"}}) {
+    command->add_option(std::string("--") + key, repack.keys[key], help)->type_name("VALUE");
+  }
+  return command;
 }
 
 void refuse_unknown_command(const CLI::App& app, const std::string& word) {
@@ -68,11 +92,14 @@ int run_command(int count, char** arguments) {
   bench->add_option("--epochs", limits.epochs, "Stop after this many")->check(CLI::PositiveNumber);
   bench->callback([&] { run_bench(stream_spec_from(stream), limits, as_json); });
 
+  RepackArguments copy;
+  CLI::App* repack = add_repack(app, copy)->callback([&] { run_repack(copy, as_json); });
+
   CLI::App* status = app.add_subcommand("status", "Show jobs, streams and workers");
   status->add_option("--socket", socket, "Ask this daemon alone")->type_name("PATH");
   status->callback([&] { run_status(socket, as_json); });
 
-  for (CLI::App* command : {&app, inspect, bench, status})
+  for (CLI::App* command : {&app, inspect, bench, repack, status})
     command->add_flag("--json", as_json, "Report as JSON");
 
   if (!words.empty()) refuse_unknown_command(app, words.front());

@@ -27,6 +27,8 @@ class Crew {
   int segment(SegmentRole role) const { return segments_[role].get(); }
   void allocate(SegmentRole role, std::uint64_t bytes);
   bool is_empty(SegmentRole role) const { return Mapping(segment(role)).bytes().empty(); }
+  // Passes a file to the workers in a segment's place.
+  void adopt(SegmentRole role, Descriptor file) { segments_[role] = std::move(file); }
 
   // Has the daemon replace the present workers, with an empty board. Returns the new ones' cores.
   CpuList start(std::uint32_t workers, const std::string& stage);

@@ -3,6 +3,7 @@ stoker_library(stoker_common
     error.cpp
     text.cpp
     os/cpus.cpp
+    os/file_io.cpp
     os/process.cpp
     os/socket.cpp
     os/vector_level.cpp
@@ -19,6 +20,7 @@ stoker_library(stoker_common
     plan/sample_table.cpp
     plan/schedule.cpp
     protocol/documents.cpp
+    protocol/repack_documents.cpp
     protocol/rpc.cpp
     shm/board.cpp
     shm/control.cpp

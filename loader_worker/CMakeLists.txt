@@ -52,6 +52,15 @@ stoker_library(stoker_worker
     pool/pools.cpp
     read/piece.cpp
     read/row_reader.cpp
+    repack/contents.cpp
+    repack/objects.cpp
+    repack/output_driver.cpp
+    repack/pointers.cpp
+    repack/samples.cpp
+    repack/skeleton.cpp
+    repack/slabs.cpp
+    repack/subject.cpp
+    repack/values.cpp
   PUBLIC stoker_common stoker_filters HDF5::HDF5
   PRIVATE PkgConfig::liburing)
 # A fused multiply-add rounds once, so it would give other bits than a processor without one.

@@ -8,6 +8,7 @@
 #include "loader_worker/index/indexer.hpp"
 #include "loader_worker/index/inspector.hpp"
 #include "loader_worker/index/surveyor.hpp"
+#include "loader_worker/repack/skeleton.hpp"
 
 namespace stoker {
 
@@ -53,6 +54,13 @@ void Tasks::carry_out(const Work& work) {
   const int brief = segment_descriptor(kBriefSegment);
   const int report = segment_descriptor(kReportSegment);
   switch (work.kind) {
+    case WorkKind::kBuildSkeleton: {
+      const Mapping progress(segment_descriptor(kSkeletonProgressSegment));
+      return write_skeleton(
+          report, build_skeleton(read_repack_brief(brief), segment_descriptor(kOutputFile),
+                                 progress.as<SkeletonProgress>().front(), pulse_));
+    }
+    case WorkKind::kCheckInputs: return require_same_inputs(read_skeleton(brief), pulse_);
     case WorkKind::kInspect: return write_json(report, inspect_datasets(read_spec(brief), pulse_));
     case WorkKind::kSurvey:
       return write_survey(

@@ -69,6 +69,29 @@ void Permutation::encrypt(std::span<std::uint64_t> values) const {
   });
 }
 
+void Permutation::decrypt(std::span<std::uint64_t> values) const {
+  vectorised([values, keys = round_keys_, low_bits = low_bits_, high_bits = high_bits_] {
+    const std::uint32_t low_mask = ~0U >> (32 - low_bits);
+    const std::uint32_t high_mask = ~0U >> (32 - high_bits);
+    for (std::uint64_t& value : values) {
+      std::uint32_t low = static_cast<std::uint32_t>(value) & low_mask;
+      auto high = static_cast<std::uint32_t>(value >> low_bits);
+      for (std::size_t round = kRounds; round > 0; round -= 2) {
+        low = (low - (mix32(high ^ keys[round - 1]) >> (32 - low_bits))) & low_mask;
+        high = (high - (mix32(low ^ keys[round - 2]) >> (32 - high_bits))) & high_mask;
+      }
+      value = std::uint64_t{high} << low_bits | low;
+    }
+  });
+}
+
+void Permutation::invert(std::span<std::uint64_t> values) const {
+  decrypt(values);
+  for (std::uint64_t& value : values) {
+    while (value >= size_) decrypt({&value, 1});
+  }
+}
+
 std::uint64_t Permutation::at(std::uint64_t position) const {
   do {
     encrypt({&position, 1});

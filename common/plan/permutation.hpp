@@ -25,11 +25,14 @@ class Permutation {
   std::uint64_t at(std::uint64_t position) const;
   // The values at `first` and the positions after it. Several times faster than at() for each.
   void fill(std::uint64_t first, std::span<std::uint64_t> values) const;
+  // Replaces each value by its position.
+  void invert(std::span<std::uint64_t> values) const;
 
  private:
   static constexpr std::size_t kRounds = 8;
 
   void encrypt(std::span<std::uint64_t> values) const;
+  void decrypt(std::span<std::uint64_t> values) const;
 
   std::uint64_t size_;
   unsigned low_bits_;

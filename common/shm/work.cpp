@@ -12,6 +12,8 @@ std::string describe_work(const Work& work) {
     case WorkKind::kCheckIndex: return "indexing chunks";
     case WorkKind::kLoadCache: return "loading the cache";
     case WorkKind::kLoadPool: return fmt::format("loading pool {}", work.number);
+    case WorkKind::kBuildSkeleton:
+    case WorkKind::kCheckInputs: return "repacking";
     case WorkKind::kBatch: break;
   }
   return fmt::format("filling batch {}", work.number);

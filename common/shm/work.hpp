@@ -13,6 +13,9 @@ enum class WorkKind : std::uint32_t {
   kLoadCache,   // decode a part of the cached fields
   kLoadPool,    // decode a part of pool `number`
   kBatch,       // fill `buffer` with batch `number`
+
+  kBuildSkeleton,  // write a repacked file, but for its large datasets' values
+  kCheckInputs,    // see that what it was repacked from has not changed
 };
 
 // A request from the consumer. Doing it twice gives the same bytes.

@@ -26,6 +26,15 @@ double deviation_from_uniform(const Counts& counts, double cells, double trials)
   return std::abs(chi_squared - (cells - 1)) / std::sqrt(2 * (cells - 1));
 }
 
+TEST(Permutation, InvertsToThePositions) {
+  for (const std::uint64_t size : {1, 3, 256, 257, 4097}) {
+    std::vector<std::uint64_t> values = order_of(size, 7);
+    Permutation(size, 7).invert(values);
+    for (std::uint64_t position = 0; position < size; ++position)
+      ASSERT_EQ(values[position], position) << size;
+  }
+}
+
 TEST(Permutation, HasEveryValueOnce) {
   for (const std::uint64_t size : {1, 2, 3, 255, 256, 257, 1000, 4097}) {
     std::vector<std::uint64_t> order = order_of(size, size);
