@@ -17,7 +17,7 @@ namespace {
 constexpr Seconds kSkeletonHangTimeout{30};
 
 // A stream decodes whatever fits in half its memory before it delivers any. With less than that, it
-// decodes while we write, which is twice as fast.
+// decodes while we write.
 std::uint64_t useful_memory(const Vacancy& vacancy, std::uint64_t memory_bytes) {
   const std::uint64_t bytes = vacancy.rows * vacancy.row_bytes;
   if (bytes > memory_bytes / 2 || vacancy.band_bytes > memory_bytes / 16) return memory_bytes;
