@@ -17,7 +17,8 @@ def time_first_batch(title: str, files: Files, fields: Fields | None = None) -> 
     with stoker.Loader(files, fields) as loader:
         opened = time.perf_counter() - start
         next(iter(loader))
-        print(f"{title}: open after {opened:.2f} s, first batch after {time.perf_counter() - start:.2f} s")
+        ready = time.perf_counter() - start
+    print(f"{title}: open after {opened:.2f} s, first batch after {ready:.2f} s")
 
 
 def main() -> None:

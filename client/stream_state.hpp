@@ -1,4 +1,4 @@
-// A place in a stream, as plain JSON that can be stored. docs/formats.md describes it.
+// A place in a stream, as plain JSON that can be stored. docs/clusters.md describes it.
 #pragma once
 
 #include <cstdint>

@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """PyTorch DDP with checkpoints in mid-epoch. Run it again, and it goes on from the last one.
 
-    python examples/five_inputs/make_data.py
-    torchrun --standalone --nproc-per-node 2 examples/cluster/train_ddp.py examples/five_inputs
+python examples/five_inputs/make_data.py
+torchrun --standalone --nproc-per-node 2 examples/cluster/train_ddp.py examples/five_inputs
 """
 
 import argparse

@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Forecasts the next hour's temperature from the last 24 hours of weather, in Keras.
 
-    python examples/forecasting/make_data.py weather.csv weather.h5
-    python examples/forecasting/train.py weather.h5
+python examples/forecasting/make_data.py weather.csv weather.h5
+python examples/forecasting/train.py weather.h5
 """
 
 import sys
@@ -23,7 +23,12 @@ def open_loaders(path: Path) -> tuple[stoker.Loader, stoker.Loader, stoker.Loade
         path,
         fields={
             "past": {**readings, "steps": [0, HOURS]},
-            "next": {**readings, "steps": [HOURS, HOURS + 1], "columns": [TEMPERATURE], "shape": [1]},
+            "next": {
+                **readings,
+                "steps": [HOURS, HOURS + 1],
+                "columns": [TEMPERATURE],
+                "shape": [1],
+            },
         },
         window={"length": HOURS + 1},
         group="airport",

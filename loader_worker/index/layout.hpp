@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 
+#include "common/arithmetic.hpp"
 #include "common/spec/dtype.hpp"
 #include "loader_worker/decode/elements.hpp"
 #include "loader_worker/decode/filters.hpp"
@@ -65,7 +66,7 @@ struct Layout {
 };
 
 // Separable rows are read at most this much at a time, unless one row of a chunk is larger.
-inline constexpr std::uint64_t kPieceBytes = 512 * 1024;
+inline constexpr std::uint64_t kPieceBytes = 512 * kKiB;
 
 // A chunk shape for a dataset that has none: each chunk is one run of its bytes.
 Coordinates nominal_chunk(std::span<const std::uint64_t> dims, std::uint32_t axis,

@@ -69,7 +69,7 @@ _OURS_FOR_FOREIGN_KEY = {
 
 
 def with_torch_ranks(keys: dict[str, Any], inherits: bool = False) -> dict[str, Any]:
-    """Answers "auto" from torch.distributed, if that has started. Otherwise launchers' variables do."""
+    """Answers "auto" from torch.distributed, if that has started."""
     distributed = sys.modules.get("torch.distributed")
     if distributed is None or not distributed.is_available() or not distributed.is_initialized():
         return keys

@@ -160,7 +160,7 @@ def oddities(tmp_path_factory):
     [
         (
             "table",
-            'holds records. Name one or more of their members with "member": "id", "at", "to", "in/a"',
+            'Name one or more of their members with "member": "id", "at", "to", "in/a"',
         ),
         ({"dataset": "table", "member": "idd"}, 'no member "idd". Did you mean "id"?'),
         ({"dataset": "table", "member": "name"}, 'a member "name" that holds strings'),

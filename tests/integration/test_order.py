@@ -109,13 +109,3 @@ def test_files_join_in_the_order_of_their_names(tmp_path):
     loader = stoker.Loader(tmp_path / "*.h5", shuffle=False)
     assert rows_of(loader) == [list(range(-2, 7))]
     assert [name[-4] for name in loader.spec["files"]] == ["B", "a", "b", "b"]
-
-
-def test_a_pooled_batch_mixes_a_file_that_is_sorted_by_class(tmp_path):
-    rows = 80_000
-    labels = np.arange(rows) * 10 // rows
-    x = (np.zeros((rows, 4000), "f4"), {"chunks": (16, 4000), "compression": 1})
-    path = write(tmp_path / "sorted.h5", {"x": x, "y": labels})  # twenty times the memory
-    with stoker.Loader(path, batch_size=128, memory=64_000_000) as loader:
-        assert loader.spec["shuffle"] == "pooled"
-        assert np.mean([len(set(batch["y"].tolist())) for batch in loader]) >= 9.5

@@ -5,7 +5,7 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 
 import h5py
-import hdf5plugin  # noqa: F401 - the oracle's filters
+import hdf5plugin
 import numpy as np
 import pytest
 
@@ -83,7 +83,9 @@ def test_every_numeric_dataset_arrives_as_h5py_reads_it(name, monkeypatch):
 def check_fields(path, fields):
     keys = {str(index): keys for index, (keys, _) in enumerate(fields)}
     for shuffle in (True, False):
-        with stoker.Loader(path, keys, batch_size=200, shuffle=shuffle, memory="4GiB", workers=1) as loader:
+        with stoker.Loader(
+            path, keys, batch_size=200, shuffle=shuffle, memory="4GiB", workers=1
+        ) as loader:
             check_epoch(loader, {str(index): array for index, (_, array) in enumerate(fields)})
 
 

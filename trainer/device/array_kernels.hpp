@@ -37,6 +37,8 @@ STOKER_PORTABLE inline float read_as_float(DType dtype, const void* values, std:
     case DType::kFloat16: return half_to_float(static_cast<const std::uint16_t*>(values)[i]);
     case DType::kFloat32: return read_as<float>(values, i);
     case DType::kFloat64: return read_as<double>(values, i);
+    case DType::kComplex64:
+    case DType::kComplex128: break;  // refused before training
   }
   return NAN;
 }

@@ -57,6 +57,12 @@ std::vector<std::size_t> used_fields(const Job& job, std::span<const FieldInfo> 
       places.push_back(static_cast<std::size_t>(std::ranges::find(names, name) - names.begin()));
     }
   }
+  for (const std::size_t place : places) {
+    if (dtype_kind(fields[place].dtype) != NumberKind::kComplex) continue;
+    throw SpecError(fmt::format(
+        R"(the field "{}" is complex, and a model takes real numbers. Take its parts with "member": ["r", "i"].)",
+        fields[place].name));
+  }
   return places;
 }
 

@@ -6,7 +6,9 @@ import numpy as np
 
 MODEL = {
     "class_name": "Sequential",
-    "config": {"layers": [{"class_name": "Flatten"}, {"class_name": "Dense", "config": {"units": 1}}]},
+    "config": {
+        "layers": [{"class_name": "Flatten"}, {"class_name": "Dense", "config": {"units": 1}}]
+    },
 }
 
 
