@@ -9,18 +9,22 @@
 
 namespace stoker {
 
-std::uint64_t dataset_key(hid_t dataset) {
+std::uint64_t address_of(hid_t object) {
 #if H5_VERSION_GE(1, 12, 0)
-  H5O_info2_t object{};
-  H5Oget_info3(dataset, &object, H5O_INFO_BASIC);
+  H5O_info2_t info{};
+  H5Oget_info3(object, &info, H5O_INFO_BASIC);
   std::uint64_t address = 0;
-  std::memcpy(&address, &object.token, sizeof address);
+  std::memcpy(&address, &info.token, sizeof address);
+  return address;
 #else
-  H5O_info_t object{};
-  H5Oget_info2(dataset, &object, H5O_INFO_BASIC);
-  const std::uint64_t address = object.addr;
+  H5O_info_t info{};
+  H5Oget_info2(object, &info, H5O_INFO_BASIC);
+  return info.addr;
 #endif
-  return derive_key({file_holding(dataset).identity(), address});
+}
+
+std::uint64_t dataset_key(hid_t dataset) {
+  return derive_key({file_holding(dataset).identity(), address_of(dataset)});
 }
 
 // Stored states hold the result, so it must not depend on which filters this version can undo.

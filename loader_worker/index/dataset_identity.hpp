@@ -6,6 +6,9 @@
 
 namespace stoker {
 
+// Of an object's header, within its file.
+std::uint64_t address_of(hid_t object);
+
 // Equal for all names of one dataset in one file, and for nothing else.
 std::uint64_t dataset_key(hid_t dataset);
 

@@ -11,23 +11,10 @@
 #include "loader_worker/hdf5/other_files.hpp"
 #include "loader_worker/hdf5/pipeline.hpp"
 #include "loader_worker/hdf5/record_type.hpp"
+#include "loader_worker/index/dataset_identity.hpp"
 
 namespace stoker {
 namespace {
-
-std::uint64_t address_of(hid_t object) {
-#if H5_VERSION_GE(1, 12, 0)
-  H5O_info2_t info{};
-  H5Oget_info3(object, &info, H5O_INFO_BASIC);
-  std::uint64_t address = 0;
-  std::memcpy(&address, &info.token, sizeof address);
-  return address;
-#else
-  H5O_info_t info{};
-  H5Oget_info2(object, &info, H5O_INFO_BASIC);
-  return info.addr;
-#endif
-}
 
 // In the order of their creation, if the group knows it.
 std::vector<std::string> link_names(hid_t group, const Subject& subject) {
