@@ -1,6 +1,7 @@
 stoker_library(stoker_client
   SOURCES
     crew.cpp
+    daemon_connection.cpp
     daemon_link.cpp
     inspection.cpp
     opening.cpp
@@ -15,4 +16,5 @@ stoker_library(stoker_client
     statistics.cpp
     stream.cpp
     stream_state.cpp
+    unforked_descriptor.cpp
   PUBLIC stoker_common)

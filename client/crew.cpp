@@ -1,9 +1,14 @@
 #include "client/crew.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <thread>
 #include <vector>
 
+#include "client/daemon_connection.hpp"
+#include "common/shm/fence.hpp"
 #include "common/spec/ranks.hpp"
 
 namespace stoker {
@@ -11,15 +16,16 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto kWaitSlice = 50ms;
-constexpr Seconds kLeastDaemonPatience = 10s;
+constexpr auto kWaitSlice = 25ms;
+constexpr Seconds kDaemonPatience = 10s;
+constexpr std::uint32_t kMostLosses = 10;
 // The daemon gives up first if it can, since it stops the workers too.
 constexpr Seconds kGiveUpGrace = 1s;
 
 }  // namespace
 
 Crew::Crew(std::shared_ptr<DaemonLink> daemon, const StreamSpec& spec, StreamOptions options)
-    : daemon_(std::move(daemon)),
+    : link_(std::move(daemon)),
       options_(std::move(options)),
       request_{.name = options_.name.empty() ? spec.files.front() : options_.name,
                .cpus = spec.cpus ? *spec.cpus : cores_of_local_rank(allowed_cpus()),
@@ -27,47 +33,131 @@ Crew::Crew(std::shared_ptr<DaemonLink> daemon, const StreamSpec& spec, StreamOpt
                .give_up_after = spec.give_up_after},
       usable_cores_(request_.cpus.size()),
       owner_(getpid()) {
-  for (Descriptor& segment : segments_) segment = create_growing_segment();
+  for (UnforkedDescriptor& segment : segments_) segment.exchange(create_growing_segment());
 }
 
 Crew::~Crew() {
-  if (!request_.stream || getpid() != owner_) return;
+  if (control_ == nullptr || getpid() != owner_) return;
   try {
-    daemon_->call("stream.close", {{"id", *request_.stream}}, 1s);
+    const auto& [connection, id] = registration_;
+    if (connection && !connection->is_daemon_stopped())
+      connection->call("stream.close", {{"id", id}}, 1s);
+    else
+      control_->board.abandon();
   } catch (const std::exception&) {
-    return;  // the workers went with the daemon, or will go with the connection
+    control_->board.abandon();
   }
 }
 
 void Crew::allocate(SegmentRole role, std::uint64_t bytes) {
-  segments_[role] = create_segment(bytes);
+  segments_[role].exchange(create_segment(bytes));
 }
 
 CpuList Crew::start(std::uint32_t workers, const std::string& stage) {
+  const Mapping earlier_mapping = control_mapping_;
+  ControlBlock* const earlier = control_;
   allocate(kControlSegment, sizeof(ControlBlock));
   control_mapping_ = Mapping(segment(kControlSegment));
   control_ = &ControlBlock::create_in(control_mapping_, workers);
-
-  std::array<int, kSegmentCount> descriptors{};
-  std::ranges::transform(segments_, descriptors.begin(), &Descriptor::get);
+  is_control_handed_out_ = false;
+  losses_ = 0;
+  if (earlier != nullptr) control_->restarts = earlier->restarts.load();
+  // Not before: the daemon would forget the stream. Its workers have no work that is still wanted.
+  const std::shared_ptr<void> abandon_on_leaving(nullptr, [&](void*) {
+    if (earlier != nullptr) earlier->board.abandon();
+  });
   request_.stage = stage;
-  const Json result =
-      daemon_->call("stream.open", crew_request_json(request_),
-                    std::max(request_.give_up_after, kLeastDaemonPatience), descriptors);
-  request_.stream = result.at("id").get<std::uint64_t>();
-  return workers == 0 ? CpuList{} : parse_cpus(JsonValue(result.at("cpus"), "cpus"));
+  return register_with_daemon();
+}
+
+CpuList Crew::register_with_daemon() {
+  for (;;) {
+    const auto [registered, id] = registration_;
+    const std::shared_ptr<DaemonConnection> connection = link_->connection();
+    request_.stream = registered == connection ? std::optional(id) : std::nullopt;
+    set_registration({});
+    if (is_control_handed_out_) leave_daemon();
+    fence_former_workers();
+
+    std::array<int, kSegmentCount> descriptors{};
+    std::ranges::transform(segments_, descriptors.begin(), &UnforkedDescriptor::get);
+    is_control_handed_out_ = true;
+    try {
+      const Json result = connection->call("stream.open", crew_request_json(request_),
+                                           kDaemonPatience, descriptors, options_.while_waiting);
+      set_registration({connection, result.at("id").get<std::uint64_t>()});
+      if (control_->worker_count() == 0) return {};
+      return parse_cpus(JsonValue(result.at("cpus"), "cpus"));
+    } catch (const DaemonLost&) {
+      replace_daemon(*connection);
+    }
+  }
+}
+
+void Crew::replace_daemon(DaemonConnection& lost) {
+  set_registration({});
+  const std::uint64_t earlier_progress = std::exchange(progress_at_loss_, control_->progress());
+  losses_ = progress_at_loss_ == earlier_progress ? losses_ + 1 : 1;
+  if (losses_ >= kMostLosses) {
+    throw Error(fmt::format(
+        "{} daemons in a row died or didn't answer. Run stokerd by itself to see the cause.",
+        kMostLosses));
+  }
+  link_->replace(lost);
+}
+
+void Crew::leave_daemon() {
+  // All that can fail comes first.
+  Descriptor fresh = create_segment(sizeof(ControlBlock));
+  const Mapping fresh_mapping(fresh.get());
+  FormerControl& former =
+      former_controls_.emplace_back(FormerControl{.mapping = Mapping(segment(kControlSegment))});
+  control_->move_to(fresh_mapping);
+  control_mapping_.switch_to(fresh.get());
+  former.segment = segments_[kControlSegment].exchange(std::move(fresh));
+  is_control_handed_out_ = false;
+}
+
+void Crew::fence_former_workers() {
+  const auto is_fenced = [](const FormerControl& former) {
+    const ControlBlock& control = ControlBlock::found_in(former.mapping);
+    const auto slots = std::span(control.workers).first(control.worker_count());
+    return std::ranges::count_if(slots, [&](const WorkerSlot& slot) {
+             return fence_worker(former.segment.get(), slot);
+           }) == std::ssize(slots);
+  };
+  WakingTime clock;
+  for (Seconds waited{};; waited += clock.advance_to(Clock::now())) {
+    std::erase_if(former_controls_, is_fenced);
+    if (former_controls_.empty()) return;
+    if (waited > request_.give_up_after) {
+      throw StalledError(fmt::format(
+          "the daemon is lost, and a worker of it has not ended in {:g} s. Kill stoker-worker.",
+          request_.give_up_after.count()));
+    }
+    std::this_thread::sleep_for(1ms);
+    allow_interruption();
+  }
+}
+
+void Crew::set_registration(Registration registration) {
+  const std::scoped_lock lock(registration_mutex_);
+  std::swap(registration_, registration);
 }
 
 void Crew::wait_until(const std::function<bool()>& is_done) {
   Doorbell& bell = control_->board.result_bell;
   WakingTime clock;
   Seconds silence{};
+  Seconds daemon_silence{};
   std::uint64_t progress = 0;
+  std::uint64_t daemon_heartbeats = 0;
   Instant next_check;
   for (Instant now = Clock::now();;) {
     const std::uint32_t heard = bell.listen();
     if (is_done()) return;
     if (const auto failure = control_->failure()) throw_error(failure->kind(), failure->what());
+    if (!registration_.connection) register_with_daemon();
     if (next_check == Instant{}) next_check = now + kWaitSlice / 2;
 
     bell.wait(heard, kWaitSlice);
@@ -78,14 +168,20 @@ void Crew::wait_until(const std::function<bool()>& is_done) {
 
     next_check = now + kWaitSlice / 2;
     allow_interruption();
-    silence += clock.advance_to(now);
+    const Seconds elapsed = clock.advance_to(now);
+    silence += elapsed;
     const std::uint64_t earlier_progress = std::exchange(progress, control_->progress());
     if (progress != earlier_progress) silence = {};
     if (silence > request_.give_up_after + kGiveUpGrace) {
       throw StalledError(control_->describe_stall(request_.give_up_after));
     }
-    if (!daemon_->connected() && !is_done()) {
-      throw Error("the daemon has gone, and its workers with it. See its log, and start again.");
+    const std::uint64_t earlier_heartbeats =
+        std::exchange(daemon_heartbeats, control_->daemon_heartbeats.load());
+    daemon_silence = daemon_heartbeats == earlier_heartbeats ? daemon_silence + elapsed : Seconds{};
+    const std::shared_ptr<DaemonConnection> daemon = registration_.connection;
+    if (!daemon->is_open() || daemon->is_too_long(daemon_silence)) {
+      replace_daemon(*daemon);
+      daemon_silence = {};
     }
   }
 }
@@ -111,7 +207,32 @@ void Crew::run(WorkKind kind, std::uint32_t parts) {
 
 Json Crew::status() const {
   refuse_forked_child();
-  return daemon_->call("stream.status", {{"id", *request_.stream}}, kLeastDaemonPatience);
+  std::unique_lock lock(registration_mutex_);
+  const auto [connection, id] = registration_;
+  lock.unlock();
+  if (!connection) return status_between_daemons();
+  try {
+    return connection->call("stream.status", {{"id", id}}, kDaemonPatience, {},
+                            options_.while_waiting);
+  } catch (const DaemonLost&) {
+    return status_between_daemons();
+  }
+}
+
+// Only the thread that takes the batches may move the board, so this one can't find a new daemon.
+Json Crew::status_between_daemons() const {
+  const TimeUse use = control_->time_use(Clock::now());
+  return {{"id", nullptr},
+          {"consumer_pid", owner_},
+          {"name", request_.name},
+          {"state", "no daemon"},
+          {"workers", Json::array()},
+          {"restarts", control_->restarts.load()},
+          {"bottleneck", std::string(use.bottleneck())},
+          {"batches", use.batches},
+          {"samples", use.samples},
+          {"samples_per_second", 0.0},
+          {"consumer_wait_seconds", use.consumer_waiting.count()}};
 }
 
 void Crew::refuse_forked_child() const {

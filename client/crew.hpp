@@ -3,6 +3,7 @@
 #include <array>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <span>
 #include <string>
@@ -10,6 +11,7 @@
 
 #include "client/daemon_link.hpp"
 #include "client/stream_options.hpp"
+#include "client/unforked_descriptor.hpp"
 #include "common/protocol/rpc.hpp"
 #include "common/shm/control.hpp"
 
@@ -17,6 +19,9 @@ namespace stoker {
 
 // A stream's workers and segments, as the consumer sees them. Each stage of opening gets fresh
 // workers, so no worker ever has to learn of a segment that is younger than it is.
+//
+// If the daemon is lost, the board moves to a new control segment, which that daemon has never
+// seen, at the same address. Its workers are fenced, and another daemon gets the same segments.
 class Crew {
  public:
   Crew(std::shared_ptr<DaemonLink> daemon, const StreamSpec& spec, StreamOptions options);
@@ -28,7 +33,7 @@ class Crew {
   void allocate(SegmentRole role, std::uint64_t bytes);
   bool is_empty(SegmentRole role) const { return Mapping(segment(role)).bytes().empty(); }
   // Passes a file to the workers in a segment's place.
-  void adopt(SegmentRole role, Descriptor file) { segments_[role] = std::move(file); }
+  void adopt(SegmentRole role, Descriptor file) { segments_[role].exchange(std::move(file)); }
 
   // Has the daemon replace the present workers, with an empty board. Returns the new ones' cores.
   CpuList start(std::uint32_t workers, const std::string& stage);
@@ -36,7 +41,7 @@ class Crew {
 
   ControlBlock& control() const { return *control_; }
 
-  // Throws if the stream fails, stalls or loses its daemon first.
+  // Throws if the stream fails or stalls first.
   void wait_until(const std::function<bool()>& is_done);
   // For loops that may never have to wait.
   void allow_interruption() const {
@@ -53,14 +58,39 @@ class Crew {
   std::vector<std::string> warnings;  // from its workers' findings
 
  private:
-  std::shared_ptr<DaemonLink> daemon_;
+  // A control segment whose workers may still be writing the other segments.
+  struct FormerControl {
+    Descriptor segment;
+    Mapping mapping;
+  };
+  // Where the daemon knows this stream. There is none while the stream is between daemons.
+  struct Registration {
+    std::shared_ptr<DaemonConnection> connection;
+    std::uint64_t id = 0;
+  };
+
+  // Returns the workers' cores.
+  CpuList register_with_daemon();
+  void replace_daemon(DaemonConnection& lost);
+  void leave_daemon();
+  void fence_former_workers();
+  void set_registration(Registration registration);
+  Json status_between_daemons() const;
+
+  std::shared_ptr<DaemonLink> link_;
   StreamOptions options_;
   CrewRequest request_;
   std::uint32_t usable_cores_;
   pid_t owner_;
-  std::array<Descriptor, kSegmentCount> segments_;
+  std::array<UnforkedDescriptor, kSegmentCount> segments_;
   Mapping control_mapping_;
   ControlBlock* control_ = nullptr;
+  std::vector<FormerControl> former_controls_;
+  bool is_control_handed_out_ = false;
+  std::uint32_t losses_ = 0;  // of daemons, since the last progress
+  std::uint64_t progress_at_loss_ = 0;
+  mutable std::mutex registration_mutex_;  // status() may come from any thread
+  Registration registration_;
 };
 
 }  // namespace stoker

@@ -3,8 +3,8 @@
 #include <chrono>
 #include <filesystem>
 #include <memory>
+#include <mutex>
 #include <optional>
-#include <span>
 #include <string_view>
 
 #include "common/protocol/job_progress.hpp"
@@ -12,7 +12,9 @@
 
 namespace stoker {
 
-// A connection to stokerd. Streams may share one, also across threads.
+class DaemonConnection;
+
+// The way to stokerd, which outlasts any one daemon. Streams may share one, also across threads.
 class DaemonLink {
  public:
   // Connects to `socket`, else to $STOKER_SOCKET, else starts a private daemon, which ends with the
@@ -23,25 +25,26 @@ class DaemonLink {
   // Connects to a daemon that is running, or returns null with errno set.
   static std::shared_ptr<DaemonLink> connect(const std::filesystem::path& socket);
 
-  DaemonLink(const DaemonLink&) = delete;
-  DaemonLink& operator=(const DaemonLink&) = delete;
-  ~DaemonLink();
+  // Returns the method's result, or throws its error. No answer in `patience` is an error too.
+  Json call(std::string_view method, const Json& params,
+            std::chrono::duration<double> patience) const;
 
-  // Returns the method's result, or throws its error. No answer in `patience` is a StalledError.
-  Json call(std::string_view method, const Json& params, std::chrono::duration<double> patience,
-            std::span<const int> descriptors = {});
+  // Never waits for the daemon, or throws: a report that it has no room for is dropped.
+  void report_job(const JobProgress& progress) const noexcept;
 
-  // Never blocks or throws: a report that the daemon has no room for is dropped.
-  void report_job(const JobProgress& progress) noexcept;
-
-  // False once the daemon has closed the connection or died.
-  bool connected() const;
+  std::shared_ptr<DaemonConnection> connection() const;
+  // Connects to the named socket again, or else starts a private daemon, unless another stream
+  // already has.
+  std::shared_ptr<DaemonConnection> replace(DaemonConnection& lost);
 
  private:
-  struct State;
-  explicit DaemonLink(std::unique_ptr<State> state);
+  explicit DaemonLink(std::shared_ptr<DaemonConnection> connection)
+      : connection_(std::move(connection)) {}
 
-  std::unique_ptr<State> state_;
+  std::optional<std::filesystem::path> socket_;
+  std::filesystem::path program_;
+  mutable std::mutex mutex_;
+  std::shared_ptr<DaemonConnection> connection_;
 };
 
 }  // namespace stoker

@@ -25,6 +25,7 @@ stoker_library(stoker_common
     shm/board.cpp
     shm/control.cpp
     shm/doorbell.cpp
+    shm/fence.cpp
     shm/segment.cpp
     shm/work.cpp
     shm/worker_slot.cpp

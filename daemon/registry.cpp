@@ -21,8 +21,7 @@ Json Registry::open_stream(Client client, const CrewRequest& request,
         "the daemon got {} of a stream's {} segments. Raise its limit on open files (ulimit -n).",
         segments.size(), static_cast<int>(kSegmentCount)));
   }
-  const std::uint64_t restarts =
-      request.stream ? own_entry(client, *request.stream).stream->restarts() : 0;
+  if (request.stream) own_entry(client, *request.stream);
   Mapping control(segments[kControlSegment].get());
 
   // One client's streams take turns, as training and validation do, so they may share cores.
@@ -36,8 +35,8 @@ Json Registry::open_stream(Client client, const CrewRequest& request,
 
   const std::uint64_t id = request.stream ? *request.stream : ++last_stream_id_;
   if (!request.stream) log_info(fmt::format("{}: opened by process {}", request.name, client.pid));
-  auto stream = std::make_unique<SupervisedStream>(request, std::move(control), std::move(segments),
-                                                   cores, restarts);
+  auto stream =
+      std::make_unique<SupervisedStream>(request, std::move(control), std::move(segments), cores);
   (streams_[id] = {client, std::move(stream)}).stream->on_tick(Clock::now());
   return {{"id", id}, {"cpus", cores}};
 }
@@ -76,6 +75,7 @@ Json Registry::stream_status(std::uint64_t id) const {
 }
 
 void Registry::on_tick() {
+  std::erase_if(streams_, [](const auto& item) { return item.second.stream->is_abandoned(); });
   for (auto& [id, entry] : streams_) entry.stream->on_tick(Clock::now());
 }
 

@@ -9,10 +9,12 @@
 #include <boost/asio/posix/stream_descriptor.hpp>
 #include <boost/asio/signal_set.hpp>
 #include <boost/asio/steady_timer.hpp>
+#include <fstream>
 #include <map>
 #include <memory>
 #include <thread>
 
+#include "common/os/process.hpp"
 #include "common/os/socket.hpp"
 #include "daemon/methods.hpp"
 #include "daemon/registry.hpp"
@@ -27,6 +29,15 @@ using Status = boost::system::error_code;
 
 constexpr auto kTick = 50ms;
 constexpr std::size_t kLongestLineBytes = 16 << 20;
+
+// False where the kernel doesn't list them.
+bool are_all_children_stuck() {
+  std::ifstream children("/proc/thread-self/children");
+  for (pid_t child = 0; children >> child;) {
+    if (process_state(child) != 'D') return false;
+  }
+  return children.is_open();
+}
 
 // Asio only says when a socket is ready. Its own reads would drop descriptors, and its accept would
 // leak sockets to workers.
@@ -47,6 +58,7 @@ class Server {
     // Workers that the kernel won't release are left to init.
     for (const Instant start = Clock::now();
          registry_.reap_children() && Clock::now() - start < 1s;) {
+      if (Clock::now() - start > kTick && are_all_children_stuck()) break;
       std::this_thread::sleep_for(200us);
     }
   }

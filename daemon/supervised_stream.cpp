@@ -19,16 +19,14 @@ const char* activity_name(Activity activity) {
 }  // namespace
 
 SupervisedStream::SupervisedStream(const CrewRequest& request, Mapping control,
-                                   std::vector<Descriptor> segments, std::vector<int> cores,
-                                   std::uint64_t earlier_restarts)
+                                   std::vector<Descriptor> segments, std::vector<int> cores)
     : name_(request.name),
       stage_(request.stage),
-      earlier_restarts_(earlier_restarts),
       mapping_(std::move(control)),
       control_(ControlBlock::found_in(mapping_)),
       processes_(request.name, std::move(segments), std::move(cores)),
       supervisor_(control_, processes_, {request.hang_timeout, request.give_up_after}),
-      recent_(1) {}
+      recent_{control_.time_use(Clock::now())} {}
 
 SupervisedStream::~SupervisedStream() {
   supervisor_.stop();
@@ -57,7 +55,7 @@ Json SupervisedStream::status(Instant now) const {
   Json status{{"name", name_},
               {"state", failure ? "failed" : stage_},
               {"workers", workers},
-              {"restarts", restarts()},
+              {"restarts", supervisor_.restarts()},
               {"bottleneck", std::string(recent.bottleneck())},
               {"batches", total.batches},
               {"samples", total.samples},

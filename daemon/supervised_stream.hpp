@@ -14,7 +14,7 @@ namespace stoker {
 class SupervisedStream {
  public:
   SupervisedStream(const CrewRequest& request, Mapping control, std::vector<Descriptor> segments,
-                   std::vector<int> cores, std::uint64_t earlier_restarts);
+                   std::vector<int> cores);
   SupervisedStream(const SupervisedStream&) = delete;
   SupervisedStream& operator=(const SupervisedStream&) = delete;
   ~SupervisedStream();
@@ -25,13 +25,12 @@ class SupervisedStream {
   }
 
   const std::vector<int>& cores() const { return processes_.cores(); }
-  std::uint64_t restarts() const { return earlier_restarts_ + supervisor_.restarts(); }
+  bool is_abandoned() const { return control_.board.is_abandoned(); }
   Json status(Instant now) const;
 
  private:
   std::string name_;
   std::string stage_;
-  std::uint64_t earlier_restarts_;
   Mapping mapping_;
   ControlBlock& control_;
   WorkerProcesses processes_;

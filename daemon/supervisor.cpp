@@ -40,6 +40,8 @@ Supervisor::Supervisor(ControlBlock& control, WorkerControl& system, Timeouts ti
     : control_(control), system_(system), timeouts_(timeouts), workers_(control.worker_count()) {}
 
 void Supervisor::on_tick(Instant now) {
+  add_as_sole_writer(control_.daemon_heartbeats, 1);
+  if (control_.board.is_abandoned()) stop();
   if (stopped_) return;
   const Seconds elapsed = clock_.advance_to(now);
   slowest_step_ *= std::exp2(-elapsed / kSlownessHalfLife);
@@ -86,7 +88,7 @@ void Supervisor::watch(std::uint32_t index, Seconds elapsed, bool has_work) {
   system_.log(fmt::format("worker {} was silent for {:.1f} s while {} ({}); replacing it",
                           worker.pid, worker.silence.count(), doing(index, claim),
                           system_.whereabouts(worker.pid)));
-  ++restarts_;
+  add_as_sole_writer(control_.restarts, 1);
   system_.kill(worker.pid);
   worker.state = State::kDying;
 }
@@ -108,6 +110,7 @@ void Supervisor::on_exit(pid_t pid, int wait_status, Instant now) {
     if (worker.pid != pid || worker.state == State::kVacant) continue;
     const bool was_running =
         std::exchange(workers_[index].state, State::kVacant) == State::kRunning;
+    if (control_.board.is_abandoned()) return stop();
     if (was_running) count_death(index, wait_status);
     vacate(index, now);
   }
@@ -138,7 +141,7 @@ void Supervisor::count_death(std::uint32_t index, int wait_status) {
                    fmt::format("{} workers in a row {}. See the daemon's log for the cause.",
                                kMostCrashes, what));
   }
-  ++restarts_;
+  add_as_sole_writer(control_.restarts, 1);
   system_.log(fmt::format("worker {} {}; replacing it", worker.pid, what));
 }
 

@@ -52,7 +52,7 @@ class Supervisor {
   void stop();
 
   std::optional<pid_t> pid_of(std::uint32_t worker) const;  // unless it is being replaced
-  std::uint64_t restarts() const { return restarts_; }
+  std::uint64_t restarts() const { return control_.restarts.load(std::memory_order_relaxed); }
 
  private:
   enum class State : std::uint8_t { kVacant, kRunning, kDying };
@@ -91,7 +91,6 @@ class Supervisor {
   Seconds without_progress_{};
   std::uint64_t progress_ = 0;
   std::uint64_t last_serial_ = 0;
-  std::uint64_t restarts_ = 0;
   bool stopped_ = false;
 };
 

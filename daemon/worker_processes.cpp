@@ -1,8 +1,6 @@
 #include "daemon/worker_processes.hpp"
 
 #include <fmt/core.h>
-#include <linux/membarrier.h>
-#include <sys/syscall.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -11,6 +9,7 @@
 
 #include "common/os/cpus.hpp"
 #include "common/os/process.hpp"
+#include "common/shm/fence.hpp"
 #include "daemon/log.hpp"
 
 namespace stoker {
@@ -34,12 +33,7 @@ void WorkerProcesses::kill(pid_t pid) {
 }
 
 bool WorkerProcesses::is_fenced(pid_t pid, bool obeys_membarrier) {
-  // The barrier interrupts the worker if it runs, and it can't return from the kernel with SIGKILL
-  // pending. Nor can one that is seen asleep in there.
-  if (obeys_membarrier && syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL_EXPEDITED, 0, 0) == 0)
-    return true;
-  const char state = process_state(pid);
-  return state == 'D' || state == 'Z';
+  return is_killed_process_fenced(pid, obeys_membarrier);
 }
 
 std::string WorkerProcesses::whereabouts(pid_t pid) {

@@ -1,13 +1,12 @@
 // stoker-worker SLOT DAEMON_PID, started by stokerd with its crew's segments as descriptors.
-#include <linux/membarrier.h>
 #include <sched.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 
 #include <csignal>
 #include <string>
 
 #include "common/shm/control.hpp"
+#include "common/shm/fence.hpp"
 #include "loader_worker/decode/streaming_copy.hpp"
 #include "loader_worker/tasks.hpp"
 
@@ -48,6 +47,8 @@ void carry_out(const Claim& claim, Tasks& tasks, Board& board) {
       pulse.begin(*claim);
       carry_out(*claim, tasks, board);
       pulse.end();
+    } else if (board.is_abandoned()) {
+      _exit(0);
     } else {
       slot.switch_to(Activity::kIdle);
       pulse.beat();
@@ -69,10 +70,7 @@ int run_worker(int count, char** arguments) {
   const Mapping mapping(segment_descriptor(kControlSegment));
   ControlBlock& control = ControlBlock::found_in(mapping);
   const auto worker = static_cast<std::uint32_t>(std::stoul(arguments[1]));
-  WorkerSlot& slot = control.workers.at(worker);
-  const bool is_registered =
-      syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED, 0, 0) == 0;
-  slot.obeys_membarrier.store(is_registered, std::memory_order_relaxed);
+  submit_to_fencing(segment_descriptor(kControlSegment), control.workers.at(worker));
   work_until_killed(control, worker);
 }
 

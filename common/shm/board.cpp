@@ -73,6 +73,39 @@ bool Board::withdraw(Ticket ticket) {
   }
 }
 
+void Board::abandon() {
+  is_abandoned_.store(true, std::memory_order_release);
+  work_bell.ring();
+}
+
+void Board::move_to(Board& fresh) {
+  abandon();
+  // Loads go last: one that is gone looks finished to a batch that waits for it.
+  for (const bool loads : {false, true}) {
+    for (std::uint32_t index = 0; index < entries_used(); ++index) {
+      if (entries_[index].work.is_load() == loads) move_entry(index, fresh);
+    }
+  }
+  fresh.entries_used_.store(entries_used(), std::memory_order_release);
+  fresh.last_serial_.store(last_serial(), std::memory_order_release);
+}
+
+void Board::move_entry(std::uint32_t index, Board& fresh) {
+  Entry& from = entries_[index];
+  auto word = std::bit_cast<Word>(from.word.exchange(0, std::memory_order_acq_rel));
+  if (word.state() == WorkState::kClaimed) {
+    word = word.in_state(WorkState::kPosted);
+    word.is_retry = 1;
+  }
+  if (word.state() == WorkState::kFailed) fresh.failures_[index] = failures_[index];
+  Entry& to = fresh.entries_[index];
+  to.work = from.work;
+  to.after_loads.store(from.after_loads.load(std::memory_order_relaxed), std::memory_order_relaxed);
+  to.furthest_step.store(from.furthest_step.load(std::memory_order_relaxed),
+                         std::memory_order_relaxed);
+  to.word.store(std::bit_cast<std::uint64_t>(word), std::memory_order_release);
+}
+
 std::optional<Claim> Board::claim(std::uint32_t worker) {
   while (const auto candidate = next_ready()) {
     const auto posted = std::bit_cast<Word>(candidate->word);
@@ -174,9 +207,10 @@ std::uint32_t Board::entries_used() const {
 void Board::leave_claim(const Claim& claim, WorkState next) {
   Shared<std::uint64_t>& shared = entries_[claim.ticket.entry].word;
   const Word word = load_word(shared);
-  require(word.serial == claim.ticket.serial && word.state() == WorkState::kClaimed &&
-              change_word(shared, word, word.in_state(next)),
-          "a claim is taken only from a dead worker");
+  const bool has_left = word.serial == claim.ticket.serial && word.state() == WorkState::kClaimed &&
+                        change_word(shared, word, word.in_state(next));
+  std::atomic_thread_fence(std::memory_order_acquire);  // a failed swap orders nothing
+  require(has_left || is_abandoned(), "a claim on a board in use is taken only from a dead worker");
 }
 
 }  // namespace stoker

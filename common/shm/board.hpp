@@ -49,6 +49,11 @@ class Board {
   Error failure(Ticket ticket) const;
   // Frees the entry, unless a worker holds it.
   bool withdraw(Ticket ticket);
+  // Tells the workers and the daemon that nothing more will be posted or awaited.
+  void abandon();
+  // Abandons this board, and leaves it empty. Tickets then hold for `fresh`, where claimed work is
+  // posted again. No worker may start there until every worker here is fenced.
+  void move_to(Board& fresh);
 
   // --- A worker's calls.
 
@@ -68,6 +73,7 @@ class Board {
   // Whether a worker holds work, or could claim some.
   bool has_work() const;
   std::uint64_t last_serial() const { return last_serial_.load(std::memory_order_acquire); }
+  bool is_abandoned() const { return is_abandoned_.load(std::memory_order_acquire); }
 
   Doorbell work_bell;    // wakes workers
   Doorbell result_bell;  // wakes the consumer
@@ -90,10 +96,12 @@ class Board {
 
   std::optional<Candidate> next_ready() const;
   std::uint32_t entries_used() const;
+  void move_entry(std::uint32_t index, Board& fresh);
   void leave_claim(const Claim& claim, WorkState next);
 
   alignas(kCacheLineBytes) Shared<std::uint64_t> last_serial_{0};
   Shared<std::uint32_t> entries_used_{0};  // keeps scans short
+  Shared<bool> is_abandoned_{false};
   std::array<Entry, kEntries> entries_;
   std::array<Failure, kEntries> failures_;
 };

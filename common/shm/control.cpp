@@ -45,6 +45,27 @@ ControlBlock& ControlBlock::found_in(const Mapping& mapping) {
   return blocks.front();
 }
 
+void ControlBlock::move_to(const Mapping& mapping) {
+  ControlBlock& fresh = create_in(mapping, worker_count());
+  board.move_to(fresh.board);
+  const auto copy = [](const auto& from, auto& to) {
+    to.store(from.load(std::memory_order_relaxed), std::memory_order_relaxed);
+  };
+  fresh.created_ = created_;
+  fresh.last_hang = last_hang;
+  copy(consumer_waiting_ns, fresh.consumer_waiting_ns);
+  copy(delivered_batches, fresh.delivered_batches);
+  copy(delivered_samples, fresh.delivered_samples);
+  copy(is_index_distrusted, fresh.is_index_distrusted);
+  copy(restarts, fresh.restarts);
+  add_as_sole_writer(fresh.restarts, worker_count());
+  for (std::uint32_t worker = 0; worker < worker_count(); ++worker) {
+    copy(workers[worker].progress, fresh.workers[worker].progress);
+    for (std::size_t activity = 0; activity < workers[worker].activity_ns.size(); ++activity)
+      copy(workers[worker].activity_ns[activity], fresh.workers[worker].activity_ns[activity]);
+  }
+}
+
 std::uint64_t ControlBlock::progress() const {
   std::uint64_t total = 0;
   for (std::uint32_t worker = 0; worker < worker_count(); ++worker) {

@@ -46,6 +46,8 @@ class ControlBlock {
   static ControlBlock& create_in(const Mapping& mapping, std::uint32_t workers);
   // Throws if another version of Stoker made the block.
   static ControlBlock& found_in(const Mapping& mapping);
+  // Makes a block in `mapping` that goes on where this one stops: see Board::move_to.
+  void move_to(const Mapping& mapping);
 
   std::uint32_t worker_count() const { return std::min(worker_count_, kMostWorkers); }
   // Grows whenever any work gets further than it has been.
@@ -77,8 +79,11 @@ class ControlBlock {
   // Set by any worker that finds libhdf5 disagreeing with a dataset's index.
   Shared<bool> is_index_distrusted{false};
 
+  // The daemon alone writes these.
+  alignas(kCacheLineBytes) Shared<std::uint64_t> daemon_heartbeats{0};
+  Shared<std::uint64_t> restarts{0};  // since the stream began to open
   // Where a worker was when the daemon last replaced one for hanging.
-  alignas(kCacheLineBytes) SharedText<640> last_hang;
+  SharedText<640> last_hang;
 
   Board board;
   std::array<WorkerSlot, kMostWorkers> workers;

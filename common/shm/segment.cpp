@@ -94,6 +94,12 @@ Mapping::Mapping(int segment) {
   }
 }
 
+void Mapping::switch_to(int segment) const {
+  require(mmap(bytes_.data(), bytes_.size(), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED,
+               segment, 0) != MAP_FAILED,
+          "a mapping can be replaced by one of its own size");
+}
+
 void write_document(int segment, std::span<const std::uint8_t> document) {
   const std::uint64_t size = document.size();
   grow_segment(segment, sizeof size + size);

@@ -25,6 +25,9 @@ class Mapping {
 
   std::span<std::byte> bytes() const { return bytes_; }
 
+  // Shows another segment of the same size at the same address, at once for all threads.
+  void switch_to(int segment) const;
+
   template <typename Item>
   std::span<Item> as() const {
     return {reinterpret_cast<Item*>(bytes_.data()), bytes_.size() / sizeof(Item)};

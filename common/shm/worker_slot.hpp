@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <array>
 #include <cstdint>
 #include <string>
@@ -26,10 +28,11 @@ struct alignas(kCacheLineBytes) WorkerSlot {
   Shared<std::uint64_t> step_bytes{0};  // what it reads or decodes before the next heartbeat
   Shared<std::uint64_t> file_offset{0};
   Shared<Activity> activity{Activity::kStarting};
+  Shared<pid_t> pid{0};  // as the worker sees it
   Shared<bool> obeys_membarrier{false};
   Shared<Instant> activity_start{};
   std::array<Shared<std::uint64_t>, 4> activity_ns{};
-  SharedText<432> file;
+  SharedText<424> file;
 };
 
 }  // namespace stoker

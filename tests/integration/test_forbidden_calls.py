@@ -1,17 +1,18 @@
-"""Containers forbid system calls. A real seccomp filter does it here."""
+"""Containers forbid system calls and shrink /dev/shm. A real filter and mount do it here."""
 
 import errno
+import subprocess
 
 import pytest
 
 from tests.support.files import values, write
-from tests.support.processes import run_python
+from tests.support.processes import python_command, run_python
 
 SCRIPT = """
     import ctypes, os, signal, sys
     import stoker
     from tests.support.files import check_epoch, read
-    from tests.support.processes import worker_pids
+    from tests.support.processes import processes_of
 
     path, code, *calls = sys.argv[1:]
     seccomp = ctypes.CDLL("libseccomp.so.2")
@@ -27,8 +28,13 @@ SCRIPT = """
     os.fsync(file)
     os.posix_fadvise(file, 0, 0, os.POSIX_FADV_DONTNEED)
     with stoker.Loader(path, workers=2, hang_timeout=0.2) as loader:
-        os.kill(worker_pids(loader)[0], signal.SIGSTOP)
+        worker, _, daemon = processes_of(loader)
+        os.kill(worker, signal.SIGSTOP)
         while not loader.stats()["restarts"]:
+            check_epoch(loader, expected)
+        check_epoch(loader, expected)
+        os.kill(daemon, signal.SIGKILL)
+        while loader.stats()["state"] != "running":
             check_epoch(loader, expected)
         check_epoch(loader, expected)
 """
@@ -45,3 +51,21 @@ SCRIPT = """
 )
 def test_the_stream_works_without(tmp_path, calls, code):
     run_python(SCRIPT, write(tmp_path / "data.h5", {"x": values((500, 2000))}), code, *calls)
+
+
+def test_the_stream_works_where_dev_shm_has_64_mb(tmp_path):
+    script = """
+        import shutil, sys, stoker
+        from tests.support.files import check_epoch, read
+        with stoker.Loader(sys.argv[1], batch_size=1000, prefetch=12) as loader:
+            check_epoch(loader, {"x": read(sys.argv[1], "x")})
+            assert loader.spec["prefetch"] * 1000 * 8000 > shutil.disk_usage("/dev/shm").total
+            assert shutil.disk_usage("/dev/shm").free > 30e6
+    """
+    mount = 'mount -t tmpfs -o size=64m tmpfs /dev/shm && exec "$@"'
+    in_namespace = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, "sh"]
+    trial = subprocess.run([*in_namespace, "true"], capture_output=True, text=True)
+    if trial.returncode != 0:
+        pytest.skip(f"can't mount in a namespace here: {trial.stderr.strip()}")
+    path = write(tmp_path / "data.h5", {"x": values((2000, 2000))})
+    subprocess.run([*in_namespace, *python_command(script, path)], check=True, timeout=240)

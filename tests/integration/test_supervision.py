@@ -9,6 +9,7 @@ import threading
 import time
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 
@@ -200,3 +201,56 @@ def test_all_processes_together_stay_within_memory(path, plan):
         ]
         assert len(segments) == 8
         assert 1024 * private + sum(segment.st_size for segment in segments) <= keys["memory"]
+
+
+def test_suspending_everything_is_no_hang(path):
+    script = """
+        import select, sys, stoker
+        from tests.support.files import digest, endless
+        from tests.support.processes import processes_of
+        loader = stoker.Loader(sys.argv[1], ["plain"], workers=2, hang_timeout=2, give_up_after=2)
+        before, batches, seen = processes_of(loader), endless(loader), []
+        print(*before, flush=True)
+        while not select.select([sys.stdin], [], [], 0)[0]:
+            seen.append(digest(next(batches)))
+        seen += [digest(next(batches)) for _ in range(100)]
+        assert processes_of(loader) == before
+        print(*seen)
+    """
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with started(python_command(script, path), **pipes) as consumer:
+        processes = [consumer.pid, *map(int, consumer.stdout.readline().split())]
+        for pid in processes:
+            os.kill(pid, signal.SIGSTOP)
+        time.sleep(3.5)
+        for pid in processes:
+            os.kill(pid, signal.SIGCONT)
+        seen = consumer.communicate("\n")[0].split()
+        assert consumer.returncode == 0
+    assert seen == digests(stoker.Loader(path, ["plain"]), len(seen))
+
+
+@pytest.mark.parametrize("is_worker_killed", [False, True])
+def test_no_batch_comes_from_a_file_rewritten_under_its_index(tmp_path, is_worker_killed):
+    """The size stays, but each chunk moves."""
+
+    def fill(rows):
+        with h5py.File(tmp_path / "new.h5", "w") as file:
+            x = file.create_dataset("x", (2000, 2000), "f4", chunks=(1, 2000), track_times=False)
+            for row in rows:
+                x[row] = row
+        return (tmp_path / "new.h5").read_bytes()
+
+    path, rewritten = tmp_path / "data.h5", fill(reversed(range(2000)))
+    path.write_bytes(fill(range(2000)))
+    with (
+        stoker.Loader(path, workers=1) as loader,
+        pytest.raises(stoker.DataError, match=r"data.h5.*changed"),
+    ):
+        for batch in loader:
+            assert (batch["x"] == batch.indices[:, None]).all()
+            if batch.number == 3:
+                with path.open("r+b") as file:
+                    file.write(rewritten[: path.stat().st_size])
+                if is_worker_killed:
+                    os.kill(worker_pids(loader)[0], signal.SIGKILL)

@@ -19,6 +19,26 @@ class BoardTest : public testing::Test {
   Board& board_ = *owner_;
 };
 
+TEST_F(BoardTest, MovesWithItsTicketsAndPostsClaimedWorkAgain) {
+  const Ticket done = board_.post({.number = 0});
+  const Ticket failed = board_.post({.number = 1});
+  const Ticket held = board_.post({.number = 2});
+  board_.finish(*board_.claim(0));
+  board_.fail(*board_.claim(0), ErrorKind::kData, "damaged");
+  const Claim late = *board_.claim(0);
+
+  const auto fresh = std::make_unique<Board>();
+  board_.move_to(*fresh);
+  board_.finish(late);
+  board_.hand_on(late);
+  EXPECT_FALSE(board_.claim(1));
+  EXPECT_EQ(fresh->state(done), WorkState::kDone);
+  EXPECT_STREQ(fresh->failure(failed).what(), "damaged");
+  EXPECT_EQ(fresh->state(held), WorkState::kPosted);
+  EXPECT_TRUE(fresh->claim(0)->is_retry);
+  EXPECT_GT(fresh->post({}).serial, held.serial);
+}
+
 TEST_F(BoardTest, GivesTheOldestBatchFirstWhateverItsEntry) {
   const Ticket cancelled = board_.post({.number = 0});
   board_.post({.number = 1});
