@@ -92,6 +92,10 @@ void UringReader::launch(std::span<const Read> reads, std::size_t oldest, bool b
                        static_cast<unsigned>(direct < 0 ? next.bytes : room), next.offset - lead);
     request->user_data = launched_ % kDepth;
     ++in_flight_;
+    if (pulse_.should_bypass_page_cache()) {  // one by one, so that a second hang names its read
+      pulse_.set_place(next.file->path(), next.offset);
+      io_uring_submit(ring_.get());
+    }
   }
   // On some file systems, submitting is where a read waits.
   pulse_.set_place(reads[oldest].file->path(), reads[oldest].offset);
