@@ -51,7 +51,7 @@ class Supervisor {
   // Kills every worker, for good.
   void stop();
 
-  std::optional<pid_t> pid_of(std::uint32_t worker) const;  // unless it is being replaced
+  std::optional<pid_t> pid_of(std::uint32_t index) const;  // unless it is being replaced
   std::uint64_t restarts() const { return control_.restarts.load(std::memory_order_relaxed); }
 
  private:
@@ -70,15 +70,15 @@ class Supervisor {
     std::uint32_t kills = 0;
   };
 
-  void watch(std::uint32_t worker, Seconds elapsed, bool has_work);
-  Seconds deadline(std::uint32_t worker, const std::optional<Claim>& claim);
-  void count_death(std::uint32_t worker, int wait_status);
-  void vacate(std::uint32_t worker, Instant now);
+  void watch(std::uint32_t index, Seconds elapsed, bool has_work);
+  Seconds deadline(std::uint32_t index, const std::optional<Claim>& claim);
+  void count_death(std::uint32_t index, int wait_status);
+  void vacate(std::uint32_t index, Instant now);
   void fill_vacancies();
   void watch_progress(Seconds elapsed, bool has_work);
   void give_up(ErrorKind kind, const std::string& message);
   Setbacks& setbacks_of(const Claim& claim);
-  std::string doing(std::uint32_t worker, const std::optional<Claim>& claim) const;
+  std::string doing(std::uint32_t index, const std::optional<Claim>& claim) const;
 
   ControlBlock& control_;
   WorkerControl& system_;

@@ -196,7 +196,7 @@ void World::replace_daemon() {
   segment_ = empty_segment();
   control_.move_to(Mapping(segment_.get()));
   mapping_.switch_to(segment_.get());
-  for (std::size_t index = 0, count = daemons_.back().workers.size(); index < count; ++index) {
+  for (std::size_t index = daemons_.back().workers.size(); index-- > 0;) {  // the list may grow
     if (breach != Breach::kConsumerSkipsFence)
       daemons_.back().workers[index].process->is_dead = true;
     Scheduler::yield();
