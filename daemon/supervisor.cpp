@@ -16,6 +16,8 @@ constexpr Seconds kFirstDeadline{0.75};
 constexpr double kSlowestBytesPerSecond = 20e6;
 // Idle workers beat ten times a second, whatever "hang_timeout" says.
 constexpr Seconds kLeastIdleDeadline{0.5};
+// A killed worker that takes longer is stuck in the kernel.
+constexpr Seconds kLongestExit{0.5};
 constexpr Seconds kSlownessHalfLife{120};
 constexpr std::uint32_t kMostCrashes = 3;
 // A signal from outside says little about the work, unless it is the OOM killer's every time.
@@ -59,6 +61,9 @@ void Supervisor::on_tick(Instant now) {
       vacate(index, now);
     }
   }
+  with_unreaped_ = unreaped_.empty() ? Seconds{} : with_unreaped_ + elapsed;
+  control_.board.is_page_cache_suspect.store(with_unreaped_ > kLongestExit,
+                                             std::memory_order_relaxed);
   watch_progress(elapsed, has_work);
   fill_vacancies();
 }

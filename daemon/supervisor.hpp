@@ -89,6 +89,7 @@ class Supervisor {
   WakingTime clock_;
   Seconds slowest_step_{};  // the longest recent silence that ended well
   Seconds without_progress_{};
+  Seconds with_unreaped_{};
   std::uint64_t progress_ = 0;
   std::uint64_t last_serial_ = 0;
   bool stopped_ = false;

@@ -16,6 +16,7 @@ class Pulse {
   void begin(const Claim& claim) {
     claim_ = claim;
     steps_ = 0;
+    is_page_cache_suspect_ = board_.is_page_cache_suspect.load(std::memory_order_relaxed);
     slot_.switch_to(Activity::kComputing);
     beat();
   }
@@ -45,7 +46,9 @@ class Pulse {
   }
 
   // Behind a stuck read, every later read of that page through the cache sticks too.
-  bool should_bypass_page_cache() const { return claim_ && claim_->is_retry; }
+  bool should_bypass_page_cache() const {
+    return claim_ && (claim_->is_retry || is_page_cache_suspect_);
+  }
 
   // Runs a call that may wait for the disk.
   template <typename Call>
@@ -61,6 +64,7 @@ class Pulse {
   WorkerSlot& slot_;
   std::optional<Claim> claim_;
   std::uint64_t steps_ = 0;
+  bool is_page_cache_suspect_ = false;
   std::string file_;
 };
 

@@ -75,6 +75,9 @@ class Board {
   std::uint64_t last_serial() const { return last_serial_.load(std::memory_order_acquire); }
   bool is_abandoned() const { return is_abandoned_.load(std::memory_order_acquire); }
 
+  // Set by the daemon while a killed worker is stuck in the kernel, where it may hold pages.
+  Shared<bool> is_page_cache_suspect{false};
+
   Doorbell work_bell;    // wakes workers
   Doorbell result_bell;  // wakes the consumer
 

@@ -11,7 +11,7 @@ import pytest
 
 import stoker
 from tests.support.disks import faulty_disk
-from tests.support.files import digests, values, write
+from tests.support.files import check_epoch, digests, read, values, write
 from tests.support.processes import report_of, status_field, wait_until
 
 ROWS = 400
@@ -72,6 +72,16 @@ def test_a_worker_that_hangs_in_the_kernel_is_replaced(path, disk, monkeypatch, 
         assert is_stuck_though_killed(reader)
 
 
+def test_a_read_that_hangs_does_not_cost_a_restart_in_every_epoch(path, disk, monkeypatch):
+    epochs, expected = 12, {"plain": read(path, "plain")}
+    monkeypatch.setenv("STOKER_IO", "mapped")
+    disk.set("hang", *bytes_of_rows(path, SPOILT_ROW), times=1)
+    with stoker.Loader(disk.path, **KEYS) as loader:
+        for _ in range(epochs):
+            check_epoch(loader, expected)
+        assert 1 <= loader.stats()["restarts"] < epochs / 2
+
+
 def test_a_daemon_is_replaced_while_its_worker_hangs_in_the_kernel(path, disk, monkeypatch):
     expected = calm_digests(path, shuffle=False)
     monkeypatch.setenv("STOKER_IO", "pread")
@@ -128,7 +138,7 @@ def test_a_read_error_names_the_file_and_the_byte(path, disk, monkeypatch, metho
     monkeypatch.setenv("STOKER_IO", method)
     first, end = bytes_of_rows(path, SPOILT_ROW)
     disk.set("fail", first, end)
-    expected = h5py.File(path)["plain"][...]
+    expected = read(path, "plain")
     with (
         stoker.Loader(disk.path, **KEYS) as loader,
         pytest.raises(stoker.DataError, match="Input/output error") as error,
