@@ -10,6 +10,7 @@ namespace stoker {
 
 std::vector<int> cores_by_nearness() {
   setenv("HWLOC_PLUGINS_PATH", "", 0);  // they would load GPU and display libraries
+  setenv("HWLOC_HIDE_ERRORS", "2", 0);  // without /sys, the plain list of cores serves
   hwloc_topology_t created = nullptr;
   if (hwloc_topology_init(&created) != 0) return allowed_cpus();
   const std::unique_ptr<hwloc_topology, void (*)(hwloc_topology_t)> topology(

@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import sys
 import tempfile
 from pathlib import Path
@@ -14,6 +15,9 @@ os.environ["PYTHONPATH"] = os.pathsep.join([PACKAGE, str(Path(__file__).parents[
 # The tests see only the daemons that they start.
 RUNTIME_DIRECTORY = os.environ["XDG_RUNTIME_DIR"] = tempfile.mkdtemp(prefix="stoker-tests-")
 os.environ.pop("STOKER_SOCKET", None)
+
+# A shell's background job starts with SIGINT ignored, and would pass that on.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_unconfigure():

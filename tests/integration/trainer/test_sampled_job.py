@@ -12,10 +12,10 @@ MODEL = {
 }
 
 
-def job_for(workspace, validation):
+def job_for(space, validation):
     wave = 50 + 10 * np.sin(np.arange(3000) / 5)[:, None]
     wave[100] = np.nan
-    workspace.write_data("data.h5", wave=wave)
+    space.write_data("data.h5", wave=wave)
     field = {"dataset": "wave", "normalize": "standard", "missing": "drop"}
     fields = {"x": {**field, "steps": [0, 4]}, "y": {**field, "steps": [4, 5], "shape": [1]}}
     return {
@@ -30,14 +30,14 @@ def job_for(workspace, validation):
     }
 
 
-def test_validation_is_a_later_part_with_the_training_statistics(workspace):
-    workspace.train(job_for(workspace, [0.8, 1]))
-    assert workspace.history()["val_loss"][-1] < 0.02
-    resolved = json.loads((workspace.output / "job.json").read_text())
+def test_validation_is_a_later_part_with_the_training_statistics(space):
+    space.train(job_for(space, [0.8, 1]))
+    assert space.history()["val_loss"][-1] < 0.02
+    resolved = json.loads((space.output / "job.json").read_text())
     train, valid = (resolved[name]["fields"]["x"]["normalize"] for name in ("train", "validation"))
     assert train == valid
     assert 49 < train["mean"][0] < 51
 
 
-def test_splits_that_overlap_are_refused(workspace):
-    assert "reads rows that" in workspace.failure(job_for(workspace, [0.799, 1]), status=2)
+def test_splits_that_overlap_are_refused(space):
+    assert "reads rows that" in space.failure(job_for(space, [0.799, 1]), status=2)

@@ -91,7 +91,7 @@ def test_a_damaged_model_file(space, small_job):
 @pytest.mark.parametrize(
     ("name", "dataset", "value", "expected"),
     [
-        ("train.h5", "x", np.nan, 'the field "x" of "train" holds NaN in row 37.'),
+        ("train.h5", "x", np.nan, 'train.h5: "x" has NaN in row 37. Set "missing"'),
         ("test.h5", "x", -np.inf, 'the field "x" of "validation" holds -inf in row 37.'),
         ("train.h5", "y", 3, "holds 3 in row 37. The model has 3 classes"),
         ("train.h5", "y", -1, "holds -1 in row 37."),
