@@ -9,10 +9,10 @@
 
 namespace stoker {
 
-std::string format_count(std::uint64_t count);                    // 100,000
-std::string format_bytes(std::uint64_t bytes);                    // 1.5 GiB
-std::string format_shape(std::span<const std::uint64_t> shape);   // (1000, 4)
-std::string format_names(std::span<const std::string> names);     // "a", "b" and 3 more
+std::string format_count(std::uint64_t count);                   // 100,000
+std::string format_bytes(std::uint64_t bytes);                   // 1.5 GiB
+std::string format_shape(std::span<const std::uint64_t> shape);  // (1000, 4)
+std::string format_names(std::span<const std::string> names);    // "a", "b" and 3 more
 
 // Escapes control characters, so that a name from a user can't break a line or drive a terminal.
 std::string printable(std::string_view text);

@@ -58,8 +58,9 @@ CpuList allowed_cpus() {
 
 void require_allowed_cpus(const CpuList& cpus, const CpuList& allowed, std::string_view key) {
   if (std::ranges::includes(allowed, cpus)) return;
-  throw SpecError(fmt::format("\"{}\" asks for {}, but the cores allowed here are {}. Choose among them.",
-                              key, format_cpu_list(cpus), format_cpu_list(allowed)));
+  throw SpecError(
+      fmt::format("\"{}\" asks for {}, but the cores allowed here are {}. Choose among them.", key,
+                  format_cpu_list(cpus), format_cpu_list(allowed)));
 }
 
 bool pin_thread(pid_t thread, const CpuList& cpus) {

@@ -79,9 +79,10 @@ pid_t spawn_process(const std::filesystem::path& program, const std::vector<std:
   posix_spawnattr_setsigmask(&settings.attributes, &signals);
   sigfillset(&signals);
   posix_spawnattr_setsigdefault(&settings.attributes, &signals);
-  posix_spawnattr_setflags(&settings.attributes,
-                           static_cast<short>(POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
-                                              (options.own_process_group ? POSIX_SPAWN_SETPGROUP : 0)));
+  posix_spawnattr_setflags(
+      &settings.attributes,
+      static_cast<short>(POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
+                         (options.own_process_group ? POSIX_SPAWN_SETPGROUP : 0)));
   pid_t pid = 0;
   const int code = posix_spawn(&pid, program.c_str(), &settings.actions, &settings.attributes,
                                argument_vector(program, arguments).data(), environ);

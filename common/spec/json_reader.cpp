@@ -60,8 +60,8 @@ Json read_json_file(const std::filesystem::path& path) {
   while (file.read(block.data(), std::ssize(block)).gcount() > 0) {
     text.append(block, 0, static_cast<std::size_t>(file.gcount()));
     if (text.size() > kLargestFileBytes || text.starts_with("\x89HDF")) {
-      throw SpecError(fmt::format("{}: this is data, not JSON. Give the path of a JSON file.",
-                                  path.string()));
+      throw SpecError(
+          fmt::format("{}: this is data, not JSON. Give the path of a JSON file.", path.string()));
     }
   }
   if (!file.eof()) {
@@ -176,7 +176,8 @@ void JsonValue::allow_keys(std::initializer_list<std::string_view> known,
 void JsonValue::refuse(std::string_view expected) const {
   constexpr std::size_t kLongestShown = 60;
   std::string shown = dump_json(*value_);
-  if (shown.size() > kLongestShown) shown = is_text() ? "that text" : shown.front() + std::string("...");
+  if (shown.size() > kLongestShown)
+    shown = is_text() ? "that text" : shown.front() + std::string("...");
   const std::string subject = path_.empty() ? "the top level" : fmt::format("\"{}\"", path_);
   throw SpecError(fmt::format("{} must be {}, not {}.", subject, expected, shown));
 }
