@@ -48,7 +48,8 @@ void ReadAhead::post_batches(std::uint32_t most) {
   collect_finished();
   if (most == 0 || !abandoned_batches_.empty() || !abandoned_loads_.empty()) return;
   if (!cache_)
-    post_loads({.kind = WorkKind::kLoadCache, .parts = plan_.pools.cache_parts}, cache_.emplace());
+    post_loads({.kind = WorkKind::kLoadCache, .parts = plan_.pools.cache_parts},
+               cache_.emplace(Loads{}));
 
   const bool has_pools = plan_.pools.count > 0;
   while (posted_.size() < most && ring_.has_free_buffer()) {
