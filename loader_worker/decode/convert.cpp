@@ -32,7 +32,7 @@ void store(std::byte* values, std::size_t index, Value value) {
 }
 
 template <typename Visitor>
-auto visit_dtype(DType dtype, Visitor visitor) {
+auto visit_dtype(DType dtype, const Visitor& visitor) {
   switch (dtype) {
     case DType::kInt8: return visitor(std::int8_t{});
     case DType::kInt16: return visitor(std::int16_t{});

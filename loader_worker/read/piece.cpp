@@ -77,7 +77,9 @@ class PieceCutter {
 
   void move_to(std::uint64_t row) {
     row_ = row;
-    if (row_ == runs_[run_].end_row() && ++run_ < runs_.size()) row_ = runs_[run_].first_row;
+    if (row_ != runs_[run_].end_row()) return;
+    ++run_;
+    if (run_ < runs_.size()) row_ = runs_[run_].first_row;
   }
 
   void cut_separable(const Band& band) {

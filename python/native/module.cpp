@@ -77,7 +77,7 @@ void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
     constexpr std::array kClasses{"Error", "SpecError", "DataError", "StalledError"};
     const nb::object type = nb::module_::import_("stoker.errors")
                                 .attr(kClasses.at(static_cast<std::size_t>(error.kind())));
-    const std::string_view message = error.what();  // a file's name in it need not be UTF-8
+    const std::string message = error.what();  // a file's name in it need not be UTF-8
     PyErr_SetObject(
         type.ptr(),
         nb::steal(PyUnicode_DecodeUTF8(message.data(), std::ssize(message), "replace")).ptr());
