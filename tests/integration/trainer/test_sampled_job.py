@@ -33,7 +33,7 @@ def job_for(space, validation):
 def test_validation_is_a_later_part_with_the_training_statistics(space):
     space.train(job_for(space, [0.8, 1]))
     assert space.history()["val_loss"][-1] < 0.02
-    resolved = json.loads((space.output / "job.json").read_text())
+    resolved = json.loads((space.output / "resolved_job.json").read_text())
     train, valid = (resolved[name]["fields"]["x"]["normalize"] for name in ("train", "validation"))
     assert train == valid
     assert 49 < train["mean"][0] < 51
