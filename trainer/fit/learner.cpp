@@ -102,6 +102,16 @@ StepResult Learner::finish_step() {
   return result;
 }
 
+std::vector<std::vector<float>> Learner::predict(const Examples& examples) {
+  network_.forward(std::span(examples.arrays).first(graph_.inputs.size()), examples.samples);
+  std::vector<std::vector<float>> outputs(graph_.outputs.size());
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    outputs[i].resize(examples.samples * element_count(graph_.outputs[i].tensor.shape));
+    backend_.read(network_.output(i), outputs[i]);
+  }
+  return outputs;
+}
+
 void Learner::update_weights() {
   const AdamSettings& adam = objective_.optimizer;
   // In float32, as Keras has it: 1 - beta^step loses digits, and in double it would lose others.

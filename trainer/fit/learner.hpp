@@ -35,6 +35,9 @@ class Learner {
   // Awaits it: the only wait for the device in a step.
   StepResult finish_step();
 
+  // As Keras's `predict`: each output's values for the batch. `examples` needs no targets.
+  std::vector<std::vector<float>> predict(const Examples& examples);
+
   ValueRange valid_range(std::size_t array) const { return checks_[array].range; }
 
  private:
