@@ -34,8 +34,10 @@ stoker_library(stoker_training
     fit/checkpoint.cpp
     fit/early_stopping.cpp
     fit/learner.cpp
+    fit/outlet.cpp
     fit/output_directory.cpp
     fit/progress_display.cpp
+    fit/stop_signals.cpp
     job/job.cpp
     job/placement.cpp
     job/resolved_job.cpp
@@ -63,11 +65,14 @@ stoker_library(stoker_training
 
 stoker_program(stoker-trainer INSTALL
   SOURCES
+    fit/checkpointer.cpp
     fit/feed.cpp
     fit/field_shapes.cpp
     fit/fit.cpp
+    fit/job_reporter.cpp
     fit/pass.cpp
     fit/resources.cpp
+    fit/stream_positions.cpp
     main.cpp
     train_command.cpp
   PRIVATE stoker_client stoker_training CLI11::CLI11)

@@ -5,6 +5,8 @@
 
 #include "common/error.hpp"
 #include "trainer/cpu/compute_threads.hpp"
+#include "trainer/fit/outlet.hpp"
+#include "trainer/fit/stop_signals.hpp"
 #include "trainer/train_command.hpp"
 
 namespace {
@@ -14,6 +16,8 @@ using stoker::trainer::EarlierRun;
 int run(int argc, char** argv) {
   stoker::trainer::undo_openmp_binding();
   stoker::trainer::restart_with_short_spins(argv);
+  stoker::trainer::reserve_standard_descriptors();
+  stoker::trainer::catch_stop_signals();
 
   CLI::App app("Trains the Keras model of a job file, in the foreground.", "stoker train");
   std::string job_file;
@@ -41,5 +45,7 @@ int run(int argc, char** argv) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  return stoker::run_program("stoker", [&] { return run(argc, argv); });
+  const int status = stoker::run_program("stoker", [&] { return run(argc, argv); });
+  stoker::trainer::die_of_terminal_signal();
+  return status;
 }

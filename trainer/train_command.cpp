@@ -1,17 +1,24 @@
 #include "trainer/train_command.hpp"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <nlohmann/json.hpp>
 
-#include "common/text.hpp"
 #include "trainer/fit/fit.hpp"
+#include "trainer/fit/stop_signals.hpp"
 
 namespace stoker::trainer {
 namespace {
 
 Json or_null(const std::optional<double>& value) {
   return value ? Json(*value) : Json();
+}
+
+Json place_json(const Place& place) {
+  return {{"epoch", place.epochs + 1},
+          {"step", place.steps},
+          {"validation_step", place.validation_steps}};
 }
 
 Json report_json(const Resources& resources, const FitReport& report) {
@@ -23,12 +30,30 @@ Json report_json(const Resources& resources, const FitReport& report) {
           {"parameters", resources.model.graph.parameter_count()},
           {"epochs", epochs_in(report.history)},
           {"stopped_early", report.stopped_early},
-          {"saved_epoch", report.saved_epoch},
+          {"interrupted", report.interrupted_at.has_value()},
+          {"stopped_at", report.interrupted_at ? place_json(*report.interrupted_at) : Json()},
+          {"saved_epoch", report.saved_epoch > 0 ? Json(report.saved_epoch) : Json()},
           {"samples_per_second", or_null(report.samples_per_second)},
           {"waiting_share", or_null(report.waiting_share)},
           {"history", report.history},
           {"output", job.output.string()},
           {"warnings", resources.warnings}};
+}
+
+Json open_and_fit(Job job, OutputDirectory& output, JobReporter& reporter,
+                  ProgressDisplay& display) {
+  const std::string directory = job.output.string();
+  std::optional<Resources> resources;
+  try {
+    resources.emplace(std::move(job), reporter);
+    throw_if_asked_to_stop();
+  } catch (const Interrupted&) {
+    display.say(fmt::format("stopped by {} while opening the data; {} is as it was",
+                            stop_signal_name(), directory));
+    return {{"interrupted", true}, {"stopped_at", nullptr}, {"output", directory}};
+  }
+  for (const std::string& warning : resources->warnings) display.warn(warning);
+  return report_json(*resources, fit(*resources, output, display));
 }
 
 }  // namespace
@@ -39,12 +64,10 @@ void train(const std::filesystem::path& job_file, EarlierRun earlier, bool json)
   output.protect(job_file);
   if (job.model.file()) output.protect(*job.model.file());
 
-  Resources resources(std::move(job));
-  for (const std::string& warning : resources.warnings) {
-    fmt::print(stderr, "stoker: warning: {}\n", printable(warning));
-  }
-  const FitReport report = fit(resources, output, job_file.string(), json ? stderr : stdout);
-  if (json) fmt::print("{}\n", dump_json(report_json(resources, report), 2));
+  JobReporter reporter(DaemonLink::open(), job_file.string());
+  ProgressDisplay display(json ? STDERR_FILENO : STDOUT_FILENO);
+  const Json report = open_and_fit(std::move(job), output, reporter, display);
+  if (json) Outlet(STDOUT_FILENO).deliver(dump_json(report, 2) + "\n", [&] { reporter.beat(); });
 }
 
 }  // namespace stoker::trainer

@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <array>
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "common/error.hpp"
@@ -34,7 +37,47 @@ History parse_history(const JsonValue& saved) {
   return history;
 }
 
+void write_learned(Hdf5File& file, const Graph& graph, const LearnedState& learned) {
+  write_weights(file, "weights/", graph, learned.weights);
+  file.write_integer("optimizer/iterations", static_cast<std::int64_t>(learned.iterations));
+  write_weights(file, "optimizer/momenta/", graph, learned.momenta);
+  write_weights(file, "optimizer/velocities/", graph, learned.velocities);
+}
+
+LearnedState read_learned(const Hdf5File& file, const Graph& graph, const std::string& origin) {
+  return {read_weights(file, "weights/", graph, origin),
+          read_weights(file, "optimizer/momenta/", graph, origin),
+          read_weights(file, "optimizer/velocities/", graph, origin),
+          static_cast<std::uint64_t>(file.read_integer("optimizer/iterations"))};
+}
+
+// As JSON, in which a double comes back bit for bit.
+void write_progress(Hdf5File& file, const std::string& group, const StreamProgress& progress) {
+  if (progress.stream_state.empty()) return;
+  const PassSums& sums = progress.sums;
+  file.write_text(group + "/stream_state", progress.stream_state);
+  file.write_text(
+      group + "/sums",
+      dump_json({{"steps", sums.steps}, {"samples", sums.samples}, {"scores", sums.score_sums}}));
+}
+
+StreamProgress read_progress(const Hdf5File& file, const std::string& group,
+                             const std::string& origin) {
+  const Json document = parse_json_text(file.read_text(group + "/sums"), origin);
+  const JsonValue saved(document, group + "/sums");
+  PassSums sums{saved.at("steps").whole_number(), saved.at("samples").whole_number()};
+  for (const JsonValue& sum : saved.at("scores").items()) sums.score_sums.push_back(sum.number());
+  return {sums, file.read_text(group + "/stream_state")};
+}
+
 }  // namespace
+
+bool is_finite(const LearnedState& learned) {
+  return std::ranges::all_of(
+      std::array{&learned.weights, &learned.momenta, &learned.velocities}, [](const auto* values) {
+        return std::ranges::all_of(*values, [](float x) { return std::isfinite(x); });
+      });
+}
 
 std::string checkpoint_bytes(const Checkpoint& checkpoint, const Graph& graph,
                              const RunIdentity& identity) {
@@ -42,14 +85,12 @@ std::string checkpoint_bytes(const Checkpoint& checkpoint, const Graph& graph,
   file.write_integer("format_version", kCheckpointVersion);
   file.write_text("identity", dump_json(identity, 2));
   file.write_text("history", history_text(checkpoint.history));
-  write_weights(file, "weights/", graph, checkpoint.learned.weights);
-  file.write_integer("optimizer/iterations",
-                     static_cast<std::int64_t>(checkpoint.learned.iterations));
-  write_weights(file, "optimizer/momenta/", graph, checkpoint.learned.momenta);
-  write_weights(file, "optimizer/velocities/", graph, checkpoint.learned.velocities);
+  write_learned(file, graph, checkpoint.learned);
   if (!checkpoint.best_weights.empty()) {
     write_weights(file, "best_weights/", graph, checkpoint.best_weights);
   }
+  write_progress(file, "train", checkpoint.train);
+  write_progress(file, "validation", checkpoint.validation);
   return file.bytes();
 }
 
@@ -57,24 +98,26 @@ Checkpoint read_checkpoint(const std::filesystem::path& path, const Graph& graph
                            const RunIdentity& identity) {
   const std::string origin = path.string();
   const Hdf5File file = Hdf5File::open(path);
-  if (const std::int64_t version = file.read_integer("format_version");
-      version != kCheckpointVersion) {
+  const std::int64_t version = file.read_integer("format_version");
+  if (version < 1 || version > kCheckpointVersion) {
     throw Error(
-        fmt::format("{}: has checkpoint format {}, and Stoker {} reads only format {}. Resume with "
-                    "a newer Stoker.",
+        fmt::format("{}: has checkpoint format {}, and Stoker {} reads formats 1 to {}. Resume "
+                    "with a newer Stoker.",
                     origin, version, STOKER_VERSION, kCheckpointVersion));
   }
   const Json saved_identity = parse_json_text(file.read_text("identity"), origin);
   require_identity(JsonValue(saved_identity, "identity"), identity, origin);
 
   const Json history = parse_json_text(file.read_text("history"), origin);
-  Checkpoint checkpoint{{read_weights(file, "weights/", graph, origin),
-                         read_weights(file, "optimizer/momenta/", graph, origin),
-                         read_weights(file, "optimizer/velocities/", graph, origin),
-                         static_cast<std::uint64_t>(file.read_integer("optimizer/iterations"))},
+  Checkpoint checkpoint{read_learned(file, graph, origin),
                         parse_history(JsonValue(history, "history"))};
   if (file.shape("best_weights/" + graph.weights.front().path)) {
     checkpoint.best_weights = read_weights(file, "best_weights/", graph, origin);
+  }
+  if (version == 1) return checkpoint;
+  checkpoint.train = read_progress(file, "train", origin);
+  if (file.shape("validation/sums")) {
+    checkpoint.validation = read_progress(file, "validation", origin);
   }
   return checkpoint;
 }

@@ -7,21 +7,42 @@
 #include <vector>
 
 #include "trainer/fit/history.hpp"
+#include "trainer/fit/pass_sums.hpp"
 #include "trainer/model/graph.hpp"
 #include "trainer/model/learned_state.hpp"
 
 namespace stoker::trainer {
 
-inline constexpr std::int64_t kCheckpointVersion = 1;
+inline constexpr std::int64_t kCheckpointVersion = 2;
 
 // The settings that a resumed run must share with the first, as text by job key.
 using RunIdentity = std::map<std::string, std::string>;
+
+// How far a run has come: whole epochs, and then steps of the next.
+struct Place {
+  std::uint64_t epochs = 0;
+  std::uint64_t steps = 0;
+  std::uint64_t validation_steps = 0;
+
+  bool operator==(const Place&) const = default;
+};
+
+struct StreamProgress {
+  PassSums sums;             // of the epoch under way
+  std::string stream_state;  // JSON text; format 1 has none
+};
 
 struct Checkpoint {
   LearnedState learned;
   History history;
   std::vector<float> best_weights;  // only under "restore_best_weights"
+  StreamProgress train;
+  StreamProgress validation;
+
+  Place place() const { return {epochs_in(history), train.sums.steps, validation.sums.steps}; }
 };
+
+bool is_finite(const LearnedState& learned);
 
 std::string checkpoint_bytes(const Checkpoint& checkpoint, const Graph& graph,
                              const RunIdentity& identity);

@@ -22,6 +22,7 @@ class Feed {
   Feed(Backend& backend, Stream& stream, std::string name, const std::vector<std::size_t>& arrays);
 
   Stream& stream() const { return stream_; }
+  const std::string& name() const { return name_; }
 
   // Its examples are good for the work that is queued before the next call.
   FedBatch next();

@@ -1,13 +1,11 @@
 // Trains a job, epoch after epoch.
 #pragma once
 
-#include <cstdio>
-#include <filesystem>
 #include <optional>
-#include <string>
 
-#include "trainer/fit/history.hpp"
+#include "trainer/fit/checkpoint.hpp"
 #include "trainer/fit/output_directory.hpp"
+#include "trainer/fit/progress_display.hpp"
 #include "trainer/fit/resources.hpp"
 
 namespace stoker::trainer {
@@ -15,14 +13,14 @@ namespace stoker::trainer {
 struct FitReport {
   History history;
   bool stopped_early = false;
-  std::size_t saved_epoch = 0;  // whose weights model.keras has, from 1
+  std::optional<Place> interrupted_at;  // by a signal
+  std::size_t saved_epoch = 0;          // whose weights model.keras has, from 1; or 0
   // Of this run's training steps, if it took any.
   std::optional<double> samples_per_second;
   std::optional<double> waiting_share;
 };
 
-// `name` is the job's, for the daemon's `status`. Progress goes to `display`.
-FitReport fit(Resources& resources, OutputDirectory& output, const std::string& name,
-              std::FILE* display);
+// When asked to stop, it writes a checkpoint and returns.
+FitReport fit(Resources& resources, OutputDirectory& output, ProgressDisplay& display);
 
 }  // namespace stoker::trainer

@@ -70,8 +70,9 @@ std::optional<std::filesystem::path> OutputDirectory::claim() {
   return path_ / kCheckpoint;
 }
 
-void OutputDirectory::write(std::string_view name, std::string_view content) const {
-  write_atomically(path_ / name, content);
+void OutputDirectory::write(std::string_view name, std::string_view content,
+                            const std::function<void()>& while_writing) const {
+  write_atomically(path_ / name, content, while_writing);
 }
 
 bool OutputDirectory::is_up_to_date(std::string_view history) const {

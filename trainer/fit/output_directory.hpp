@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string_view>
 
@@ -31,7 +32,8 @@ class OutputDirectory {
   // from.
   std::optional<std::filesystem::path> claim();
 
-  void write(std::string_view name, std::string_view content) const;
+  void write(std::string_view name, std::string_view content,
+             const std::function<void()>& while_writing) const;
 
   // True if every file is there and `history`, which is written last, is what history.json holds.
   bool is_up_to_date(std::string_view history) const;

@@ -9,53 +9,65 @@
 #include "common/error.hpp"
 
 namespace stoker::trainer {
-namespace {
 
-void require_finite(const StepResult& result, const PassOptions& options, std::uint64_t step) {
+Seconds Pace::time_for(std::uint64_t other_steps) const {
+  if (steps == 0) return {};
+  return elapsed * static_cast<double>(other_steps) / static_cast<double>(steps);
+}
+
+Pace& Pace::operator+=(const Pace& other) {
+  steps += other.steps;
+  samples += other.samples;
+  elapsed += other.elapsed;
+  waited += other.waited;
+  return *this;
+}
+
+Pass::Pass(Learner& learner, Feed& feed, PassSums& sums, const PassOptions& options)
+    : learner_(learner), feed_(feed), sums_(sums), options_(options) {}
+
+void Pass::step() {
+  FedBatch fed = next_ ? *std::exchange(next_, std::nullopt) : fetch();
+  is_sound_ = false;
+  learner_.start_step(fed.examples, options_.learn);
+  under_way_ = std::move(fed);
+  if (options_.overlap && sums_.steps + 1 < feed_.stream().steps_per_epoch()) next_ = fetch();
+  settle();
+}
+
+bool Pass::settle() {
+  if (!under_way_) return is_sound_;
+  const FedBatch fed = *std::exchange(under_way_, std::nullopt);
+  const StepResult result = learner_.finish_step();
+  if (const auto array = result.invalid_array) {
+    feed_.refuse_values(fed, *array, learner_.valid_range(*array));
+  }
+  require_finite(result);
+  sums_.add(result.scores, fed.batch.size());
+  ++pace_.steps;
+  pace_.samples += fed.batch.size();
+  pace_.elapsed = Clock::now() - start_;
+  is_sound_ = true;
+  return true;
+}
+
+FedBatch Pass::fetch() {
+  const Instant asked = Clock::now();
+  FedBatch fed = feed_.next();
+  pace_.waited += Clock::now() - asked;
+  return fed;
+}
+
+void Pass::require_finite(const StepResult& result) const {
   const auto wrong =
       std::ranges::find_if_not(result.scores, [](double x) { return std::isfinite(x); });
   if (wrong == result.scores.end()) return;
   throw Error(fmt::format(
-      R"({} became {} in {} step {} of epoch {}. Lower "learning_rate", or bring the data )"
-      R"(nearer to 1 with "scale".)",
+      R"({} became {} in {} step {}{}. Lower "learning_rate", or bring the data nearer to 1 with )"
+      R"("scale".)",
       wrong == result.scores.begin() ? "the loss" : "a metric",
-      std::isnan(*wrong) ? "NaN" : "infinite", options.learn ? "training" : "validation", step + 1,
-      options.epoch + 1));
-}
-
-}  // namespace
-
-PassTotals run_pass(Learner& learner, Feed& feed, const PassOptions& options) {
-  const std::uint64_t steps = feed.stream().steps_per_epoch();
-  const Instant start = Clock::now();
-  PassTotals totals;
-  const auto fetch = [&] {
-    const Instant asked = Clock::now();
-    FedBatch fed = feed.next();
-    totals.waited += Clock::now() - asked;
-    return fed;
-  };
-  std::optional<FedBatch> next;
-  while (totals.steps < steps) {
-    const FedBatch fed = next ? *std::exchange(next, std::nullopt) : fetch();
-    learner.start_step(fed.examples, options.learn);
-    if (options.overlap && totals.steps + 1 < steps) next = fetch();
-    const StepResult result = learner.finish_step();
-    if (const auto array = result.invalid_array) {
-      feed.refuse_values(fed, *array, learner.valid_range(*array));
-    }
-    require_finite(result, options, totals.steps);
-
-    totals.score_sums.resize(result.scores.size());
-    for (std::size_t i = 0; i < result.scores.size(); ++i) {
-      totals.score_sums[i] += result.scores[i] * static_cast<double>(fed.batch.size());
-    }
-    ++totals.steps;
-    totals.samples += fed.batch.size();
-    totals.elapsed = Clock::now() - start;
-    options.after_step(totals);
-  }
-  return totals;
+      std::isnan(*wrong) ? "NaN" : "infinite", options_.learn ? "training" : feed_.name(),
+      sums_.steps + 1, options_.epoch ? fmt::format(" of epoch {}", *options_.epoch) : ""));
 }
 
 }  // namespace stoker::trainer

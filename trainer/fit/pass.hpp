@@ -1,36 +1,62 @@
-// One epoch of training, or the validation after it.
 #pragma once
 
-#include <functional>
-#include <vector>
+#include <optional>
+#include <string>
 
 #include "common/os/clock.hpp"
 #include "trainer/fit/feed.hpp"
+#include "trainer/fit/pass_sums.hpp"
 
 namespace stoker::trainer {
 
-// So far, or in the end.
-struct PassTotals {
+// Of the steps that this process has taken.
+struct Pace {
   std::uint64_t steps = 0;
   std::uint64_t samples = 0;
-  std::vector<double> score_sums;  // over samples
   Seconds elapsed{};
   Seconds waited{};  // for batches
 
-  double mean_score(std::size_t index) const {
-    return score_sums[index] / static_cast<double>(samples);
-  }
   double samples_per_second() const { return static_cast<double>(samples) / elapsed.count(); }
+  Seconds time_for(std::uint64_t other_steps) const;
+  Pace& operator+=(const Pace& other);
 };
 
 struct PassOptions {
-  std::uint64_t epoch;  // from 0
   bool learn;
-  bool overlap;  // fetch the next batch while the device computes
-  std::function<void(const PassTotals&)> after_step;
+  bool overlap;                        // fetch the next batch while the device computes
+  std::optional<std::uint64_t> epoch;  // from 1, for messages
 };
 
-// Throws at the first batch with an invalid value, or whose scores aren't finite.
-PassTotals run_pass(Learner& learner, Feed& feed, const PassOptions& options);
+// One epoch of training, or one round of scoring, or what is left of either.
+class Pass {
+ public:
+  // Goes on from `sums`, and adds to them. The stream stands at the batch that follows them.
+  Pass(Learner& learner, Feed& feed, PassSums& sums, const PassOptions& options);
+
+  bool is_over() const { return sums_.steps >= feed_.stream().steps_per_epoch(); }
+  const Pace& pace() const { return pace_; }
+
+  // Throws at a batch with an invalid value, or whose scores aren't finite.
+  void step();
+
+  // Finishes the step that the device is working on, if any, so that the learner and the sums
+  // agree. It may be called from the stream's wait, or after the wait has thrown. False if a step
+  // has failed, and the learner's state is not worth keeping.
+  bool settle();
+
+ private:
+  FedBatch fetch();
+  void require_finite(const StepResult& result) const;
+
+  Learner& learner_;
+  Feed& feed_;
+  PassSums& sums_;
+  PassOptions options_;
+  std::optional<FedBatch> under_way_;
+  std::optional<FedBatch> next_;
+  bool is_sound_ = true;
+  Instant start_ = Clock::now();
+  Pace pace_;
+};
 
 }  // namespace stoker::trainer

@@ -16,26 +16,20 @@ constexpr Seconds kPlainLineInterval{10};
 constexpr std::size_t kWidestBar = 30;
 constexpr std::size_t kNarrowestBar = 8;
 
-bool can_redraw(std::FILE* file) {
+bool can_redraw(int descriptor) {
   const char* terminal = std::getenv("TERM");
-  return isatty(fileno(file)) == 1 && (terminal == nullptr || std::string_view(terminal) != "dumb");
+  return isatty(descriptor) == 1 && (terminal == nullptr || std::string_view(terminal) != "dumb");
 }
 
-std::size_t columns_of(std::FILE* terminal) {
+std::size_t columns_of(int terminal) {
   winsize size{};
-  return ioctl(fileno(terminal), TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
-}
-
-// Progress that can't be shown is no reason to stop training.
-void put(std::FILE* file, const std::string& text) {
-  std::fputs(text.c_str(), file);
-  std::fflush(file);
+  return ioctl(terminal, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
 }
 
 }  // namespace
 
-ProgressDisplay::ProgressDisplay(std::FILE* destination)
-    : destination_(destination), is_terminal_(can_redraw(destination)) {}
+ProgressDisplay::ProgressDisplay(int descriptor)
+    : outlet_(descriptor), is_terminal_(can_redraw(descriptor)) {}
 
 ProgressDisplay::~ProgressDisplay() {
   clear_bar();
@@ -43,12 +37,18 @@ ProgressDisplay::~ProgressDisplay() {
 
 void ProgressDisplay::say(const std::string& line) {
   clear_bar();
-  put(destination_, printable(line) + "\n");
+  outlet_.put(printable(line) + "\n");
   last_line_ = Clock::now();
 }
 
+void ProgressDisplay::warn(const std::string& warning) {
+  clear_bar();
+  Outlet(STDERR_FILENO).put(fmt::format("stoker: warning: {}\n", printable(warning)));
+}
+
 void ProgressDisplay::show(const JobProgress& progress, Seconds left) {
-  const bool training = progress.state == "training";
+  if (!outlet_.catch_up()) return;
+  const bool training = progress.state != "validating";
   const std::string head = fmt::format("epoch {}/{}  ", progress.epoch, progress.epochs);
   const std::string tail =
       fmt::format("{}/{}  {} {}  {}  {} left", progress.step, progress.steps,
@@ -59,19 +59,19 @@ void ProgressDisplay::show(const JobProgress& progress, Seconds left) {
     return;
   }
   // A line that wraps can't be redrawn.
-  const std::size_t room = columns_of(destination_) - 1;
+  const std::size_t room = columns_of(outlet_.descriptor()) - 1;
   const std::size_t used = head.size() + tail.size() + 3;
   std::string bar;
   if (room >= used + kNarrowestBar) {
     const std::size_t width = std::min(kWidestBar, room - used);
     bar = fmt::format("[{:<{}}] ", std::string(width * progress.step / progress.steps, '='), width);
   }
-  put(destination_, fmt::format("\r{}\x1b[K", (head + bar + tail).substr(0, room)));
+  outlet_.put(fmt::format("\r{}\x1b[K", (head + bar + tail).substr(0, room)));
   bar_shown_ = true;
 }
 
 void ProgressDisplay::clear_bar() {
-  if (bar_shown_) put(destination_, "\r\x1b[K");
+  if (bar_shown_) outlet_.put("\r\x1b[K");
   bar_shown_ = false;
 }
 

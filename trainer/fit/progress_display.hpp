@@ -1,29 +1,31 @@
 #pragma once
 
-#include <cstdio>
 #include <string>
 
 #include "common/os/clock.hpp"
 #include "common/protocol/job_progress.hpp"
+#include "trainer/fit/outlet.hpp"
 
 namespace stoker::trainer {
 
 // A bar that redraws itself on a terminal, and elsewhere a plain line now and then.
 class ProgressDisplay {
  public:
-  explicit ProgressDisplay(std::FILE* destination);
+  explicit ProgressDisplay(int descriptor);
   ProgressDisplay(const ProgressDisplay&) = delete;
   ProgressDisplay& operator=(const ProgressDisplay&) = delete;
   ~ProgressDisplay();  // clears the bar, so that an error starts on a clean line
 
   // A line that stays.
   void say(const std::string& line);
+  // On standard error.
+  void warn(const std::string& warning);
   void show(const JobProgress& progress, Seconds left);
 
  private:
   void clear_bar();
 
-  std::FILE* destination_;
+  Outlet outlet_;
   bool is_terminal_;
   bool bar_shown_ = false;
   Instant last_line_ = Clock::now();

@@ -9,14 +9,18 @@
 #include "trainer/cpu/cpu_backend.hpp"
 #include "trainer/device/cuda_module.hpp"
 #include "trainer/fit/field_shapes.hpp"
+#include "trainer/fit/stop_signals.hpp"
 #include "trainer/job/placement.hpp"
 
 namespace stoker::trainer {
 
-Resources::Resources(Job requested) : job(std::move(requested)) {
+Resources::Resources(Job requested, JobReporter& job_reporter)
+    : job(std::move(requested)), reporter(job_reporter) {
   const CpuList allowed = allowed_cpus();
   if (job.cpus) require_allowed_cpus(*job.cpus, allowed, "cpus");
   open_device();
+  reporter.progress().device = backend->name();
+  reporter.progress().epochs = job.epochs;
   open_streams(allowed);
   model = build_model(job.model.architecture(), resolve_input_shapes(job, train->fields()));
   require_matching_shapes(job, model.graph, train->fields(), "train");
@@ -46,9 +50,14 @@ void Resources::open_device() {
 }
 
 void Resources::open_streams(const CpuList& allowed) {
-  daemon = DaemonLink::open();
+  const auto look_up_from_waiting = [this] {
+    reporter.beat_while_waiting();
+    throw_if_asked_to_stop();
+    if (while_waiting) while_waiting();
+  };
   const auto open = [&](std::optional<Stream>& stream, StreamSpec& spec, const std::string& name) {
-    spec = stream.emplace(daemon, spec, StreamOptions{name}).spec();
+    spec =
+        stream.emplace(reporter.daemon(), spec, StreamOptions{name, look_up_from_waiting}).spec();
     for (const std::string& warning : stream->warnings()) {
       warnings.push_back(fmt::format("{}: {}", name, warning));
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -7,6 +8,7 @@
 
 #include "client/stream.hpp"
 #include "trainer/device/backend.hpp"
+#include "trainer/fit/job_reporter.hpp"
 #include "trainer/job/job.hpp"
 #include "trainer/keras/built_model.hpp"
 
@@ -14,12 +16,14 @@ namespace stoker::trainer {
 
 // A job with its device and streams open, its cores taken, and its model fitted to the data.
 struct Resources {
-  explicit Resources(Job requested);
+  // Throws Interrupted when asked to stop, as does every wait of its streams.
+  Resources(Job requested, JobReporter& job_reporter);
 
   Job job;  // with every choice filled in
+  JobReporter& reporter;
+  std::function<void()> while_waiting;  // for a batch; may be empty
   std::vector<std::string> warnings;
   std::unique_ptr<Backend> backend;
-  std::shared_ptr<DaemonLink> daemon;
   std::optional<Stream> train;
   std::optional<Stream> validation;
   BuiltModel model;

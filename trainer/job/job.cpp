@@ -97,10 +97,10 @@ std::vector<ScoreName> Job::history_names() const {
 
 Job parse_job(const Json& document, const std::filesystem::path& file) {
   const JsonValue keys(document, "");
-  keys.allow_keys(
-      {"train", "validation", "model", "inputs", "targets", "loss", "loss_weights", "optimizer",
-       "metrics", "epochs", "early_stopping", "seed", "device", "cpus", "threads", "output"},
-      {"test", "class_weight"});
+  keys.allow_keys({"train", "validation", "model", "inputs", "targets", "loss", "loss_weights",
+                   "optimizer", "metrics", "epochs", "early_stopping", "checkpoint_every", "seed",
+                   "device", "cpus", "threads", "output"},
+                  {"test", "class_weight"});
   const std::filesystem::path directory = absolute(file).parent_path();
   Job job{ModelSource(keys.at("model"), directory), parse_stream_spec(keys.at("train"), directory)};
   job.train.missing = Missing::kError;
@@ -118,6 +118,10 @@ Job parse_job(const Json& document, const std::filesystem::path& file) {
   if (const auto key = keys.find("epochs")) job.epochs = key->whole_number(1, kMostEpochs);
   if (const auto key = keys.find("early_stopping")) {
     job.early_stopping = parse_early_stopping(*key, job.history_names());
+  }
+  if (const auto key = keys.find("checkpoint_every")) {
+    if (!key->is_number() || key->number() <= 0) key->refuse("a number of seconds above 0");
+    job.checkpoint_every = Seconds(key->number());
   }
   if (const auto key = keys.find("seed")) job.seed = key->whole_number();
   if (const auto key = keys.find("device")) job.device = parse_device(*key);

@@ -28,6 +28,7 @@ struct Job {
   Objective objective;
   std::uint64_t epochs = 1;
   std::optional<EarlyStopping> early_stopping;
+  Seconds checkpoint_every{60};
   std::uint64_t seed = 0;
   DeviceChoice device;
   std::optional<CpuList> cpus;

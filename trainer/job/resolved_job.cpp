@@ -28,6 +28,7 @@ Json job_json(const Job& job) {
   json.update(compile_config_json(job.objective, job.model.architecture().outputs));
   json["epochs"] = job.epochs;
   if (job.early_stopping) json["early_stopping"] = early_stopping_json(*job.early_stopping);
+  json["checkpoint_every"] = job.checkpoint_every.count();
   json["seed"] = job.seed;
   const bool on_gpu = job.device.kind == DeviceChoice::Kind::kCuda;
   json["device"] = on_gpu ? fmt::format("cuda:{}", job.device.number) : "cpu";

@@ -55,7 +55,9 @@ class SavedFiles : public testing::Test {
   Checkpoint saved_{
       {graph_.initial_weights(1), graph_.initial_weights(2), graph_.initial_weights(3), 77},
       {{"loss", {0.1, 1.0 / 3}}},
-      graph_.initial_weights(4)};
+      graph_.initial_weights(4),
+      {{7, 200, {1e-300, 2.0 / 3}}, R"({"next_batch": 21})"},
+      {{1, 32, {0.7, 3}}, R"({"next_batch": 5})"}};
 };
 
 TEST_F(SavedFiles, ACheckpointComesBackBitForBit) {
@@ -67,13 +69,19 @@ TEST_F(SavedFiles, ACheckpointComesBackBitForBit) {
   EXPECT_EQ(read.learned.iterations, 77);
   EXPECT_EQ(read.history, saved_.history);
   EXPECT_EQ(read.best_weights, saved_.best_weights);
+  EXPECT_EQ(read.train.sums, saved_.train.sums);
+  EXPECT_EQ(read.train.stream_state, saved_.train.stream_state);
+  EXPECT_EQ(read.validation.sums, saved_.validation.sums);
+  EXPECT_EQ(read.place(), (Place{2, 7, 1}));
   EXPECT_EQ(std::distance(fs::directory_iterator(directory_), {}), 1);
 }
 
 TEST_F(SavedFiles, ACheckpointHasTheDocumentedLayout) {
   save();
   const Hdf5File file = Hdf5File::open(path_);
-  EXPECT_EQ(file.read_integer("format_version"), 1);
+  EXPECT_EQ(file.read_integer("format_version"), 2);
+  EXPECT_THAT(file.read_text("train/sums"), HasSubstr(R"("steps":7)"));
+  EXPECT_THAT(file.read_text("validation/stream_state"), HasSubstr("next_batch"));
   EXPECT_EQ(file.read_integer("optimizer/iterations"), 77);
   EXPECT_THAT(file.read_text("identity"), HasSubstr(R"("train.batch_size": "32")"));
   EXPECT_THAT(file.read_text("history"), HasSubstr(R"("loss": [)"));

@@ -1,0 +1,110 @@
+#include "trainer/fit/checkpointer.hpp"
+
+#include <fmt/core.h>
+
+#include "common/error.hpp"
+#include "trainer/fit/stream_positions.hpp"
+#include "trainer/job/resolved_job.hpp"
+#include "trainer/keras/model_writer.hpp"
+
+namespace stoker::trainer {
+namespace {
+
+constexpr Seconds kLongestHoldBack{1};
+
+}  // namespace
+
+Checkpointer::Checkpointer(Resources& resources, Learner& learner, OutputDirectory& output)
+    : resources_(resources),
+      job_(resources.job),
+      learner_(learner),
+      output_(output),
+      identity_(run_identity(job_, resources.train->sample_count())) {
+  // Before --overwrite removes anything.
+  state_.learned =
+      LearnedState::starting_from(job_.model.starting_weights(resources.model.graph, job_.seed));
+  if (const auto path = output_.claim()) resume(*path);
+  learner_.load(state_.learned);
+}
+
+void Checkpointer::resume(const std::filesystem::path& path) {
+  state_ = read_checkpoint(path, resources_.model.graph, identity_);
+  restore_positions(state_, *resources_.train, validation(), path.string());
+  saved_place_ = state_.place();
+  // The last run may have ended between an epoch's checkpoint and the files that follow it.
+  if (saved_place_->epochs == 0 || output_.is_up_to_date(history_text(state_.history))) return;
+  if (saved_place_->steps == 0 || !state_.best_weights.empty()) {
+    write_results();
+  } else if (job_.epochs <= saved_place_->epochs) {
+    throw SpecError(fmt::format(
+        R"({}: a result of epoch {} is missing, and the checkpoint is past it. Raise "epochs".)",
+        job_.output.string(), saved_place_->epochs));
+  }
+}
+
+void Checkpointer::capture() {
+  state_.learned = learner_.save();
+  // An overflow in the last step's update would show in no loss.
+  if (is_finite(state_.learned)) return;
+  throw Error(
+      fmt::format("the weights or their gradients became NaN or infinite in epoch {}. Lower "
+                  R"("learning_rate", or bring the data nearer to 1 with "scale".)",
+                  epochs_in(state_.history) + 1));
+}
+
+void Checkpointer::save_epoch() {
+  write_checkpoint(state_);
+  write_results();
+}
+
+void Checkpointer::save_now() {
+  if (saved_place_ == state_.place()) return;
+  capture();
+  write_checkpoint(state_);
+}
+
+void Checkpointer::after_step() {
+  if (held_back_) write_checkpoint(*held_back_);
+  last_step_ = Clock::now();
+  if (last_step_ - last_save_ < job_.checkpoint_every) return;
+  capture();
+  held_back_ = state_;
+}
+
+bool Checkpointer::is_due_while_waiting() const {
+  const Instant now = Clock::now();
+  return now - last_step_ >= kLongestHoldBack && now - last_save_ >= job_.checkpoint_every &&
+         saved_place_.value_or(Place{}) != state_.place();
+}
+
+void Checkpointer::write_checkpoint(Checkpoint& checkpoint) {
+  const Phase phase = resources_.reporter.enter(Phase::kSaving);
+  note_positions(checkpoint, *resources_.train, validation());
+  write(OutputDirectory::kCheckpoint,
+        checkpoint_bytes(checkpoint, resources_.model.graph, identity_));
+  saved_place_ = checkpoint.place();
+  held_back_.reset();
+  last_save_ = Clock::now();
+  resources_.reporter.enter(phase);
+}
+
+void Checkpointer::write_results() {
+  const Phase phase = resources_.reporter.enter(Phase::kSaving);
+  const std::vector<float>& best = state_.best_weights;
+  write(OutputDirectory::kModel,
+        make_keras_file(job_.model.architecture(), resources_.model, job_.objective, state_.learned,
+                        best.empty() ? state_.learned.weights : best));
+  write(OutputDirectory::kResolvedJob, resolved_job_text(job_));
+  write(OutputDirectory::kHistory, history_text(state_.history));
+  resources_.reporter.enter(phase);
+}
+
+void Checkpointer::write(std::string_view name, std::string_view content) {
+  output_.write(name, content, [this] { resources_.reporter.beat(); });
+}
+
+Stream* Checkpointer::validation() const {
+  return resources_.validation ? &*resources_.validation : nullptr;
+}
+
+}  // namespace stoker::trainer

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "trainer/fit/checkpoint.hpp"
+#include "trainer/fit/learner.hpp"
+#include "trainer/fit/output_directory.hpp"
+#include "trainer/fit/resources.hpp"
+
+namespace stoker::trainer {
+
+// Holds the state of a run, and decides when it goes to the disk. Every call but state() needs a
+// learner that is between steps. Nothing that holds NaN or infinity is ever written.
+class Checkpointer {
+ public:
+  // Claims `output`, and brings the learner and the streams to its checkpoint, or to the start.
+  Checkpointer(Resources& resources, Learner& learner, OutputDirectory& output);
+
+  // The caller adds to its sums and history. `learned` is as of the latest capture().
+  Checkpoint& state() { return state_; }
+  const Checkpoint& state() const { return state_; }
+  // Where the checkpoint on the disk stands.
+  const std::optional<Place>& saved_place() const { return saved_place_; }
+
+  // Fetches what the learner has learned.
+  void capture();
+  // Writes the checkpoint and the results, of an epoch that has been captured.
+  void save_epoch();
+  // Writes a checkpoint of this moment, unless that is the one on the disk.
+  void save_now();
+
+  // The timer. A step that ruins the weights shows only in the next one's loss, so a state is held
+  // back until another step has gone well, or the data has been a while in coming.
+  void after_step();
+  bool is_due_while_waiting() const;
+
+ private:
+  void resume(const std::filesystem::path& path);
+  void write_checkpoint(Checkpoint& checkpoint);
+  void write_results();
+  void write(std::string_view name, std::string_view content);
+  Stream* validation() const;
+
+  Resources& resources_;
+  const Job& job_;
+  Learner& learner_;
+  OutputDirectory& output_;
+  RunIdentity identity_;
+  Checkpoint state_;
+  std::optional<Checkpoint> held_back_;
+  std::optional<Place> saved_place_;
+  Instant last_save_ = Clock::now();
+  Instant last_step_ = Clock::now();
+};
+
+}  // namespace stoker::trainer

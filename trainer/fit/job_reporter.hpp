@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "client/daemon_link.hpp"
+#include "common/os/clock.hpp"
+
+namespace stoker::trainer {
+
+enum class Phase : std::uint8_t {
+  kOpening,
+  kTraining,
+  kValidating,
+  kTesting,
+  kPredicting,
+  kSaving
+};
+
+// Tells the daemon what the trainer is doing. Only the main thread calls it, between steps and from
+// its waits, so reports that stop coming mean a trainer that hangs or a step that is long.
+class JobReporter {
+ public:
+  JobReporter(std::shared_ptr<DaemonLink> daemon, std::string job_name);
+
+  const std::shared_ptr<DaemonLink>& daemon() const { return daemon_; }
+
+  // What the next report will say. Its `state` is this class's to set.
+  JobProgress& progress() { return progress_; }
+
+  // Reports at once. Returns the phase that was left.
+  Phase enter(Phase phase);
+  // Reports if the last report is 0.2 s old, and returns whether it did.
+  bool beat();
+  // The same from a stream's wait. After half a second of these, the state is "waiting".
+  void beat_while_waiting();
+
+ private:
+  bool is_due() const;
+  void send(std::string_view state);
+
+  std::shared_ptr<DaemonLink> daemon_;
+  JobProgress progress_;
+  Phase phase_ = Phase::kOpening;
+  Instant last_report_;
+  std::optional<Instant> waiting_since_;
+};
+
+}  // namespace stoker::trainer

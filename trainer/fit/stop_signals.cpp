@@ -1,0 +1,63 @@
+#include "trainer/fit/stop_signals.hpp"
+
+#include <atomic>
+#include <csignal>
+
+namespace stoker::trainer {
+namespace {
+
+// Any of the process's threads may run the handler.
+std::atomic<int> caught_signal = 0;
+static_assert(std::atomic<int>::is_always_lock_free);
+
+void note_signal(int signal) {
+  int none = 0;
+  caught_signal.compare_exchange_strong(none, signal);
+}
+
+}  // namespace
+
+void catch_stop_signals() {
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  sigset_t caught;
+  sigemptyset(&caught);
+  for (const int signal : {SIGTERM, SIGINT, SIGHUP}) {
+    struct sigaction action{};
+    sigaction(signal, nullptr, &action);
+    if (signal != SIGTERM && action.sa_handler == SIG_IGN) continue;
+    // Without SA_RESTART, so that a write to a stalled terminal returns.
+    action = {};
+    action.sa_handler = note_signal;
+    if (signal == SIGINT) action.sa_flags = static_cast<int>(SA_RESETHAND);
+    sigaction(signal, &action, nullptr);
+    sigaddset(&caught, signal);
+  }
+  // A parent may block them, so that none comes before this point.
+  pthread_sigmask(SIG_UNBLOCK, &caught, nullptr);
+}
+
+bool is_asked_to_stop() {
+  return caught_signal != 0;
+}
+
+std::string_view stop_signal_name() {
+  if (caught_signal == SIGINT) return "SIGINT";
+  return caught_signal == SIGHUP ? "SIGHUP" : "SIGTERM";
+}
+
+void throw_if_asked_to_stop() {
+  if (is_asked_to_stop()) throw Interrupted();
+}
+
+void die_of_stop_signal() {
+  if (!is_asked_to_stop()) return;
+  std::signal(caught_signal, SIG_DFL);
+  std::raise(caught_signal);
+}
+
+void die_of_terminal_signal() {
+  if (caught_signal != SIGTERM) die_of_stop_signal();
+}
+
+}  // namespace stoker::trainer

@@ -1,0 +1,30 @@
+// SIGTERM, SIGINT and SIGHUP ask the trainer to stop. The handler only notes the signal; the main
+// thread looks between steps and while it waits.
+#pragma once
+
+#include <exception>
+#include <string_view>
+
+namespace stoker::trainer {
+
+// Also keeps a closed pipe and a file size limit from killing the process. SIGINT and SIGHUP stay
+// ignored if they were, as under nohup. A second SIGINT ends the process at once.
+void catch_stop_signals();
+
+bool is_asked_to_stop();
+std::string_view stop_signal_name();  // "SIGTERM"
+
+// Leaves a wait or a pass. It is no failure, so it is no Error.
+class Interrupted : public std::exception {
+ public:
+  const char* what() const noexcept override { return "interrupted"; }
+};
+
+void throw_if_asked_to_stop();
+
+// Dies of the signal that was caught, if any, so that a shell's loop or script ends too.
+void die_of_stop_signal();
+// The same, but for SIGTERM, to which a clean exit is the answer.
+void die_of_terminal_signal();
+
+}  // namespace stoker::trainer

@@ -1,0 +1,59 @@
+#include "trainer/fit/stream_positions.hpp"
+
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "client/stream_state.hpp"
+#include "common/error.hpp"
+
+namespace stoker::trainer {
+namespace {
+
+// Not the stream's own count, which is ahead by any batch that was fetched and not yet used.
+std::uint64_t next_batch(const Checkpoint& checkpoint, const Stream& stream, const PassSums& sums) {
+  return epochs_in(checkpoint.history) * stream.steps_per_epoch() + sums.steps;
+}
+
+void require_same_stream(const Json& state, const Stream& stream, std::string_view name,
+                         const std::string& origin) {
+  try {
+    next_batch_in(state, stream);
+  } catch (const SpecError& error) {
+    throw SpecError(
+        fmt::format(R"({}: "{}" has changed since this checkpoint was written: {} Or start again )"
+                    "with --overwrite.",
+                    origin, name, error.what()));
+  }
+}
+
+}  // namespace
+
+void note_positions(Checkpoint& checkpoint, const Stream& train, const Stream* validation) {
+  const auto state_of = [&](const Stream& stream, const PassSums& sums) {
+    return dump_json(stream_state_json(stream, next_batch(checkpoint, stream, sums)), 2);
+  };
+  checkpoint.train.stream_state = state_of(train, checkpoint.train.sums);
+  if (validation == nullptr) return;
+  checkpoint.validation.stream_state = state_of(*validation, checkpoint.validation.sums);
+}
+
+void restore_positions(Checkpoint& checkpoint, Stream& train, Stream* validation,
+                       const std::string& origin) {
+  if (const std::string& text = checkpoint.train.stream_state; !text.empty()) {
+    require_same_stream(parse_json_text(text, origin), train, "train", origin);
+  }
+  train.seek(next_batch(checkpoint, train, checkpoint.train.sums));
+  if (validation == nullptr) return;
+
+  if (const std::string& text = checkpoint.validation.stream_state; !text.empty()) {
+    Json state = parse_json_text(text, origin);
+    const Json order = stream_state_json(*validation, 0).at("order");
+    if (JsonValue(state, "state").at("order").json() != order) checkpoint.validation.sums = {};
+    state["order"] = order;
+    require_same_stream(state, *validation, "validation", origin);
+  }
+  validation->seek(next_batch(checkpoint, *validation, checkpoint.validation.sums));
+}
+
+}  // namespace stoker::trainer

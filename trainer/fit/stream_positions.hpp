@@ -1,0 +1,19 @@
+// Where a checkpoint leaves the streams, and whether they are still the streams that it was of.
+#pragma once
+
+#include <string>
+
+#include "client/stream.hpp"
+#include "trainer/fit/checkpoint.hpp"
+
+namespace stoker::trainer {
+
+// `validation` may be null.
+void note_positions(Checkpoint& checkpoint, const Stream& train, const Stream* validation);
+
+// Refuses other data, and another order of training. Validation in another order, such as with
+// another batch size, starts its round again. `origin` names the checkpoint.
+void restore_positions(Checkpoint& checkpoint, Stream& train, Stream* validation,
+                       const std::string& origin);
+
+}  // namespace stoker::trainer
