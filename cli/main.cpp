@@ -1,3 +1,5 @@
+#include <fmt/core.h>
+
 #include <CLI/CLI.hpp>
 #include <algorithm>
 
@@ -69,6 +71,11 @@ int run_command(int count, char** arguments) {
   if (!words.empty() && words.front() == "train") {
     replace_process(sibling_program("stoker-trainer"), {words.begin() + 1, words.end()});
   }
+  if (!words.empty() && (words.front() == "evaluate" || words.front() == "predict")) {
+    std::vector<std::string> passed = words;
+    passed.front().insert(0, "--");
+    replace_process(sibling_program("stoker-trainer"), passed);
+  }
 
   CLI::App app("Trains neural nets from HDF5 files far larger than memory.", "stoker");
   app.set_version_flag("--version", STOKER_VERSION);
@@ -79,6 +86,8 @@ int run_command(int count, char** arguments) {
   bool as_json = false;
 
   app.add_subcommand("train", "Train the model of a job file");
+  app.add_subcommand("evaluate", "Score the model that a job has trained");
+  app.add_subcommand("predict", "Write what it predicts, as HDF5");
   CLI::App* inspect =
       app.add_subcommand("inspect", "List datasets and layouts, and how each would be read");
   add_stream_options(*inspect, stream);
@@ -109,8 +118,10 @@ int run_command(int count, char** arguments) {
     if (error.get_exit_code() == 0) return app.exit(error);
     throw SpecError(std::string(error.what()) + ". See stoker --help.");
   }
-  if (app.got_subcommand("train"))
-    throw SpecError("options go after \"train\". See stoker train --help.");
+  for (const char* name : {"train", "evaluate", "predict"}) {
+    if (!app.got_subcommand(name)) continue;
+    throw SpecError(fmt::format(R"(options go after "{0}". See stoker {0} --help.)", name));
+  }
   return 0;
 }
 

@@ -34,6 +34,7 @@ stoker_library(stoker_training
     fit/checkpoint.cpp
     fit/early_stopping.cpp
     fit/learner.cpp
+    fit/loss_curve.cpp
     fit/outlet.cpp
     fit/output_directory.cpp
     fit/progress_display.cpp
@@ -41,6 +42,7 @@ stoker_library(stoker_training
     job/job.cpp
     job/placement.cpp
     job/resolved_job.cpp
+    job/trained_job.cpp
     keras/activations.cpp
     keras/architecture.cpp
     keras/built_model.cpp
@@ -71,8 +73,11 @@ stoker_program(stoker-trainer INSTALL
     fit/fit.cpp
     fit/job_reporter.cpp
     fit/pass.cpp
+    fit/prediction_file.cpp
     fit/resources.cpp
+    fit/scoring.cpp
     fit/stream_positions.cpp
+    inference_commands.cpp
     main.cpp
     train_command.cpp
   PRIVATE stoker_client stoker_training CLI11::CLI11)

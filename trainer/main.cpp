@@ -1,24 +1,36 @@
-// stoker-trainer, which `stoker train` becomes.
+// stoker-trainer, which `stoker train` becomes. With --evaluate or --predict first, it is those.
 #include <fmt/core.h>
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 
 #include "common/error.hpp"
 #include "trainer/cpu/compute_threads.hpp"
 #include "trainer/fit/outlet.hpp"
 #include "trainer/fit/stop_signals.hpp"
+#include "trainer/inference_commands.hpp"
 #include "trainer/train_command.hpp"
 
 namespace {
 
 using stoker::trainer::EarlierRun;
+using Words = std::vector<std::string>;
 
-int run(int argc, char** argv) {
-  stoker::trainer::undo_openmp_binding();
-  stoker::trainer::restart_with_short_spins(argv);
-  stoker::trainer::reserve_standard_descriptors();
-  stoker::trainer::catch_stop_signals();
+// False if it has printed help.
+bool parse(CLI::App& app, Words words) {
+  std::ranges::reverse(words);  // as CLI11 wants them
+  try {
+    app.parse(words);
+    return true;
+  } catch (const CLI::Success& help) {
+    app.exit(help);
+    return false;
+  } catch (const CLI::ParseError& error) {
+    throw stoker::SpecError(fmt::format("{}. See `{} --help`.", error.what(), app.get_name()));
+  }
+}
 
+void run_train(const Words& words) {
   CLI::App app("Trains the Keras model of a job file, in the foreground.", "stoker train");
   std::string job_file;
   bool resume = false;
@@ -30,15 +42,61 @@ int run(int argc, char** argv) {
   app.add_flag("--overwrite", overwrite, "Replace the results in \"output\"")
       ->excludes(resume_flag);
   app.add_flag("--json", json, "Print a report as JSON, and progress on standard error");
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::Success& help) {
-    return app.exit(help);
-  } catch (const CLI::ParseError& error) {
-    throw stoker::SpecError(fmt::format("{}. See `stoker train --help`.", error.what()));
-  }
+  if (!parse(app, words)) return;
   const EarlierRun fresh = overwrite ? EarlierRun::kOverwrite : EarlierRun::kRefuse;
   stoker::trainer::train(job_file, resume ? EarlierRun::kResume : fresh, json);
+}
+
+void add_inference_options(CLI::App& app, stoker::trainer::InferenceArguments& arguments) {
+  const auto not_empty = [](const std::string& text) { return text.empty() ? "is empty" : ""; };
+  app.add_option("JOB", arguments.job_file, "The job file")->type_name("TEXT")->required();
+  app.add_option("--on", arguments.on, "The data [test if the job has one, else validation]")
+      ->type_name("validation|test|FILE")
+      ->check(not_empty);
+  app.add_flag("--json", arguments.json, "Report as JSON");
+}
+
+void run_evaluate(const Words& words) {
+  CLI::App app("Scores the model that a job has trained.", "stoker evaluate");
+  stoker::trainer::InferenceArguments arguments;
+  add_inference_options(app, arguments);
+  if (parse(app, words)) stoker::trainer::evaluate(arguments);
+}
+
+void run_predict(const Words& words) {
+  CLI::App app("Writes what the model that a job has trained predicts, as HDF5.", "stoker predict");
+  stoker::trainer::InferenceArguments arguments;
+  std::string file;
+  bool overwrite = false;
+  add_inference_options(app, arguments);
+  app.add_option("-o,--output", file, "The predictions")->type_name("FILE")->required();
+  app.add_flag("--overwrite", overwrite, "Replace a file of that name");
+  if (!parse(app, words)) return;
+  if (file.empty()) throw stoker::SpecError("-o is empty. Name a file.");
+  stoker::trainer::predict(arguments, file, overwrite);
+}
+
+int run(int argc, char** argv) {
+  stoker::trainer::undo_openmp_binding();
+  stoker::trainer::restart_with_short_spins(argv);
+  stoker::trainer::reserve_standard_descriptors();
+  stoker::trainer::catch_stop_signals();
+
+  const Words words(argv + 1, argv + argc);
+  const std::string command = words.empty() ? "" : words.front();
+  try {
+    if (command == "--evaluate") {
+      run_evaluate({words.begin() + 1, words.end()});
+    } else if (command == "--predict") {
+      run_predict({words.begin() + 1, words.end()});
+    } else {
+      run_train(words);
+    }
+  } catch (const stoker::trainer::Interrupted&) {
+    // There is no result, so not even SIGTERM may look like success.
+    stoker::trainer::die_of_stop_signal();
+    throw;
+  }
   return 0;
 }
 

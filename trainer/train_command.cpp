@@ -36,6 +36,7 @@ Json report_json(const Resources& resources, const FitReport& report) {
           {"samples_per_second", or_null(report.samples_per_second)},
           {"waiting_share", or_null(report.waiting_share)},
           {"history", report.history},
+          {"test", report.test ? scores_json(*report.test) : Json()},
           {"output", job.output.string()},
           {"warnings", resources.warnings}};
 }

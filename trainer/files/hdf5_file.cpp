@@ -2,13 +2,17 @@
 
 #include <fmt/core.h>
 #include <hdf5.h>
+#include <sys/mman.h>
 
+#include <algorithm>
 #include <atomic>
 #include <fstream>
 #include <sstream>
 #include <utility>
 
 #include "common/error.hpp"
+#include "common/os/descriptor.hpp"
+#include "common/os/file_io.hpp"
 
 namespace stoker::trainer {
 namespace {
@@ -48,6 +52,40 @@ Id text_type(std::size_t bytes) {
   const bool made =
       H5Tset_size(type.get(), bytes) >= 0 && H5Tset_cset(type.get(), H5T_CSET_UTF8) >= 0;
   return made ? std::move(type) : Id(H5I_INVALID_HID);
+}
+
+// Gives the array its place in the file, and writes nothing there.
+haddr_t place_array(hid_t file, const ArrayOutline& array) {
+  const std::vector<hsize_t> extents(array.shape.begin(), array.shape.end());
+  const Id space(H5Screate_simple(static_cast<int>(extents.size()), extents.data(), nullptr));
+  const Id linking(H5Pcreate(H5P_LINK_CREATE));
+  const Id creation(H5Pcreate(H5P_DATASET_CREATE));
+  const bool ready = H5Pset_char_encoding(linking.get(), H5T_CSET_UTF8) >= 0 &&
+                     H5Pset_alloc_time(creation.get(), H5D_ALLOC_TIME_EARLY) >= 0 &&
+                     H5Pset_fill_time(creation.get(), H5D_FILL_TIME_NEVER) >= 0 &&
+                     H5Pset_obj_track_times(creation.get(), false) >= 0;
+  const hid_t type = array.dtype == DType::kInt64 ? H5T_NATIVE_INT64 : H5T_NATIVE_FLOAT;
+  const Id made(H5Dcreate2(file, array.name.c_str(), type, space.get(), linking.get(),
+                           creation.get(), H5P_DEFAULT));
+  return ready ? H5Dget_offset(made.get()) : HADDR_UNDEF;
+}
+
+std::vector<std::uint64_t> place_arrays(const Descriptor& descriptor,
+                                        std::span<const ArrayOutline> arrays) {
+  // Not the driver for memory, which would allocate the arrays, nor the default one, which insists
+  // on a file with a name.
+  const Id access = file_access();
+  const std::string path = fmt::format("/proc/self/fd/{}", descriptor.get());
+  const Id file(H5Pset_fapl_stdio(access.get()) < 0
+                    ? H5I_INVALID_HID
+                    : H5Fcreate(path.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, access.get()));
+  std::vector<std::uint64_t> offsets;
+  for (const ArrayOutline& array : arrays) offsets.push_back(place_array(file.get(), array));
+  if (std::ranges::count(offsets, HADDR_UNDEF) > 0 || H5Fflush(file.get(), H5F_SCOPE_LOCAL) < 0) {
+    throw Error(
+        "libhdf5 could not lay out the predictions. Free some memory, and check `ulimit -f`.");
+  }
+  return offsets;
 }
 
 }  // namespace
@@ -174,6 +212,30 @@ std::string Hdf5File::read_text(const std::string& path) const {
   state_->read(path, 1, text_type(text.size()).get(), text.data());
   text.resize(text.find('\0'));
   return text;
+}
+
+FileOutline outline_hdf5_file(std::span<const ArrayOutline> arrays) {
+  // Sparse, so the arrays take no memory.
+  const Descriptor file(memfd_create("stoker-outline", MFD_CLOEXEC));
+  if (!file) throw_errno("cannot make a file in memory");
+  FileOutline outline{.array_offsets = place_arrays(file, arrays)};
+  outline.bytes = static_cast<std::uint64_t>(lseek(file.get(), 0, SEEK_END));
+
+  std::vector<std::pair<std::uint64_t, std::uint64_t>> extents{{outline.bytes, 0}};
+  for (std::size_t i = 0; i < arrays.size(); ++i) {
+    extents.emplace_back(outline.array_offsets[i],
+                         element_count(arrays[i].shape) * dtype_size(arrays[i].dtype));
+  }
+  std::ranges::sort(extents);
+  for (std::uint64_t end = 0; const auto& [offset, bytes] : extents) {
+    require(offset >= end, "the arrays lie apart, within the file");
+    std::string between(offset - end, '\0');
+    errno = read_at(file.get(), end, std::as_writable_bytes(std::span(between)));
+    if (errno != 0) throw_errno("cannot read a file in memory");
+    outline.metadata.emplace_back(end, std::move(between));
+    end = offset + bytes;
+  }
+  return outline;
 }
 
 }  // namespace stoker::trainer

@@ -9,6 +9,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "common/spec/dtype.hpp"
 
@@ -42,5 +43,21 @@ class Hdf5File {
 
   std::unique_ptr<State> state_;
 };
+
+struct ArrayOutline {
+  std::string name;
+  Shape shape;
+  DType dtype;  // float32 or int64
+};
+
+// A file of contiguous arrays, of any size, but for their values. Whoever writes the metadata and
+// the values at their offsets has the file.
+struct FileOutline {
+  std::uint64_t bytes = 0;
+  std::vector<std::uint64_t> array_offsets;
+  std::vector<std::pair<std::uint64_t, std::string>> metadata;
+};
+
+FileOutline outline_hdf5_file(std::span<const ArrayOutline> arrays);
 
 }  // namespace stoker::trainer

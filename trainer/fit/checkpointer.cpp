@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "common/error.hpp"
+#include "trainer/fit/loss_curve.hpp"
 #include "trainer/fit/stream_positions.hpp"
 #include "trainer/job/resolved_job.hpp"
 #include "trainer/keras/model_writer.hpp"
@@ -40,6 +41,16 @@ void Checkpointer::resume(const std::filesystem::path& path) {
         R"({}: a result of epoch {} is missing, and the checkpoint is past it. Raise "epochs".)",
         job_.output.string(), saved_place_->epochs));
   }
+}
+
+EarlyStopping::Verdict Checkpointer::verdict() const {
+  if (!job_.early_stopping || state_.history.empty()) return {};
+  return job_.early_stopping->review(state_.history.at(job_.early_stopping->monitor));
+}
+
+std::optional<std::size_t> Checkpointer::restored_epoch() const {
+  if (state_.best_weights.empty()) return std::nullopt;
+  return verdict().best_epoch.value() + 1;
 }
 
 void Checkpointer::capture() {
@@ -91,10 +102,12 @@ void Checkpointer::write_checkpoint(Checkpoint& checkpoint) {
 void Checkpointer::write_results() {
   const Phase phase = resources_.reporter.enter(Phase::kSaving);
   const std::vector<float>& best = state_.best_weights;
+  output_.remove(OutputDirectory::kTestScores);  // they are of the model that is about to go
   write(OutputDirectory::kModel,
         make_keras_file(job_.model.architecture(), resources_.model, job_.objective, state_.learned,
                         best.empty() ? state_.learned.weights : best));
   write(OutputDirectory::kResolvedJob, resolved_job_text(job_));
+  write(OutputDirectory::kLossCurve, loss_curve_svg(state_.history, restored_epoch()));
   write(OutputDirectory::kHistory, history_text(state_.history));
   resources_.reporter.enter(phase);
 }

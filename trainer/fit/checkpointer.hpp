@@ -10,7 +10,7 @@
 
 namespace stoker::trainer {
 
-// Holds the state of a run, and decides when it goes to the disk. Every call but state() needs a
+// Holds the state of a run, and decides when it goes to the disk. Whatever saves needs a
 // learner that is between steps. Nothing that holds NaN or infinity is ever written.
 class Checkpointer {
  public:
@@ -22,6 +22,9 @@ class Checkpointer {
   const Checkpoint& state() const { return state_; }
   // Where the checkpoint on the disk stands.
   const std::optional<Place>& saved_place() const { return saved_place_; }
+  EarlyStopping::Verdict verdict() const;
+  // The epoch, from 1, whose weights model.keras has by "restore_best_weights".
+  std::optional<std::size_t> restored_epoch() const;
 
   // Fetches what the learner has learned.
   void capture();

@@ -12,7 +12,7 @@ namespace {
 
 std::string way_out(float value, ValueRange range) {
   if (!std::isfinite(value))
-    return "Training needs numbers that are finite as float32: repair or remove the row.";
+    return "A model needs numbers that are finite as float32: repair or remove the row.";
   if (range.whole) {
     return fmt::format(
         "The model has {} classes, so labels are whole numbers from 0 to {}: change its "
@@ -75,6 +75,17 @@ void Feed::refuse_values(const FedBatch& fed, std::size_t array, ValueRange rang
   }
   throw Error(fmt::format(R"(the field "{}" was damaged on its way to {}. Check that device.)",
                           name, backend_.name()));
+}
+
+void Feed::require_finite(const FedBatch& fed) const {
+  for (std::size_t array = 0; array < field_of_array_.size(); ++array) {
+    const UsedField& field = fields_[field_of_array_[array]];
+    if (dtype_kind(field.dtype) != NumberKind::kFloat) continue;
+    const std::byte* values = fed.batch.fields[field.place].data();
+    for (std::size_t i = 0; i < fed.batch.size() * field.sample_values; ++i) {
+      if (!std::isfinite(read_as_float(field.dtype, values, i))) refuse_values(fed, array, {});
+    }
+  }
 }
 
 std::size_t largest_batch(const Stream& stream) {

@@ -29,6 +29,8 @@ class Feed {
 
   // Throws a DataError that names the row in which the array has a value outside `range`.
   [[noreturn]] void refuse_values(const FedBatch& fed, std::size_t array, ValueRange range) const;
+  // The same for NaN or infinity in any array, if there is one.
+  void require_finite(const FedBatch& fed) const;
 
  private:
   struct UsedField {

@@ -66,14 +66,15 @@ std::vector<std::size_t> used_fields(const Job& job, std::span<const FieldInfo> 
   return places;
 }
 
-std::vector<Shape> resolve_input_shapes(const Job& job, std::span<const FieldInfo> fields) {
+std::vector<Shape> resolve_input_shapes(const Job& job, std::span<const FieldInfo> fields,
+                                        std::string_view stream) {
   const Architecture& architecture = job.model.architecture();
-  const std::vector<std::size_t> places = used_fields(job, fields, "train");
+  const std::vector<std::size_t> places = used_fields(job, fields, stream);
   std::vector<Shape> shapes;
   for (const CallId& source : architecture.inputs.sources) {
     const FieldInfo& field = fields[places[shapes.size()]];
     if (element_count(field.shape) == 0)
-      refuse_shape(field, "train", "a model needs values. Use another.");
+      refuse_shape(field, stream, "a model needs values. Use another.");
     Shape& shape = shapes.emplace_back(field.shape);
     if (const auto& declared = architecture.layers[source.layer].input_shape) {
       shape.resize(declared->size(), 1);
@@ -94,7 +95,7 @@ void require_matching_shapes(const Job& job, const Graph& graph, std::span<const
         fmt::format(R"(the model's input "{}" takes {}. Change the model, or the field's "shape".)",
                     input.name, format_shape(input.tensor.shape)));
   }
-  for (std::size_t i = 0; i < graph.outputs.size(); ++i) {
+  for (std::size_t i = 0; i < job.targets.size(); ++i) {
     require_target_shape(fields[places[graph.inputs.size() + i]], graph.outputs[i],
                          job.objective.outputs[i].loss, stream);
   }

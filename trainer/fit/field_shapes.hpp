@@ -15,8 +15,9 @@ namespace stoker::trainer {
 std::vector<std::size_t> used_fields(const Job& job, std::span<const FieldInfo> fields,
                                      std::string_view stream);
 
-// The shapes of the model's inputs, with whatever it leaves open taken from the training stream.
-std::vector<Shape> resolve_input_shapes(const Job& job, std::span<const FieldInfo> fields);
+// The shapes of the model's inputs, with whatever it leaves open taken from the stream.
+std::vector<Shape> resolve_input_shapes(const Job& job, std::span<const FieldInfo> fields,
+                                        std::string_view stream);
 
 void require_matching_shapes(const Job& job, const Graph& graph, std::span<const FieldInfo> fields,
                              std::string_view stream);

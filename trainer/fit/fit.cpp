@@ -3,22 +3,18 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
 #include "common/error.hpp"
 #include "common/text.hpp"
 #include "trainer/fit/checkpointer.hpp"
 #include "trainer/fit/field_shapes.hpp"
-#include "trainer/fit/pass.hpp"
 #include "trainer/fit/stop_signals.hpp"
 
 namespace stoker::trainer {
 namespace {
 
 constexpr double kNotableWaitingShare = 0.1;
-
-std::string counted(std::uint64_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", format_count(count), noun, count == 1 ? "" : "s");
-}
 
 std::string on_cores(const CpuList& cpus) {
   return fmt::format("on core{} {}", cpus.size() == 1 ? "" : "s", format_cpu_list(cpus));
@@ -80,10 +76,7 @@ class Fit {
 
   std::size_t epochs_done() const { return epochs_in(state_.history); }
 
-  EarlyStopping::Verdict verdict() const {
-    if (!job_.early_stopping || epochs_done() == 0) return {};
-    return job_.early_stopping->review(state_.history.at(job_.early_stopping->monitor));
-  }
+  EarlyStopping::Verdict verdict() const { return checkpointer_.verdict(); }
 
   void introduce() {
     const Backend& backend = *resources_.backend;
@@ -93,6 +86,9 @@ class Fit {
                              counted(resources_.model.graph.parameter_count(), "parameter")));
     display_.say("train       " + describe(train_.stream()));
     if (validation_) display_.say("validation  " + describe(validation_->stream()));
+    if (resources_.test) {
+      display_.say("test        " + counted(resources_.test->sample_count(), "sample"));
+    }
     if (state_.place() != Place{}) display_.say("resuming after " + describe(state_.place()));
   }
 
@@ -136,15 +132,13 @@ class Fit {
     std::string line = fmt::format("epoch {}/{}  {}", epochs_done() + 1, job_.epochs,
                                    format_duration(pace.elapsed + validation_pace_.elapsed));
     if (pace.steps > 0) line += "  " + format_rate(pace.samples_per_second());
-    const PassSums trained = std::exchange(state_.train.sums, {});
-    const PassSums validated = std::exchange(state_.validation.sums, {});
-    const std::vector<ScoreName> names = job_.history_names();
-    const std::size_t of_step = validation_ ? names.size() / 2 : names.size();
-    for (std::size_t i = 0; i < names.size(); ++i) {
-      const double value = i < of_step ? trained.mean_score(i) : validated.mean_score(i - of_step);
-      state_.history[names[i].name].push_back(value);
-      line += fmt::format("  {} {}", names[i].name, format_score(value));
-    }
+    const auto record = [&](PassSums& sums, std::string_view prefix) {
+      Scores scores = mean_scores(job_, std::exchange(sums, {}));
+      for (auto& [name, value] : scores) state_.history[name.insert(0, prefix)].push_back(value);
+      line += "  " + format_scores(scores);
+    };
+    record(state_.train.sums, "");
+    if (validation_) record(state_.validation.sums, "val_");
     if (pace.waited >= Seconds(1) && pace.waited >= kNotableWaitingShare * pace.elapsed) {
       line += fmt::format("  ({:.0f}% of the time spent waiting for data)",
                           100 * pace.waited / pace.elapsed);
@@ -194,10 +188,9 @@ class Fit {
   }
 
   FitReport conclude(bool is_done) {
-    FitReport report{
-        .history = state_.history,
-        .stopped_early = verdict().stop && epochs_done() < job_.epochs,
-        .saved_epoch = state_.best_weights.empty() ? epochs_done() : *verdict().best_epoch + 1};
+    FitReport report{.history = state_.history,
+                     .stopped_early = verdict().stop && epochs_done() < job_.epochs,
+                     .saved_epoch = checkpointer_.restored_epoch().value_or(epochs_done())};
     if (pass_ && is_learning_) all_training_ += pass_->pace();
     if (all_training_.steps > 0) {
       report.samples_per_second = all_training_.samples_per_second();
@@ -236,10 +229,29 @@ class Fit {
   Pace all_training_;
 };
 
+void run_test(Resources& resources, const OutputDirectory& output, ProgressDisplay& display,
+              FitReport& report) {
+  try {
+    report.test = SavedModel(resources, display).score();
+  } catch (const Interrupted&) {
+    report.interrupted_at = Place{epochs_in(report.history)};
+    display.say(
+        fmt::format("stopped by {} while testing; continue with --resume", stop_signal_name()));
+    return;
+  } catch (const Error& error) {
+    throw_error(error.kind(), fmt::format("{} The trained model is saved.", error.what()));
+  }
+  display.say("test  " + format_scores(*report.test));
+  resources.reporter.enter(Phase::kSaving);
+  output.write(OutputDirectory::kTestScores, dump_json(scores_json(*report.test), 2) + "\n", {});
+}
+
 }  // namespace
 
 FitReport fit(Resources& resources, OutputDirectory& output, ProgressDisplay& display) {
-  return Fit(resources, output, display).run();
+  FitReport report = Fit(resources, output, display).run();
+  if (resources.test && !report.interrupted_at) run_test(resources, output, display, report);
+  return report;
 }
 
 }  // namespace stoker::trainer

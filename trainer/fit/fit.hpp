@@ -5,8 +5,7 @@
 
 #include "trainer/fit/checkpoint.hpp"
 #include "trainer/fit/output_directory.hpp"
-#include "trainer/fit/progress_display.hpp"
-#include "trainer/fit/resources.hpp"
+#include "trainer/fit/scoring.hpp"
 
 namespace stoker::trainer {
 
@@ -15,6 +14,7 @@ struct FitReport {
   bool stopped_early = false;
   std::optional<Place> interrupted_at;  // by a signal
   std::size_t saved_epoch = 0;          // whose weights model.keras has, from 1; or 0
+  std::optional<Scores> test;
   // Of this run's training steps, if it took any.
   std::optional<double> samples_per_second;
   std::optional<double> waiting_share;

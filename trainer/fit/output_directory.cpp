@@ -5,7 +5,6 @@
 #include <sys/file.h>
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
 #include <cstring>
 #include <fstream>
@@ -16,11 +15,6 @@
 
 namespace stoker::trainer {
 namespace {
-
-// The checkpoint is last, so that an --overwrite that is cut short leaves a run that can be
-// resumed.
-constexpr std::array kOwnFiles{OutputDirectory::kModel, OutputDirectory::kHistory,
-                               OutputDirectory::kResolvedJob, OutputDirectory::kCheckpoint};
 
 bool is_present(const std::filesystem::path& path) {
   std::error_code unknown;
@@ -60,11 +54,7 @@ std::optional<std::filesystem::path> OutputDirectory::claim() {
   }
   check_earlier_run();
   if (earlier_ == EarlierRun::kOverwrite) {
-    for (const std::string_view name : kOwnFiles) {
-      if (unlink((path_ / name).c_str()) != 0 && errno != ENOENT) {
-        throw_errno(fmt::format("cannot remove {}", (path_ / name).string()));
-      }
-    }
+    for (const std::string_view name : kOwnFiles) remove(name);
   }
   if (!is_present(path_ / kCheckpoint)) return std::nullopt;
   return path_ / kCheckpoint;
@@ -75,11 +65,18 @@ void OutputDirectory::write(std::string_view name, std::string_view content,
   write_atomically(path_ / name, content, while_writing);
 }
 
+void OutputDirectory::remove(std::string_view name) const {
+  if (unlink((path_ / name).c_str()) != 0 && errno != ENOENT) {
+    throw_errno(fmt::format("cannot remove {}", (path_ / name).string()));
+  }
+}
+
 bool OutputDirectory::is_up_to_date(std::string_view history) const {
   std::ostringstream saved;
   saved << std::ifstream(path_ / kHistory).rdbuf();
-  return saved.view() == history &&
-         std::ranges::all_of(kOwnFiles, [&](auto name) { return is_present(path_ / name); });
+  return saved.view() == history && std::ranges::all_of(kOwnFiles, [&](auto name) {
+           return name == kTestScores || is_present(path_ / name);
+         });
 }
 
 void OutputDirectory::check_earlier_run() const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <filesystem>
 #include <functional>
@@ -20,6 +21,12 @@ class OutputDirectory {
   static constexpr std::string_view kModel = "model.keras";
   static constexpr std::string_view kHistory = "history.json";
   static constexpr std::string_view kResolvedJob = "resolved_job.json";
+  static constexpr std::string_view kLossCurve = "loss_curve.svg";
+  static constexpr std::string_view kTestScores = "test_scores.json";
+  // The checkpoint is last, so that an --overwrite that is cut short leaves a run that can be
+  // resumed.
+  static constexpr std::array kOwnFiles{kTestScores, kModel,       kHistory,
+                                        kLossCurve,  kResolvedJob, kCheckpoint};
 
   // Refuses at once what claim() would, but changes nothing: a job that fails to open leaves no
   // trace.
@@ -34,8 +41,10 @@ class OutputDirectory {
 
   void write(std::string_view name, std::string_view content,
              const std::function<void()>& while_writing) const;
+  void remove(std::string_view name) const;
 
-  // True if every file is there and `history`, which is written last, is what history.json holds.
+  // True if every file of an epoch is there and `history`, which is written last, is what
+  // history.json holds.
   bool is_up_to_date(std::string_view history) const;
 
  private:

@@ -62,12 +62,12 @@ void Pass::require_finite(const StepResult& result) const {
   const auto wrong =
       std::ranges::find_if_not(result.scores, [](double x) { return std::isfinite(x); });
   if (wrong == result.scores.end()) return;
-  throw Error(fmt::format(
-      R"({} became {} in {} step {}{}. Lower "learning_rate", or bring the data nearer to 1 with )"
-      R"("scale".)",
-      wrong == result.scores.begin() ? "the loss" : "a metric",
-      std::isnan(*wrong) ? "NaN" : "infinite", options_.learn ? "training" : feed_.name(),
-      sums_.steps + 1, options_.epoch ? fmt::format(" of epoch {}", *options_.epoch) : ""));
+  throw Error(fmt::format(R"({} became {} in {} step {}{}. {} the data nearer to 1 with "scale".)",
+                          wrong == result.scores.begin() ? "the loss" : "a metric",
+                          std::isnan(*wrong) ? "NaN" : "infinite",
+                          options_.learn ? "training" : feed_.name(), sums_.steps + 1,
+                          options_.epoch ? fmt::format(" of epoch {}", *options_.epoch) : "",
+                          options_.epoch ? R"(Lower "learning_rate", or bring)" : "Bring"));
 }
 
 }  // namespace stoker::trainer

@@ -48,11 +48,16 @@ void ProgressDisplay::warn(const std::string& warning) {
 
 void ProgressDisplay::show(const JobProgress& progress, Seconds left) {
   if (!outlet_.catch_up()) return;
-  const bool training = progress.state != "validating";
-  const std::string head = fmt::format("epoch {}/{}  ", progress.epoch, progress.epochs);
+  const bool is_validating = progress.state == "validating";
+  const std::string head = is_validating || progress.state == "training"
+                               ? fmt::format("epoch {}/{}  ", progress.epoch, progress.epochs)
+                               : progress.state + "  ";
+  const std::string loss = progress.loss
+                               ? fmt::format("{} {}  ", is_validating ? "val_loss" : "loss",
+                                             format_score(*progress.loss))
+                               : "";
   const std::string tail =
-      fmt::format("{}/{}  {} {}  {}  {} left", progress.step, progress.steps,
-                  training ? "loss" : "val_loss", format_score(progress.loss.value_or(NAN)),
+      fmt::format("{}/{}  {}{}  {} left", progress.step, progress.steps, loss,
                   format_rate(progress.samples_per_second), format_duration(left));
   if (!is_terminal_) {
     if (Clock::now() - last_line_ >= kPlainLineInterval) say(head + "step " + tail);
@@ -73,6 +78,10 @@ void ProgressDisplay::show(const JobProgress& progress, Seconds left) {
 void ProgressDisplay::clear_bar() {
   if (bar_shown_) outlet_.put("\r\x1b[K");
   bar_shown_ = false;
+}
+
+std::string counted(std::uint64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", format_count(count), noun, count == 1 ? "" : "s");
 }
 
 std::string format_duration(Seconds duration) {

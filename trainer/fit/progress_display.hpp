@@ -21,17 +21,17 @@ class ProgressDisplay {
   // On standard error.
   void warn(const std::string& warning);
   void show(const JobProgress& progress, Seconds left);
-
- private:
   void clear_bar();
 
+ private:
   Outlet outlet_;
   bool is_terminal_;
   bool bar_shown_ = false;
   Instant last_line_ = Clock::now();
 };
 
-std::string format_duration(Seconds duration);  // 4.2s, 3m07s, 1h02m
+std::string counted(std::uint64_t count, std::string_view noun);  // 1,000 samples
+std::string format_duration(Seconds duration);                    // 4.2s, 3m07s, 1h02m
 std::string format_score(double value);
 std::string format_rate(double samples_per_second);
 

@@ -13,75 +13,124 @@
 #include "trainer/job/placement.hpp"
 
 namespace stoker::trainer {
+namespace {
+
+[[noreturn]] void refuse_shared_rows(const std::string& name) {
+  throw SpecError(fmt::format(
+      R"("{}" reads rows that "train" reads too, so it would not measure how the model )"
+      R"(generalises. Give it other "files", or give the two a "split" each.)",
+      name));
+}
+
+}  // namespace
 
 Resources::Resources(Job requested, JobReporter& job_reporter)
     : job(std::move(requested)), reporter(job_reporter) {
-  const CpuList allowed = allowed_cpus();
-  if (job.cpus) require_allowed_cpus(*job.cpus, allowed, "cpus");
+  if (job.test) require_listed_fields(job, *job.test, "test");
   open_device();
-  reporter.progress().device = backend->name();
   reporter.progress().epochs = job.epochs;
-  open_streams(allowed);
-  model = build_model(job.model.architecture(), resolve_input_shapes(job, train->fields()));
+  place_workers_beside_trainer(job.train, job.cpus, allowed_, backend->computes_on_host());
+  open(train, job.train, "train");
+  model =
+      build_model(job.model.architecture(), resolve_input_shapes(job, train->fields(), "train"));
   require_matching_shapes(job, model.graph, train->fields(), "train");
-  if (validation) require_matching_shapes(job, model.graph, validation->fields(), "validation");
-  // Last, since workers may use only the cores of the thread that opens their stream.
-  take_cores(allowed);
+  if (job.validation) open_held_out(validation, *job.validation, "validation");
+  if (job.test) {
+    // It is open from the start, so that a mistake in it shows before training, and keeps no cache.
+    job.test->is_single_pass = job.test->shuffle == Shuffle::kOff;
+    open_held_out(test, *job.test, "test");
+  }
+  if (job.early_stopping && validation && test && test->shares_rows_with(*validation)) {
+    warnings.emplace_back(
+        R"("test" shares rows with "validation", by which training stops, so its scores will flatter the model.)");
+  }
+  take_cores(job.train);
+}
+
+Resources::Resources(const TrainedJob& trained, JobReporter& job_reporter)
+    : job(trained.job), reporter(job_reporter), warnings(trained.warnings), test_name(trained.on) {
+  StreamSpec& spec = job.test.value();
+  open_device();
+  place_workers_beside_trainer(spec, job.cpus, allowed_, backend->computes_on_host());
+  open(test, spec, test_name);
+  if (!trained.is_on_file()) require_apart_from_training_files();
+  model =
+      build_model(job.model.architecture(), resolve_input_shapes(job, test->fields(), test_name));
+  require_matching_shapes(job, model.graph, test->fields(), test_name);
+  take_cores(spec);
 }
 
 void Resources::open_device() {
   using enum DeviceChoice::Kind;
+  if (job.cpus) require_allowed_cpus(*job.cpus, allowed_, "cpus");
   DeviceChoice& device = job.device;
   if (device.kind == kCuda || (device.kind == kAuto && has_cuda_driver())) {
     try {
       backend = open_cuda_backend(device.number);
-      device.kind = kCuda;
-      return;
     } catch (const Error& error) {
       if (device.kind == kCuda) {
         throw Error(
             fmt::format(R"("device" asks for a GPU, but {} Or set it to "cpu".)", error.what()));
       }
-      warnings.push_back(fmt::format("training on the CPU, since {}", error.what()));
+      warnings.push_back(fmt::format("running on the CPU, since {}", error.what()));
     }
   }
-  backend = open_cpu_backend();
-  device.kind = kCpu;
+  device.kind = backend ? kCuda : kCpu;
+  if (!backend) backend = open_cpu_backend();
+  reporter.progress().device = backend->name();
 }
 
-void Resources::open_streams(const CpuList& allowed) {
-  const auto look_up_from_waiting = [this] {
-    reporter.beat_while_waiting();
-    throw_if_asked_to_stop();
-    if (while_waiting) while_waiting();
-  };
-  const auto open = [&](std::optional<Stream>& stream, StreamSpec& spec, const std::string& name) {
-    spec =
-        stream.emplace(reporter.daemon(), spec, StreamOptions{name, look_up_from_waiting}).spec();
-    for (const std::string& warning : stream->warnings()) {
-      warnings.push_back(fmt::format("{}: {}", name, warning));
-    }
-  };
-  place_workers_beside_trainer(job.train, job.cpus, allowed, backend->computes_on_host());
-  open(train, job.train, "train");
-  if (!job.validation) return;
+StreamOptions Resources::options_for(const std::string& name) {
+  return {name, [this] {
+            reporter.beat_while_waiting();
+            throw_if_asked_to_stop();
+            if (while_waiting) while_waiting();
+          }};
+}
 
-  // The two streams take turns, so they can share their cores.
-  if (!job.validation->cpus) {
-    job.validation->cpus = job.train.cpus;
-    if (!job.validation->workers) job.validation->workers = job.train.workers;
-  }
-  inherit_statistics(job.train, *job.validation);
-  open(validation, *job.validation, "validation");
-  if (validation->shares_rows_with(*train)) {
-    throw SpecError(
-        R"("validation" reads rows that "train" reads too, so it would not measure how the )"
-        R"(model generalises. Give it other "files", or give the two a "split" each.)");
+void Resources::open(std::optional<Stream>& stream, StreamSpec& spec, const std::string& name) {
+  spec = stream.emplace(reporter.daemon(), spec, options_for(name)).spec();
+  for (const std::string& warning : stream->warnings()) {
+    warnings.push_back(fmt::format("{}: {}", name, warning));
   }
 }
 
-void Resources::take_cores(const CpuList& allowed) {
-  if (!job.cpus) job.cpus = cores_left_to_trainer(job.train.cpus.value_or(CpuList{}), allowed);
+void Resources::open_held_out(std::optional<Stream>& stream, StreamSpec& spec,
+                              const std::string& name) {
+  // The streams take turns, so they can share their cores.
+  if (!spec.cpus) {
+    spec.cpus = job.train.cpus;
+    if (!spec.workers) spec.workers = job.train.workers;
+  }
+  inherit_statistics(job.train, spec);
+  open(stream, spec, name);
+  if (stream->shares_rows_with(*train)) refuse_shared_rows(name);
+  require_matching_shapes(job, model.graph, stream->fields(), name);
+}
+
+// The job may have been edited since it was trained.
+void Resources::require_apart_from_training_files() {
+  // Only its rows are wanted, so it reads no values.
+  StreamSpec spec = job.train;
+  for (FieldSpec& field : spec.fields) {
+    field.normalize.reset();
+    field.missing = Missing::kKeep;
+  }
+  spec.samples.balance = spec.samples.weights = std::nullopt;
+  spec.shuffle = Shuffle::kOff;
+  spec.is_single_pass = true;
+  spec.workers = 0;
+  try {
+    if (!test->shares_rows_with(Stream(reporter.daemon(), spec, options_for("train")))) return;
+  } catch (const Error&) {
+    return;  // a trained model doesn't need its training files
+  }
+  refuse_shared_rows(test_name);
+}
+
+// Last, since workers may use only the cores of the thread that opens their stream.
+void Resources::take_cores(const StreamSpec& beside) {
+  if (!job.cpus) job.cpus = cores_left_to_trainer(beside.cpus.value_or(CpuList{}), allowed_);
   if (!job.threads) {
     job.threads =
         backend->computes_on_host() ? std::min(job.cpus->size(), default_thread_limit()) : 1;

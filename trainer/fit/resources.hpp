@@ -9,7 +9,7 @@
 #include "client/stream.hpp"
 #include "trainer/device/backend.hpp"
 #include "trainer/fit/job_reporter.hpp"
-#include "trainer/job/job.hpp"
+#include "trainer/job/trained_job.hpp"
 #include "trainer/keras/built_model.hpp"
 
 namespace stoker::trainer {
@@ -18,6 +18,8 @@ namespace stoker::trainer {
 struct Resources {
   // Throws Interrupted when asked to stop, as does every wait of its streams.
   Resources(Job requested, JobReporter& job_reporter);
+  // Opens only `test`.
+  Resources(const TrainedJob& trained, JobReporter& job_reporter);
 
   Job job;  // with every choice filled in
   JobReporter& reporter;
@@ -26,12 +28,19 @@ struct Resources {
   std::unique_ptr<Backend> backend;
   std::optional<Stream> train;
   std::optional<Stream> validation;
+  std::optional<Stream> test;
+  std::string test_name = "test";
   BuiltModel model;
 
  private:
   void open_device();
-  void open_streams(const CpuList& allowed);
-  void take_cores(const CpuList& allowed);
+  StreamOptions options_for(const std::string& name);
+  void open(std::optional<Stream>& stream, StreamSpec& spec, const std::string& name);
+  void open_held_out(std::optional<Stream>& stream, StreamSpec& spec, const std::string& name);
+  void require_apart_from_training_files();
+  void take_cores(const StreamSpec& beside);
+
+  CpuList allowed_ = allowed_cpus();
 };
 
 }  // namespace stoker::trainer

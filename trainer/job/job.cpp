@@ -77,13 +77,6 @@ EarlyStopping parse_early_stopping(const JsonValue& keys, const std::vector<Scor
   return stopping;
 }
 
-// A stream without "fields" has them named only once it is open.
-void require_listed_fields(const Job& job, const StreamSpec& spec, std::string_view stream) {
-  std::vector<std::string> names;
-  std::ranges::transform(spec.fields, std::back_inserter(names), &FieldSpec::name);
-  if (!names.empty()) require_fields(job, names, stream);
-}
-
 }  // namespace
 
 std::vector<ScoreName> Job::history_names() const {
@@ -97,15 +90,17 @@ std::vector<ScoreName> Job::history_names() const {
 
 Job parse_job(const Json& document, const std::filesystem::path& file) {
   const JsonValue keys(document, "");
-  keys.allow_keys({"train", "validation", "model", "inputs", "targets", "loss", "loss_weights",
-                   "optimizer", "metrics", "epochs", "early_stopping", "checkpoint_every", "seed",
-                   "device", "cpus", "threads", "output"},
-                  {"test", "class_weight"});
+  keys.allow_keys({"train", "validation", "test", "model", "inputs", "targets", "loss",
+                   "loss_weights", "optimizer", "metrics", "epochs", "early_stopping",
+                   "checkpoint_every", "seed", "device", "cpus", "threads", "output"},
+                  {"class_weight"});
   const std::filesystem::path directory = absolute(file).parent_path();
   Job job{ModelSource(keys.at("model"), directory), parse_stream_spec(keys.at("train"), directory)};
   job.train.missing = Missing::kError;
   if (const auto key = keys.find("validation"))
     job.validation = derive_stream_spec(job.train, *key);
+  // Its fields are checked by the command, since one that only predicts needs no targets.
+  if (const auto key = keys.find("test")) job.test = derive_stream_spec(job.train, *key);
 
   const Architecture& architecture = job.model.architecture();
   if (const auto shapes = architecture.fixed_input_shapes()) build_model(architecture, *shapes);
@@ -129,10 +124,21 @@ Job parse_job(const Json& document, const std::filesystem::path& file) {
   if (const auto key = keys.find("threads"); key && !key->is_text("auto")) {
     job.threads = key->whole_number(1, kMostThreads);
   }
-  const auto output = keys.find("output");
-  if (output && output->text().empty()) output->refuse("a directory's path");
-  job.output = resolve_path(output ? output->text() : "runs/" + file.stem().string(), directory);
+  job.output = output_of_job(document, file);
   return job;
+}
+
+std::filesystem::path output_of_job(const Json& document, const std::filesystem::path& file) {
+  const auto output = JsonValue(document, "").find("output");
+  if (output && output->text().empty()) output->refuse("a directory's path");
+  return resolve_path(output ? output->text() : "runs/" + file.stem().string(),
+                      absolute(file).parent_path());
+}
+
+void require_listed_fields(const Job& job, const StreamSpec& spec, std::string_view stream) {
+  std::vector<std::string> names;
+  std::ranges::transform(spec.fields, std::back_inserter(names), &FieldSpec::name);
+  if (!names.empty()) require_fields(job, names, stream);
 }
 
 void require_fields(const Job& job, const std::vector<std::string>& fields,

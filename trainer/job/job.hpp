@@ -23,6 +23,7 @@ struct Job {
   ModelSource model;
   StreamSpec train;
   std::optional<StreamSpec> validation;
+  std::optional<StreamSpec> test;
   std::vector<std::string> inputs;   // a field for each of the model's inputs
   std::vector<std::string> targets;  // and for each of its outputs
   Objective objective;
@@ -42,8 +43,13 @@ struct Job {
 // Checks all that can be checked without opening data. Relative paths start at `file`'s directory.
 Job parse_job(const Json& document, const std::filesystem::path& file);
 
+// The job's "output", though the rest of it may be wrong.
+std::filesystem::path output_of_job(const Json& document, const std::filesystem::path& file);
+
 // Refuses an input or target that isn't among `fields`, the names of the stream `stream`.
 void require_fields(const Job& job, const std::vector<std::string>& fields,
                     std::string_view stream);
+// The same for a stream that isn't open. One without "fields" has them named only then.
+void require_listed_fields(const Job& job, const StreamSpec& spec, std::string_view stream);
 
 }  // namespace stoker::trainer

@@ -22,6 +22,7 @@ Json early_stopping_json(const EarlyStopping& stopping) {
 Json job_json(const Job& job) {
   Json json{{"train", stream_spec_json(job.train)}};
   if (job.validation) json["validation"] = stream_spec_json(*job.validation);
+  if (job.test) json["test"] = stream_spec_json(*job.test);
   json["model"] = job.model.file() ? Json(job.model.file()->string()) : job.model.json();
   json["inputs"] = job.inputs;
   json["targets"] = job.targets;

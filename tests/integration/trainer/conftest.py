@@ -28,14 +28,13 @@ class Workspace:
             for key, values in datasets.items():
                 file[key] = values
 
-    def command(self, job, *flags):
+    def command(self, job, *flags, verb="train"):
         (self.path / "job.json").write_text(json.dumps({"output": "out", "device": "cpu"} | job))
-        return [STOKER, "train", self.path / "job.json", *flags]
+        return [STOKER, verb, self.path / "job.json", *flags]
 
-    def run(self, job, *flags, **options):
-        return subprocess.run(
-            self.command(job, *flags), capture_output=True, text=True, timeout=120, **options
-        )
+    def run(self, job, *flags, verb="train", **options):
+        command = self.command(job, *flags, verb=verb)
+        return subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
 
     def train(self, job, *flags, **options):
         """Returns the report."""
@@ -43,9 +42,19 @@ class Workspace:
         assert result.returncode == 0, result.stderr
         return json.loads(result.stdout)
 
-    def failure(self, job, *flags, status):
+    def evaluate(self, job, *flags, **options):
+        return self.train(job, *flags, verb="evaluate", **options)
+
+    def predict(self, job, *flags, **options):
+        """Returns the datasets that it wrote."""
+        path = self.path / "predicted.h5"
+        self.train(job, "-o", path, "--overwrite", *flags, verb="predict", **options)
+        with h5py.File(path) as file:
+            return {name: dataset[()] for name, dataset in file.items()}
+
+    def failure(self, job, *flags, status, **options):
         """Returns the one line that the failure printed."""
-        result = self.run(job, *flags)
+        result = self.run(job, *flags, **options)
         assert result.returncode == status, result.stderr
         (line,) = result.stderr.splitlines()
         assert line.startswith("stoker: ")
@@ -92,6 +101,20 @@ def small_job(space, random):
         "metrics": ["accuracy"],
         "epochs": 2,
     }
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    """A tmpfs of 1 MiB in a mount namespace of its own, by the way to it from ours."""
+    directory = tmp_path / "disk"
+    directory.mkdir()
+    script = 'mount -t tmpfs -o size=1m none "$1" && echo ready && read -r _'
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    command = ["unshare", "-rm", "sh", "-c", script, "sh", directory]
+    with subprocess.Popen(command, text=True, **pipes) as holder:
+        if not holder.stdout.readline():
+            pytest.skip(f"no mount namespace here: {holder.stderr.read().strip()}")
+        yield Path(f"/proc/{holder.pid}/root{directory}")
 
 
 @pytest.fixture

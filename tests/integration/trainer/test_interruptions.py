@@ -50,9 +50,11 @@ class Watcher:
     def __init__(self, space, socket):
         self.space, self.socket = space, socket
 
-    def start(self, job, *flags, **options):
+    def start(self, job, *flags, verb="train", **options):
         environment = os.environ | {"STOKER_SOCKET": str(self.socket)}
-        return started(self.space.command(job, *flags), env=environment, **(PIPES | options))
+        return started(
+            self.space.command(job, *flags, verb=verb), env=environment, **(PIPES | options)
+        )
 
     def progress(self):
         status = exchange(self.socket, '{"jsonrpc": "2.0", "id": 1, "method": "status"}')
@@ -121,6 +123,26 @@ def test_a_signal_in_validation_saves_both_passes(space, small_job, watcher):
     assert f"stopped by SIGTERM after validation step {validation_steps} of epoch 1" in out
     # Validation of another length starts its round again.
     assert_resumes_as_unbroken(space, small_job)
+
+
+def test_a_signal_in_the_test_leaves_the_trained_model(space, small_job, watcher):
+    job = small_job | {"test": {"files": "test.h5", "steps_per_epoch": ENDLESS}}
+    with watcher.start(job, "--json") as trainer:
+        watcher.await_state("testing", least_step=1)
+        out, err = stop(trainer)
+    assert "stopped by SIGTERM while testing" in err
+    assert (json.loads(out)["interrupted"], json.loads(out)["test"]) == (True, None)
+
+    with watcher.start(job, verb="evaluate") as evaluator:
+        wait_until(lambda: watcher.progress().get("pid") == evaluator.pid)
+        watcher.await_state("testing", least_step=1)
+        evaluator.terminate()
+        assert evaluator.communicate(timeout=PATIENCE) == ("", "")
+        assert evaluator.returncode == -signal.SIGTERM
+
+    report = space.train(job | {"test": {"files": "test.h5"}}, "--resume")
+    assert report["samples_per_second"] is None
+    assert report["test"]["loss"] == report["history"]["val_loss"][-1]
 
 
 @contextlib.contextmanager
@@ -217,35 +239,22 @@ def test_a_report_that_cannot_be_printed_is_a_failure(space, small_job):
     assert saved_place(space) == (2, 0, 0)
 
 
-@contextlib.contextmanager
-def small_disk(directory):
-    """A tmpfs in a mount namespace of its own. Yields the way to it from ours."""
-    directory.mkdir()
-    script = 'mount -t tmpfs -o size=1m none "$1" && echo ready && read -r _'
-    command = ["unshare", "-rm", "sh", "-c", script, "sh", directory]
-    with started(command, stdin=subprocess.PIPE, **PIPES) as holder:
-        if not holder.stdout.readline():
-            pytest.skip(f"no mount namespace here: {holder.stderr.read().strip()}")
-        yield Path(f"/proc/{holder.pid}/root{directory}")
-
-
 @pytest.mark.parametrize("room", [0, 8192])
-def test_a_full_disk_is_an_error_and_the_last_checkpoint_loads(space, small_job, room):
-    with small_disk(space.path / "disk") as disk:
-        space.output = disk / "out"
-        job = small_job | {"output": str(space.output)}
-        space.train(job)
-        before, names = space.results(), sorted(os.listdir(space.output))
-        free = os.statvfs(disk)
-        (disk / "filler").write_bytes(bytes(free.f_bavail * free.f_frsize - room))
+def test_a_full_disk_is_an_error_and_the_last_checkpoint_loads(space, small_job, small_disk, room):
+    space.output = small_disk / "out"
+    job = small_job | {"output": str(space.output)}
+    space.train(job)
+    before, names = space.results(), sorted(os.listdir(space.output))
+    free = os.statvfs(small_disk)
+    (small_disk / "filler").write_bytes(bytes(free.f_bavail * free.f_frsize - room))
 
-        line = space.failure(job | {"epochs": 4}, "--resume", status=1)
-        assert "checkpoint.h5: No space left on device" in line
-        assert "The checkpoint of epoch 2 is kept." in line
-        assert (space.results(), sorted(os.listdir(space.output))) == (before, names)
+    line = space.failure(job | {"epochs": 4}, "--resume", status=1)
+    assert "checkpoint.h5: No space left on device" in line
+    assert "The checkpoint of epoch 2 is kept." in line
+    assert (space.results(), sorted(os.listdir(space.output))) == (before, names)
 
-        (disk / "filler").unlink()
-        assert_resumes_as_unbroken(space, job | {"epochs": 4})
+    (small_disk / "filler").unlink()
+    assert_resumes_as_unbroken(space, job | {"epochs": 4})
 
 
 def test_the_timer_never_saves_the_step_that_ruined_the_weights(space, small_job):

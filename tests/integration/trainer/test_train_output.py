@@ -4,8 +4,10 @@ import json
 import os
 import subprocess
 import time
+from xml.etree import ElementTree
 
 import h5py
+import numpy as np
 import pytest
 
 
@@ -22,6 +24,7 @@ def test_results_are_never_overwritten_unasked(space, small_job):
     assert sorted(path.name for path in space.output.iterdir()) == [
         "checkpoint.h5",
         "history.json",
+        "loss_curve.svg",
         "model.keras",
         "notes.txt",
         "resolved_job.json",
@@ -129,3 +132,23 @@ def test_the_trainers_threads_keep_to_its_cores_and_the_workers_to_the_others(sp
             assert [os.sched_getaffinity(thread) for thread in threads] == [{core}, {core}]
         finally:
             trainer.kill()
+
+
+@pytest.mark.parametrize("epochs", [1, 6])
+def test_the_loss_curve_draws_the_history(space, small_job, epochs):
+    metric = {"class_name": "SparseCategoricalAccuracy", "config": {"name": "<right> & true"}}
+    history = space.train(small_job | {"epochs": epochs, "metrics": [metric]})["history"]
+    picture = ElementTree.parse(space.output / "loss_curve.svg")
+    words = [text.text for text in picture.iterfind("{*}text")]
+    assert {"loss", "<right> & true", f"validation {history['val_loss'][-1]:.4f}"} <= set(words)
+
+    lines = [
+        line.get("points").replace(",", " ").split() for line in picture.iterfind("{*}polyline")
+    ]
+    x, y = np.array(lines, float).reshape(4, epochs, 2)[:2].T
+    assert np.all(np.diff(x, axis=0) > 0)
+    # The height of each point, read off the axis's labels.
+    labels = [text for text in picture.iterfind("{*}text") if text.get("text-anchor") == "end"][:2]
+    heights = [float(label.get("y")) - 4 for label in labels]
+    read = np.polyval(np.polyfit(heights, [float(label.text) for label in labels], 1), y)
+    np.testing.assert_allclose(read.T, [history["loss"], history["val_loss"]], atol=0.005)

@@ -1,0 +1,93 @@
+#include "trainer/fit/scoring.hpp"
+
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "trainer/fit/field_shapes.hpp"
+#include "trainer/fit/output_directory.hpp"
+#include "trainer/fit/stop_signals.hpp"
+
+namespace stoker::trainer {
+
+Scores mean_scores(const Job& job, const PassSums& sums) {
+  Scores scores;
+  for (const ScoreName& score :
+       score_names(job.objective, job.model.architecture().outputs.names)) {
+    scores.emplace_back(score.name, sums.mean_score(scores.size()));
+  }
+  return scores;
+}
+
+std::string format_scores(const Scores& scores) {
+  std::string text;
+  for (const auto& [name, value] : scores) {
+    text += fmt::format("{}{} {}", text.empty() ? "" : "  ", name, format_score(value));
+  }
+  return text;
+}
+
+Json scores_json(const Scores& scores) {
+  Json json = Json::object();
+  for (const auto& [name, value] : scores) json[name] = value;
+  return json;
+}
+
+SavedModel::SavedModel(Resources& resources, ProgressDisplay& display)
+    : resources_(resources),
+      display_(display),
+      learner_(*resources.backend, resources.model.graph, resources.job.objective,
+               largest_batch(*resources.test)),
+      feed_(*resources.backend, *resources.test, resources.test_name,
+            used_fields(resources.job, resources.test->fields(), resources.test_name)) {
+  const Json file = std::string(OutputDirectory::kModel);
+  const ModelSource saved(JsonValue(file, "model"), resources.job.output);
+  learner_.load(LearnedState::starting_from(saved.starting_weights(resources.model.graph, 0)));
+}
+
+Scores SavedModel::score() {
+  begin(Phase::kTesting);
+  PassSums sums;
+  Pass pass(learner_, feed_, sums,
+            {.learn = false, .overlap = !resources_.backend->computes_on_host()});
+  while (!pass.is_over()) {
+    throw_if_asked_to_stop();
+    pass.step();
+    pace_ = pass.pace();
+    resources_.reporter.progress().loss = sums.mean_score(0);
+    show_progress();
+  }
+  return mean_scores(resources_.job, sums);
+}
+
+void SavedModel::predict(const std::function<void(const Batch&, const Predictions&)>& take) {
+  begin(Phase::kPredicting);
+  for (const Instant start = Clock::now(); pace_.steps < feed_.stream().steps_per_epoch();) {
+    throw_if_asked_to_stop();
+    const FedBatch fed = feed_.next();
+    feed_.require_finite(fed);
+    take(fed.batch, learner_.predict(fed.examples));
+    ++pace_.steps;
+    pace_.samples += fed.batch.size();
+    pace_.elapsed = Clock::now() - start;
+    show_progress();
+  }
+}
+
+void SavedModel::begin(Phase phase) {
+  JobProgress& progress = resources_.reporter.progress();
+  progress.step = 0;
+  progress.steps = feed_.stream().steps_per_epoch();
+  progress.loss.reset();
+  resources_.reporter.enter(phase);
+}
+
+void SavedModel::show_progress() {
+  JobProgress& progress = resources_.reporter.progress();
+  progress.step = pace_.steps;
+  progress.samples_per_second = pace_.samples_per_second();
+  if (!resources_.reporter.beat()) return;
+  display_.show(progress, pace_.time_for(progress.steps - progress.step));
+}
+
+}  // namespace stoker::trainer

@@ -1,0 +1,124 @@
+#include "trainer/inference_commands.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "common/error.hpp"
+#include "common/text.hpp"
+#include "trainer/fit/output_directory.hpp"
+#include "trainer/fit/prediction_file.hpp"
+#include "trainer/fit/scoring.hpp"
+
+namespace stoker::trainer {
+namespace {
+
+// What the two commands share. Standard output gets only the result.
+class Inference {
+ public:
+  Inference(const InferenceArguments& arguments, const TrainedJob& trained)
+      : json_(arguments.json),
+        reporter_(DaemonLink::open(), arguments.job_file.string()),
+        resources_(trained, reporter_),
+        model_(resources_, display_) {
+    for (const std::string& warning : resources_.warnings) display_.warn(warning);
+  }
+
+  const Resources& resources() const { return resources_; }
+  SavedModel& model() { return model_; }
+
+  void warn(const std::string& warning) {
+    display_.warn(resources_.warnings.emplace_back(warning));
+  }
+
+  void print(const std::string& line, const Json& results) {
+    Json report{{"on", resources_.test_name},
+                {"model", resources_.job.model.file()->string()},
+                {"device", resources_.backend->name()},
+                {"samples", model_.pace().samples},
+                {"samples_per_second", model_.pace().samples_per_second()},
+                {"warnings", resources_.warnings}};
+    report.update(results);
+    display_.clear_bar();
+    Outlet(STDOUT_FILENO).deliver((json_ ? dump_json(report, 2) : printable(line)) + "\n", [&] {
+      reporter_.beat();
+    });
+  }
+
+ private:
+  bool json_;
+  ProgressDisplay display_{STDERR_FILENO};
+  JobReporter reporter_;
+  Resources resources_;
+  SavedModel model_;
+};
+
+// Not even --overwrite replaces the job's data or what training made of it.
+void refuse_to_replace_sources(const std::filesystem::path& file, const TrainedJob& trained,
+                               const StreamSpec& stream, const std::filesystem::path& job_file) {
+  std::error_code absent;
+  if (!exists(file, absent)) return;
+  std::vector<std::filesystem::path> sources{job_file};
+  const auto add = [&](const auto& paths, const std::filesystem::path& directory) {
+    for (const auto& path : paths) sources.push_back(directory / path);
+  };
+  add(OutputDirectory::kOwnFiles, trained.job.output);
+  add(trained.training_files, trained.job.train.directory);
+  add(stream.files, stream.directory);
+  for (const FieldSpec& field : stream.fields) add(field.files, stream.directory);
+  const auto is_the_file = [&](const auto& source) { return equivalent(file, source, absent); };
+  if (std::ranges::none_of(sources, is_the_file)) return;
+  throw SpecError(
+      fmt::format("{}: is one of the job's own files. Name another with -o.", file.string()));
+}
+
+}  // namespace
+
+void evaluate(const InferenceArguments& arguments) {
+  const TrainedJob trained = read_trained_job(arguments.job_file, arguments.on, Targets::kUsed);
+  Inference inference(arguments, trained);
+  const Scores scores = inference.model().score();
+  inference.print(
+      fmt::format("{}  {}  {}", trained.on, counted(inference.model().pace().samples, "sample"),
+                  format_scores(scores)),
+      {{"scores", scores_json(scores)}});
+}
+
+void predict(const InferenceArguments& arguments, const std::filesystem::path& file,
+             bool may_replace) {
+  const TrainedJob trained = read_trained_job(arguments.job_file, arguments.on, Targets::kUnused);
+  PendingFile pending(absolute(file), may_replace);
+  Inference inference(arguments, trained);
+  const Stream& stream = *inference.resources().test;
+  refuse_to_replace_sources(file, trained, stream.spec(), arguments.job_file);
+
+  PredictionFile predictions(pending, inference.resources().model.graph.outputs,
+                             stream.sample_count());
+  std::uint64_t unusable = 0;
+  inference.model().predict([&](const Batch& batch, const SavedModel::Predictions& outputs) {
+    predictions.append(batch.indices, outputs);
+    for (const std::vector<float>& values : outputs) {
+      unusable += std::ranges::count_if(values, [](float x) { return !std::isfinite(x); });
+    }
+  });
+  predictions.publish();
+  if (unusable > 0) {
+    inference.warn(fmt::format("the model overflowed: {} came out as NaN or infinity.",
+                               counted(unusable, "value")));
+  }
+
+  Json shapes = Json::object();
+  std::string listing;
+  for (const ArrayOutline& array : predictions.arrays()) {
+    shapes[array.name] = array.shape;
+    listing +=
+        fmt::format("{} {} {}", listing.empty() ? "" : ",", array.name, format_shape(array.shape));
+  }
+  inference.print(fmt::format("wrote {}:{}", file.string(), listing),
+                  {{"output", absolute(file).string()}, {"datasets", shapes}});
+}
+
+}  // namespace stoker::trainer

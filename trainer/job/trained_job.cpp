@@ -1,0 +1,130 @@
+#include "trainer/job/trained_job.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "common/error.hpp"
+#include "trainer/fit/output_directory.hpp"
+
+namespace stoker::trainer {
+namespace {
+
+std::filesystem::path result_in(const std::filesystem::path& output, std::string_view name) {
+  std::error_code unknown;
+  if (exists(output / name, unknown) || unknown) return output / name;
+  throw SpecError(fmt::format("{}: has no {}. Run `stoker train` on this job for an epoch first.",
+                              output.string(), name));
+}
+
+bool is_used(const Job& job, const FieldSpec& field) {
+  return std::ranges::count(job.inputs, field.name) + std::ranges::count(job.targets, field.name) >
+         0;
+}
+
+void keep_used_fields(const Job& job, StreamSpec& spec) {
+  // These may name a field that is about to go.
+  SampleSpec& keys = spec.samples;
+  for (auto* reference : {&keys.row_mask, &keys.group, &keys.balance, &keys.weights}) {
+    if (!*reference || !(*reference)->name.empty()) continue;
+    const auto named = std::ranges::find(spec.fields, (*reference)->dataset, &FieldSpec::name);
+    if (named != spec.fields.end()) *reference = *named;
+  }
+  std::erase_if(spec.fields, [&](const FieldSpec& field) { return !is_used(job, field); });
+}
+
+// A stream without "fields" has every dataset, and other files may have more or fewer.
+void list_fields_as_trained(const StreamSpec& trained, StreamSpec& spec) {
+  if (!spec.fields.empty()) return;
+  for (const FieldSpec& field : trained.fields) spec.fields.push_back({field.name, field.dataset});
+}
+
+// Without the keys that opening a stream fills in.
+Json treatment_of(FieldSpec field) {
+  field.files.clear();
+  field.shape.reset();
+  field.dtype.reset();
+  return field_json(field);
+}
+
+std::vector<std::string> changes_since(const StreamSpec& trained, const Job& job) {
+  std::vector<std::string> warnings;
+  for (const FieldSpec& field : job.train.fields) {
+    const auto then = std::ranges::find(trained.fields, field.name, &FieldSpec::name);
+    if (!is_used(job, field)) continue;
+    if (then != trained.fields.end() && treatment_of(*then) == treatment_of(field)) continue;
+    warnings.push_back(fmt::format(
+        R"("train.fields.{}" has changed since the model was trained; {} has it as it was.)",
+        field.name, OutputDirectory::kResolvedJob));
+  }
+  return warnings;
+}
+
+// Every row of the file, read as the training files were.
+StreamSpec stream_over_file(const Job& job, const std::string& file) {
+  StreamSpec parent = job.train;
+  keep_used_fields(job, parent);
+  parent.files.clear();
+  parent.directory = std::filesystem::current_path();
+  parent.samples.split_by.reset();
+  if (!parent.samples.window) parent.samples.group.reset();
+  const Json keys{{"files", file}};
+  try {
+    return derive_stream_spec(parent, JsonValue(keys, "--on"));
+  } catch (const SpecError& error) {
+    throw SpecError(
+        fmt::format(R"(--on {}: {} Do so in "test", and use --on test.)", file, error.what()));
+  }
+}
+
+StreamSpec named_stream(const Job& job, const std::string& name, const StreamSpec& trained) {
+  std::optional<StreamSpec> spec = name == "test" ? job.test : job.validation;
+  if (!spec) {
+    throw SpecError(
+        fmt::format(R"(the job has no "{}". Add one, or name a file with --on.)", name));
+  }
+  list_fields_as_trained(trained, *spec);
+  inherit_statistics(trained, *spec);
+  require_listed_fields(job, *spec, name);
+  keep_used_fields(job, *spec);
+  return *spec;
+}
+
+}  // namespace
+
+TrainedJob read_trained_job(const std::filesystem::path& job_file, std::string on,
+                            Targets targets) {
+  Json document = read_json_file(job_file);
+  const std::filesystem::path output = output_of_job(document, job_file);
+  document["model"] = result_in(output, OutputDirectory::kModel).string();
+  Job job = parse_job(document, job_file);
+  if (targets == Targets::kUnused) job.targets.clear();
+
+  const Json resolved = read_json_file(result_in(output, OutputDirectory::kResolvedJob));
+  const StreamSpec trained = parse_stream_spec(JsonValue(resolved, "").at("train"), output);
+  list_fields_as_trained(trained, job.train);
+  inherit_statistics(trained, job.train);
+  require_listed_fields(job, job.train, "train");
+  std::vector<std::string> warnings = changes_since(trained, job);
+
+  if (on.empty()) on = job.validation && !job.test ? "validation" : "test";
+  TrainedJob result{std::move(job), on, std::move(warnings), trained.files};
+  StreamSpec spec = result.is_on_file() ? stream_over_file(result.job, on)
+                                        : named_stream(result.job, on, trained);
+  spec.rank = 0;
+  spec.world_size = 1;
+  spec.finds_ranks = false;
+  if (targets == Targets::kUnused) {
+    spec.shuffle = Shuffle::kOff;
+    spec.drop_last = false;
+    spec.steps_per_epoch.reset();
+    spec.samples.balance = spec.samples.weights = std::nullopt;
+  }
+  spec.is_single_pass = spec.shuffle == Shuffle::kOff;
+  result.job.test = std::move(spec);
+  result.job.validation.reset();
+  return result;
+}
+
+}  // namespace stoker::trainer

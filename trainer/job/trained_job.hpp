@@ -1,0 +1,30 @@
+// A job after training, as `stoker evaluate` and `stoker predict` see it.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "trainer/job/job.hpp"
+
+namespace stoker::trainer {
+
+enum class Targets : bool { kUnused, kUsed };
+
+struct TrainedJob {
+  // Its model is the model.keras in its "output". Its `test` is the stream to run over, with only
+  // the fields that are used, and with the statistics that training measured.
+  Job job;
+  std::string on;  // "validation", "test", or a file
+  std::vector<std::string> warnings;
+  std::vector<std::string> training_files;  // as they were found then
+
+  bool is_on_file() const { return on != "validation" && on != "test"; }
+};
+
+// An empty `on` is "test" if the job has one, else "validation". A file's relative path starts at
+// the working directory. Without targets, the stream has each sample once, in the order of the
+// rows.
+TrainedJob read_trained_job(const std::filesystem::path& job_file, std::string on, Targets targets);
+
+}  // namespace stoker::trainer
