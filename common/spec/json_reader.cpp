@@ -25,12 +25,47 @@ std::string without_exception_code(std::string_view message) {
   return std::string(end == std::string_view::npos ? message : message.substr(end + 2));
 }
 
+// What Windows PowerShell's `>` writes. Beyond ASCII it becomes JSON's escapes, which are UTF-16.
+std::string from_utf16(std::string_view bytes) {
+  const std::size_t low = bytes.starts_with("\xff\xfe") ? 0 : 1;
+  std::string text;
+  for (std::size_t i = 2; i + 1 < bytes.size(); i += 2) {
+    const unsigned unit = static_cast<unsigned char>(bytes[i + low]) +
+                          256U * static_cast<unsigned char>(bytes[i + 1 - low]);
+    text += unit < 128 ? std::string(1, static_cast<char>(unit)) : fmt::format("\\u{:04x}", unit);
+  }
+  return text;
+}
+
+// Where the string, comment or other character at `start` has its last byte.
+std::size_t end_of_token(std::string_view text, std::size_t start) {
+  const std::string_view rest = text.substr(start);
+  if (rest.starts_with("//")) return std::min(text.find_first_of("\r\n", start), text.size());
+  if (rest.starts_with("/*")) return std::min(text.find("*/", start + 2), text.size()) + 1;
+  if (!rest.starts_with('"')) return start;
+  std::size_t end = start + 1;
+  while (end < text.size() && text[end] != '"') end += text[end] == '\\' ? 2 : 1;
+  return end;
+}
+
+// With spaces, so that errors keep their columns.
+void blank_trailing_commas(std::string& text) {
+  const auto is_among = [](char character, std::string_view set) {
+    return set.find(character) != std::string_view::npos;
+  };
+  char previous = '[';
+  std::size_t comma = std::string::npos;
+  for (std::size_t i = 0; i < text.size(); i = end_of_token(text, i) + 1) {
+    if (is_among(text[i], " \t\r\n/")) continue;
+    if (comma != std::string::npos && is_among(text[i], "]}")) text[comma] = ' ';
+    comma = text[i] == ',' && !is_among(previous, "[{,") ? i : std::string::npos;
+    previous = text[i];
+  }
+}
+
 }  // namespace
 
 Json parse_json_text(std::string_view text, const std::string& origin) {
-  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
-    throw SpecError(fmt::format("{}: the text is UTF-16. Save it as UTF-8.", origin));
-  }
   std::vector<std::set<std::string>> open_objects;
   const auto check = [&](int depth, Json::parse_event_t event, Json& parsed) {
     if (depth > kDeepestNesting) {
@@ -67,6 +102,11 @@ Json read_json_file(const std::filesystem::path& path) {
   if (!file.eof()) {
     throw SpecError(fmt::format("{}: {}. Check the path.", path.string(), std::strerror(errno)));
   }
+  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) text = from_utf16(text);
+  if (text.find_first_not_of(" \t\r\n") == std::string::npos) {
+    throw SpecError(fmt::format("{}: is empty, so not valid JSON. Check the path.", path.string()));
+  }
+  blank_trailing_commas(text);
   return parse_json_text(text, path.string());
 }
 
@@ -100,7 +140,10 @@ bool JsonValue::is_object() const {
 
 std::string JsonValue::text() const {
   if (!is_text()) refuse("text");
-  return value_->get<std::string>();
+  auto text = value_->get<std::string>();
+  // A path or a name would end there.
+  if (text.find('\0') != std::string::npos) refuse("text without a NUL character");
+  return text;
 }
 
 bool JsonValue::boolean() const {

@@ -9,30 +9,36 @@ from tests.support.files import write
 from tests.support.processes import run_stoker
 
 
-def bench(directory, text):
-    (directory / "my job.json").write_bytes(text.encode())
+def bench(directory, text, encoding="utf-8"):
+    (directory / "my job.json").write_bytes(text.encode(encoding))
     environment = {**os.environ, "HOME": str(directory)}
     return run_stoker("bench", directory / "my job.json", "--epochs", 1, env=environment)
 
 
-def test_ordinary_habits_just_work(tmp_path):
-    (tmp_path / "données [1]").mkdir()
-    write(tmp_path / "données [1]" / "a b.h5", {"température": np.arange(300), "y": np.arange(300)})
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_ordinary_habits_just_work(tmp_path, encoding):
+    (tmp_path / "données [1,] 📁").mkdir()
+    write(
+        tmp_path / "données [1,] 📁" / "a b.h5",
+        {"température": np.arange(300), "y": np.arange(300)},
+    )
     text = """\ufeff{
         // A comment.
-        "train": {"files": ["~/données [1]/a b.h5", "données [1]/a b.h5"], /* another */
-                  "fields": ["/température", "y"], "batch_size": 128.0, "memory": "2 GiB"}
+        "train": {"files": ["~/données [1,] 📁/a b.h5", "données [1,] 📁/a b.h5"], /* another */
+                  "fields": ["/température", "y",], "batch_size": 128.0, "memory": "2 GiB"}, // "last
     }"""
-    result = bench(tmp_path, text.replace("\n", "\r\n"))
+    result = bench(tmp_path, text.replace("\n", "\r\n"), encoding)
     assert "600 samples in batches of 128" in result.stdout, result.stderr
 
 
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ('{"train": {\n  "files": "a.h5",\n}}', "line 3, column 1"),
+        ('{"train": {\n  "files": "a.h5",,\n}}', "line 2, column 19"),
+        ('{"train": {"files": [,]}}', "line 1, column 22"),
+        (r'{"train": {"files": "a.h5\u0000.txt"}}', "without a NUL"),
         ('{"train": {"files": "a.h5", "files": "b.h5"}}', '"files" is given twice'),
-        ("", "not valid JSON"),
+        ("", "is empty"),
         ("[]", "must be an object"),
     ],
 )

@@ -18,6 +18,7 @@ constexpr double kScoreHeight = 280;
 constexpr double kLogarithmicRatio = 50;
 constexpr std::size_t kMostDots = 40;
 constexpr std::size_t kMostStretches = 1000;
+constexpr std::string_view kDashed = R"(stroke="#777" stroke-dasharray="4 4")";
 
 struct Box {
   double left, top, width, height;
@@ -127,8 +128,10 @@ class Panel {
         epochs_(curves.front().values.size()) {}
 
   std::string draw(std::string_view name, std::optional<std::size_t> kept_epoch) {
-    text(plot_.left, plot_.top - 36, R"(font-size="16" font-weight="bold")",
-         xml_text(name) + (axis_.is_logarithmic() ? " (log scale)" : ""));
+    const std::string title = std::string(name) + (axis_.is_logarithmic() ? " (log scale)" : "");
+    const double size = std::min(16.0, 1.5 * plot_.width / static_cast<double>(title.size()));
+    text(plot_.left, plot_.top - 36, fmt::format(R"(font-size="{:.0f}" font-weight="bold")", size),
+         xml_text(title));
     draw_axes();
     if (kept_epoch) mark(*kept_epoch);
     // The legend has the scores of the saved model.
@@ -171,10 +174,10 @@ class Panel {
 
   void mark(std::size_t epoch) {
     const double x = x_of(epoch);
-    line(x, plot_.top, x, plot_.bottom(), R"(stroke="#777" stroke-dasharray="4 4")");
-    const bool is_left = x < plot_.left + plot_.width / 2;
-    text(x + (is_left ? 6 : -6), plot_.top + 14, is_left ? "" : R"(text-anchor="end")",
-         "saved: epoch " + format_count(epoch));
+    line(x, plot_.top, x, plot_.bottom(), kDashed);
+    if (plot_.width < kPageWidth / 2) return;  // the legend has no room for it
+    line(plot_.right() - 150, plot_.top - 19, plot_.right() - 130, plot_.top - 19, kDashed);
+    text(plot_.right() - 124, plot_.top - 15, "", "saved: epoch " + format_count(epoch));
   }
 
   void draw_curve(const Curve& curve) {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cctype>
 #include <charconv>
 #include <cmath>
 
@@ -32,11 +33,14 @@ std::vector<std::string> parse_field_names(const JsonValue& value, const Ports& 
 
 DeviceChoice parse_device(const JsonValue& value) {
   using enum DeviceChoice::Kind;
-  if (value.is_text("auto")) return {kAuto};
-  if (value.is_text("cpu")) return {kCpu};
-  if (value.is_text("cuda")) return {kCuda};
+  std::string text = value.is_text() ? value.text() : "";
+  for (char& letter : text)
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  if (text == "auto") return {kAuto};
+  if (text == "cpu") return {kCpu};
+  if (text == "cuda") return {kCuda};
   constexpr std::string_view kPrefix = "cuda:";
-  if (const std::string text = value.is_text() ? value.text() : ""; text.starts_with(kPrefix)) {
+  if (text.starts_with(kPrefix)) {
     int number = -1;
     const char* end = text.data() + text.size();
     if (std::from_chars(text.data() + kPrefix.size(), end, number).ptr == end && number >= 0) {

@@ -59,6 +59,7 @@ def test_a_compiled_optimizer_that_is_not_implemented_must_be_replaced(space, sm
     ("change", "status", "expected"),
     [
         ({"epoch": 3}, 2, 'Did you mean "epochs"?'),
+        ({"checkpoint_every": 0}, 2, "a number of seconds above 0"),
         ({"model": "train.h5"}, 2, "not a Keras 3 model"),
         ({"inputs": ["image"]}, 2, 'not a field of "train". Its fields are "x"'),
         ({"inputs": ["y"]}, 2, 'the model\'s input "input_layer" takes (12, 2)'),

@@ -87,7 +87,7 @@ def test_another_jobs_or_a_newer_checkpoint_is_not_resumed(space, small_job):
 
 
 def test_the_resolved_job_repeats_the_run(space, small_job):
-    space.train(small_job)
+    space.train(small_job | {"device": "CPU", "test": {"files": "test.h5"}})
     resolved = json.loads((space.output / "resolved_job.json").read_text())
     assert resolved["train"]["files"] == [str(space.path / "train.h5")]
     assert space.train(resolved | {"output": "again"})["history"] == space.history()
