@@ -19,9 +19,9 @@ stoker_library(stoker_backends
   PRIVATE ${DNNL_LIBRARY} OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 target_include_directories(stoker_backends SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})
 target_compile_definitions(stoker_backends PRIVATE STOKER_CUDA_MODULE="${module_directory}/cuda.so")
-# What lets the loops be vectorised. Neither flag changes a result.
+# What lets the loops be vectorised. None of them changes a result.
 set_source_files_properties(cpu/kernel_loops.cpp PROPERTIES
-  COMPILE_OPTIONS "-fno-math-errno;-fno-trapping-math")
+  COMPILE_OPTIONS "-fno-math-errno;-fno-trapping-math;$<$<CXX_COMPILER_ID:GNU>:-funswitch-loops>")
 if(TARGET stoker_cuda)
   add_dependencies(stoker_backends stoker_cuda)
 endif()
@@ -51,17 +51,29 @@ stoker_library(stoker_training
     keras/layer.cpp
     keras/layer_classes.cpp
     keras/layer_order.cpp
+    keras/measures.cpp
     keras/model_source.cpp
     keras/model_writer.cpp
+    keras/optimizers.cpp
     keras/options.cpp
+    keras/recurrent_layers.cpp
+    keras/regularizing_layers.cpp
+    keras/schedules.cpp
+    keras/shaping_layers.cpp
     keras/weight_file.cpp
     keras/windows.cpp
+    model/counted_scores.cpp
+    model/elementwise.cpp
     model/gradient_plan.cpp
     model/graph.cpp
     model/initializer.cpp
     model/network.cpp
+    model/normalization.cpp
     model/objective.cpp
     model/operations.cpp
+    model/optimizer.cpp
+    model/recurrence.cpp
+    model/scoreboard.cpp
   PUBLIC stoker_backends
   PRIVATE HDF5::HDF5 PkgConfig::LIBZIP)
 

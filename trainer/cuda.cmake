@@ -52,7 +52,9 @@ enable_language(CUDA)
 add_library(stoker_cuda MODULE
   cuda/cuda_backend.cpp
   cuda/cuda_uploader.cpp
+  cuda/cudnn_context.cpp
   cuda/cudnn_operations.cpp
+  cuda/cudnn_recurrence.cpp
   cuda/launch.cu
   cuda/status.cpp)
 stoker_configure_target(stoker_cuda)

@@ -65,6 +65,10 @@ class CpuBackend final : public Backend {
   void run(const Kernel& kernel) override { run_on_cpu(kernel); }
   void sum(const SumKernel& kernel, float* total) override { *total = sum_on_cpu(kernel); }
 
+  void sum_columns(const ColumnKernel& kernel, float* firsts, float* seconds) override {
+    sum_columns_on_cpu(kernel, firsts, seconds);
+  }
+
   void multiply(const MatrixProduct& product, const float* a, const float* b, float* c) override {
     multiply_with_dnnl(product, a, b, c);
   }

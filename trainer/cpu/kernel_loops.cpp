@@ -34,8 +34,29 @@ template <typename K, int kKind>
 STOKER_VECTOR_LOOP void run_block(K kernel, std::size_t first, std::size_t last) {
   // As a constant, it lets the compiler take the kernel's switch out of the loop.
   if constexpr (kKind != kAnyKind) kernel.kind = static_cast<decltype(kernel.kind)>(kKind);
+  if constexpr (kTakesColumns<K>) {
+    const std::size_t width = kernel.width;
+    for (std::size_t row = first; row < last; ++row) {
 #pragma omp simd
-  for (std::size_t i = first; i < last; ++i) kernel(i);
+      for (std::size_t column = 0; column < width; ++column) kernel(row, column);
+    }
+  } else {
+#pragma omp simd
+    for (std::size_t i = first; i < last; ++i) kernel(i);
+  }
+}
+
+template <typename K>
+STOKER_VECTOR_LOOP void sum_block_columns(K kernel, std::size_t first, std::size_t last,
+                                          float* firsts, float* seconds) {
+  const std::size_t width = kernel.width;
+  for (std::size_t row = first; row < last; ++row) {
+#pragma omp simd
+    for (std::size_t column = 0; column < width; ++column) {
+      firsts[column] += kernel(row, column).first;
+      seconds[column] += kernel(row, column).second;
+    }
+  }
 }
 
 template <typename K>
@@ -100,6 +121,29 @@ float sum_blocks(const K& kernel) {
   return static_cast<float>(std::accumulate(totals.begin(), totals.end(), 0.0));
 }
 
+template <typename K>
+void sum_blocks_by_column(const K& kernel, float* firsts, float* seconds) {
+  // Tall blocks, whose totals are few beside their values, and lie in cache lines of their own.
+  constexpr std::size_t kLeastRows = 16;
+  constexpr std::size_t kMostBlocks = 64;
+  constexpr std::size_t kGapFloats = 16;
+  Blocks blocks(kernel);
+  blocks.size = std::max({blocks.size, kLeastRows, kernel.count / kMostBlocks + 1});
+  const std::size_t width = kernel.width;
+  const std::size_t stride = 2 * width + kGapFloats;
+  std::vector<float> totals(blocks.count() * stride);
+  for_each_block(blocks, [&](std::size_t block, std::size_t first, std::size_t last) {
+    sum_block_columns(kernel, first, last, &totals[block * stride],
+                      &totals[block * stride + width]);
+  });
+  for (std::size_t start = stride; start < totals.size(); start += stride) {
+#pragma omp simd
+    for (std::size_t i = 0; i < 2 * width; ++i) totals[i] += totals[start + i];
+  }
+  std::copy_n(totals.data(), width, firsts);
+  if (seconds != nullptr) std::copy_n(totals.data() + width, width, seconds);
+}
+
 }  // namespace
 
 void run_on_cpu(const Kernel& kernel) {
@@ -108,6 +152,10 @@ void run_on_cpu(const Kernel& kernel) {
 
 float sum_on_cpu(const SumKernel& kernel) {
   return std::visit([](const auto& chosen) { return sum_blocks(chosen); }, kernel);
+}
+
+void sum_columns_on_cpu(const ColumnKernel& kernel, float* firsts, float* seconds) {
+  std::visit([&](const auto& chosen) { sum_blocks_by_column(chosen, firsts, seconds); }, kernel);
 }
 
 }  // namespace stoker::trainer

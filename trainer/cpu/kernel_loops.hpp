@@ -7,5 +7,6 @@ namespace stoker::trainer {
 
 void run_on_cpu(const Kernel& kernel);
 float sum_on_cpu(const SumKernel& kernel);
+void sum_columns_on_cpu(const ColumnKernel& kernel, float* firsts, float* seconds);
 
 }  // namespace stoker::trainer

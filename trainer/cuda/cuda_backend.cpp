@@ -3,6 +3,7 @@
 #include "common/error.hpp"
 #include "trainer/cuda/cuda_uploader.hpp"
 #include "trainer/cuda/cudnn_operations.hpp"
+#include "trainer/cuda/cudnn_recurrence.hpp"
 #include "trainer/cuda/launch.hpp"
 #include "trainer/device/cuda_module.hpp"
 
@@ -91,6 +92,10 @@ class CudaBackend final : public Backend {
           "start a kernel");
   }
 
+  void sum_columns(const ColumnKernel& kernel, float* firsts, float* seconds) override {
+    check(launch_column_sums(kernel, firsts, seconds, stream_.get()), "start a kernel");
+  }
+
   // cuBLAS reads matrices in column order, that is transposed, and C' = B' A'.
   void multiply(const MatrixProduct& product, const float* a, const float* b, float* c) override {
     const int rows = as_int(product.rows);
@@ -118,6 +123,16 @@ class CudaBackend final : public Backend {
 
   std::unique_ptr<Pooling> pooling(const PoolingShape& shape) override {
     return make_cudnn_pooling(cudnn_, shape);
+  }
+
+  // cuDNN divides by one less than the number of rows.
+  std::unique_ptr<Normalization> normalization(const NormalizationShape& shape) override {
+    return shape.rows() > 1 ? make_cudnn_normalization(cudnn_, shape) : nullptr;
+  }
+
+  std::unique_ptr<Recurrence> recurrence(const RecurrenceShape& shape) override {
+    if (shape.activation != CellActivation::kTanh) return nullptr;  // cuDNN's cells have no other
+    return make_cudnn_recurrence(cudnn_, shape);
   }
 
  private:

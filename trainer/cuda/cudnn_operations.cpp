@@ -1,15 +1,12 @@
-// cuDNN 9 deprecates the classic convolution and pooling calls. They are all in this file.
+// cuDNN 9 deprecates the classic convolution, pooling and batch-norm calls. All are in this file.
 #include "trainer/cuda/cudnn_operations.hpp"
 
 #include <array>
 #include <optional>
 
-#include "trainer/cuda/launch.hpp"
-
 namespace stoker::trainer {
 namespace {
 
-using TensorLayout = Owned<cudnnTensorDescriptor_t, cudnnDestroyTensorDescriptor>;
 using FilterLayout = Owned<cudnnFilterDescriptor_t, cudnnDestroyFilterDescriptor>;
 using ConvolutionRule = Owned<cudnnConvolutionDescriptor_t, cudnnDestroyConvolutionDescriptor>;
 using PoolingRule = Owned<cudnnPoolingDescriptor_t, cudnnDestroyPoolingDescriptor>;
@@ -26,10 +23,6 @@ TensorLayout image_layout(std::size_t samples, std::size_t rows, std::size_t col
                                  as_int(channels), as_int(rows), as_int(columns)),
       "describe a tensor");
   return layout;
-}
-
-float* floats_of(const DeviceMemory& memory) {
-  return static_cast<float*>(memory.get());
 }
 
 // cuDNN pads both ends of an axis alike. What `axis` wants beyond that is padded by a copy.
@@ -109,65 +102,47 @@ class CudnnConvolution final : public Convolution {
     if (padded_.rows != given_.rows || padded_.row_floats != given_.row_floats) {
       padded_copy_ = allocate_on_device(floats_in(padded_) * sizeof(float));
     }
-    forward_ = choose_algorithm<cudnnConvolutionFwdAlgoPerf_t>(
-        context.handle(), cudnnGetConvolutionForwardAlgorithm_v7,
-        cudnnGetConvolutionForwardWorkspaceSize, input_.get(), filter_.get(), rule_.get(),
-        output_.get());
+    choose_algorithms();
   }
 
   void forward(const float* input, const float* kernel, const float* bias, float* output) override {
     const float* source = pad(input);
     const float* filters = transpose_kernel(kernel);
-    void* workspace = context_.workspace(forward_.workspace_bytes);
     check(cudnnConvolutionForward(context_.handle(), &kOne, input_.get(), source, filter_.get(),
-                                  filters, rule_.get(), forward_.algorithm, workspace,
+                                  filters, rule_.get(), forward_.algorithm, context_.workspace(),
                                   forward_.workspace_bytes, &kZero, output_.get(), output),
           "convolve");
     if (shape_.has_bias || shape_.rectify) {
-      run(AddBias{shape_.samples * shape_.window.output_positions() * shape_.filters,
-                  shape_.filters, bias, shape_.rectify, output});
+      context_.run(AddBias{shape_.samples * shape_.window.output_positions() * shape_.filters,
+                           shape_.filters, bias, shape_.rectify, output});
     }
   }
 
   void backward_input(const float* kernel, const float* output_gradient,
                       float* input_gradient) override {
-    if (!to_input_) {
-      to_input_ = choose_algorithm<cudnnConvolutionBwdDataAlgoPerf_t>(
-          context_.handle(), cudnnGetConvolutionBackwardDataAlgorithm_v7,
-          cudnnGetConvolutionBackwardDataWorkspaceSize, filter_.get(), output_.get(), rule_.get(),
-          input_.get());
-    }
     const float* filters = transpose_kernel(kernel);
     float* result = padded_copy_ ? floats_of(padded_copy_) : input_gradient;
-    void* workspace = context_.workspace(to_input_->workspace_bytes);
     check(cudnnConvolutionBackwardData(context_.handle(), &kOne, filter_.get(), filters,
                                        output_.get(), output_gradient, rule_.get(),
-                                       to_input_->algorithm, workspace, to_input_->workspace_bytes,
-                                       &kZero, input_.get(), result),
+                                       to_input_.algorithm, context_.workspace(),
+                                       to_input_.workspace_bytes, &kZero, input_.get(), result),
           "find a convolution's input gradient");
     if (padded_copy_) {
-      run(Reframe{floats_in(given_), padded_, given_, -rows_down(), -floats_right(), result,
-                  input_gradient});
+      context_.run(Reframe{floats_in(given_), padded_, given_, -rows_down(), -floats_right(),
+                           result, input_gradient});
     }
   }
 
   void backward_weights(const float* input, const float* output_gradient, float* kernel_gradient,
                         float* bias_gradient) override {
-    if (!to_weights_) {
-      to_weights_ = choose_algorithm<cudnnConvolutionBwdFilterAlgoPerf_t>(
-          context_.handle(), cudnnGetConvolutionBackwardFilterAlgorithm_v7,
-          cudnnGetConvolutionBackwardFilterWorkspaceSize, input_.get(), output_.get(), rule_.get(),
-          filter_.get());
-    }
     const float* source = pad(input);
-    void* workspace = context_.workspace(to_weights_->workspace_bytes);
     check(cudnnConvolutionBackwardFilter(
               context_.handle(), &kOne, input_.get(), source, output_.get(), output_gradient,
-              rule_.get(), to_weights_->algorithm, workspace, to_weights_->workspace_bytes, &kZero,
-              filter_.get(), filters_first_.get()),
+              rule_.get(), to_weights_.algorithm, context_.workspace(), to_weights_.workspace_bytes,
+              &kZero, filter_.get(), filters_first_.get()),
           "find a convolution's kernel gradient");
-    run(Transpose{kernel_floats_, kernel_floats_ / shape_.filters, floats_of(filters_first_),
-                  kernel_gradient});
+    context_.run(Transpose{kernel_floats_, kernel_floats_ / shape_.filters,
+                           floats_of(filters_first_), kernel_gradient});
     if (shape_.has_bias) {
       check(cudnnConvolutionBackwardBias(context_.handle(), &kOne, output_.get(), output_gradient,
                                          &kZero, bias_.get(), bias_gradient),
@@ -176,7 +151,22 @@ class CudnnConvolution final : public Convolution {
   }
 
  private:
-  void run(const Kernel& kernel) { check(launch(kernel, context_.stream()), "start a kernel"); }
+  void choose_algorithms() {
+    forward_ = choose_algorithm<cudnnConvolutionFwdAlgoPerf_t>(
+        context_.handle(), cudnnGetConvolutionForwardAlgorithm_v7,
+        cudnnGetConvolutionForwardWorkspaceSize, input_.get(), filter_.get(), rule_.get(),
+        output_.get());
+    to_input_ = choose_algorithm<cudnnConvolutionBwdDataAlgoPerf_t>(
+        context_.handle(), cudnnGetConvolutionBackwardDataAlgorithm_v7,
+        cudnnGetConvolutionBackwardDataWorkspaceSize, filter_.get(), output_.get(), rule_.get(),
+        input_.get());
+    to_weights_ = choose_algorithm<cudnnConvolutionBwdFilterAlgoPerf_t>(
+        context_.handle(), cudnnGetConvolutionBackwardFilterAlgorithm_v7,
+        cudnnGetConvolutionBackwardFilterWorkspaceSize, input_.get(), output_.get(), rule_.get(),
+        filter_.get());
+    context_.reserve_workspace(std::max(
+        {forward_.workspace_bytes, to_input_.workspace_bytes, to_weights_.workspace_bytes}));
+  }
 
   std::size_t floats_in(const Reframe::Frame& frame) const {
     return shape_.samples * frame.rows * frame.row_floats;
@@ -188,14 +178,14 @@ class CudnnConvolution final : public Convolution {
 
   const float* pad(const float* input) {
     if (!padded_copy_) return input;
-    run(Reframe{floats_in(padded_), given_, padded_, rows_down(), floats_right(), input,
-                floats_of(padded_copy_)});
+    context_.run(Reframe{floats_in(padded_), given_, padded_, rows_down(), floats_right(), input,
+                         floats_of(padded_copy_)});
     return floats_of(padded_copy_);
   }
 
   // Keras has the filters last, and cuDNN first.
   const float* transpose_kernel(const float* kernel) {
-    run(Transpose{kernel_floats_, shape_.filters, kernel, floats_of(filters_first_)});
+    context_.run(Transpose{kernel_floats_, shape_.filters, kernel, floats_of(filters_first_)});
     return floats_of(filters_first_);
   }
 
@@ -214,8 +204,8 @@ class CudnnConvolution final : public Convolution {
   DeviceMemory filters_first_;  // the kernel, or its gradient
   DeviceMemory padded_copy_;    // the input, or its gradient; only for uneven padding
   Choice<cudnnConvolutionFwdAlgo_t> forward_{};
-  std::optional<Choice<cudnnConvolutionBwdDataAlgo_t>> to_input_;
-  std::optional<Choice<cudnnConvolutionBwdFilterAlgo_t>> to_weights_;
+  Choice<cudnnConvolutionBwdDataAlgo_t> to_input_{};
+  Choice<cudnnConvolutionBwdFilterAlgo_t> to_weights_{};
 };
 
 // Uneven padding needs no copy here: cuDNN's pooling takes the output's size as given.
@@ -260,23 +250,51 @@ class CudnnPooling final : public Pooling {
   PoolingRule rule_;
 };
 
-}  // namespace
-
-CudnnContext::CudnnContext(cudaStream_t stream)
-    : stream_(stream), handle_(create<DnnHandle>("start cuDNN", cudnnCreate)) {
-  check(cudnnSetStream(handle_.get(), stream), "give cuDNN its stream");
-}
-
-void* CudnnContext::workspace(std::size_t bytes) {
-  if (bytes > workspace_bytes_) {
-    check(cudaStreamSynchronize(stream_), "finish its work");  // which may use the old one
-    workspace_.reset();
-    workspace_bytes_ = 0;
-    workspace_ = allocate_on_device(bytes);
-    workspace_bytes_ = bytes;
+class CudnnNormalization final : public Normalization {
+ public:
+  CudnnNormalization(CudnnContext& context, const NormalizationShape& shape)
+      : context_(context),
+        epsilon_(shape.epsilon),
+        images_(image_layout(shape.samples, shape.positions, 1, shape.channels)),
+        channels_(create<TensorLayout>("describe a tensor", cudnnCreateTensorDescriptor)) {
+    check(cudnnDeriveBNTensorDescriptor(channels_.get(), images_.get(), kMode),
+          "describe a normalisation");
+    // For an input gradient that nothing wants, which cuDNN writes all the same.
+    context.reserve_workspace(shape.rows() * shape.channels * sizeof(float));
   }
-  return workspace_.get();
-}
+
+  // Without cuDNN's moving averages, whose variance is not Keras's.
+  void forward(const float* input, const float* scales, const float* offsets,
+               ChannelStatistics statistics, float* output) override {
+    check(cudnnBatchNormalizationForwardTraining(
+              context_.handle(), kMode, &kOne, &kZero, images_.get(), input, images_.get(), output,
+              channels_.get(), scales, offsets, 1, nullptr, nullptr, epsilon_, statistics.means,
+              statistics.inverse_deviations),
+          "normalise a batch");
+  }
+
+  void backward(const float* input, const float* scales, ChannelStatistics statistics,
+                const float* output_gradient, float* input_gradient, float* scale_gradient,
+                float* offset_gradient) override {
+    void* result = input_gradient != nullptr ? input_gradient : context_.workspace();
+    check(cudnnBatchNormalizationBackward(context_.handle(), kMode, &kOne, &kZero, &kOne, &kZero,
+                                          images_.get(), input, images_.get(), output_gradient,
+                                          images_.get(), result, channels_.get(), scales,
+                                          scale_gradient, offset_gradient, epsilon_,
+                                          statistics.means, statistics.inverse_deviations),
+          "find a normalisation's gradients");
+  }
+
+ private:
+  static constexpr cudnnBatchNormMode_t kMode = CUDNN_BATCHNORM_SPATIAL;
+
+  CudnnContext& context_;
+  double epsilon_;
+  TensorLayout images_;
+  TensorLayout channels_;
+};
+
+}  // namespace
 
 std::unique_ptr<Convolution> make_cudnn_convolution(CudnnContext& context,
                                                     const ConvolutionShape& shape) {
@@ -285,6 +303,11 @@ std::unique_ptr<Convolution> make_cudnn_convolution(CudnnContext& context,
 
 std::unique_ptr<Pooling> make_cudnn_pooling(CudnnContext& context, const PoolingShape& shape) {
   return std::make_unique<CudnnPooling>(context, shape);
+}
+
+std::unique_ptr<Normalization> make_cudnn_normalization(CudnnContext& context,
+                                                        const NormalizationShape& shape) {
+  return std::make_unique<CudnnNormalization>(context, shape);
 }
 
 }  // namespace stoker::trainer

@@ -27,6 +27,7 @@ using LockedMemory = Owned<void*, cudaFreeHost>;
 using PageLock = Owned<void*, cudaHostUnregister>;
 using BlasHandle = Owned<cublasHandle_t, cublasDestroy>;
 using DnnHandle = Owned<cudnnHandle_t, cudnnDestroy>;
+using TensorLayout = Owned<cudnnTensorDescriptor_t, cudnnDestroyTensorDescriptor>;
 
 // Calls a function that returns a new handle through its first argument.
 template <typename Owner, typename Create, typename... Arguments>
@@ -42,6 +43,10 @@ inline CudaStream create_stream() {
 
 inline DeviceMemory allocate_on_device(std::size_t bytes) {
   return create<DeviceMemory>("allocate memory", cudaMalloc, bytes);
+}
+
+inline float* floats_of(const DeviceMemory& memory) {
+  return static_cast<float*>(memory.get());
 }
 
 }  // namespace stoker::trainer

@@ -6,6 +6,7 @@ namespace stoker::trainer {
 namespace {
 
 constexpr unsigned kBlockThreads = 256;
+constexpr unsigned kBlockColumns = 8;  // one 32-byte sector
 constexpr std::size_t kMostBlocks = 8192;
 
 unsigned blocks_for(std::size_t count, std::size_t most) {
@@ -26,6 +27,14 @@ __global__ void run_each(K kernel) {
   for (std::size_t i = first_index(); i < kernel.count; i += grid_threads()) kernel(i);
 }
 
+template <typename K>
+__global__ void run_each_cell(K kernel) {
+  const std::size_t cells = kernel.count * kernel.width;
+  for (std::size_t i = first_index(); i < cells; i += grid_threads()) {
+    kernel(i / kernel.width, i % kernel.width);
+  }
+}
+
 // A tree and no atomics, so the order of the additions is fixed.
 template <typename K>
 __global__ void sum_each_block(K kernel, float* block_totals) {
@@ -40,6 +49,30 @@ __global__ void sum_each_block(K kernel, float* block_totals) {
   if (threadIdx.x == 0) block_totals[blockIdx.x] = totals[0];
 }
 
+// A block takes kBlockColumns neighbouring columns, whose values in a row are read together.
+template <typename K>
+__global__ void sum_each_column(K kernel, float* firsts, float* seconds) {
+  __shared__ FloatPair totals[kBlockThreads];
+  const std::size_t column = std::size_t{blockIdx.x} * kBlockColumns + threadIdx.x % kBlockColumns;
+  FloatPair own{0, 0};
+  for (std::size_t row = threadIdx.x / kBlockColumns; column < kernel.width && row < kernel.count;
+       row += kBlockThreads / kBlockColumns) {
+    const FloatPair term = kernel(row, column);
+    own = {own.first + term.first, own.second + term.second};
+  }
+  totals[threadIdx.x] = own;
+  for (unsigned half = kBlockThreads / 2; half >= kBlockColumns; half /= 2) {
+    __syncthreads();
+    if (threadIdx.x < half) {
+      totals[threadIdx.x].first += totals[threadIdx.x + half].first;
+      totals[threadIdx.x].second += totals[threadIdx.x + half].second;
+    }
+  }
+  if (threadIdx.x >= kBlockColumns || column >= kernel.width) return;
+  firsts[column] = totals[threadIdx.x].first;
+  if (seconds != nullptr) seconds[column] = totals[threadIdx.x].second;
+}
+
 struct ReadValues {
   std::size_t count;
   const float* values;
@@ -49,7 +82,18 @@ struct ReadValues {
 
 template <typename K>
 void launch_each(const K& kernel, cudaStream_t stream) {
-  run_each<<<blocks_for(kernel.count, kMostBlocks), kBlockThreads, 0, stream>>>(kernel);
+  if constexpr (kTakesColumns<K>) {
+    const unsigned blocks = blocks_for(kernel.count * kernel.width, kMostBlocks);
+    run_each_cell<<<blocks, kBlockThreads, 0, stream>>>(kernel);
+  } else {
+    run_each<<<blocks_for(kernel.count, kMostBlocks), kBlockThreads, 0, stream>>>(kernel);
+  }
+}
+
+template <typename K>
+void launch_columns(const K& kernel, float* firsts, float* seconds, cudaStream_t stream) {
+  const auto blocks = static_cast<unsigned>((kernel.width + kBlockColumns - 1) / kBlockColumns);
+  sum_each_column<<<blocks, kBlockThreads, 0, stream>>>(kernel, firsts, seconds);
 }
 
 template <typename K>
@@ -71,6 +115,12 @@ cudaError_t launch(const Kernel& kernel, cudaStream_t stream) {
 cudaError_t launch_sum(const SumKernel& kernel, float* partial_sums, float* total,
                        cudaStream_t stream) {
   std::visit([&](const auto& chosen) { launch_tree(chosen, partial_sums, total, stream); }, kernel);
+  return cudaGetLastError();
+}
+
+cudaError_t launch_column_sums(const ColumnKernel& kernel, float* firsts, float* seconds,
+                               cudaStream_t stream) {
+  std::visit([&](const auto& chosen) { launch_columns(chosen, firsts, seconds, stream); }, kernel);
   return cudaGetLastError();
 }
 

@@ -15,4 +15,7 @@ inline constexpr std::size_t kPartialSumCount = 256;
 [[nodiscard]] cudaError_t launch_sum(const SumKernel& kernel, float* partial_sums, float* total,
                                      cudaStream_t stream);
 
+[[nodiscard]] cudaError_t launch_column_sums(const ColumnKernel& kernel, float* firsts,
+                                             float* seconds, cudaStream_t stream);
+
 }  // namespace stoker::trainer

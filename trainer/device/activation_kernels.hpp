@@ -112,6 +112,40 @@ struct ActivateBackward {
   }
 };
 
+// Keras's ReLU layer, with all its options.
+struct Rectifier {
+  float negative_slope = 0;
+  float threshold = 0;
+  float most = INFINITY;
+};
+
+struct Rectify {
+  std::size_t count;
+  Rectifier rule;
+  const float* input;
+  float* output;
+
+  STOKER_PORTABLE void operator()(std::size_t i) const {
+    const float x = input[i];
+    output[i] = x <= rule.threshold ? rule.negative_slope * (x - rule.threshold)
+                                    : (x > rule.most ? rule.most : x);
+  }
+};
+
+struct RectifyBackward {
+  std::size_t count;
+  Rectifier rule;
+  const float* input;
+  const float* output_gradient;
+  float* input_gradient;
+
+  STOKER_PORTABLE void operator()(std::size_t i) const {
+    const float x = input[i];
+    const float above = x > rule.threshold && x < rule.most ? 1 : 0;
+    input_gradient[i] = output_gradient[i] * (x < rule.threshold ? rule.negative_slope : above);
+  }
+};
+
 // The first of the largest.
 STOKER_PORTABLE inline std::size_t index_of_largest(const float* values, std::size_t width) {
   std::size_t largest = 0;
@@ -121,22 +155,32 @@ STOKER_PORTABLE inline std::size_t index_of_largest(const float* values, std::si
   return largest;
 }
 
+// A row's values lie `stride` apart, which is 1 for a softmax over the last axis.
+STOKER_PORTABLE inline std::size_t row_start(std::size_t row, std::size_t width,
+                                             std::size_t stride) {
+  return row / stride * stride * width + row % stride;
+}
+
 struct Softmax {
   std::size_t count;  // rows
   std::size_t width;
   const float* input;
   float* output;
+  std::size_t stride = 1;
 
   STOKER_PORTABLE void operator()(std::size_t row) const {
-    const float* x = input + row * width;
-    float* y = output + row * width;
-    const float largest = x[index_of_largest(x, width)];
-    float total = 0;
-    for (std::size_t j = 0; j < width; ++j) {
-      y[j] = expf(x[j] - largest);
-      total += y[j];
+    const std::size_t first = row_start(row, width, stride);
+    const std::size_t end = first + width * stride;
+    float largest = input[first];
+    for (std::size_t i = first; i < end; i += stride) {
+      if (input[i] > largest) largest = input[i];
     }
-    for (std::size_t j = 0; j < width; ++j) y[j] /= total;
+    float total = 0;
+    for (std::size_t i = first; i < end; i += stride) {
+      output[i] = expf(input[i] - largest);
+      total += output[i];
+    }
+    for (std::size_t i = first; i < end; i += stride) output[i] /= total;
   }
 };
 
@@ -146,12 +190,14 @@ struct SoftmaxBackward {
   const float* output;
   const float* output_gradient;
   float* input_gradient;
+  std::size_t stride = 1;
 
   STOKER_PORTABLE void operator()(std::size_t row) const {
-    const std::size_t first = row * width;
+    const std::size_t first = row_start(row, width, stride);
+    const std::size_t end = first + width * stride;
     float expected = 0;
-    for (std::size_t i = first; i < first + width; ++i) expected += output[i] * output_gradient[i];
-    for (std::size_t i = first; i < first + width; ++i) {
+    for (std::size_t i = first; i < end; i += stride) expected += output[i] * output_gradient[i];
+    for (std::size_t i = first; i < end; i += stride) {
       input_gradient[i] = output[i] * (output_gradient[i] - expected);
     }
   }

@@ -74,12 +74,34 @@ struct CountOutside {
   STOKER_PORTABLE float operator()(std::size_t i) const { return range.holds(values[i]) ? 0 : 1; }
 };
 
+struct Fill {
+  std::size_t count;
+  float value;
+  float* output;
+
+  STOKER_PORTABLE void operator()(std::size_t i) const { output[i] = value; }
+};
+
 struct AddTo {
   std::size_t count;
   const float* addend;
   float* total;
 
   STOKER_PORTABLE void operator()(std::size_t i) const { total[i] += addend[i]; }
+};
+
+// The output may be either input.
+struct Combine {
+  std::size_t count;
+  float first_weight;
+  const float* first;
+  float second_weight;
+  const float* second;  // may be null
+  float* output;
+
+  STOKER_PORTABLE void operator()(std::size_t i) const {
+    output[i] = first_weight * first[i] + (second != nullptr ? second_weight * second[i] : 0);
+  }
 };
 
 struct AddBias {
@@ -129,28 +151,6 @@ struct Reframe {
     const std::size_t sample = i / to.row_floats / to.rows;
     const bool covered = row < from.rows && place < from.row_floats;
     output[i] = covered ? input[(sample * from.rows + row) * from.row_floats + place] : 0;
-  }
-};
-
-// Keras's Adam: the bias correction is folded into `step_size`, so epsilon is added before it.
-struct AdamUpdate {
-  std::size_t count;
-  float step_size;
-  float momentum_rate;  // 1 - beta_1
-  float velocity_rate;  // 1 - beta_2
-  float epsilon;
-  const float* gradients;
-  float* momenta;
-  float* velocities;
-  float* weights;
-
-  STOKER_PORTABLE void operator()(std::size_t i) const {
-    const float gradient = gradients[i];
-    const float momentum = momenta[i] + (gradient - momenta[i]) * momentum_rate;
-    const float velocity = velocities[i] + (gradient * gradient - velocities[i]) * velocity_rate;
-    momenta[i] = momentum;
-    velocities[i] = velocity;
-    weights[i] -= momentum * step_size / (sqrtf(velocity) + epsilon);
   }
 };
 

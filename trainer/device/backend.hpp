@@ -74,6 +74,64 @@ class Pooling {
                         float* input_gradient) = 0;
 };
 
+// Images, or rows if `positions` is 1, normalised over all but their channels.
+struct NormalizationShape {
+  std::size_t samples;
+  std::size_t positions;
+  std::size_t channels;
+  float epsilon;
+
+  std::size_t rows() const { return samples * positions; }
+};
+
+// Batch normalisation by the batch's own statistics, which forward() finds and backward() reads.
+class Normalization {
+ public:
+  virtual ~Normalization() = default;
+  virtual void forward(const float* input, const float* scales, const float* offsets,
+                       ChannelStatistics statistics, float* output) = 0;
+  // `input_gradient` may be null.
+  virtual void backward(const float* input, const float* scales, ChannelStatistics statistics,
+                        const float* output_gradient, float* input_gradient, float* scale_gradient,
+                        float* offset_gradient) = 0;
+};
+
+enum class CellKind : std::uint8_t { kLstm, kGru };
+
+struct RecurrenceShape {
+  std::size_t samples;
+  std::size_t steps;
+  std::size_t width;  // of the input
+  std::size_t units;
+  CellKind cell;
+  CellActivation activation = CellActivation::kTanh;
+
+  std::size_t gates() const { return cell == CellKind::kLstm ? 4 : 3; }
+  std::size_t gate_floats() const { return gates() * units; }
+  std::size_t bias_rows() const { return cell == CellKind::kLstm ? 1 : 2; }
+};
+
+// As in Keras: (width, gate floats), (units, gate floats) and (bias rows, gate floats).
+template <typename Float>
+struct CellWeights {
+  Float* kernel;
+  Float* recurrent_kernel;
+  Float* bias;
+};
+
+// A cell run from a state of zeros. Inputs are (steps, samples, width), states (steps, samples,
+// units).
+class Recurrence {
+ public:
+  virtual ~Recurrence() = default;
+  virtual void forward(const float* input, CellWeights<const float> weights, float* states) = 0;
+  // Once, for the latest forward(). It may spoil `state_gradients`. Either `input_gradient` or all
+  // of `weight_gradients` may be null.
+  virtual void backward(const float* input, CellWeights<const float> weights, const float* states,
+                        float* state_gradients, float* input_gradient,
+                        CellWeights<float> weight_gradients) = 0;
+};
+
 // Brings the fields of a batch to the device.
 class Uploader {
  public:
@@ -104,10 +162,21 @@ class Backend {
   virtual void run(const Kernel& kernel) = 0;
   // The order of the additions is fixed, so a run repeats bit for bit.
   virtual void sum(const SumKernel& kernel, float* total) = 0;
+  // Likewise. Each array of totals has the kernel's `width`; `seconds` may be null.
+  virtual void sum_columns(const ColumnKernel& kernel, float* firsts, float* seconds) = 0;
   virtual void multiply(const MatrixProduct& product, const float* a, const float* b, float* c) = 0;
   virtual void copy_rows(const RowCopy& copy, const float* source, float* destination) = 0;
   virtual std::unique_ptr<Convolution> convolution(const ConvolutionShape& shape) = 0;
   virtual std::unique_ptr<Pooling> pooling(const PoolingShape& shape) = 0;
+
+  // Null where the back end has nothing better than the kernels and products above, from which
+  // model/ then composes one.
+  virtual std::unique_ptr<Normalization> normalization(const NormalizationShape& /*shape*/) {
+    return nullptr;
+  }
+  virtual std::unique_ptr<Recurrence> recurrence(const RecurrenceShape& /*shape*/) {
+    return nullptr;
+  }
 };
 
 }  // namespace stoker::trainer

@@ -10,3 +10,16 @@
 #else
 #define STOKER_PORTABLE
 #endif
+
+namespace stoker::trainer {
+
+struct FloatPair {
+  float first;
+  float second;
+};
+
+STOKER_PORTABLE inline float sign_of(float x) {
+  return x == 0 ? 0 : copysignf(1, x);
+}
+
+}  // namespace stoker::trainer

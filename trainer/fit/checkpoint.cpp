@@ -3,29 +3,32 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "common/error.hpp"
 #include "common/spec/json_reader.hpp"
 #include "trainer/keras/weight_file.hpp"
+#include "trainer/model/optimizer_settings.hpp"
 
 namespace stoker::trainer {
 namespace {
 
 void require_identity(const JsonValue& saved, const RunIdentity& identity,
                       const std::string& origin) {
-  for (const auto& [key, value] : identity) {
-    const auto theirs = saved.find(key);
-    if (theirs && theirs->is_text(value)) continue;
+  // Some keys are left out while they have their default.
+  constexpr const char* kLeftOut = "the default";
+  RunIdentity ours = identity;
+  for (const auto& [key, value] : saved.members()) ours.emplace(key, kLeftOut);
+  for (const auto& [key, value] : ours) {
+    const std::string theirs = saved.find(key) ? saved.at(key).text() : kLeftOut;
+    if (theirs == value) continue;
     constexpr std::size_t kLongestShown = 40;
-    const bool show =
-        theirs && theirs->text().size() <= kLongestShown && value.size() <= kLongestShown;
+    const bool show = theirs.size() <= kLongestShown && value.size() <= kLongestShown;
     throw SpecError(fmt::format(
         R"({}: "{}" has changed since this checkpoint was written{}. Change it back, or start )"
         "again with --overwrite.",
-        origin, key, show ? fmt::format(", from {} to {}", theirs->text(), value) : ""));
+        origin, key, show ? fmt::format(", from {} to {}", theirs, value) : ""));
   }
 }
 
@@ -40,15 +43,20 @@ History parse_history(const JsonValue& saved) {
 void write_learned(Hdf5File& file, const Graph& graph, const LearnedState& learned) {
   write_weights(file, "weights/", graph, learned.weights);
   file.write_integer("optimizer/iterations", static_cast<std::int64_t>(learned.iterations));
-  write_weights(file, "optimizer/momenta/", graph, learned.momenta);
-  write_weights(file, "optimizer/velocities/", graph, learned.velocities);
+  for (const auto& [name, values] : learned.slots) {
+    write_weights(file, fmt::format("optimizer/{}/", name), graph, values);
+  }
 }
 
 LearnedState read_learned(const Hdf5File& file, const Graph& graph, const std::string& origin) {
-  return {read_weights(file, "weights/", graph, origin),
-          read_weights(file, "optimizer/momenta/", graph, origin),
-          read_weights(file, "optimizer/velocities/", graph, origin),
-          static_cast<std::uint64_t>(file.read_integer("optimizer/iterations"))};
+  LearnedState learned{read_weights(file, "weights/", graph, origin)};
+  for (const char* name : kOptimizerSlots) {
+    const std::string prefix = fmt::format("optimizer/{}/", name);
+    if (!file.shape(prefix + graph.weights.front().path)) continue;
+    learned.slots[name] = read_weights(file, prefix, graph, origin);
+  }
+  learned.iterations = static_cast<std::uint64_t>(file.read_integer("optimizer/iterations"));
+  return learned;
 }
 
 // As JSON, in which a double comes back bit for bit.
@@ -73,10 +81,11 @@ StreamProgress read_progress(const Hdf5File& file, const std::string& group,
 }  // namespace
 
 bool is_finite(const LearnedState& learned) {
-  return std::ranges::all_of(
-      std::array{&learned.weights, &learned.momenta, &learned.velocities}, [](const auto* values) {
-        return std::ranges::all_of(*values, [](float x) { return std::isfinite(x); });
-      });
+  const auto finite = [](const std::vector<float>& values) {
+    return std::ranges::all_of(values, [](float x) { return std::isfinite(x); });
+  };
+  return finite(learned.weights) &&
+         std::ranges::all_of(learned.slots, [&](const auto& slot) { return finite(slot.second); });
 }
 
 std::string checkpoint_bytes(const Checkpoint& checkpoint, const Graph& graph,

@@ -31,6 +31,11 @@ Checkpointer::Checkpointer(Resources& resources, Learner& learner, OutputDirecto
 void Checkpointer::resume(const std::filesystem::path& path) {
   state_ = read_checkpoint(path, resources_.model.graph, identity_);
   restore_positions(state_, *resources_.train, validation(), path.string());
+  for (const std::string& slot : job_.objective.optimizer.slots()) {
+    if (state_.learned.slots.contains(slot)) continue;
+    throw Error(fmt::format(R"({}: has no "optimizer/{}". Start again with --overwrite.)",
+                            path.string(), slot));
+  }
   saved_place_ = state_.place();
   // The last run may have ended between an epoch's checkpoint and the files that follow it.
   if (saved_place_->epochs == 0 || output_.is_up_to_date(history_text(state_.history))) return;

@@ -46,11 +46,14 @@ class Fit {
         display_(display),
         learner_(*resources.backend, resources.model.graph, job_.objective,
                  std::max(largest_batch(*resources.train),
-                          resources.validation ? largest_batch(*resources.validation) : 0)),
+                          resources.validation ? largest_batch(*resources.validation) : 0),
+                 job_.seed),
         train_(make_feed(*resources.train, "train")),
         checkpointer_(resources, learner_, output),
         state_(checkpointer_.state()) {
     if (resources.validation) validation_.emplace(make_feed(*resources.validation, "validation"));
+    prepare_for(*resources.train);
+    if (resources.validation) prepare_for(*resources.validation);
     resources_.while_waiting = [this] { save_if_kept_waiting(); };
   }
   Fit(const Fit&) = delete;
@@ -70,6 +73,13 @@ class Fit {
   }
 
  private:
+  // So that a model too large for the device fails now, and not at the end of an epoch.
+  void prepare_for(const Stream& stream) {
+    learner_.prepare(largest_batch(stream));
+    const std::uint64_t rest = stream.sample_count() % stream.spec().batch_size;
+    if (rest > 0 && !stream.spec().drop_last) learner_.prepare(rest);
+  }
+
   Feed make_feed(Stream& stream, const std::string& name) const {
     return {*resources_.backend, stream, name, used_fields(job_, stream.fields(), name)};
   }

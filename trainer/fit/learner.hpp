@@ -1,11 +1,9 @@
 #pragma once
 
-#include <optional>
 #include <vector>
 
-#include "trainer/model/learned_state.hpp"
-#include "trainer/model/network.hpp"
-#include "trainer/model/objective.hpp"
+#include "trainer/model/optimizer.hpp"
+#include "trainer/model/scoreboard.hpp"
 
 namespace stoker::trainer {
 
@@ -16,16 +14,15 @@ struct Examples {
   std::size_t samples = 0;
 };
 
-struct StepResult {
-  std::vector<double> scores;                // means over the batch, in the order of score_names()
-  std::optional<std::size_t> invalid_array;  // the first with a value outside its valid_range()
-};
-
 // Takes the steps of training and of validation. Its arguments outlive it.
 class Learner {
  public:
+  // `seed` is for dropout.
   Learner(Backend& backend, const Graph& graph, const Objective& objective,
-          std::size_t most_samples);
+          std::size_t most_samples, std::uint64_t seed = 0);
+
+  // After this, a step of that size allocates nothing on the device.
+  void prepare(std::size_t samples) { network_.prepare(samples); }
 
   void load(const LearnedState& state);
   LearnedState save();
@@ -33,38 +30,20 @@ class Learner {
   // Queues a step. A device that is not the host works on it while the caller fetches a batch.
   void start_step(const Examples& examples, bool learn);
   // Awaits it: the only wait for the device in a step.
-  StepResult finish_step();
+  StepResult finish_step() { return scoreboard_.read(); }
 
   // As Keras's `predict`: each output's values for the batch. `examples` needs no targets.
   std::vector<std::vector<float>> predict(const Examples& examples);
 
-  ValueRange valid_range(std::size_t array) const { return checks_[array].range; }
+  ValueRange valid_range(std::size_t array) const { return scoreboard_.valid_range(array); }
 
  private:
-  struct Check {
-    std::size_t sample_floats;
-    ValueRange range;
-  };
-  struct Score {
-    std::size_t output;
-    ScoreFormula formula;
-    std::size_t sample_rows;
-    std::size_t width;
-  };
-
-  void update_weights();
-
   Backend& backend_;
   const Graph& graph_;
-  const Objective& objective_;
+  std::uint64_t seed_;
+  Scoreboard scoreboard_;
   Network network_;
-  std::vector<Check> checks_;  // one for each array
-  std::vector<Score> scores_;  // each output's loss, then the metrics
-  DeviceArray totals_;         // of the checks, then of the scores
-  DeviceArray momenta_;
-  DeviceArray velocities_;
-  std::uint64_t iterations_ = 0;
-  std::size_t samples_ = 0;
+  Optimizer optimizer_;
 };
 
 }  // namespace stoker::trainer

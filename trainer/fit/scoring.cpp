@@ -11,10 +11,13 @@
 namespace stoker::trainer {
 
 Scores mean_scores(const Job& job, const PassSums& sums) {
+  std::vector<double> means(sums.score_sums.size());
+  for (std::size_t i = 0; i < means.size(); ++i) means[i] = sums.mean_score(i);
+  const std::vector<double> values = scores_from_tallies(job.objective, means);
   Scores scores;
   for (const ScoreName& score :
        score_names(job.objective, job.model.architecture().outputs.names)) {
-    scores.emplace_back(score.name, sums.mean_score(scores.size()));
+    scores.emplace_back(score.name, values[scores.size()]);
   }
   return scores;
 }

@@ -95,9 +95,9 @@ std::vector<ScoreName> Job::history_names() const {
 Job parse_job(const Json& document, const std::filesystem::path& file) {
   const JsonValue keys(document, "");
   keys.allow_keys({"train", "validation", "test", "model", "inputs", "targets", "loss",
-                   "loss_weights", "optimizer", "metrics", "epochs", "early_stopping",
-                   "checkpoint_every", "seed", "device", "cpus", "threads", "output"},
-                  {"class_weight"});
+                   "loss_weights", "class_weight", "optimizer", "metrics", "epochs",
+                   "early_stopping", "checkpoint_every", "seed", "device", "cpus", "threads",
+                   "output"});
   const std::filesystem::path directory = absolute(file).parent_path();
   Job job{ModelSource(keys.at("model"), directory), parse_stream_spec(keys.at("train"), directory)};
   job.train.missing = Missing::kError;

@@ -2,9 +2,11 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "trainer/keras/model_writer.hpp"
+#include "trainer/keras/optimizers.hpp"
 
 namespace stoker::trainer {
 namespace {
@@ -27,6 +29,9 @@ Json job_json(const Job& job) {
   json["inputs"] = job.inputs;
   json["targets"] = job.targets;
   json.update(compile_config_json(job.objective, job.model.architecture().outputs));
+  for (const auto& [number, weight] : job.objective.class_weights) {
+    json["class_weight"][std::to_string(number)] = weight;
+  }
   json["epochs"] = job.epochs;
   if (job.early_stopping) json["early_stopping"] = early_stopping_json(*job.early_stopping);
   json["checkpoint_every"] = job.checkpoint_every.count();
@@ -40,12 +45,23 @@ Json job_json(const Job& job) {
 }
 
 // Without what differs each time that Keras makes and saves the same model.
+Json lasting_config(const Json& config) {
+  if (!config.is_object()) return config;
+  Json lasting = Json::object();
+  for (const auto& [key, value] : config.items()) {
+    if (key == "name" || key == "dtype" || key == "shared_object_id" || key == "build_config" ||
+        key.ends_with("_initializer")) {
+      continue;
+    }
+    lasting[key] = lasting_config(value);
+  }
+  return lasting;
+}
+
 Json layers_json(const Architecture& architecture) {
   Json layers = Json::array();
   for (const Layer& layer : architecture.layers) {
-    Json config = Json::parse(layer.config);
-    for (const char* key : {"name", "dtype", "kernel_initializer", "bias_initializer"})
-      config.erase(key);
+    const Json config = lasting_config(Json::parse(layer.config));
     Json reads = Json::array();
     for (const auto& call : layer.calls) {
       for (const CallId& read : call) reads.push_back({read.layer, read.call});
@@ -68,6 +84,16 @@ RunIdentity run_identity(const Job& job, std::uint64_t training_samples) {
                        {"validation", job.validation ? "given" : "none"}};
   for (const char* key : {"inputs", "targets", "loss", "loss_weights", "metrics"}) {
     identity[key] = dump_json(json[key]);
+  }
+  // These are left out at their defaults, as they are in checkpoints from before they existed.
+  if (const std::string optimizer = optimizer_state_text(job.objective.optimizer);
+      optimizer != "Adam") {
+    identity["optimizer"] = optimizer;
+  }
+  if (json.contains("class_weight")) identity["class_weight"] = dump_json(json["class_weight"]);
+  if (std::ranges::count(job.model.architecture().layers, TrainingEffect::kDropout,
+                         &Layer::training_effect) > 0) {
+    identity["seed"] = std::to_string(job.seed);
   }
   Json& train = json["train"];
   if (train["shuffle"] != "pooled")

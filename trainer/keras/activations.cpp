@@ -1,7 +1,9 @@
 #include "trainer/keras/activations.hpp"
 
+#include <algorithm>
 #include <array>
 
+#include "trainer/model/elementwise.hpp"
 #include "trainer/model/operations.hpp"
 
 namespace stoker::trainer {
@@ -38,11 +40,12 @@ LayerRecipe recipe_for(const Activation& activation) {
   };
 }
 
-LayerRecipe leaky_recipe(LayerOptions& options, double default_slope) {
-  const auto slope = static_cast<float>(options.number("negative_slope", default_slope));
-  if (slope < 0) options.at("negative_slope").refuse("0 or more");
-  return recipe_for(slope == 0 && default_slope == 0 ? Activation{kRelu}
-                                                     : Activation{kLeakyRelu, slope});
+TensorView add_softmax(Graph& graph, const TensorView& input, std::size_t axis) {
+  const Shape& shape = input.shape;
+  const Shape after(shape.begin() + static_cast<std::ptrdiff_t>(axis) + 1, shape.end());
+  return graph.add_node(
+      softmax_operation(element_count(shape) / shape[axis], shape[axis], element_count(after)),
+      {input.id}, shape);
 }
 
 }  // namespace
@@ -62,14 +65,11 @@ Activation parse_activation(const std::optional<JsonValue>& value) {
 }
 
 TensorView apply_activation(const Activation& activation, Graph& graph, const TensorView& input) {
-  const std::size_t size = element_count(input.shape);
-  if (activation.softmax) {
-    const std::size_t width = input.shape.back();
-    return graph.add_node(softmax_operation(size / width, width), {input.id}, input.shape);
-  }
+  if (activation.softmax) return add_softmax(graph, input, input.shape.size() - 1);
   if (!activation.kind) return input;
-  return graph.add_node(activation_operation(*activation.kind, activation.alpha, size), {input.id},
-                        input.shape);
+  return graph.add_node(
+      activation_operation(*activation.kind, activation.alpha, element_count(input.shape)),
+      {input.id}, input.shape);
 }
 
 LayerRecipe parse_activation_layer(LayerOptions& options) {
@@ -77,17 +77,50 @@ LayerRecipe parse_activation_layer(LayerOptions& options) {
 }
 
 LayerRecipe parse_relu_layer(LayerOptions& options) {
-  options.require_default("threshold", "0");
-  if (const auto most = options.find("max_value")) {
-    if (most->number() != 6) options.refuse("max_value");
-    options.require_default("negative_slope", "0");
-    return recipe_for({kRelu6});
+  const auto option = [&](std::string_view key) {
+    return static_cast<float>(options.number_from(key, 0, 0));
+  };
+  const Rectifier rule{option("negative_slope"), option("threshold"),
+                       options.find("max_value") ? option("max_value") : INFINITY};
+  if (rule.threshold == 0 && rule.most == INFINITY) {
+    return recipe_for({rule.negative_slope == 0 ? kRelu : kLeakyRelu, rule.negative_slope});
   }
-  return leaky_recipe(options, 0);
+  return [=](LayerSite& site, std::span<const TensorView> inputs) {
+    const TensorView& input = site.only_input(inputs);
+    return site.graph().add_node(rectifier_operation(rule, element_count(input.shape)), {input.id},
+                                 input.shape);
+  };
 }
 
 LayerRecipe parse_leaky_relu_layer(LayerOptions& options) {
-  return leaky_recipe(options, 0.3);
+  return recipe_for(
+      {kLeakyRelu, static_cast<float>(options.number_from("negative_slope", 0.3, 0))});
+}
+
+LayerRecipe parse_prelu_layer(LayerOptions& options) {
+  const WeightOptions slopes = options.weight("alpha");
+  Shape shared;
+  if (const auto axes = options.find("shared_axes")) {
+    for (const JsonValue& axis : axes->is_list() ? axes->items() : std::vector{*axes}) {
+      shared.push_back(axis.whole_number(1));
+    }
+  }
+  // Only the first axes, so that a sample is rows with one slope for each column.
+  std::ranges::sort(shared);
+  for (std::size_t i = 0; i < shared.size(); ++i) {
+    if (shared[i] != i + 1) options.refuse("shared_axes");
+  }
+  return [=](LayerSite& site, std::span<const TensorView> inputs) {
+    const TensorView& input = site.only_input(inputs);
+    Shape shape = input.shape;
+    if (shared.size() > shape.size()) {
+      site.refuse(R"(shares more axes than its input has. Change "shared_axes".)");
+    }
+    std::fill_n(shape.begin(), shared.size(), 1);
+    const std::size_t width = element_count(shape);
+    return site.graph().add_node(prelu_operation(element_count(input.shape) / width, width),
+                                 {input.id, site.weight("vars/0", shape, slopes)}, input.shape);
+  };
 }
 
 LayerRecipe parse_elu_layer(LayerOptions& options) {
@@ -95,8 +128,12 @@ LayerRecipe parse_elu_layer(LayerOptions& options) {
 }
 
 LayerRecipe parse_softmax_layer(LayerOptions& options) {
-  options.require_default("axis", "-1");
-  return recipe_for({.softmax = true});
+  if (const auto axes = options.find("axis"); axes && axes->is_list()) options.refuse("axis");
+  const double axis = options.number("axis", -1);
+  return [=](LayerSite& site, std::span<const TensorView> inputs) {
+    const TensorView& input = site.only_input(inputs);
+    return add_softmax(site.graph(), input, site.sample_axis(axis, input.shape));
+  };
 }
 
 }  // namespace stoker::trainer

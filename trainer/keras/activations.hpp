@@ -20,6 +20,7 @@ TensorView apply_activation(const Activation& activation, Graph& graph, const Te
 LayerRecipe parse_activation_layer(LayerOptions& options);
 LayerRecipe parse_relu_layer(LayerOptions& options);
 LayerRecipe parse_leaky_relu_layer(LayerOptions& options);
+LayerRecipe parse_prelu_layer(LayerOptions& options);
 LayerRecipe parse_elu_layer(LayerOptions& options);
 LayerRecipe parse_softmax_layer(LayerOptions& options);
 

@@ -82,6 +82,7 @@ std::vector<Layer> parse_layers(const std::vector<JsonValue>& entries, bool draw
     } else {
       layer.trainable = options.boolean("trainable", trainable);
       layer.recipe = layer.kind->parse(options);
+      layer.training_effect = options.training_effect;
     }
     options.finish();
     layers.push_back(std::move(layer));
@@ -125,16 +126,31 @@ CallId parse_reference(const JsonValue& value, const std::vector<Layer>& layers)
   return {static_cast<std::size_t>(layer - layers.begin()), parts[1].whole_number()};
 }
 
+// Before 3.16, Keras saves "training": false with each call of a Dropout or a recurrent layer, and
+// `fit` overrides it. Otherwise it pins the layer to one mode, which is not implemented.
+void check_call_keywords(const JsonValue& node, const Layer& layer, bool means_training_flags) {
+  KerasOptions keywords(node.find("kwargs"), "a call of " + layer.subject());
+  if (const auto training = keywords.find("training")) {
+    const bool is_frozen =
+        layer.training_effect == TrainingEffect::kBatchStatistics && !layer.trainable;
+    const bool is_default =
+        layer.training_effect == TrainingEffect::kDropout && !means_training_flags;
+    if (layer.training_effect != TrainingEffect::kNone && !is_frozen &&
+        (training->boolean() || !is_default)) {
+      keywords.refuse("training");
+    }
+  }
+  keywords.finish();
+}
+
 // Keras writes {"args": [tensor or list of tensors], "kwargs": {}}, and also reads a bare list of
 // references, which is easier to write by hand.
-std::vector<CallId> parse_call(const JsonValue& node, const Layer& layer,
-                               const std::vector<Layer>& layers) {
+std::vector<CallId> parse_call(const JsonValue& node, const std::vector<Layer>& layers) {
   std::vector<CallId> reads;
   if (node.is_list()) {
     for (const JsonValue& item : node.items()) reads.push_back(parse_reference(item, layers));
   } else {
     node.allow_keys({"args", "kwargs"});
-    KerasOptions(node.find("kwargs"), "a call of " + layer.subject()).finish();
     const std::vector<JsonValue> arguments = node.at("args").items();
     if (arguments.size() != 1) node.at("args").refuse("one tensor, or one list of tensors");
     for (const JsonValue& tensor : arguments[0].is_list() ? arguments[0].items() : arguments) {
@@ -168,12 +184,13 @@ Ports parse_ports(const JsonValue& value, const std::vector<Layer>& layers) {
 }
 
 void wire_functional(Architecture& model, const std::vector<JsonValue>& entries,
-                     KerasOptions& options) {
+                     KerasOptions& options, bool means_training_flags) {
   for (std::size_t i = 0; i < entries.size(); ++i) {
     Layer& layer = model.layers[i];
     if (layer.is_input()) continue;
     for (const JsonValue& node : entries[i].at("inbound_nodes").items()) {
-      layer.calls.push_back(parse_call(node, layer, model.layers));
+      if (node.is_object()) check_call_keywords(node, layer, means_training_flags);
+      layer.calls.push_back(parse_call(node, model.layers));
     }
   }
   model.inputs = parse_ports(options.at("input_layers"), model.layers);
@@ -210,7 +227,8 @@ std::optional<std::vector<Shape>> Architecture::fixed_input_shapes() const {
   return shapes;
 }
 
-Architecture parse_architecture(const JsonValue& model, bool from_archive) {
+Architecture parse_architecture(const JsonValue& model, bool from_archive,
+                                bool means_training_flags) {
   const JsonValue class_name = model.at("class_name");
   model.allow_keys(
       {"class_name", "config", "module", "registered_name", "build_config", "compile_config"});
@@ -236,7 +254,7 @@ Architecture parse_architecture(const JsonValue& model, bool from_archive) {
   if (result.sequential) {
     wire_sequential(result);
   } else {
-    wire_functional(result, entries, options);
+    wire_functional(result, entries, options, means_training_flags);
   }
   options.finish();
   order_layers(result);

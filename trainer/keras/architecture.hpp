@@ -27,6 +27,7 @@ struct Layer {
   std::string config;  // JSON text, repeated in the saved model
   bool trainable = true;
   LayerRecipe recipe;
+  TrainingEffect training_effect = TrainingEffect::kNone;
   std::optional<OpenShape> input_shape;    // of an InputLayer, if it says
   std::vector<std::vector<CallId>> calls;  // what each call reads; an InputLayer's reads nothing
 
@@ -56,7 +57,8 @@ struct Architecture {
 };
 
 // Refuses, by name, whatever isn't implemented. `from_archive`: saved with its weights, if it has
-// any.
-Architecture parse_architecture(const JsonValue& model, bool from_archive);
+// any. `means_training_flags`: saved by Keras 3.16 or later, which obeys a call's "training".
+Architecture parse_architecture(const JsonValue& model, bool from_archive,
+                                bool means_training_flags = false);
 
 }  // namespace stoker::trainer

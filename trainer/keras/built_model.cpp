@@ -15,7 +15,7 @@ std::vector<std::string> weight_groups(const std::vector<Layer>& layers) {
   std::vector<std::string> groups;
   for (const Layer& layer : layers) {
     const std::size_t number = seen[layer.kind->stem]++;
-    groups.push_back(fmt::format("layers/{}{}/vars", layer.kind->stem,
+    groups.push_back(fmt::format("layers/{}{}", layer.kind->stem,
                                  number == 0 ? "" : fmt::format("_{}", number)));
   }
   return groups;
@@ -57,7 +57,7 @@ BuiltModel build_model(const Architecture& architecture, std::span<const Shape> 
   }
   for (const std::string& group : groups) {
     for (std::size_t i = 0; i < graph.weights.size(); ++i) {
-      if (graph.weights[i].path.starts_with(group)) model.saved_order.push_back(i);
+      if (graph.weights[i].path.starts_with(group + '/')) model.saved_order.push_back(i);
     }
   }
   return model;

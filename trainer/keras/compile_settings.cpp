@@ -3,81 +3,16 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <cfloat>
+#include <charconv>
 
 #include "common/error.hpp"
 #include "common/text.hpp"
-#include "trainer/keras/options.hpp"
+#include "trainer/keras/measures.hpp"
+#include "trainer/keras/optimizers.hpp"
 
 namespace stoker::trainer {
 namespace {
-
-using enum ScoreKind;
-
-struct ScoreClass {
-  ScoreKind kind;
-  std::string_view class_name;
-  std::string_view name;
-  std::string_view short_name;
-};
-
-constexpr std::array<ScoreClass, 8> kScores{{
-    {kSquaredError, "MeanSquaredError", "mean_squared_error", "mse"},
-    {kAbsoluteError, "MeanAbsoluteError", "mean_absolute_error", "mae"},
-    {kBinaryCrossentropy, "BinaryCrossentropy", "binary_crossentropy", "bce"},
-    {kCategoricalCrossentropy, "CategoricalCrossentropy", "categorical_crossentropy"},
-    {kSparseCrossentropy, "SparseCategoricalCrossentropy", "sparse_categorical_crossentropy"},
-    {kBinaryAccuracy, "BinaryAccuracy", "binary_accuracy"},
-    {kCategoricalAccuracy, "CategoricalAccuracy", "categorical_accuracy"},
-    {kSparseAccuracy, "SparseCategoricalAccuracy", "sparse_categorical_accuracy"},
-}};
-
-const ScoreClass& score_class(const JsonValue& value, const std::string& name, bool is_loss) {
-  std::vector<std::string> names;
-  if (!is_loss) names.emplace_back("accuracy");
-  for (const ScoreClass& score : kScores) {
-    if (is_loss && is_accuracy(score.kind)) continue;
-    if (same_keras_name(name, score.name)) return score;
-    if (!score.short_name.empty() && same_keras_name(name, score.short_name)) return score;
-    names.emplace_back(score.name);
-  }
-  refuse_unimplemented(value, is_loss ? "loss" : "metric", name, names);
-}
-
-Measure parse_measure(const JsonValue& value, bool is_loss) {
-  auto [name, is_class, options] = read_keras_object(value, is_loss ? "loss" : "metric");
-  const ScoreClass& score = score_class(value, name, is_loss);
-  Measure measure{is_class ? std::string(score.name) : name, {score.kind}};
-  if (const auto own_name = options.find("name")) measure.name = own_name->text();
-  options.require_float32();
-  if (is_loss) options.require_default("reduction", R"("sum_over_batch_size")");
-  if (score.name.ends_with("crossentropy")) {
-    measure.formula.from_logits = options.boolean("from_logits", false);
-    options.require_default("label_smoothing", "0");
-    options.require_default("axis", "-1");
-  }
-  if (score.kind == kBinaryAccuracy) {
-    measure.formula.threshold = static_cast<float>(options.number("threshold", 0.5));
-  }
-  options.finish();
-  return measure;
-}
-
-Measure parse_metric(const JsonValue& value, const Measure& loss) {
-  const bool class_numbers = takes_class_numbers(loss.formula.kind);
-  if (value.is_text("accuracy") || value.is_text("acc")) {
-    return {value.text(), {class_numbers ? kSparseAccuracy : kCategoricalAccuracy}, true};
-  }
-  Measure metric = parse_measure(value, false);
-  if (takes_class_numbers(metric.formula.kind) != class_numbers) {
-    throw SpecError(fmt::format(
-        R"(the metric "{}" and the loss "{}" need different targets: only one of them takes )"
-        "class numbers. Change or remove the metric.",
-        metric.name, loss.name));
-  }
-  return metric;
-}
 
 // True for an object that is one loss or metric, and not a map from outputs to them.
 bool is_one_object(const JsonValue& value, const std::vector<std::string>& output_names) {
@@ -95,7 +30,7 @@ void parse_losses(const JsonValue& value, const std::vector<std::string>& names,
       throw SpecError(
           fmt::format(R"("{}" has no loss for the output "{}". Add one.)", value.path(), names[i]));
     }
-    into.outputs.push_back({parse_measure(*losses[i], true)});
+    into.outputs.push_back({parse_loss(*losses[i])});
   }
 }
 
@@ -125,31 +60,24 @@ void parse_metrics(const JsonValue& value, const std::vector<std::string>& names
   }
 }
 
-AdamSettings parse_optimizer(const JsonValue& value) {
-  KerasObject object = read_keras_object(value, "optimizer");
-  if (!same_keras_name(object.name, "adam")) {
-    refuse_unimplemented(value, "optimizer", object.name, std::vector<std::string>{"adam"});
+void parse_class_weights(const JsonValue& value, Objective& into) {
+  constexpr std::size_t kMostClasses = 1 << 24;  // a float32 holds no more whole numbers
+  if (!value.is_object())
+    value.refuse(R"(a map from classes to weights, such as {"0": 1, "1": 5})");
+  if (into.outputs.size() > 1) {
+    throw SpecError(R"("class_weight" needs a model with one output, as in Keras. Remove it, and )"
+                    R"(draw the classes equally with "sample_by".)");
   }
-  KerasOptions& options = object.options;
-  AdamSettings adam;
-  if (const auto rate = options.find("learning_rate")) {
-    if (!rate->is_number() || rate->number() < 0) {
-      rate->refuse("a number, 0 or more (schedules are not implemented)");
+  for (const auto& [key, weight] : value.members()) {
+    std::size_t number = kMostClasses;
+    const char* end = key.data() + key.size();
+    if (std::from_chars(key.data(), end, number).ptr != end || number >= kMostClasses) {
+      throw SpecError(fmt::format(
+          R"("class_weight" names the class "{}". Name classes by their numbers, from "0".)", key));
     }
-    adam.learning_rate = rate->number();
+    if (weight.number() < 0 || weight.number() > FLT_MAX) weight.refuse("0 or more");
+    into.class_weights[number] = weight.number();
   }
-  for (auto [key, beta] : {std::pair("beta_1", &adam.beta_1), std::pair("beta_2", &adam.beta_2)}) {
-    *beta = options.number(key, *beta);
-    if (*beta < 0 || static_cast<float>(*beta) >= 1) options.at(key).refuse("from 0 to below 1");
-  }
-  adam.epsilon = options.number("epsilon", adam.epsilon);
-  if (adam.epsilon < FLT_MIN) options.at("epsilon").refuse("above 0 as a float32");
-  options.require_default("amsgrad", "false");
-  options.require_default("use_ema", "false");
-  options.skip("ema_momentum");  // idle without "use_ema"
-  options.skip("name");
-  options.finish();
-  return adam;
 }
 
 }  // namespace
@@ -166,16 +94,13 @@ Objective parse_objective(const JsonValue& job, const std::optional<JsonValue>& 
     parse_loss_weights(*value, output_names, objective);
   if (const auto value = setting("metrics")) parse_metrics(*value, output_names, objective);
   if (const auto value = setting("optimizer")) objective.optimizer = parse_optimizer(*value);
+  if (const auto value = job.find("class_weight")) parse_class_weights(*value, objective);
   if (const auto weighted = setting("weighted_metrics");
       weighted && !job.find("metrics") && dump_json(weighted->json()) != "[]") {
     throw SpecError(R"(the model was compiled with "weighted_metrics", which the trainer does not )"
                     R"(implement. Give "metrics" in the job.)");
   }
   return objective;
-}
-
-std::string_view keras_class_name(ScoreKind kind) {
-  return std::ranges::find(kScores, kind, &ScoreClass::kind)->class_name;
 }
 
 std::vector<std::optional<JsonValue>> one_for_each(const JsonValue& value,

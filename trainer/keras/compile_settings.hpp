@@ -1,5 +1,5 @@
-// Reads "loss", "loss_weights", "metrics" and "optimizer", in the forms that Keras's `compile`
-// takes.
+// Reads "loss", "loss_weights", "metrics", "optimizer" and "class_weight", in the forms that
+// Keras's `compile` and `fit` take.
 #pragma once
 
 #include <optional>
@@ -15,9 +15,6 @@ namespace stoker::trainer {
 // What `job` doesn't say comes from `compiled`, a saved model's "compile_config".
 Objective parse_objective(const JsonValue& job, const std::optional<JsonValue>& compiled,
                           const std::vector<std::string>& output_names);
-
-// Keras's class for a loss or metric, such as "MeanSquaredError".
-std::string_view keras_class_name(ScoreKind kind);
 
 // The items of a list, or the values of a map from `names`, in the order of `names`. A map may
 // leave names out. `what` is "inputs" or "outputs".

@@ -54,7 +54,7 @@ struct InitializerClass {
   Initializer (*parse)(KerasOptions&);
 };
 
-constexpr std::array<InitializerClass, 13> kClasses{{
+constexpr std::array<InitializerClass, 14> kClasses{{
     {"glorot_uniform", scaled<1, kAverage, kUniform>},
     {"glorot_normal", scaled<1, kAverage, kTruncatedNormal>},
     {"he_uniform", scaled<2, kIn, kUniform>},
@@ -65,6 +65,8 @@ constexpr std::array<InitializerClass, 13> kClasses{{
     {"random_uniform", parse_uniform},
     {"random_normal", parse_normal<kNormal>},
     {"truncated_normal", parse_normal<kTruncatedNormal>},
+    {"orthogonal",
+     [](KerasOptions& options) { return Initializer{kOrthogonal, 0, options.number("gain", 1)}; }},
     {"zeros", [](KerasOptions&) { return Initializer{}; }},
     {"ones", [](KerasOptions&) { return Initializer{kConstant, 1}; }},
     {"constant",
@@ -91,6 +93,27 @@ Initializer parse_initializer(const JsonValue& value) {
 
 Initializer glorot_uniform() {
   return Initializer::variance_scaling(1, kAverage, kUniform);
+}
+
+Regularizer parse_regularizer(const JsonValue& value) {
+  if (value.is_object()) value.at("class_name");  // as for an initializer
+  KerasObject object = read_keras_object(value, "regularizer");
+  const auto factor = [&](std::string_view key, double fallback) {
+    return static_cast<float>(object.options.number_from(key, fallback, 0));
+  };
+  Regularizer regularizer;
+  if (same_keras_name(object.name, "l1")) {
+    regularizer.l1 = factor("l1", 0.01);
+  } else if (same_keras_name(object.name, "l2")) {
+    regularizer.l2 = factor("l2", 0.01);
+  } else if (same_keras_name(object.name, "l1_l2")) {
+    regularizer = {factor("l1", 0), factor("l2", 0)};
+  } else {
+    refuse_unimplemented(value, "regularizer", object.name,
+                         std::vector<std::string>{"l1", "l2", "l1_l2"});
+  }
+  object.options.finish();
+  return regularizer;
 }
 
 }  // namespace stoker::trainer

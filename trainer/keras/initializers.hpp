@@ -1,6 +1,8 @@
+// How a weight starts, and what it is penalised for.
 #pragma once
 
 #include "common/spec/json_reader.hpp"
+#include "trainer/device/optimizer_kernels.hpp"
 #include "trainer/model/initializer.hpp"
 
 namespace stoker::trainer {
@@ -9,5 +11,7 @@ Initializer parse_initializer(const JsonValue& value);
 
 // Keras's default for a kernel. Its default for a bias, zeros, is Initializer{}.
 Initializer glorot_uniform();
+
+Regularizer parse_regularizer(const JsonValue& value);
 
 }  // namespace stoker::trainer

@@ -2,8 +2,11 @@
 
 #include <fmt/core.h>
 
+#include <cmath>
+
 #include "common/error.hpp"
 #include "common/text.hpp"
+#include "trainer/keras/initializers.hpp"
 
 namespace stoker::trainer {
 
@@ -13,16 +16,23 @@ LayerSite::LayerSite(Graph& graph, std::string subject, std::string weight_group
       weight_group_(std::move(weight_group)),
       trainable_(trainable) {}
 
-TensorId LayerSite::weight(std::size_t index, const Shape& shape, const Initializer& initializer) {
-  if (index == weights_.size()) {
-    const std::string path = fmt::format("{}/{}", weight_group_, index);
-    weights_.push_back({graph_.add_weight(path, shape, initializer, trainable_), shape});
+TensorId LayerSite::weight(const std::string& path, const Shape& shape,
+                           const WeightOptions& options) {
+  if (!weights_.contains(path)) {
+    if (options.initializer.distribution == Initializer::Distribution::kOrthogonal &&
+        shape.size() < 2) {
+      refuse("draws a vector as orthogonal, which only a matrix can be. Change its initializer.");
+    }
+    weights_[path] = {graph_.add_weight(weight_group_ + "/" + path, shape, options.initializer,
+                                        trainable_ && options.trainable, options.regularizer),
+                      shape};
   }
-  if (weights_.at(index).shape != shape) {
+  const TensorView& made = weights_.at(path);
+  if (made.shape != shape) {
     refuse(fmt::format("is shared by inputs that need weights of {} and of {}. Use two layers.",
-                       format_shape(weights_[index].shape), format_shape(shape)));
+                       format_shape(made.shape), format_shape(shape)));
   }
-  return weights_[index].id;
+  return made.id;
 }
 
 const TensorView& LayerSite::only_input(std::span<const TensorView> inputs,
@@ -38,8 +48,28 @@ const TensorView& LayerSite::only_input(std::span<const TensorView> inputs,
   return inputs.front();
 }
 
+std::size_t LayerSite::sample_axis(double keras_axis, const Shape& shape) const {
+  const auto axes = static_cast<double>(shape.size());
+  const double place = keras_axis < 0 ? keras_axis + axes : keras_axis - 1;
+  if (place < 0 || place >= axes || place != std::floor(place)) {
+    refuse(fmt::format(R"(cannot work along axis {} of samples of {}. Change "axis".)", keras_axis,
+                       format_shape(shape)));
+  }
+  return static_cast<std::size_t>(place);
+}
+
 void LayerSite::refuse(std::string_view problem) const {
   throw SpecError(fmt::format("{} {}", subject_, problem));
+}
+
+Initializer LayerOptions::initializer(const std::string& stem, const Initializer& fallback) {
+  const auto given = find(stem + "_initializer");
+  return given && draws_weights ? parse_initializer(*given) : fallback;
+}
+
+WeightOptions LayerOptions::weight(const std::string& stem, const Initializer& fallback) {
+  const auto given = find(stem + "_regularizer");
+  return {initializer(stem, fallback), given ? parse_regularizer(*given) : Regularizer{}};
 }
 
 }  // namespace stoker::trainer

@@ -1,13 +1,12 @@
 #include "trainer/keras/layer_classes.hpp"
 
-#include <fmt/core.h>
-
 #include <array>
-#include <cmath>
 
-#include "common/text.hpp"
 #include "trainer/keras/activations.hpp"
 #include "trainer/keras/initializers.hpp"
+#include "trainer/keras/recurrent_layers.hpp"
+#include "trainer/keras/regularizing_layers.hpp"
+#include "trainer/keras/shaping_layers.hpp"
 #include "trainer/keras/windows.hpp"
 #include "trainer/model/operations.hpp"
 
@@ -16,30 +15,25 @@ namespace {
 
 using Inputs = std::span<const TensorView>;
 
-constexpr std::uint64_t kMostUnits = 1 << 30;
-
 // What Dense and the convolutions share.
 struct KernelAndBias {
   explicit KernelAndBias(LayerOptions& options)
       : activation(parse_activation(options.find("activation"))),
-        has_bias(options.boolean("use_bias", true)) {
-    const auto kernel_name = options.find("kernel_initializer");
-    const auto bias_name = options.find("bias_initializer");
-    if (kernel_name && options.draws_weights) kernel = parse_initializer(*kernel_name);
-    if (bias_name && options.draws_weights) bias = parse_initializer(*bias_name);
-  }
+        has_bias(options.boolean("use_bias", true)),
+        kernel(options.weight("kernel", glorot_uniform())),
+        bias(options.weight("bias")) {}
 
   std::vector<TensorId> operands(LayerSite& site, const TensorView& input,
                                  const Shape& kernel_shape) const {
-    std::vector<TensorId> ids{input.id, site.weight(0, kernel_shape, kernel)};
-    if (has_bias) ids.push_back(site.weight(1, {kernel_shape.back()}, bias));
+    std::vector<TensorId> ids{input.id, site.weight("vars/0", kernel_shape, kernel)};
+    if (has_bias) ids.push_back(site.weight("vars/1", {kernel_shape.back()}, bias));
     return ids;
   }
 
   Activation activation;
   bool has_bias;
-  Initializer kernel = glorot_uniform();
-  Initializer bias;
+  WeightOptions kernel;
+  WeightOptions bias;
 };
 
 LayerRecipe parse_dense(LayerOptions& options) {
@@ -117,52 +111,9 @@ LayerRecipe parse_global_pooling(LayerOptions& options) {
   };
 }
 
-LayerRecipe parse_flatten(LayerOptions& options) {
-  require_channels_last(options);
-  return [](LayerSite& site, Inputs inputs) {
-    const bool scalar = inputs.size() == 1 && inputs.front().shape.empty();
-    const TensorView& input = scalar ? inputs.front() : site.only_input(inputs);
-    return TensorView{input.id, {element_count(input.shape)}};
-  };
-}
-
-// Keras counts the batch as axis 0.
-TensorView concatenate(LayerSite& site, Inputs inputs, double keras_axis) {
-  Shape shape = inputs.front().shape;
-  const auto axes = static_cast<double>(shape.size());
-  const double place = keras_axis < 0 ? keras_axis + axes : keras_axis - 1;
-  if (place < 0 || place >= axes || place != std::floor(place)) {
-    site.refuse(fmt::format(R"(cannot join samples of {} along axis {}. Change "axis".)",
-                            format_shape(shape), keras_axis));
-  }
-  const auto axis = static_cast<std::ptrdiff_t>(place);
-  const std::size_t rows = element_count(Shape(shape.begin(), shape.begin() + axis));
-  std::vector<TensorId> ids;
-  std::vector<std::size_t> widths;
-  std::uint64_t extent = 0;
-  for (const TensorView& input : inputs) {
-    if (input.shape.size() == shape.size()) shape[axis] = input.shape[axis];
-    if (input.shape != shape) {
-      site.refuse(fmt::format("cannot join {} and {}. They may differ only along axis {}.",
-                              format_shape(inputs.front().shape), format_shape(input.shape),
-                              keras_axis));
-    }
-    ids.push_back(input.id);
-    widths.push_back(element_count(shape) / rows);
-    extent += shape[axis];
-  }
-  shape[axis] = extent;
-  return site.graph().add_node(concatenate_operation(rows, widths), ids, shape);
-}
-
-LayerRecipe parse_concatenate(LayerOptions& options) {
-  const double axis = options.number("axis", -1);
-  return [=](LayerSite& site, Inputs inputs) { return concatenate(site, inputs, axis); };
-}
-
 using enum PoolingKind;
 
-constexpr std::array<LayerClass, 19> kClasses{{
+constexpr auto kClasses = std::to_array<LayerClass>({
     {"InputLayer", "input_layer", nullptr},
     {"Dense", "dense", parse_dense},
     {"Conv1D", "conv1d", parse_convolution<1>},
@@ -175,27 +126,33 @@ constexpr std::array<LayerClass, 19> kClasses{{
     {"GlobalMaxPooling2D", "global_max_pooling2d", parse_global_pooling<kMax, 2>},
     {"GlobalAveragePooling1D", "global_average_pooling1d", parse_global_pooling<kAverage, 1>},
     {"GlobalAveragePooling2D", "global_average_pooling2d", parse_global_pooling<kAverage, 2>},
+    {"LSTM", "lstm", parse_lstm},
+    {"GRU", "gru", parse_gru},
+    {"Bidirectional", "bidirectional", parse_bidirectional},
+    {"BatchNormalization", "batch_normalization", parse_batch_normalization},
+    {"Dropout", "dropout", parse_dropout},
+    {"SpatialDropout1D", "spatial_dropout1d", parse_spatial_dropout_1d},
+    {"SpatialDropout2D", "spatial_dropout2d", parse_spatial_dropout_2d},
+    {"Rescaling", "rescaling", parse_rescaling},
+    {"Identity", "identity", parse_identity},
+    {"Reshape", "reshape", parse_reshape},
     {"Flatten", "flatten", parse_flatten},
     {"Concatenate", "concatenate", parse_concatenate, true},
+    {"Add", "add", parse_add, true},
+    {"Subtract", "subtract", parse_subtract, true},
+    {"Average", "average", parse_average, true},
     {"Activation", "activation", parse_activation_layer},
     {"ReLU", "re_lu", parse_relu_layer},
     {"LeakyReLU", "leaky_re_lu", parse_leaky_relu_layer},
+    {"PReLU", "p_re_lu", parse_prelu_layer},
     {"ELU", "elu", parse_elu_layer},
     {"Softmax", "softmax", parse_softmax_layer},
-}};
+});
 
 }  // namespace
 
 const LayerClass& layer_class_of(const JsonValue& entry) {
-  std::string name = entry.at("class_name").text();
-  // A class of the user's own may have the name of one of Keras's.
-  if (const auto module = entry.find("module"); module && !module->text().starts_with("keras")) {
-    name = fmt::format("{}.{}", module->text(), name);
-  }
-  if (const auto own = entry.find("registered_name");
-      own && own->text().find('>') != std::string::npos) {
-    name = own->text();
-  }
+  const std::string name = keras_class_of(entry);
   std::vector<std::string> names;
   for (const LayerClass& candidate : kClasses) {
     if (candidate.name == name) return candidate;

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <cstring>
 #include <fstream>
 #include <nlohmann/json.hpp>
 
@@ -23,6 +24,14 @@ std::string archive_member(const std::filesystem::path& path, const char* name) 
   if (auto content = read_zip_member(path, name)) return std::move(*content);
   throw SpecError(fmt::format(R"({}: has no {}. Save the model with model.save("NAME.keras").)",
                               path.string(), name));
+}
+
+bool is_from_keras_3_16_or_later(const std::filesystem::path& archive) {
+  const auto text = read_zip_member(archive, "metadata.json");
+  if (!text) return false;
+  const Json metadata = parse_json_text(*text, archive.string());
+  const auto version = JsonValue(metadata, "metadata").find("keras_version");
+  return version && strverscmp(version->text().c_str(), "3.16") >= 0;
 }
 
 }  // namespace
@@ -49,7 +58,8 @@ ModelSource::ModelSource(const JsonValue& model, const std::filesystem::path& di
         is_archive ? parse_json_text(archive_member(*file_, "config.json"), file_->string())
                    : read_json_file(*file_));
   }
-  architecture_ = parse_architecture(JsonValue(*json_, "model"), is_archive);
+  architecture_ = parse_architecture(JsonValue(*json_, "model"), is_archive,
+                                     is_archive && is_from_keras_3_16_or_later(*file_));
 }
 
 std::optional<JsonValue> ModelSource::compile_config() const {

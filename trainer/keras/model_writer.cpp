@@ -6,7 +6,8 @@
 #include <nlohmann/json.hpp>
 
 #include "trainer/files/zip_archive.hpp"
-#include "trainer/keras/compile_settings.hpp"
+#include "trainer/keras/measures.hpp"
+#include "trainer/keras/optimizers.hpp"
 #include "trainer/keras/weight_file.hpp"
 
 namespace stoker::trainer {
@@ -14,13 +15,6 @@ namespace {
 
 // The version whose file format this is.
 constexpr std::string_view kKerasVersion = "3.0.0";
-
-Json keras_object(std::string_view module, std::string_view class_name, Json config) {
-  return {{"module", module},
-          {"class_name", class_name},
-          {"config", std::move(config)},
-          {"registered_name", nullptr}};
-}
 
 // One value for each port, in the form in which the model has its ports.
 Json shaped_like(const Ports& ports, Json values) {
@@ -47,13 +41,13 @@ class ConfigWriter {
       config["layers"].push_back(layer_json(i));
     }
     if (architecture_.sequential) {
-      Json json = keras_object("keras", "Sequential", config);
+      Json json = keras_object_json("keras", "Sequential", config);
       json["build_config"]["input_shape"] = config["layers"][0]["config"]["batch_shape"];
       return json;
     }
     config["input_layers"] = ports_json(architecture_.inputs);
     config["output_layers"] = ports_json(architecture_.outputs);
-    Json json = keras_object("keras.src.models.functional", "Functional", config);
+    Json json = keras_object_json("keras.src.models.functional", "Functional", config);
     json["registered_name"] = "Functional";
     return json;
   }
@@ -64,13 +58,18 @@ class ConfigWriter {
     Json config = Json::parse(layer.config);
     config["name"] = layer.name;
     if (!layer.trainable) config["trainable"] = false;
+    for (const char* wrapped : {"layer", "backward_layer"}) {
+      if (!config.contains(wrapped) || config[wrapped].is_null()) continue;
+      config[wrapped]["module"] = "keras.layers";
+      if (!layer.trainable) config[wrapped]["config"]["trainable"] = false;
+    }
     if (layer.is_input() && config["batch_shape"].is_null()) {
       Json shape = config["shape"];
       if (shape.is_null()) shape = model_.results.at({index, 0}).shape;
       config["batch_shape"] = with_batch_axis(shape);
       config.erase("shape");
     }
-    Json json = keras_object("keras.layers", layer.kind->name, config);
+    Json json = keras_object_json("keras.layers", layer.kind->name, config);
     if (architecture_.sequential) return json;
     json["name"] = layer.name;
     json["inbound_nodes"] = Json::array();
@@ -106,28 +105,27 @@ class ConfigWriter {
   const BuiltModel& model_;
 };
 
-Json measure_json(const Measure& measure, std::string_view module) {
-  if (measure.adapts_to_output) return measure.name;
-  Json config{{"name", measure.name}};
-  if (measure.formula.from_logits) config["from_logits"] = true;
-  if (measure.formula.kind == ScoreKind::kBinaryAccuracy) {
-    config["threshold"] = measure.formula.threshold;
-  }
-  return keras_object(module, keras_class_name(measure.formula.kind), config);
-}
-
-// Keras numbers them: the step, the learning rate, then two moments for each trainable weight.
-void write_optimizer(Hdf5File& file, const BuiltModel& model, const AdamSettings& adam,
+// Keras numbers them: the step, the learning rate unless it has a schedule, and then each slot for
+// each trainable weight. But Adam's two moments alternate.
+void write_optimizer(Hdf5File& file, const BuiltModel& model, const OptimizerSettings& settings,
                      const LearnedState& state) {
   int count = 0;
   const auto next_path = [&] { return fmt::format("optimizer/vars/{}", count++); };
   file.write_integer(next_path(), static_cast<std::int64_t>(state.iterations));
-  file.write(next_path(), {}, std::array{static_cast<float>(adam.learning_rate)});
-  for (const std::size_t index : model.saved_order) {
-    const Weight& weight = model.graph.weights[index];
-    if (!weight.trainable) continue;
-    file.write(next_path(), weight.shape, weight.part_of(state.momenta));
-    file.write(next_path(), weight.shape, weight.part_of(state.velocities));
+  if (!settings.schedule) {
+    file.write(next_path(), {}, std::array{static_cast<float>(settings.learning_rate)});
+  }
+  const std::vector<std::string> slots = settings.slots();
+  for (std::span<const std::string> rest = slots; !rest.empty();) {
+    const auto together = rest.first(settings.is_adam() && rest.size() == slots.size() ? 2 : 1);
+    for (const std::size_t index : model.saved_order) {
+      const Weight& weight = model.graph.weights[index];
+      if (!weight.trainable) continue;
+      for (const std::string& slot : together) {
+        file.write(next_path(), weight.shape, weight.part_of(state.slots.at(slot)));
+      }
+    }
+    rest = rest.subspan(together.size());
   }
 }
 
@@ -138,19 +136,12 @@ Json compile_config_json(const Objective& objective, const Ports& outputs) {
   Json weights = Json::array();
   Json metrics = Json::array();
   for (const OutputObjective& output : objective.outputs) {
-    losses.push_back(measure_json(output.loss, "keras.losses"));
+    losses.push_back(measure_json(output.loss, true));
     weights.push_back(output.weight);
     Json& list = metrics.emplace_back(Json::array());
-    for (const Measure& metric : output.metrics)
-      list.push_back(measure_json(metric, "keras.metrics"));
+    for (const Measure& metric : output.metrics) list.push_back(measure_json(metric, false));
   }
-  const AdamSettings& adam = objective.optimizer;
-  const Json optimizer{{"name", "adam"},
-                       {"learning_rate", adam.learning_rate},
-                       {"beta_1", adam.beta_1},
-                       {"beta_2", adam.beta_2},
-                       {"epsilon", adam.epsilon}};
-  return {{"optimizer", keras_object("keras.optimizers", "Adam", optimizer)},
+  return {{"optimizer", optimizer_json(objective.optimizer)},
           {"loss", shaped_like(outputs, losses)},
           {"loss_weights", shaped_like(outputs, weights)},
           {"metrics", shaped_like(outputs, metrics)}};

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cctype>
 #include <cstdlib>
+#include <nlohmann/json.hpp>
 
 #include "common/error.hpp"
 #include "common/text.hpp"
@@ -35,9 +36,32 @@ JsonValue KerasOptions::at(std::string_view key) {
   throw SpecError(fmt::format("{} has no \"{}\". Add it.", subject_, key));
 }
 
+bool KerasOptions::has_null(std::string_view key) const {
+  return config_ && config_->json().contains(key) && !config_->find(key);
+}
+
 double KerasOptions::number(std::string_view key, double fallback) {
   const auto value = find(key);
   return value ? value->number() : fallback;
+}
+
+double KerasOptions::number_from(std::string_view key, double fallback, double least, double most) {
+  const double value = number(key, fallback);
+  if (value >= least && value <= most) return value;
+  at(key).refuse(most == FLT_MAX ? fmt::format("{:g} or more", least)
+                                 : fmt::format("from {:g} to {:g}", least, most));
+}
+
+double KerasOptions::fraction(std::string_view key, double fallback) {
+  const double value = number(key, fallback);
+  if (value < 0 || static_cast<float>(value) >= 1) at(key).refuse("from 0 to below 1");
+  return value;
+}
+
+double KerasOptions::positive(std::string_view key, double fallback) {
+  const double value = number(key, fallback);
+  if (value < FLT_MIN || value > FLT_MAX) at(key).refuse("above 0 as a float32");
+  return value;
 }
 
 bool KerasOptions::boolean(std::string_view key, bool fallback) {
@@ -64,11 +88,11 @@ void KerasOptions::require_float32() {
 }
 
 void KerasOptions::refuse(std::string_view key) const {
-  const JsonValue value = config_->at(key);
-  const std::string shown = value.is_object() ? "" : ": " + dump_json(value.json());
+  const Json& value = config_->json().at(key);
+  const std::string shown = value.is_object() ? "" : ": " + dump_json(value);
   throw SpecError(
       fmt::format("{} has \"{}\"{}, which the trainer does not implement. Remove it, or train this "
-                  "model in Keras.",
+                  "model in Keras, fed by Loader.keras().",
                   subject_, key, shown));
 }
 
@@ -85,6 +109,16 @@ void KerasOptions::finish() const {
   }
 }
 
+std::string keras_class_of(const JsonValue& object) {
+  if (const auto own = object.find("registered_name");
+      own && own->text().find('>') != std::string::npos) {
+    return own->text();
+  }
+  const auto module = object.find("module");
+  const bool is_foreign = module && !module->text().starts_with("keras");
+  return (is_foreign ? module->text() + "." : "") + object.at("class_name").text();
+}
+
 KerasObject read_keras_object(const JsonValue& value, std::string_view kind) {
   const auto subject = [&](const std::string& name) {
     return fmt::format(R"(the {} "{}" at "{}")", kind, name, value.path());
@@ -94,12 +128,20 @@ KerasObject read_keras_object(const JsonValue& value, std::string_view kind) {
   if (const auto class_name = value.find("class_name")) {
     value.allow_keys({"class_name", "config", "module", "registered_name", "shared_object_id"});
     if (class_name->is_text("function")) return read_keras_object(value.at("config"), kind);
-    return {class_name->text(), true, {value.find("config"), subject(class_name->text())}};
+    const std::string name = keras_class_of(value);
+    return {name, true, {value.find("config"), subject(name)}};
   }
   const std::string name = value.at("name").text();
   KerasObject object{name, false, {value, subject(name)}};
   object.options.skip("name");
   return object;
+}
+
+Json keras_object_json(std::string_view module, std::string_view class_name, const Json& config) {
+  return {{"module", module},
+          {"class_name", class_name},
+          {"config", config},
+          {"registered_name", nullptr}};
 }
 
 bool same_keras_name(std::string_view first, std::string_view second) {
@@ -109,8 +151,8 @@ bool same_keras_name(std::string_view first, std::string_view second) {
 void refuse_unimplemented(const JsonValue& where, std::string_view kind, const std::string& name,
                           std::span<const std::string> implemented) {
   throw SpecError(fmt::format(
-      R"(the {} "{}" at "{}" is not implemented by the trainer. Train this model in Keras, or )"
-      "use one of: {}.",
+      R"(the {} "{}" at "{}" is not implemented by the trainer. Train this model in Keras, )"
+      "fed by Loader.keras(), or use one of: {}.",
       kind, name, where.path(), fmt::join(implemented, ", ")));
 }
 

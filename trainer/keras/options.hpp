@@ -1,6 +1,7 @@
 // Reads the objects of Keras's JSON, so that nothing in them is ignored.
 #pragma once
 
+#include <cfloat>
 #include <optional>
 #include <span>
 #include <string>
@@ -20,7 +21,11 @@ class KerasOptions {
 
   std::optional<JsonValue> find(std::string_view key);
   JsonValue at(std::string_view key);
+  bool has_null(std::string_view key) const;  // for the few keys where that is not the default
   double number(std::string_view key, double fallback);
+  double number_from(std::string_view key, double fallback, double least, double most = FLT_MAX);
+  double fraction(std::string_view key, double fallback);  // from 0 to below 1
+  double positive(std::string_view key, double fallback);
   bool boolean(std::string_view key, bool fallback);
 
   // For an option of which only Keras's default is implemented. `value` is JSON text.
@@ -47,8 +52,14 @@ struct KerasObject {
   KerasOptions options;
 };
 
+// A class of the user's own may have the name of one of Keras's, so it comes with its module.
+std::string keras_class_of(const JsonValue& object);
+
 // `kind` is "loss", "optimizer" and so on.
 KerasObject read_keras_object(const JsonValue& value, std::string_view kind);
+
+// As Keras saves one.
+Json keras_object_json(std::string_view module, std::string_view class_name, const Json& config);
 
 // "GlorotUniform" and "glorot_uniform" are one name.
 bool same_keras_name(std::string_view first, std::string_view second);

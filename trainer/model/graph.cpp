@@ -31,20 +31,28 @@ TensorView Graph::add_input(const std::string& name, const Shape& shape) {
 }
 
 TensorId Graph::add_weight(const std::string& path, const Shape& shape,
-                           const Initializer& initializer, bool trainable) {
+                           const Initializer& initializer, bool trainable,
+                           Regularizer regularizer) {
   tensors.push_back({checked_size(shape), true, trainable});
-  weights.push_back({tensors.size() - 1, shape, weight_floats, path, initializer, trainable});
   const std::size_t lines = (tensors.back().size - 1) / kWeightAlignmentFloats + 1;
-  weight_floats += lines * kWeightAlignmentFloats;
+  const std::size_t floats = lines * kWeightAlignmentFloats;
+  const std::size_t offset = trainable ? trainable_floats : weight_floats;
+  for (Weight& other : weights) {
+    if (other.offset >= offset) other.offset += floats;
+  }
+  weights.push_back({tensors.size() - 1, shape, offset, path, initializer, trainable, regularizer});
+  weight_floats += floats;
+  if (trainable) trainable_floats += floats;
   return weights.back().id;
 }
 
 TensorView Graph::add_node(OperationFactory make_operation, std::vector<TensorId> reads,
-                           const Shape& shape) {
+                           const Shape& shape, std::vector<TensorId> updated) {
   const bool needs_gradient =
       std::ranges::any_of(reads, [&](TensorId id) { return tensors[id].needs_gradient; });
   tensors.push_back({checked_size(shape), false, needs_gradient});
-  nodes.push_back({std::move(make_operation), std::move(reads), tensors.size() - 1});
+  nodes.push_back(
+      {std::move(make_operation), std::move(reads), tensors.size() - 1, std::move(updated)});
   return {nodes.back().output, shape};
 }
 

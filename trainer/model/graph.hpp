@@ -27,7 +27,8 @@ struct TensorView {
   Shape shape;
 };
 
-// All weights lie in one array, so the optimizer is one kernel and a checkpoint one copy.
+// All weights lie in one array, the trainable ones first, so the optimizer is one kernel and a
+// checkpoint one copy.
 struct Weight {
   TensorId id;
   Shape shape;
@@ -35,6 +36,7 @@ struct Weight {
   std::string path;    // in Keras's weight file, such as "layers/dense_1/vars/0"
   Initializer initializer;
   bool trainable;
+  Regularizer regularizer;
 
   template <typename Floats>
   auto part_of(Floats& all) const {
@@ -46,6 +48,7 @@ struct Node {
   OperationFactory make_operation;
   std::vector<TensorId> inputs;
   TensorId output;
+  std::vector<TensorId> updated;  // see Call
 };
 
 // An input or output of the model.
@@ -61,12 +64,14 @@ struct Graph {
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   std::size_t weight_floats = 0;  // with the gaps that align each weight
+  std::size_t trainable_floats = 0;
+  std::uint64_t dropouts = 0;
 
   TensorView add_input(const std::string& name, const Shape& shape);
   TensorId add_weight(const std::string& path, const Shape& shape, const Initializer& initializer,
-                      bool trainable);
+                      bool trainable, Regularizer regularizer = {});
   TensorView add_node(OperationFactory make_operation, std::vector<TensorId> reads,
-                      const Shape& shape);
+                      const Shape& shape, std::vector<TensorId> updated = {});
 
   std::uint64_t parameter_count() const;
   std::vector<float> initial_weights(std::uint64_t seed) const;

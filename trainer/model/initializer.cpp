@@ -1,7 +1,9 @@
 #include "trainer/model/initializer.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <numeric>
 #include <random>
 
 namespace stoker::trainer {
@@ -28,6 +30,31 @@ double draw(Distribution distribution, std::mt19937_64& engine) {
   for (;;) {
     const double value = draw_normal(engine);
     if (distribution == Distribution::kNormal || std::abs(value) <= 2) return value;
+  }
+}
+
+// A matrix whose rows, or columns if those are fewer, are normal draws made orthonormal in turn.
+void draw_orthogonal(std::size_t columns, double gain, std::mt19937_64& engine,
+                     std::span<float> values) {
+  const std::size_t rows = values.size() / columns;
+  std::vector<std::vector<double>> basis;
+  for (std::size_t i = 0; i < std::min(rows, columns); ++i) {
+    std::vector<double> line(std::max(rows, columns));
+    for (double& value : line) value = draw_normal(engine);
+    const auto along = [&](const std::vector<double>& other) {
+      return std::transform_reduce(line.begin(), line.end(), other.begin(), 0.0);
+    };
+    for (const std::vector<double>& earlier : basis) {
+      const double overlap = along(earlier);
+      for (std::size_t j = 0; j < line.size(); ++j) line[j] -= overlap * earlier[j];
+    }
+    const double length = std::sqrt(along(line));
+    for (std::size_t j = 0; j < line.size(); ++j) {
+      line[j] /= length;
+      values[rows <= columns ? i * columns + j : j * columns + i] =
+          static_cast<float>(gain * line[j]);
+    }
+    basis.push_back(std::move(line));
   }
 }
 
@@ -58,9 +85,16 @@ void initialize(const Initializer& initializer, const Shape& shape, std::uint64_
   std::mt19937_64 engine(sequence);
   const double spread =
       initializer.spread / (initializer.fan ? std::sqrt(fan_of(*initializer.fan, shape)) : 1);
-  for (float& value : values) {
-    value =
-        static_cast<float>(initializer.centre + spread * draw(initializer.distribution, engine));
+  if (initializer.distribution == Distribution::kOrthogonal) {
+    draw_orthogonal(shape.back(), spread, engine, values);
+  } else {
+    for (float& value : values) {
+      value =
+          static_cast<float>(initializer.centre + spread * draw(initializer.distribution, engine));
+    }
+  }
+  if (initializer.opens_forget_gate) {
+    std::ranges::fill(values.subspan(values.size() / 4, values.size() / 4), 1.0F);
   }
 }
 

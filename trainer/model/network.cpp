@@ -10,15 +10,16 @@ Network::Network(Backend& backend, const Graph& graph, std::size_t most_samples)
       most_samples_(most_samples),
       plan_(plan_gradients(graph, most_samples)),
       weights_(backend.allocate(graph.weight_floats)),
-      weight_gradients_(backend.allocate(graph.weight_floats)),
+      weight_gradients_(backend.allocate(graph.trainable_floats)),
       values_(graph.tensors.size()),
+      changeable_(graph.tensors.size()),
       gradients_(graph.tensors.size()) {
   for (const std::size_t floats : plan_.buffer_floats) {
     gradient_buffers_.push_back(backend.allocate(floats));
   }
   for (const Weight& weight : graph.weights) {
-    values_[weight.id] = weights_.get() + weight.offset;
-    gradients_[weight.id] = weight_gradients_.get() + weight.offset;
+    values_[weight.id] = changeable_[weight.id] = weights_.get() + weight.offset;
+    if (weight.trainable) gradients_[weight.id] = weight_gradients_.get() + weight.offset;
   }
   for (const Node& node : graph.nodes) {
     DeviceArray output = backend.allocate(graph.tensors[node.output].size * most_samples);
@@ -30,16 +31,24 @@ Network::Network(Backend& backend, const Graph& graph, std::size_t most_samples)
   }
 }
 
-void Network::forward(std::span<const float* const> inputs, std::size_t samples) {
+void Network::prepare(std::size_t samples) {
   require(samples > 0 && samples <= most_samples_, "a batch fits the network's buffers");
-  require(inputs.size() == graph_.inputs.size(), "each of a network's inputs is given");
-  samples_ = samples;
-  for (std::size_t i = 0; i < inputs.size(); ++i) values_[graph_.inputs[i].tensor.id] = inputs[i];
   auto& operations = operations_[samples];
-  for (std::size_t i = 0; i < graph_.nodes.size(); ++i) {
-    const Node& node = graph_.nodes[i];
-    if (operations.size() == i) operations.push_back(node.make_operation(backend_, samples));
-    operations[i]->forward(forward_call(node));
+  while (operations.size() < graph_.nodes.size()) {
+    operations.push_back(graph_.nodes[operations.size()].make_operation(backend_, samples));
+  }
+}
+
+void Network::forward(std::span<const float* const> inputs, std::size_t samples,
+                      std::optional<TrainingStep> training) {
+  require(inputs.size() == graph_.inputs.size(), "each of a network's inputs is given");
+  prepare(samples);
+  samples_ = samples;
+  training_ = training;
+  for (std::size_t i = 0; i < inputs.size(); ++i) values_[graph_.inputs[i].tensor.id] = inputs[i];
+  const auto& operations = operations_.at(samples);
+  for (std::size_t i = 0; i < operations.size(); ++i) {
+    operations[i]->forward(forward_call(graph_.nodes[i]));
   }
 }
 
@@ -52,6 +61,7 @@ float* Network::output_gradient(std::size_t index) const {
 }
 
 void Network::backward() {
+  require(training_.has_value(), "a backward pass follows a training pass");
   const auto& operations = operations_.at(samples_);
   add_spares(plan_.outputs);
   for (const GradientPlan::Step& step : plan_.steps) {
@@ -67,6 +77,8 @@ void Network::backward() {
 Call Network::forward_call(const Node& node) const {
   Call call;
   for (const TensorId input : node.inputs) call.inputs.push_back(values_[input]);
+  for (const TensorId weight : node.updated) call.updated.push_back(changeable_[weight]);
+  call.training = training_;
   call.output = node_outputs_.at(node.output).get();
   return call;
 }

@@ -16,12 +16,15 @@ class Network {
  public:
   Network(Backend& backend, const Graph& graph, std::size_t most_samples);
 
-  // Graph::weight_floats each. The gradient of a frozen weight stays zero.
-  float* weights() { return weights_.get(); }
-  const float* weight_gradients() const { return weight_gradients_.get(); }
+  float* weights() { return weights_.get(); }                    // Graph::weight_floats
+  float* weight_gradients() { return weight_gradients_.get(); }  // Graph::trainable_floats
 
-  // `inputs` are read where they lie, here and by backward().
-  void forward(std::span<const float* const> inputs, std::size_t samples);
+  // Makes all that batches of this size need, or else the first of them does.
+  void prepare(std::size_t samples);
+
+  // `inputs` are read where they lie, here and by backward(), which only follows `training`.
+  void forward(std::span<const float* const> inputs, std::size_t samples,
+               std::optional<TrainingStep> training = std::nullopt);
   const float* output(std::size_t index) const;
 
   // To be filled before backward(). Null for an output that no trainable weight affects.
@@ -42,10 +45,12 @@ class Network {
   std::vector<DeviceArray> gradient_buffers_;
   std::map<TensorId, DeviceArray> node_outputs_;
   std::vector<const float*> values_;  // by tensor
+  std::vector<float*> changeable_;    // by tensor, for the weights
   std::vector<float*> gradients_;     // by tensor
-  // By batch size, of which a job has at most four: full and last, for training and validation.
+  // By batch size, of which a job has few: each stream's full and last batch.
   std::map<std::size_t, std::vector<std::unique_ptr<Operation>>> operations_;
   std::size_t samples_ = 0;
+  std::optional<TrainingStep> training_;
 };
 
 }  // namespace stoker::trainer

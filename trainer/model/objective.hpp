@@ -1,10 +1,13 @@
 // What a model is trained for, and by which optimizer: Keras's `compile`.
 #pragma once
 
+#include <map>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "trainer/device/score_kernels.hpp"
+#include "trainer/model/optimizer_settings.hpp"
 
 namespace stoker::trainer {
 
@@ -21,16 +24,10 @@ struct OutputObjective {
   std::vector<Measure> metrics;
 };
 
-struct AdamSettings {
-  double learning_rate = 0.001;
-  double beta_1 = 0.9;
-  double beta_2 = 0.999;
-  double epsilon = 1e-7;
-};
-
 struct Objective {
   std::vector<OutputObjective> outputs;
-  AdamSettings optimizer;
+  OptimizerSettings optimizer;
+  std::map<std::size_t, double> class_weights;  // of the one output's loss, in training
 };
 
 struct ScoreName {
@@ -42,6 +39,10 @@ struct ScoreName {
 // then each output's metrics.
 std::vector<ScoreName> score_names(const Objective& objective,
                                    const std::vector<std::string>& output_names);
+
+// A step's tallies add up over batches, each weighted by its samples. There is one for each score,
+// and after those come the counts of precision, recall and AUC. This turns their means into scores.
+std::vector<double> scores_from_tallies(const Objective& objective, std::span<const double> means);
 
 ScoreFormula formula_for_width(const Measure& measure, std::size_t output_width);
 

@@ -2,15 +2,24 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "trainer/device/backend.hpp"
 
 namespace stoker::trainer {
 
+// All that a training step's random draws depend on.
+struct TrainingStep {
+  std::uint64_t seed;
+  std::uint64_t number;
+};
+
 // The arrays of one node of a graph, on the device. Weights are inputs like any other.
 struct Call {
   std::vector<const float*> inputs;
+  std::vector<float*> updated;           // weights that training changes, but by no gradient
+  std::optional<TrainingStep> training;  // else it is inference
   float* output = nullptr;
   std::vector<float*> input_gradients;  // to be overwritten; null where none is needed
   float* output_gradient = nullptr;     // the operation may spoil it
@@ -21,7 +30,7 @@ class Operation {
  public:
   virtual ~Operation() = default;
   virtual void forward(const Call& call) = 0;
-  // Follows forward(), and only if some input needs its gradient.
+  // Follows a training forward(), and only if some input needs its gradient.
   virtual void backward(const Call& call) = 0;
 };
 

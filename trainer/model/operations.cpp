@@ -17,7 +17,7 @@ class DenseOperation final : public Operation {
         width_(width),
         units_(units),
         ones_(backend.allocate(rows)) {
-    backend.write(std::vector<float>(rows, 1), ones_.get());
+    backend.run(Fill{rows, 1, ones_.get()});
   }
 
   void forward(const Call& call) override {
@@ -98,45 +98,25 @@ class PoolingOperation final : public Operation {
   std::unique_ptr<Pooling> pooling_;
 };
 
-class ActivationOperation final : public Operation {
- public:
-  ActivationOperation(Backend& backend, ActivationKind kind, float alpha, std::size_t count)
-      : backend_(backend), kind_(kind), alpha_(alpha), count_(count) {}
-
-  void forward(const Call& call) override {
-    backend_.run(Activate{count_, kind_, alpha_, call.inputs[kData], call.output});
-  }
-
-  void backward(const Call& call) override {
-    backend_.run(ActivateBackward{count_, kind_, alpha_, call.inputs[kData], call.output,
-                                  call.output_gradient, call.input_gradients[kData]});
-  }
-
- private:
-  Backend& backend_;
-  ActivationKind kind_;
-  float alpha_;
-  std::size_t count_;
-};
-
 class SoftmaxOperation final : public Operation {
  public:
-  SoftmaxOperation(Backend& backend, std::size_t rows, std::size_t width)
-      : backend_(backend), rows_(rows), width_(width) {}
+  SoftmaxOperation(Backend& backend, std::size_t rows, std::size_t width, std::size_t stride)
+      : backend_(backend), rows_(rows), width_(width), stride_(stride) {}
 
   void forward(const Call& call) override {
-    backend_.run(Softmax{rows_, width_, call.inputs[kData], call.output});
+    backend_.run(Softmax{rows_, width_, call.inputs[kData], call.output, stride_});
   }
 
   void backward(const Call& call) override {
     backend_.run(SoftmaxBackward{rows_, width_, call.output, call.output_gradient,
-                                 call.input_gradients[kData]});
+                                 call.input_gradients[kData], stride_});
   }
 
  private:
   Backend& backend_;
   std::size_t rows_;
   std::size_t width_;
+  std::size_t stride_;
 };
 
 class ConcatenateOperation final : public Operation {
@@ -195,15 +175,9 @@ OperationFactory pooling_operation(const PoolingShape& shape) {
   };
 }
 
-OperationFactory activation_operation(ActivationKind kind, float alpha, std::size_t size) {
+OperationFactory softmax_operation(std::size_t rows, std::size_t width, std::size_t stride) {
   return [=](Backend& backend, std::size_t samples) {
-    return std::make_unique<ActivationOperation>(backend, kind, alpha, samples * size);
-  };
-}
-
-OperationFactory softmax_operation(std::size_t rows, std::size_t width) {
-  return [=](Backend& backend, std::size_t samples) {
-    return std::make_unique<SoftmaxOperation>(backend, samples * rows, width);
+    return std::make_unique<SoftmaxOperation>(backend, samples * rows, width, stride);
   };
 }
 

@@ -1,4 +1,4 @@
-// The operations from which layers are made. Sizes are those of one sample.
+// The operations of dense, windowed and joining layers. Sizes are those of one sample.
 #pragma once
 
 #include <vector>
@@ -14,8 +14,8 @@ OperationFactory dense_operation(std::size_t rows, std::size_t width, std::size_
 OperationFactory convolution_operation(const ConvolutionShape& shape);
 OperationFactory pooling_operation(const PoolingShape& shape);
 
-OperationFactory activation_operation(ActivationKind kind, float alpha, std::size_t size);
-OperationFactory softmax_operation(std::size_t rows, std::size_t width);
+// A row's values lie `stride` apart.
+OperationFactory softmax_operation(std::size_t rows, std::size_t width, std::size_t stride);
 
 // Input i has rows of widths[i] values, and the output has them side by side.
 OperationFactory concatenate_operation(std::size_t rows, const std::vector<std::size_t>& widths);

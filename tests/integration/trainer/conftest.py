@@ -11,6 +11,7 @@ import pytest
 
 os.environ["KERAS_BACKEND"] = "jax"
 os.environ["JAX_PLATFORMS"] = "cpu"
+os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"  # compiling takes longer than these tiny runs
 
 ROOT = Path(__file__).resolve().parents[3]
 STOKER = Path(os.environ.get("STOKER_BIN", ROOT / "build/release/bin")).resolve() / "stoker"

@@ -27,10 +27,10 @@ def spoil(space, name, dataset, index, value):
 @pytest.mark.parametrize(
     ("make_layer", "named"),
     [
-        (lambda: layers.LSTM(3), 'the layer "LSTM"'),
-        (lambda: layers.Dropout(0.5), 'the layer "Dropout"'),
+        (lambda: layers.SimpleRNN(3), 'the layer "SimpleRNN"'),
+        (lambda: layers.LSTM(3, recurrent_dropout=0.5), '"recurrent_dropout": 0.5'),
         (lambda: layers.Conv1D(2, 3, groups=2), '"groups": 2'),
-        (lambda: layers.Dense(3, kernel_regularizer="l2"), '"kernel_regularizer"'),
+        (lambda: layers.Dense(3, kernel_constraint="non_neg"), '"kernel_constraint"'),
         (lambda: layers.Dense(3, activation="mish"), 'the activation "mish"'),
         (lambda: keras.Sequential([layers.Dense(3)]), 'the layer "Sequential"'),
     ],
@@ -42,16 +42,16 @@ def test_what_is_not_implemented_is_refused_before_data_is_opened(
     job = small_job | {"model": "start.keras", "train": {"files": "absent.h5"}}
     line = space.failure(job, status=2)
     assert named in line
-    assert "this model in Keras" in line
+    assert "this model in Keras, fed by Loader.keras()" in line
     assert not space.output.exists()
 
 
 def test_a_compiled_optimizer_that_is_not_implemented_must_be_replaced(space, small_job):
     model = keras.Sequential([keras.Input((12, 2)), layers.Flatten(), layers.Dense(3)])
-    model.compile("sgd")
+    model.compile("lion")
     model.save(space.path / "start.keras")
     job = small_job | {"model": "start.keras"}
-    assert 'the optimizer "SGD"' in space.failure(job | {"optimizer": None}, status=2)
+    assert 'the optimizer "Lion"' in space.failure(job | {"optimizer": None}, status=2)
     assert space.train(job)["epochs"] == 2
 
 
@@ -65,6 +65,7 @@ def test_a_compiled_optimizer_that_is_not_implemented_must_be_replaced(space, sm
         ({"inputs": ["y"]}, 2, 'the model\'s input "input_layer" takes (12, 2)'),
         ({"loss": "categorical_crossentropy"}, 2, 'use "sparse_categorical_crossentropy"'),
         ({"validation": {"batch_size": 8}}, 2, 'reads rows that "train" reads too'),
+        ({"class_weight": {"3": 2}}, 2, "names the class 3, but the model's classes are 0 to 2"),
         ({"cpus": [1000]}, 2, '"cpus"'),
         ({"output": "train.h5/out"}, 1, "Not a directory"),
     ],

@@ -3,7 +3,9 @@ stoker_unit_test(trainer_tests
     backend_fixture.cpp
     checkpoint_test.cpp
     conformance_kernel_test.cpp
+    conformance_layer_test.cpp
     conformance_operation_test.cpp
+    conformance_optimizer_test.cpp
     gradient_test.cpp
     job_test.cpp
     training_rules_test.cpp

@@ -53,7 +53,9 @@ class SavedFiles : public testing::Test {
   Graph graph_ = graph_with({2, 3});
   RunIdentity identity_{{"train.batch_size", "32"}};
   Checkpoint saved_{
-      {graph_.initial_weights(1), graph_.initial_weights(2), graph_.initial_weights(3), 77},
+      {graph_.initial_weights(1),
+       {{"momenta", graph_.initial_weights(2)}, {"velocities", graph_.initial_weights(3)}},
+       77},
       {{"loss", {0.1, 1.0 / 3}}},
       graph_.initial_weights(4),
       {{7, 200, {1e-300, 2.0 / 3}}, R"({"next_batch": 21})"},
@@ -64,8 +66,7 @@ TEST_F(SavedFiles, ACheckpointComesBackBitForBit) {
   save();
   const Checkpoint read = read_checkpoint(path_, graph_, identity_);
   EXPECT_EQ(read.learned.weights, saved_.learned.weights);
-  EXPECT_EQ(read.learned.momenta, saved_.learned.momenta);
-  EXPECT_EQ(read.learned.velocities, saved_.learned.velocities);
+  EXPECT_EQ(read.learned.slots, saved_.learned.slots);
   EXPECT_EQ(read.learned.iterations, 77);
   EXPECT_EQ(read.history, saved_.history);
   EXPECT_EQ(read.best_weights, saved_.best_weights);

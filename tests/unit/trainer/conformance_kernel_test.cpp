@@ -72,6 +72,10 @@ TEST_P(Conformance, TakesASoftmaxWithoutOverflow) {
   Floats expected(row.begin(), row.end());
   expected.insert(expected.end(), row.begin(), row.end());
   expect_near(output, expected);
+
+  backend_->run(Softmax{2, 3, upload({1000, -1000, 1001, -999, 999, -1001}), output, 2});
+  expect_near(output,
+              {expected[0], expected[0], expected[1], expected[1], expected[2], expected[2]});
 }
 
 double reference_loss(const ScoreFormula& formula, Doubles row, const float* targets) {
@@ -84,11 +88,21 @@ double reference_loss(const ScoreFormula& formula, Doubles row, const float* tar
     return -std::log(row[static_cast<std::size_t>(*targets)] / total);
   double loss = 0;
   for (std::size_t j = 0; j < row.size(); ++j) {
-    const double t = targets[j];
+    const double t = std::lerp(targets[j], by_class ? 1 / width : 0.5, formula.label_smoothing);
     const double p = formula.from_logits && !by_class ? logistic(row[j]) : row[j];
     switch (formula.kind) {
       case ScoreKind::kSquaredError: loss += (p - t) * (p - t) / width; break;
       case ScoreKind::kAbsoluteError: loss += std::abs(p - t) / width; break;
+      case ScoreKind::kPercentageError: loss += 100 * std::abs(p / t - 1) / width; break;
+      case ScoreKind::kSquaredLogError:
+        loss += std::pow(std::log((1 + p) / (1 + t)), 2) / width;
+        break;
+      case ScoreKind::kHuber: {
+        const double near = std::min<double>(std::abs(p - t), formula.delta);
+        loss += near * (std::abs(p - t) - near / 2) / width;
+        break;
+      }
+      case ScoreKind::kLogCosh: loss += std::log(std::cosh(p - t)) / width; break;
       case ScoreKind::kCategoricalCrossentropy: loss -= t * std::log(p / total); break;
       default: loss -= (t * std::log(p) + (1 - t) * std::log(1 - p)) / width;
     }
@@ -100,14 +114,21 @@ TEST_P(Conformance, ScoresLossesAndTheirGradients) {
   using enum ScoreKind;
   constexpr std::size_t kRows = 301;
   constexpr std::size_t kWidth = 5;
-  for (const ScoreFormula formula : std::vector<ScoreFormula>{{kSquaredError},
-                                                              {kAbsoluteError},
-                                                              {kBinaryCrossentropy},
-                                                              {kBinaryCrossentropy, true},
-                                                              {kCategoricalCrossentropy},
-                                                              {kCategoricalCrossentropy, true},
-                                                              {kSparseCrossentropy},
-                                                              {kSparseCrossentropy, true}}) {
+  for (const ScoreFormula formula :
+       std::vector<ScoreFormula>{{kSquaredError},
+                                 {kAbsoluteError},
+                                 {kPercentageError},
+                                 {kSquaredLogError},
+                                 {.kind = kHuber, .delta = 0.25F},
+                                 {kLogCosh},
+                                 {.kind = kBinaryCrossentropy, .label_smoothing = 0.25F},
+                                 {.kind = kCategoricalCrossentropy, .label_smoothing = 0.25F},
+                                 {kBinaryCrossentropy},
+                                 {kBinaryCrossentropy, true},
+                                 {kCategoricalCrossentropy},
+                                 {kCategoricalCrossentropy, true},
+                                 {kSparseCrossentropy},
+                                 {kSparseCrossentropy, true}}) {
     SCOPED_TRACE(testing::Message() << static_cast<int>(formula.kind) << formula.from_logits);
     const bool sparse = takes_class_numbers(formula.kind);
     const Floats predictions = formula.from_logits ? random_floats(kRows * kWidth, -6, 6)
@@ -161,6 +182,38 @@ TEST_P(Conformance, CountsCorrectPredictions) {
   backend_->sum(ScoreRows{9, 1, {ScoreKind::kBinaryAccuracy, false, 0.25F}, predictions, one_hot},
                 totals + 3);
   expect_near(totals, {2, 1, 2, 7});
+}
+
+TEST_P(Conformance, CountsTopClassesAndPredictionsAboveThresholds) {
+  const float* predictions = upload({0.1F, 0.7F, 0.2F, 0.4F, 0.4F, 0.2F, 0.6F, 0.1F, 0.3F});
+  const float* one_hot = upload({0, 0, 1, 0, 0, 1, 1, 0, 0});
+  float* totals = room_for(6);
+  backend_->sum(ScoreRows{3, 3, {.kind = ScoreKind::kTopAccuracy, .top = 2}, predictions, one_hot},
+                totals);
+  backend_->sum(ScoreRows{3,
+                          3,
+                          {.kind = ScoreKind::kSparseTopAccuracy, .top = 1},
+                          predictions,
+                          upload({-1, 1, 1e9F})},
+                totals + 1);
+  backend_->sum_columns(CountAbove{9, 2, upload({-INFINITY, 0.2F}), predictions, one_hot},
+                        totals + 2, totals + 4);
+  expect_near(totals, {2, 1, 3, 1, 6, 4}, 0);
+}
+
+TEST_P(Conformance, WeighsEachRowByItsClass) {
+  const float* class_weights = upload({2, 10});
+  float* totals = room_for(2);
+  float* gradient = room_for(4);
+  backend_->sum(
+      ScoreRows{
+          4, 1, {}, upload({1, 2, 3, 0}), upload({0, 1, 2, -1}), gradient, 0.5F, class_weights, 2},
+      totals);
+  backend_->sum(
+      ScoreRows{2, 2, {}, upload({0, 0, 2, 2}), upload({0, 1, 1, 0}), nullptr, 1, class_weights, 2},
+      totals + 1);
+  expect_near(totals, {14, 10}, 0);
+  expect_near(gradient, {2, 10, 1, 1}, 0);
 }
 
 TEST_P(Conformance, CountsValuesOutsideARange) {
@@ -234,29 +287,23 @@ TEST_P(Conformance, PadsAndCropsImages) {
   expect_near(cropped, images, 0);
 }
 
-TEST_P(Conformance, TakesAnAdamStep) {
-  const Floats gradients = random_floats(kMany);
-  Floats momenta = random_floats(kMany);
-  Floats velocities = random_floats(kMany, 0, 1);
-  Floats weights = random_floats(kMany);
-  const AdamUpdate update{kMany,
-                          0.5F,
-                          0.1F,
-                          0.01F,
-                          0.2F,
-                          upload(gradients),
-                          upload(momenta),
-                          upload(velocities),
-                          upload(weights)};
-  backend_->run(update);
-  for (std::size_t i = 0; i < kMany; ++i) {
-    momenta[i] = 0.9F * momenta[i] + 0.1F * gradients[i];
-    velocities[i] = 0.99F * velocities[i] + 0.01F * gradients[i] * gradients[i];
-    weights[i] -= 0.5F * momenta[i] / (std::sqrt(velocities[i]) + 0.2F);
+TEST_P(Conformance, SumsColumns) {
+  for (const auto& [rows, width] : {std::pair(1U, 1U), {5003U, 9U}, {3U, 4099U}, {70U, 32U}}) {
+    const Floats values = random_floats(std::size_t{rows} * width);
+    Floats sums(width);
+    Floats squares(width);
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      sums[i % width] += values[i];
+      squares[i % width] += values[i] * values[i];
+    }
+    float* firsts = room_for(width);
+    float* seconds = room_for(width);
+    backend_->sum_columns(ColumnMoments{rows, width, upload(Floats(width)), upload(values)},
+                          room_for(width), seconds);
+    backend_->sum_columns(ColumnValues{rows, width, upload(values)}, firsts, nullptr);
+    expect_near(firsts, sums, 1e-4F);
+    expect_near(seconds, squares, 1e-4F);
   }
-  expect_near(update.momenta, momenta);
-  expect_near(update.velocities, velocities);
-  expect_near(update.weights, weights);
 }
 
 }  // namespace

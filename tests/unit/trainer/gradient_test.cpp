@@ -1,6 +1,7 @@
 // Whole networks: the backward pass against finite differences of the forward pass.
 #include <cmath>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "tests/unit/trainer/backend_fixture.hpp"
 #include "trainer/fit/learner.hpp"
@@ -41,6 +42,19 @@ constexpr std::string_view kImages = R"({"class_name": "Sequential", "config": {
   {"class_name": "Softmax"},
   {"class_name": "Dense", "config": {"units": 2, "activation": "sigmoid"}}]}})";
 
+// Each layer that acts differently in training, and a recurrent one of each kind.
+constexpr std::string_view kSequences = R"({"class_name": "Sequential", "config": {"layers": [
+  {"class_name": "InputLayer", "config": {"shape": [6, 5, 2]}},
+  {"class_name": "Reshape", "config": {"target_shape": [4, -1]}},
+  {"class_name": "Rescaling", "config": {"scale": 0.5}},
+  {"class_name": "GRU", "config": {"units": 2, "return_sequences": true, "dropout": 0.25}},
+  {"class_name": "BatchNormalization", "config": {"epsilon": 0.5, "momentum": 0.5}},
+  {"class_name": "Bidirectional", "config": {"layer": {"class_name": "LSTM",
+   "config": {"units": 2, "return_sequences": true}}}},
+  {"class_name": "Softmax", "config": {"axis": 1}},
+  {"class_name": "Dropout", "config": {"rate": 0.25}},
+  {"class_name": "Dense", "config": {"units": 2, "kernel_regularizer": "l2"}}]}})";
+
 Graph graph_of(std::string_view text) {
   const Json json = parse_json_text(text, "the model");
   const Architecture architecture = parse_architecture(JsonValue(json, "model"), false);
@@ -48,7 +62,7 @@ Graph graph_of(std::string_view text) {
 }
 
 TEST_P(Conformance, NetworkGradientsMatchFiniteDifferences) {
-  for (const std::string_view model : {kBranches, kImages}) {
+  for (const std::string_view model : {kBranches, kImages, kSequences}) {
     const Graph graph = graph_of(model);
     Network network(*backend_, graph, kSamples + 2);
     std::vector<const float*> inputs;
@@ -66,7 +80,7 @@ TEST_P(Conformance, NetworkGradientsMatchFiniteDifferences) {
       Floats changed = weights;
       changed[index] += change;
       backend_->write(changed, network.weights());
-      network.forward(inputs, kSamples);
+      network.forward(inputs, kSamples, TrainingStep{});
       double loss = 0;
       for (std::size_t i = 0; i < pulls.size(); ++i) {
         const Floats output = download(network.output(i), pulls[i].size());
@@ -81,13 +95,13 @@ TEST_P(Conformance, NetworkGradientsMatchFiniteDifferences) {
         backend_->write(pulls[i], network.output_gradient(i));
       network.backward();
     }
-    const Floats gradients = download(network.weight_gradients(), graph.weight_floats);
+    const Floats gradients = download(network.weight_gradients(), graph.trainable_floats);
     for (const Weight& weight : graph.weights) {
+      if (!weight.trainable) continue;
       for (std::size_t i = weight.offset; i < weight.offset + element_count(weight.shape); ++i) {
         constexpr float kStep = 0x1p-7F;
         const double slope = (loss_after(i, kStep) - loss_after(i, -kStep)) / (2 * kStep);
-        ASSERT_NEAR(gradients[i], weight.trainable ? slope : 0, 3e-4 * (1 + std::abs(slope)))
-            << weight.path;
+        ASSERT_NEAR(gradients[i], slope, 3e-4 * (1 + std::abs(slope))) << weight.path;
       }
     }
   }
@@ -117,6 +131,91 @@ TEST_P(Conformance, ALearnerRepeatsItsStepsBitForBitFromASavedState) {
   EXPECT_LT(trained, untrained / 20);
   EXPECT_EQ(loss_after(second, 40), trained);
   EXPECT_EQ(second.save().weights, first.save().weights);
+}
+
+// Counts what would make a GPU's host wait.
+class WatchedBackend final : public Backend {
+ public:
+  explicit WatchedBackend(Backend& real) : real_(real) {}
+
+  std::string name() const override { return real_.name(); }
+  std::string description() const override { return real_.description(); }
+  bool computes_on_host() const override { return real_.computes_on_host(); }
+  DeviceArray allocate(std::size_t floats) override { return waiting().allocate(floats); }
+  void write(std::span<const float> values, float* to) override { waiting().write(values, to); }
+  void read(const float* from, std::span<float> values) override { waiting().read(from, values); }
+  std::unique_ptr<Uploader> uploader(std::span<std::byte> ring,
+                                     std::span<const std::size_t> field_bytes) override {
+    return waiting().uploader(ring, field_bytes);
+  }
+  void run(const Kernel& kernel) override { real_.run(kernel); }
+  void sum(const SumKernel& kernel, float* total) override { real_.sum(kernel, total); }
+  void sum_columns(const ColumnKernel& kernel, float* firsts, float* seconds) override {
+    real_.sum_columns(kernel, firsts, seconds);
+  }
+  void multiply(const MatrixProduct& product, const float* a, const float* b, float* c) override {
+    real_.multiply(product, a, b, c);
+  }
+  void copy_rows(const RowCopy& copy, const float* source, float* destination) override {
+    real_.copy_rows(copy, source, destination);
+  }
+  std::unique_ptr<Convolution> convolution(const ConvolutionShape& shape) override {
+    return waiting().convolution(shape);
+  }
+  std::unique_ptr<Pooling> pooling(const PoolingShape& shape) override {
+    return waiting().pooling(shape);
+  }
+  std::unique_ptr<Normalization> normalization(const NormalizationShape& shape) override {
+    return waiting().normalization(shape);
+  }
+  std::unique_ptr<Recurrence> recurrence(const RecurrenceShape& shape) override {
+    return waiting().recurrence(shape);
+  }
+
+  int take_waits() { return std::exchange(waits_, 0); }
+
+ private:
+  Backend& waiting() {
+    ++waits_;
+    return real_;
+  }
+
+  Backend& real_;
+  int waits_ = 0;
+};
+
+TEST_P(Conformance, AStepAllocatesNothingWaitsOnceAndRepeatsFromASavedState) {
+  const Objective objective{
+      {{{"mse", {ScoreKind::kSquaredError}}, 1, {{"auc", {ScoreKind::kAreaUnderCurve}}}}},
+      {.kind = OptimizerSettings::Kind::kRmsProp,
+       .clipping = OptimizerSettings::Clipping::kEachNorm,
+       .clip_to = 0.1,
+       .momentum = 0.5}};
+  const Examples examples{
+      {upload(random_floats(kSamples * 60)), upload(random_floats(kSamples * 8))}, kSamples};
+  for (const std::string_view model : {kImages, kSequences}) {
+    const Graph graph = graph_of(model);
+    WatchedBackend watched(*backend_);
+    const auto train = [&](const LearnedState& start, std::initializer_list<bool> learning) {
+      Learner learner(watched, graph, objective, kSamples, 7);
+      learner.prepare(kSamples);
+      learner.load(start);
+      watched.take_waits();
+      for (const bool learn : learning) {
+        learner.start_step(examples, learn);
+        EXPECT_EQ(watched.take_waits(), 0);
+        learner.finish_step();
+        EXPECT_EQ(watched.take_waits(), 1);
+      }
+      return learner.save();
+    };
+    const auto start = LearnedState::starting_from(graph.initial_weights(0));
+    const LearnedState unbroken = train(start, {true, true, true});
+    const LearnedState resumed = train(train(start, {true, false}), {false, true, true});
+    EXPECT_NE(unbroken.weights, start.weights);
+    EXPECT_EQ(resumed.weights, unbroken.weights);
+    EXPECT_EQ(resumed.slots, unbroken.slots);
+  }
 }
 
 TEST(GradientPlan, ReusesBuffersAlongAChain) {

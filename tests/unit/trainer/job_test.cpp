@@ -75,17 +75,27 @@ TEST(Job, HasDefaultsAndPathsThatStartAtItsFile) {
 TEST(Job, RefusesAWrongKeyByName) {
   const std::vector<std::pair<std::string_view, std::string_view>> cases{
       {R"({"epocs": 3})", R"(Did you mean "epochs"?)"},
-      {R"({"class_weight": {}})", R"("class_weight" is not supported)"},
+      {R"({"class_weight": {"cat": 2}})", R"(names the class "cat")"},
+      {R"({"class_weight": {"1": -2}})", R"("class_weight.1" must be 0 or more)"},
+      {R"({"class_weight": [1, 2]})", "a map from classes to weights"},
       {R"({"loss": null})", R"("loss" is missing)"},
-      {R"({"loss": "huber"})", R"(the loss "huber" at "loss" is not implemented)"},
+      {R"({"loss": "hinge"})", R"(the loss "hinge" at "loss" is not implemented)"},
       {R"({"loss": "binary_accuracy"})", R"(the loss "binary_accuracy")"},
       {R"({"loss": {"name": "mse", "reduction": "sum"}})", R"("reduction": "sum")"},
-      {R"({"loss": {"name": "bce", "label_smoothing": 0.1}})", R"("label_smoothing": 0.1)"},
-      {R"({"metrics": ["auc"]})", R"(the metric "auc")"},
+      {R"({"loss": {"name": "bce", "label_smoothing": 2}})", "must be from 0 to 1"},
+      {R"({"loss": {"name": "huber", "delta": 0}})", R"("loss.delta" must be above 0)"},
+      {R"({"loss": {"class_name": "Huber", "module": "mine"}})", R"(the loss "mine.Huber")"},
+      {R"({"metrics": ["r2_score"]})", R"(the metric "r2_score")"},
+      {R"({"metrics": [{"name": "auc", "curve": "PR"}]})", R"("curve": "PR")"},
+      {R"({"metrics": [{"name": "recall", "class_id": 1}]})", R"("class_id": 1)"},
       {R"({"metrics": ["sparse_categorical_accuracy"]})", "need different targets"},
-      {R"({"optimizer": "sgd"})", R"(the optimizer "sgd")"},
-      {R"({"optimizer": {"name": "adam", "clipnorm": 1}})", R"("clipnorm": 1)"},
-      {R"({"optimizer": {"name": "adam", "amsgrad": true}})", R"("amsgrad": true)"},
+      {R"({"optimizer": "lion"})", R"(the optimizer "lion")"},
+      {R"({"optimizer": {"name": "sgd", "clipnorm": 1, "clipvalue": 1}})", "Keep one"},
+      {R"({"optimizer": {"name": "sgd", "beta_1": 0.5}})", R"("beta_1": 0.5)"},
+      {R"({"optimizer": {"name": "adam", "use_ema": true}})", R"("use_ema": true)"},
+      {R"({"optimizer": {"name": "sgd", "gradient_accumulation_steps": 2}})", "accumulation_steps"},
+      {R"({"optimizer": {"name": "sgd", "learning_rate": {"name": "Mine"}}})",
+       R"(schedule "Mine")"},
       {R"({"optimizer": {"name": "adam", "learningrate": 1}})", R"(Did you mean "learning_rate"?)"},
       {R"({"optimizer": {"name": "adam", "beta_1": 1}})", R"("optimizer.beta_1" must be)"},
       {R"({"inputs": ["x", "x"]})", R"("inputs" lists 2, but the model's inputs are)"},
@@ -105,12 +115,15 @@ TEST(Job, RefusesAWrongKeyByName) {
 
 TEST(Job, RefusesALayerOrOptionByName) {
   const std::vector<std::array<std::string, 3>> cases{
-      {"1/class_name", R"("LSTM")", R"(the layer "LSTM" at "model.config.layers[1]")"},
+      {"1/class_name", R"("SimpleRNN")", R"(the layer "SimpleRNN" at "model.config.layers[1]")"},
       {"1/module", R"("mine")", R"(the layer "mine.Conv1D")"},
       {"1/config/groups", "2", R"(the layer "conv1d" (Conv1D) has "groups": 2)"},
       {"1/config/data_format", R"("channels_first")", "channels_first"},
-      {"1/config/kernel_regularizer", R"({"class_name": "L2"})", R"(has "kernel_regularizer")"},
-      {"1/config/kernel_initializer", R"("orthogonal")", R"(the initializer "orthogonal")"},
+      {"1/config/activity_regularizer", R"("l2")", R"(has "activity_regularizer")"},
+      {"1/config/kernel_constraint", R"({"class_name": "MaxNorm"})", R"(has "kernel_constraint")"},
+      {"1/config/kernel_regularizer", R"("orthogonal")", R"(the regularizer "orthogonal")"},
+      {"1/config/kernel_initializer", R"("identity")", R"(the initializer "identity")"},
+      {"1/config/bias_initializer", R"("orthogonal")", "only a matrix can be"},
       {"1/config/activation", R"("mish")", R"(the activation "mish")"},
       {"1/config/dtype", R"("mixed_float16")", "computes in float32"},
       {"1/config/stride", "2", R"(Did you mean "strides"?)"},
@@ -122,6 +135,72 @@ TEST(Job, RefusesALayerOrOptionByName) {
   for (const auto& [pointer, value, message] : cases) {
     EXPECT_THAT(layer_refusal(pointer, value), HasSubstr(message)) << pointer;
   }
+}
+
+TEST(Job, RefusesWhatALayerWouldOtherwiseIgnore) {
+  const std::vector<std::array<std::string, 3>> cases{
+      {"LSTM", R"("units": 2, "stateful": true)", R"("stateful": true)"},
+      {"LSTM", R"("units": 2, "return_state": true)", R"("return_state": true)"},
+      {"LSTM", R"("units": 2, "recurrent_dropout": 0.5)", R"("recurrent_dropout": 0.5)"},
+      {"LSTM", R"("units": 2, "activation": "elu")", R"("activation": "elu")"},
+      {"GRU", R"("units": 2, "recurrent_activation": "hard_sigmoid")", "hard_sigmoid"},
+      {"GRU", R"("units": 2, "reset_after": false)", R"("reset_after": false)"},
+      {"Bidirectional", R"("layer": {"class_name": "SimpleRNN"})", R"(the layer "SimpleRNN")"},
+      {"Bidirectional",
+       R"("layer": {"class_name": "GRU", "config": {"units": 2}}, "merge_mode": null)",
+       R"("merge_mode": null)"},
+      {"BatchNormalization", R"("axis": 1)", R"("axis": 1)"},
+      {"BatchNormalization", R"("renorm": true)", R"("renorm": true)"},
+      {"Dropout", R"("rate": 0.5, "noise_shape": [null, 8, 1])", R"("noise_shape")"},
+      {"Dropout", R"("rate": 0.5, "noise_shape": [1, 8, 2])", R"("noise_shape")"},
+      {"PReLU", R"("shared_axes": [2])", R"("shared_axes": [2])"}};
+  for (const auto& [name, config, message] : cases) {
+    const std::string line =
+        layer_refusal("1", R"({"class_name": ")" + name + R"(", "config": {)" + config + "}}");
+    EXPECT_THAT(line, HasSubstr(message));
+    EXPECT_THAT(line, HasSubstr("Loader.keras()"));
+  }
+}
+
+TEST(Job, RefusesALayerThatMakesNoSense) {
+  const std::vector<std::pair<std::string_view, std::string>> cases{
+      {R"({"class_name": "Dropout", "config": {"rate": 1}})", "from 0 to below 1"},
+      {R"({"class_name": "Dropout"})", R"(has no "rate")"},
+      {R"({"class_name": "Reshape", "config": {"target_shape": [-1, 3]}})", "cannot make [-1,3]"},
+      {R"({"class_name": "Reshape", "config": {"target_shape": [-1, -1]}})", "target_shape[1]"},
+      {R"({"class_name": "Rescaling", "config": {"scale": [1, 2, 3]}})", "has 3 values"},
+      {R"({"class_name": "Subtract"})", "takes two inputs, not 1"},
+      {R"({"class_name": "Softmax", "config": {"axis": 0}})", "along axis 0"}};
+  for (const auto& [layer, message] : cases) {
+    EXPECT_THAT(layer_refusal("1", layer), HasSubstr(message));
+  }
+}
+
+// Keras before 3.16 writes the flag for every Dropout, and overrides it.
+TEST(Job, RefusesACallThatPinsALayerToOneMode) {
+  const auto refusal_of = [](std::string_view layer, bool training, bool means_flags) {
+    Json model = Json::parse(kTwoOutputs)["model"];
+    Json& entry = model["config"]["layers"][0];
+    entry.update(Json::parse(layer));
+    entry["inbound_nodes"] =
+        Json::parse(R"([{"args": [{"config": {"keras_history": ["a", 0, 0]}}]}])");
+    entry["inbound_nodes"][0]["kwargs"] = {{"training", training}, {"mask", nullptr}};
+    try {
+      parse_architecture(JsonValue(model, "model"), true, means_flags);
+    } catch (const SpecError& error) {
+      return std::string(error.what());
+    }
+    return std::string();
+  };
+  constexpr std::string_view kDropout = R"({"class_name": "Dropout", "config": {"rate": 0.5}})";
+  EXPECT_EQ(refusal_of(kDropout, false, false), "");
+  EXPECT_THAT(refusal_of(kDropout, false, true), HasSubstr(R"("training": false)"));
+  EXPECT_THAT(refusal_of(kDropout, true, false), HasSubstr(R"("training": true)"));
+  EXPECT_THAT(refusal_of(R"({"class_name": "BatchNormalization", "config": {}})", false, false),
+              HasSubstr(R"("training": false)"));
+  EXPECT_EQ(refusal_of(R"({"class_name": "BatchNormalization", "config": {"trainable": false}})",
+                       false, true),
+            "");
 }
 
 TEST(Job, RefusesBrokenWiring) {
@@ -192,6 +271,8 @@ TEST(Job, ResolvesToAJobThatMeansTheSame) {
                               "train": {"workers": 3}, "early_stopping": {"patience": 5}})"),
             identity_with("{}"));
   EXPECT_NE(identity_with(R"({"train": {"seed": 1}})"), identity_with("{}"));
+  EXPECT_EQ(identity_with(R"({"optimizer": "adamw", "seed": 1})"), identity_with("{}"));
+  EXPECT_NE(identity_with(R"({"optimizer": "rmsprop"})"), identity_with("{}"));
   EXPECT_NE(identity_with(R"({"loss_weights": [2, 4]})"), identity_with("{}"));
 }
 

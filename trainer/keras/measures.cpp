@@ -1,0 +1,159 @@
+#include "trainer/keras/measures.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <nlohmann/json.hpp>
+
+#include "common/error.hpp"
+#include "trainer/keras/options.hpp"
+
+namespace stoker::trainer {
+namespace {
+
+using enum ScoreKind;
+
+constexpr std::uint64_t kMostThresholds = 10'000;
+
+struct ScoreClass {
+  ScoreKind kind;
+  std::string_view class_name;
+  std::string_view name;
+  std::string_view short_name;
+};
+
+constexpr auto kScores = std::to_array<ScoreClass>({
+    {kSquaredError, "MeanSquaredError", "mean_squared_error", "mse"},
+    {kAbsoluteError, "MeanAbsoluteError", "mean_absolute_error", "mae"},
+    {kPercentageError, "MeanAbsolutePercentageError", "mean_absolute_percentage_error", "mape"},
+    {kSquaredLogError, "MeanSquaredLogarithmicError", "mean_squared_logarithmic_error", "msle"},
+    {kHuber, "Huber", "huber"},
+    {kLogCosh, "LogCosh", "log_cosh", "log_cosh_error"},
+    {kBinaryCrossentropy, "BinaryCrossentropy", "binary_crossentropy", "bce"},
+    {kCategoricalCrossentropy, "CategoricalCrossentropy", "categorical_crossentropy"},
+    {kSparseCrossentropy, "SparseCategoricalCrossentropy", "sparse_categorical_crossentropy"},
+    {kRootSquaredError, "RootMeanSquaredError", "root_mean_squared_error"},
+    {kBinaryAccuracy, "BinaryAccuracy", "binary_accuracy"},
+    {kCategoricalAccuracy, "CategoricalAccuracy", "categorical_accuracy"},
+    {kSparseAccuracy, "SparseCategoricalAccuracy", "sparse_categorical_accuracy"},
+    {kTopAccuracy, "TopKCategoricalAccuracy", "top_k_categorical_accuracy"},
+    {kSparseTopAccuracy, "SparseTopKCategoricalAccuracy", "sparse_top_k_categorical_accuracy"},
+    {kPrecision, "Precision", "precision"},
+    {kRecall, "Recall", "recall"},
+    {kAreaUnderCurve, "AUC", "auc"},
+});
+
+const ScoreClass& score_class(const JsonValue& value, const std::string& name, bool is_loss) {
+  std::vector<std::string> names;
+  if (!is_loss) names.emplace_back("accuracy");
+  for (const ScoreClass& score : kScores) {
+    if (is_loss ? !can_be_loss(score.kind) : score.kind == kHuber) continue;  // as in Keras
+    if (same_keras_name(name, score.name)) return score;
+    if (!score.short_name.empty() && same_keras_name(name, score.short_name)) return score;
+    names.emplace_back(score.name);
+  }
+  refuse_unimplemented(value, is_loss ? "loss" : "metric", name, names);
+}
+
+ScoreFormula parse_formula(ScoreKind kind, KerasOptions& options) {
+  ScoreFormula formula{kind};
+  const auto share = [&](std::string_view key, double fallback) {
+    return static_cast<float>(options.number_from(key, fallback, 0, 1));
+  };
+  switch (kind) {
+    case kHuber: formula.delta = static_cast<float>(options.positive("delta", 1)); break;
+    case kBinaryCrossentropy:
+    case kCategoricalCrossentropy:
+      formula.label_smoothing = share("label_smoothing", 0);
+      [[fallthrough]];
+    case kSparseCrossentropy:
+      formula.from_logits = options.boolean("from_logits", false);
+      options.require_default("axis", "-1");
+      break;
+    case kBinaryAccuracy:
+      formula.threshold = static_cast<float>(options.number("threshold", 0.5));
+      break;
+    case kTopAccuracy:
+    case kSparseTopAccuracy:
+      if (const auto top = options.find("k")) formula.top = top->whole_number(1, UINT32_MAX);
+      options.require_default("from_sorted_ids", "false");
+      break;
+    case kPrecision:
+    case kRecall:
+      if (const auto given = options.find("thresholds"); given && given->is_list()) {
+        options.refuse("thresholds");
+      }
+      formula.threshold = share("thresholds", 0.5);
+      break;
+    case kAreaUnderCurve:
+      if (const auto count = options.find("num_thresholds")) {
+        formula.thresholds = count->whole_number(2, kMostThresholds);
+      }
+      formula.from_logits = options.boolean("from_logits", false);
+      options.require_default("curve", R"("ROC")");
+      options.require_default("summation_method", R"("interpolation")");
+      options.require_default("multi_label", "false");
+      break;
+    default: break;
+  }
+  return formula;
+}
+
+Measure parse_measure(const JsonValue& value, bool is_loss) {
+  auto [name, is_class, options] = read_keras_object(value, is_loss ? "loss" : "metric");
+  const ScoreClass& score = score_class(value, name, is_loss);
+  Measure measure{is_class ? std::string(score.name) : name, parse_formula(score.kind, options)};
+  if (const auto own_name = options.find("name")) measure.name = own_name->text();
+  options.require_float32();
+  if (const auto reduction = is_loss ? options.find("reduction") : std::nullopt) {
+    if (!reduction->is_text("sum_over_batch_size") && !reduction->is_text("mean")) {
+      options.refuse("reduction");
+    }
+  }
+  options.finish();
+  return measure;
+}
+
+}  // namespace
+
+Measure parse_loss(const JsonValue& value) {
+  return parse_measure(value, true);
+}
+
+Measure parse_metric(const JsonValue& value, const Measure& loss) {
+  const bool class_numbers = takes_class_numbers(loss.formula.kind);
+  if (value.is_text("accuracy") || value.is_text("acc")) {
+    return {value.text(), {class_numbers ? kSparseAccuracy : kCategoricalAccuracy}, true};
+  }
+  Measure metric = parse_measure(value, false);
+  if (takes_class_numbers(metric.formula.kind) != class_numbers) {
+    throw SpecError(fmt::format(
+        R"(the metric "{}" and the loss "{}" need different targets: only one of them takes )"
+        "class numbers. Change or remove the metric.",
+        metric.name, loss.name));
+  }
+  return metric;
+}
+
+Json measure_json(const Measure& measure, bool is_loss) {
+  const ScoreFormula& formula = measure.formula;
+  if (measure.adapts_to_output) return measure.name;
+  const ScoreFormula usual;
+  Json config{{"name", measure.name}};
+  if (formula.from_logits) config["from_logits"] = true;
+  if (formula.kind == kBinaryAccuracy) {
+    config["threshold"] = formula.threshold;
+  } else if (formula.threshold != usual.threshold) {
+    config["thresholds"] = formula.threshold;
+  }
+  if (formula.delta != usual.delta) config["delta"] = formula.delta;
+  if (formula.label_smoothing != 0) config["label_smoothing"] = formula.label_smoothing;
+  if (formula.top != usual.top) config["k"] = formula.top;
+  if (formula.thresholds != usual.thresholds) config["num_thresholds"] = formula.thresholds;
+  std::string_view name = std::ranges::find(kScores, formula.kind, &ScoreClass::kind)->class_name;
+  if (!is_loss && formula.kind == kLogCosh) name = "LogCoshError";
+  return keras_object_json(is_loss ? "keras.losses" : "keras.metrics", name, config);
+}
+
+}  // namespace stoker::trainer
