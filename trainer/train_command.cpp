@@ -21,6 +21,11 @@ Json place_json(const Place& place) {
           {"validation_step", place.validation_steps}};
 }
 
+Json pace_json(const Pace& pace) {
+  if (pace.steps == 0) return {};
+  return {{"step_seconds", pace.time_for(1).count()}, {"waiting_share", pace.waiting_share()}};
+}
+
 Json report_json(const Resources& resources, const FitReport& report) {
   const Job& job = resources.job;
   return {{"device", resources.backend->name()},
@@ -35,6 +40,7 @@ Json report_json(const Resources& resources, const FitReport& report) {
           {"saved_epoch", report.saved_epoch > 0 ? Json(report.saved_epoch) : Json()},
           {"samples_per_second", or_null(report.samples_per_second)},
           {"waiting_share", or_null(report.waiting_share)},
+          {"last_epoch", pace_json(report.last_epoch)},
           {"history", report.history},
           {"test", report.test ? scores_json(*report.test) : Json()},
           {"output", job.output.string()},

@@ -11,6 +11,8 @@ namespace stoker::trainer {
 namespace {
 
 constexpr int kCudaMajor = CUDART_VERSION / 1000;
+// cuDNN takes no longer sequence, and has been seen to refuse batch norms not much larger.
+constexpr std::size_t kLargestCudnnExtent = 65535;
 
 void select_device(int device) {
   int count = 0;
@@ -50,8 +52,10 @@ class CudaBackend final : public Backend {
   std::string description() const override {
     cudaDeviceProp properties{};
     check(cudaGetDeviceProperties(&properties, device_), "describe itself");
+    int cudnn_minor = 0;  // of the library that was loaded, which may not be the headers'
+    check(cudnnGetProperty(MINOR_VERSION, &cudnn_minor), "name its cuDNN");
     return fmt::format("{}, CUDA {}, cuDNN {}.{}", properties.name, kCudaMajor, CUDNN_MAJOR,
-                       CUDNN_MINOR);
+                       cudnn_minor);
   }
 
   bool computes_on_host() const override { return false; }
@@ -127,11 +131,13 @@ class CudaBackend final : public Backend {
 
   // cuDNN divides by one less than the number of rows.
   std::unique_ptr<Normalization> normalization(const NormalizationShape& shape) override {
-    return shape.rows() > 1 ? make_cudnn_normalization(cudnn_, shape) : nullptr;
+    if (shape.rows() == 1 || shape.samples > kLargestCudnnExtent) return nullptr;
+    return make_cudnn_normalization(cudnn_, shape);
   }
 
   std::unique_ptr<Recurrence> recurrence(const RecurrenceShape& shape) override {
     if (shape.activation != CellActivation::kTanh) return nullptr;  // cuDNN's cells have no other
+    if (shape.steps > kLargestCudnnExtent) return nullptr;
     return make_cudnn_recurrence(cudnn_, shape);
   }
 

@@ -36,6 +36,7 @@ class CudaUploader final : public Uploader {
     }
     for (Slot& slot : slots_) {
       slot = {allocate_on_device(slot_bytes_), {}, create_event(), create_event()};
+      if (!ring_lock_) allocate_staging(slot);
     }
   }
 
@@ -72,7 +73,7 @@ class CudaUploader final : public Uploader {
  private:
   struct Slot {
     DeviceMemory device;
-    LockedMemory staging;  // made when first needed
+    LockedMemory staging;  // with a locked ring, made only if a field lies outside it
     CudaEvent arrived;
     CudaEvent consumed;
   };
@@ -83,12 +84,14 @@ class CudaUploader final : public Uploader {
            not_after(field.data() + field.size(), ring_.data() + ring_.size());
   }
 
+  void allocate_staging(Slot& slot) const {
+    slot.staging = create<LockedMemory>("allocate page-locked memory", cudaHostAlloc, slot_bytes_,
+                                        cudaHostAllocDefault);
+  }
+
   // Only a copy from page-locked memory overlaps with computing.
   const void* stage(Slot& slot, std::size_t index, std::span<const std::byte> field) {
-    if (!slot.staging) {
-      slot.staging = create<LockedMemory>("allocate page-locked memory", cudaHostAlloc, slot_bytes_,
-                                          cudaHostAllocDefault);
-    }
+    if (!slot.staging) allocate_staging(slot);
     check(cudaEventSynchronize(slot.arrived.get()), "finish receiving a batch");
     return std::memcpy(static_cast<std::byte*>(slot.staging.get()) + offsets_[index], field.data(),
                        field.size());

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <array>
 #include <limits>
 
 #include "common/error.hpp"
@@ -10,28 +11,42 @@
 namespace stoker::trainer {
 namespace {
 
-[[noreturn]] void fail(const char* action, const char* status, bool out_of_memory) {
-  throw Error(fmt::format("the GPU could not {}: {}. {}", action, status,
-                          out_of_memory
-                              ? R"(Lower "batch_size", or free the GPU's memory.)"
-                              : R"(Check it with nvidia-smi, or set "device" to "cpu".)"));
+constexpr std::string_view kWhenFull = R"(Lower "batch_size", or free the GPU's memory.)";
+constexpr std::string_view kWhenUnsupported = R"(Lower "batch_size", or set "device" to "cpu".)";
+constexpr std::string_view kOtherwise = R"(Check it with nvidia-smi, or set "device" to "cpu".)";
+
+[[noreturn]] void fail(const char* action, std::string_view status, std::string_view way_out) {
+  throw Error(fmt::format("the GPU could not {}: {}. {}", action, status, way_out));
 }
 
 }  // namespace
 
 void check(cudaError_t status, const char* action) {
   if (status == cudaSuccess) return;
-  fail(action, cudaGetErrorString(status), status == cudaErrorMemoryAllocation);
+  fail(action, cudaGetErrorString(status),
+       status == cudaErrorMemoryAllocation ? kWhenFull : kOtherwise);
 }
 
 void check(cublasStatus_t status, const char* action) {
   if (status == CUBLAS_STATUS_SUCCESS) return;
-  fail(action, cublasGetStatusName(status), status == CUBLAS_STATUS_ALLOC_FAILED);
+  fail(action, cublasGetStatusName(status),
+       status == CUBLAS_STATUS_ALLOC_FAILED ? kWhenFull : kOtherwise);
 }
 
 void check(cudnnStatus_t status, const char* action) {
   if (status == CUDNN_STATUS_SUCCESS) return;
-  fail(action, cudnnGetErrorString(status), status == CUDNN_STATUS_ALLOC_FAILED);
+  std::string text = cudnnGetErrorString(status);
+#if CUDNN_MAJOR >= 9
+  const bool is_full = status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED;
+  std::array<char, 256> condition{};  // the one that cuDNN found violated
+  cudnnGetLastErrorString(condition.data(), condition.size() - 1);
+  if (condition.front() != '\0') text += fmt::format(" [{}]", condition.data());
+#else
+  const bool is_full = status == CUDNN_STATUS_ALLOC_FAILED;
+#endif
+  if (is_full) fail(action, text, kWhenFull);
+  // Such as a tensor of 2^31 values, or a pooling of 65,536 samples.
+  fail(action, text, status == CUDNN_STATUS_NOT_SUPPORTED ? kWhenUnsupported : kOtherwise);
 }
 
 int as_int(std::size_t count) {

@@ -92,4 +92,10 @@ std::size_t largest_batch(const Stream& stream) {
   return std::min(stream.spec().batch_size, stream.sample_count());
 }
 
+void prepare_for(Learner& learner, const Stream& stream) {
+  learner.prepare(largest_batch(stream));
+  const std::uint64_t rest = stream.sample_count() % stream.spec().batch_size;
+  if (rest > 0 && !stream.spec().drop_last) learner.prepare(rest);
+}
+
 }  // namespace stoker::trainer

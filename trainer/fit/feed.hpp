@@ -51,4 +51,8 @@ class Feed {
 // The most samples that a batch of the stream has.
 std::size_t largest_batch(const Stream& stream);
 
+// Makes room for each size of batch that the stream has, so that no step allocates, and a model too
+// large for the device fails at once.
+void prepare_for(Learner& learner, const Stream& stream);
+
 }  // namespace stoker::trainer

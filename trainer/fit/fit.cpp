@@ -52,8 +52,8 @@ class Fit {
         checkpointer_(resources, learner_, output),
         state_(checkpointer_.state()) {
     if (resources.validation) validation_.emplace(make_feed(*resources.validation, "validation"));
-    prepare_for(*resources.train);
-    if (resources.validation) prepare_for(*resources.validation);
+    prepare_for(learner_, *resources.train);
+    if (resources.validation) prepare_for(learner_, *resources.validation);
     resources_.while_waiting = [this] { save_if_kept_waiting(); };
   }
   Fit(const Fit&) = delete;
@@ -73,13 +73,6 @@ class Fit {
   }
 
  private:
-  // So that a model too large for the device fails now, and not at the end of an epoch.
-  void prepare_for(const Stream& stream) {
-    learner_.prepare(largest_batch(stream));
-    const std::uint64_t rest = stream.sample_count() % stream.spec().batch_size;
-    if (rest > 0 && !stream.spec().drop_last) learner_.prepare(rest);
-  }
-
   Feed make_feed(Stream& stream, const std::string& name) const {
     return {*resources_.backend, stream, name, used_fields(job_, stream.fields(), name)};
   }
@@ -150,8 +143,8 @@ class Fit {
     record(state_.train.sums, "");
     if (validation_) record(state_.validation.sums, "val_");
     if (pace.waited >= Seconds(1) && pace.waited >= kNotableWaitingShare * pace.elapsed) {
-      line += fmt::format("  ({:.0f}% of the time spent waiting for data)",
-                          100 * pace.waited / pace.elapsed);
+      line +=
+          fmt::format("  ({:.0f}% of the time spent waiting for data)", 100 * pace.waiting_share());
     }
     return line;
   }
@@ -200,11 +193,12 @@ class Fit {
   FitReport conclude(bool is_done) {
     FitReport report{.history = state_.history,
                      .stopped_early = verdict().stop && epochs_done() < job_.epochs,
-                     .saved_epoch = checkpointer_.restored_epoch().value_or(epochs_done())};
+                     .saved_epoch = checkpointer_.restored_epoch().value_or(epochs_done()),
+                     .last_epoch = training_pace_};
     if (pass_ && is_learning_) all_training_ += pass_->pace();
     if (all_training_.steps > 0) {
       report.samples_per_second = all_training_.samples_per_second();
-      report.waiting_share = std::min(1.0, all_training_.waited / all_training_.elapsed);
+      report.waiting_share = all_training_.waiting_share();
     }
     if (!is_done) {
       report.interrupted_at = state_.place();

@@ -18,6 +18,7 @@ struct FitReport {
   // Of this run's training steps, if it took any.
   std::optional<double> samples_per_second;
   std::optional<double> waiting_share;
+  Pace last_epoch;  // its training steps, as far as this run took them
 };
 
 // When asked to stop, it writes a checkpoint and returns.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string>
 
@@ -17,6 +18,7 @@ struct Pace {
   Seconds waited{};  // for batches
 
   double samples_per_second() const { return static_cast<double>(samples) / elapsed.count(); }
+  double waiting_share() const { return std::min(1.0, waited / elapsed); }
   Seconds time_for(std::uint64_t other_steps) const;
   Pace& operator+=(const Pace& other);
 };

@@ -139,9 +139,11 @@ TEST_P(Conformance, ConvolvesForwardAndBackward) {
 }
 
 TEST_P(Conformance, PoolsForwardAndBackward) {
-  for (std::size_t i = 0; i < 2 * kUndilatedWindows; ++i) {
+  std::vector<Window> windows(kWindows.begin(), kWindows.begin() + kUndilatedWindows);
+  windows.push_back({3, {}, {3000, 1, 3000}});  // global, over more steps than a block has threads
+  for (std::size_t i = 0; i < 2 * windows.size(); ++i) {
     SCOPED_TRACE(i);
-    const Window& window = kWindows[i / 2];
+    const Window& window = windows[i / 2];
     const PoolingShape shape{kSamples, window,
                              i % 2 == 0 ? PoolingKind::kMax : PoolingKind::kAverage};
     // Negative, so that padding with zeros would win.
