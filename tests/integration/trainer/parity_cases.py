@@ -3,6 +3,7 @@
 import functools
 from dataclasses import dataclass, field
 
+import h5py
 import keras
 import numpy as np
 from keras import layers, optimizers, regularizers
@@ -11,6 +12,7 @@ from keras.optimizers import schedules
 BATCH = 16
 ROWS = 5 * BATCH
 RAGGED_ROWS = 40  # leaves a short last batch
+TRAIN = {"files": "train.h5", "batch_size": BATCH, "shuffle": False}
 
 
 @dataclass
@@ -23,7 +25,41 @@ class Case:
     targets: object = "y"
     job: dict = field(default_factory=dict)  # further keys
     fit: dict = field(default_factory=dict)  # what says the same to Keras's `fit`
-    epochs: int = 1
+    epochs: int = 1  # with several, each is validated too
+
+    def held_out(self):
+        return {name: values[::-1][:20] for name, values in self.data.items()}
+
+    def pick(self, data):
+        return keras.tree.map_structure(data.get, (self.inputs, self.targets))
+
+    def write_files(self, folder):
+        """Returns the job that reads them."""
+        for name, data in (("train.h5", self.data), ("test.h5", self.held_out())):
+            with h5py.File(folder / name, "w") as file:
+                file.update(data)
+        self.model.save(folder / "start.keras")
+        job = {"train": TRAIN, "model": "start.keras", "epochs": self.epochs}
+        if self.epochs > 1:
+            job["validation"] = {"files": "test.h5"}
+        return job | {"inputs": self.inputs, "targets": self.targets} | self.job
+
+    def fit_in_keras(self):
+        """Returns the history."""
+        options = {"batch_size": BATCH, "epochs": self.epochs, "shuffle": False} | self.fit
+        if self.epochs > 1:
+            options["validation_data"] = self.pick(self.held_out())
+        return self.model.fit(*self.pick(self.data), verbose=0, **options).history
+
+    def predictions_of(self, model):
+        """For test.h5, by the outputs' names."""
+        outputs = model.predict(self.pick(self.held_out())[0], verbose=0)
+        if isinstance(outputs, dict):
+            return outputs
+        names = (
+            [model.layers[-1].name] if isinstance(model, keras.Sequential) else model.output_names
+        )
+        return dict(zip(names, keras.tree.flatten(outputs), strict=True))
 
 
 # A larger epsilon keeps these from blowing up the rounding in a gradient that is nearly zero.

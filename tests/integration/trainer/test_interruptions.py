@@ -101,8 +101,12 @@ def test_a_signal_in_training_saves_the_step_that_it_came_in(space, small_job, w
 def test_runs_that_are_stopped_and_killed_at_random_end_as_an_unbroken_one(
     space, small_job, random, shuffle
 ):
-    rule = {"patience": 99, "restore_best_weights": True}
+    stack = small_job["model"]["config"]["layers"]
+    stack.insert(2, {"class_name": "BatchNormalization"})
+    stack.insert(3, {"class_name": "Dropout", "config": {"rate": 0.3}})
+    rule = {"patience": 99999, "restore_best_weights": True}
     job = small_job | {"early_stopping": rule, "checkpoint_every": EVERY_STEP}
+    job["metrics"] = ["accuracy", "sparse_categorical_crossentropy"]
     job = with_keys(with_keys(job, "train", shuffle=shuffle), "validation", batch_size=8)
     places = [None]
     while len(places) <= 8 or not any(place[1] for place in places[1:]):

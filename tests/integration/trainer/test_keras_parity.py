@@ -6,9 +6,7 @@ import keras
 import numpy as np
 import pytest
 from keras import layers
-from parity_cases import BATCH, CASES, ROWS, Case, adam
-
-TRAIN = {"files": "train.h5", "batch_size": BATCH, "shuffle": False}
+from parity_cases import CASES, ROWS, TRAIN, Case, adam
 
 # Keras only warns when it can't load an optimizer's state or build a model.
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -24,29 +22,11 @@ def assert_same_variables(ours, theirs):
         np.testing.assert_allclose(our.numpy(), their.numpy(), 1e-4, 2e-5, err_msg=their.path)
 
 
-def names_of_outputs(model):
-    return [model.layers[-1].name] if isinstance(model, keras.Sequential) else model.output_names
-
-
 def assert_parity(space, case):
-    """Trains a compiled model both ways. With several epochs, each is validated too."""
-    model = case.model
-    held_out = {name: values[::-1][:20] for name, values in case.data.items()}
-    space.write_data("train.h5", **case.data)
-    space.write_data("test.h5", **held_out)
-    model.save(space.path / "start.keras")
-
-    def pick(source):
-        return keras.tree.map_structure(source.get, (case.inputs, case.targets))
-
-    job = {"train": TRAIN, "model": "start.keras", "epochs": case.epochs}
-    job |= {"inputs": case.inputs, "targets": case.targets} | case.job
-    options = {"batch_size": BATCH, "epochs": case.epochs, "shuffle": False} | case.fit
-    if case.epochs > 1:
-        job["validation"] = {"files": "test.h5"}
-        options["validation_data"] = pick(held_out)
+    """Trains a compiled model both ways."""
+    model, job = case.model, case.write_files(space.path)
     report = space.train(job)
-    expected = model.fit(*pick(case.data), verbose=0, **options).history
+    expected = case.fit_in_keras()
     history = space.history()
     assert history == report["history"]
     assert history.keys() == expected.keys()
@@ -59,10 +39,7 @@ def assert_parity(space, case):
     assert report["parameters"] == model.count_params()
 
     predicted = space.predict(job, "--on", space.path / "test.h5")
-    outputs = ours.predict(pick(held_out)[0], verbose=0)
-    if not isinstance(outputs, dict):
-        outputs = dict(zip(names_of_outputs(ours), keras.tree.flatten(outputs), strict=True))
-    for name, values in outputs.items():
+    for name, values in case.predictions_of(ours).items():
         np.testing.assert_allclose(predicted[name], values, 1e-4, 1e-5, err_msg=name)
     return report
 
