@@ -19,6 +19,7 @@ class ReadAhead {
   ReadAhead(const Plan& plan, Board& board, Ring& ring) : plan_(plan), board_(board), ring_(ring) {}
 
   std::uint64_t next_number() const { return next_number_; }
+  std::size_t posted_batches() const { return posted_.size(); }
 
   // Posts as far ahead as the plan and the free buffers allow.
   void top_up() { post_batches(plan_.prefetch); }

@@ -30,8 +30,7 @@ std::uint32_t wanted_prefetch(const StreamSpec& spec, const Plan& plan) {
   if (spec.prefetch) return *spec.prefetch;
   // Small batches are soon consumed, so it takes more of them to cover a worker's wake-up or a
   // load.
-  const std::uint64_t cover_bytes = plan.pools.count > 0 ? 16 * kMiB : 4 * kMiB;
-  const std::uint32_t cover = std::min<std::uint64_t>(cover_bytes / plan.buffer_bytes, 32);
+  const std::uint32_t cover = std::min<std::uint64_t>(16 * kMiB / plan.buffer_bytes, 32);
   return std::min(std::max({2 * plan.workers, 4U, cover}), kMostPrefetch);
 }
 

@@ -36,6 +36,12 @@ std::uint64_t SampleMap::end_of(const SampleRun* run) const {
 }
 
 void SampleMap::find_rows(std::span<std::uint64_t> draws, std::uint64_t key) const {
+  if (runs_.size() == 1 && weight_ends_.empty()) {
+    const std::uint64_t first_row = runs_.front().first_row;
+    for (const std::uint64_t stride = stride_; std::uint64_t& value : draws)
+      value = first_row + value * stride;
+    return;
+  }
   for (std::uint64_t& value : draws) {
     const std::uint64_t sample = sample_of(value, key);
     const SampleRun* run = last_up_to(runs_, &SampleRun::first_sample, sample);

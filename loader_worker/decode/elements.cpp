@@ -16,7 +16,7 @@ std::span<const std::byte> ElementDecoder::decode(const ElementFormat& format,
     std::array axes{CopyAxis{count, run.count * item, format.values * item},
                     CopyAxis{run.count, item, run.value_stride * item}};
     strided_copy(stacked.data() + run.first_value * item,
-                 decode_run(format, run, wanted, elements).data(), axes, item, false);
+                 decode_run(format, run, wanted, elements).data(), axes, item);
   }
   return stacked;
 }
@@ -36,7 +36,7 @@ std::span<const std::byte> ElementDecoder::decode_run(const ElementFormat& forma
     const std::span<std::byte> stored = stored_.reserve(count * run_bytes);
     if (is_scattered) {
       std::array axes{CopyAxis{count, format.bytes, run_bytes}};
-      strided_copy(stored.data(), elements.data() + run.offset, axes, run_bytes, false);
+      strided_copy(stored.data(), elements.data() + run.offset, axes, run_bytes);
     }
     if (run.is_swapped)
       swap_bytes(stored.data(), is_scattered ? stored.data() : elements.data(), count * run.count,

@@ -2,8 +2,6 @@
 
 #include <cstring>
 
-#include "loader_worker/decode/streaming_copy.hpp"
-
 namespace stoker {
 namespace {
 
@@ -12,6 +10,7 @@ void copy_items(std::byte* target, const std::byte* source, std::span<const Copy
                 CopyItem copy_item) {
   const CopyAxis axis = axes.front();
   if (axes.size() == 1) {
+#pragma GCC unroll 4
     for (std::uint64_t i = 0; i < axis.count; ++i) {
       copy_item(target + i * axis.target_stride, source + i * axis.source_stride);
     }
@@ -40,7 +39,7 @@ void copy_small_items(std::byte* target, const std::byte* source, std::span<cons
 }  // namespace
 
 void strided_copy(std::byte* target, const std::byte* source, std::span<CopyAxis> axes,
-                  std::uint64_t item_bytes, bool streaming) {
+                  std::uint64_t item_bytes, CopyHints hints) {
   std::size_t kept = 0;
   for (const CopyAxis& axis : axes) {
     if (axis.count == 0) return;
@@ -51,11 +50,11 @@ void strided_copy(std::byte* target, const std::byte* source, std::span<CopyAxis
          axes[kept - 1].target_stride == item_bytes) {
     item_bytes *= axes[--kept].count;
   }
+  if (kept == 0) return copy_bytes(target, source, item_bytes, hints);
   const auto copy_item = [=](std::byte* to, const std::byte* from) {
-    if (streaming) return streaming_copy(to, from, item_bytes);
+    if (hints.streaming) return copy_bytes(to, from, item_bytes, {.streaming = true});
     std::memcpy(to, from, item_bytes);
   };
-  if (kept == 0) return copy_item(target, source);
   switch (item_bytes) {
     case 1: return copy_small_items<1>(target, source, axes.first(kept));
     case 2: return copy_small_items<2>(target, source, axes.first(kept));

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <span>
 
+#include "loader_worker/decode/streaming_copy.hpp"
+
 namespace stoker {
 
 struct CopyAxis {
@@ -15,6 +17,6 @@ struct CopyAxis {
 // Copies a box of items between two arrays. `axes` go from the outermost of the source inwards, and
 // are used up.
 void strided_copy(std::byte* target, const std::byte* source, std::span<CopyAxis> axes,
-                  std::uint64_t item_bytes, bool streaming);
+                  std::uint64_t item_bytes, CopyHints hints = {});
 
 }  // namespace stoker

@@ -65,6 +65,11 @@ void Fetcher::fetch(std::span<const Extent> extents, const Consume& consume) {
   }
 }
 
+const std::byte* Fetcher::mapped_address(const Extent& extent) const {
+  const std::byte* file = method_ == Method::kMapped ? files_.mapped(extent.file) : nullptr;
+  return file == nullptr ? nullptr : file + extent.offset;
+}
+
 // Returns how many of the extents the round takes.
 std::size_t Fetcher::merge_round(std::span<const Extent> extents) {
   reads_.clear();
@@ -117,8 +122,8 @@ bool Fetcher::seems_cached() {
 }
 
 void Fetcher::read_round(const Consume& consume) {
-  const Method method = choose_method();
-  if (method == Method::kMapped) {
+  method_ = choose_method();
+  if (method_ == Method::kMapped) {
     const long faults_before = major_faults();
     read_mapped(consume);
     // Faults wait one at a time, so even a few make mapping the slowest way.
@@ -128,9 +133,9 @@ void Fetcher::read_round(const Consume& consume) {
     rounds_until_mapping_ = has_faulted ? mapping_backoff_ : 0;
     return;
   }
-  if (method != Method::kPread && !uring_) uring_ = UringReader::create(pulse_);
-  if (method == Method::kPread || !*uring_) return read_with_pread(consume);
-  (*uring_)->read(reads_, method == Method::kDirect, consume);
+  if (method_ != Method::kPread && !uring_) uring_ = UringReader::create(pulse_);
+  if (method_ == Method::kPread || !*uring_) return read_with_pread(consume);
+  (*uring_)->read(reads_, method_ == Method::kDirect, consume);
 }
 
 void Fetcher::read_mapped(const Consume& consume) {

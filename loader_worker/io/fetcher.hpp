@@ -23,6 +23,9 @@ class Fetcher {
   // Throws, perhaps after `consume` has seen wrong bytes, if a file has changed.
   void fetch(std::span<const Extent> extents, const Consume& consume);
 
+  // Where `fetch` is about to find an extent, if in a mapping. Only for prefetching.
+  const std::byte* mapped_address(const Extent& extent) const;
+
  private:
   enum class Method : std::uint8_t { kMapped, kBuffered, kDirect, kPread };
 
@@ -38,6 +41,7 @@ class Fetcher {
   FileTable files_;
   std::optional<Method> forced_;
   bool exceeds_memory_;
+  Method method_ = Method::kMapped;  // of the present round
   std::optional<std::unique_ptr<UringReader>> uring_;
   AlignedBuffer buffer_;
   std::vector<Read> reads_;

@@ -20,6 +20,10 @@ class FileTable {
   DataFile* use(std::uint32_t file);
   // Null if the file is beyond the budget.
   const std::byte* map(DataFile& file);
+  // Null unless it is mapped already.
+  const std::byte* mapped(std::uint32_t file) const {
+    return slots_[file].file ? slots_[file].file->mapped() : nullptr;
+  }
 
   void begin_round();
   // Throws if a file of this round has changed.

@@ -97,8 +97,11 @@ void RowReader::add_piece(const Piece& piece, const RowTarget& target) {
 void RowReader::fetch_requests() {
   fetcher_.fetch(extents_, [&](std::size_t index, std::span<const std::byte> stored) {
     const Request& request = requests_[index];
-    const Box box = box_of(catalog_.layout_of(*request.piece.source), request.piece);
-    deliver(request.piece, request.target, box, decode(request, box, stored));
+    const Layout& layout = catalog_.layout_of(*request.piece.source);
+    const Box box = box_of(layout, request.piece);
+    const bool foresees = index + 1 < extents_.size() && !layout.is_decoded_whole;
+    deliver(request.piece, request.target, box, decode(request, box, stored),
+            foresees ? fetcher_.mapped_address(extents_[index + 1]) : nullptr);
   });
   begin();
 }
@@ -128,7 +131,7 @@ RowReader::Fetched RowReader::decode(const Request& request, const Box& box,
 }
 
 void RowReader::deliver(const Piece& piece, const RowTarget& target, const Box& box,
-                        const Fetched& elements) {
+                        const Fetched& elements, const std::byte* coming) {
   const Layout& layout = catalog_.layout_of(*piece.source);
   const std::uint64_t item_bytes = layout.element.values * dtype_size(target.dtype);
   const std::byte* items =
@@ -154,7 +157,7 @@ void RowReader::deliver(const Piece& piece, const RowTarget& target, const Box& 
     axes[layout.axis] = {end - first, row_stride, row_bytes};
     strided_copy(corner + (run.place + (first - run.first_row)) * row_bytes,
                  items + (first - box_first) * row_stride, std::span(axes).first(layout.rank),
-                 item_bytes, target.streaming);
+                 item_bytes, {target.streaming, coming});
   }
 }
 
@@ -180,7 +183,7 @@ bool RowReader::reads_chunk_as_library_does(const Source& source, std::uint64_t 
                       dense[axis] * item_bytes};
       }
       strided_copy(ours.data(), elements.bytes.data(), std::span(axes).first(layout.rank),
-                   item_bytes, false);
+                   item_bytes);
     });
   } catch (const DataError&) {
     // Whoever needs the chunk will say what is wrong. libhdf5 is no judge of that: it takes a chunk

@@ -18,7 +18,7 @@ struct RowTarget {
   std::size_t field = 0;  // in the catalog
   DType dtype = DType::kUInt8;
   std::byte* rows = nullptr;
-  bool streaming = false;  // see streaming_copy
+  bool streaming = false;  // see CopyHints
 };
 
 // Reads rows from the files. Requests for all the fields of a batch or a load are added and then
@@ -52,8 +52,8 @@ class RowReader {
   void add_piece(const Piece& piece, const RowTarget& target);
   void fetch_requests();
   Fetched decode(const Request& request, const Box& box, std::span<const std::byte> stored);
-  void deliver(const Piece& piece, const RowTarget& target, const Box& box,
-               const Fetched& elements);
+  void deliver(const Piece& piece, const RowTarget& target, const Box& box, const Fetched& elements,
+               const std::byte* coming = nullptr);
 
   const Catalog& catalog_;
   std::span<const ChunkEntry> index_;

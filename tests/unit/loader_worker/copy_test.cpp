@@ -3,6 +3,7 @@
 #include <cstring>
 #include <vector>
 
+#include "loader_worker/batch/gather.hpp"
 #include "loader_worker/decode/filters.hpp"
 #include "loader_worker/decode/streaming_copy.hpp"
 
@@ -16,16 +17,32 @@ std::vector<std::byte> counting_bytes(std::size_t count) {
 }
 
 TEST(StreamingCopy, CopiesExactlyItsBytesAtAnyAlignment) {
-  const std::vector<std::byte> source = counting_bytes(3000);
-  for (std::size_t start = 0; start < 70; ++start) {
-    for (const std::size_t size : {0, 1, 511, 512, 577, 2900}) {
-      std::vector<std::byte> target(3000);
-      std::vector<std::byte> expected(3000);
-      streaming_copy(target.data() + start, source.data() + 3, size);
-      finish_streaming_copies();
-      std::memcpy(expected.data() + start, source.data() + 3, size);
-      ASSERT_EQ(target, expected) << start << ", " << size;
+  const std::vector<std::byte> source = counting_bytes(20000);
+  for (const CopyHints hints : {CopyHints{true}, {true, source.data()}, {false, source.data()}}) {
+    for (std::size_t start = 0; start < 70; ++start) {
+      for (const std::size_t size : {0, 1, 511, 512, 577, 2900, 19000}) {
+        std::vector<std::byte> target(size + 200);
+        std::vector<std::byte> expected(size + 200);
+        copy_bytes(target.data() + start, source.data() + 3, size, hints);
+        finish_streaming_copies();
+        std::memcpy(expected.data() + start, source.data() + 3, size);
+        ASSERT_EQ(target, expected) << start << ", " << size;
+      }
     }
+  }
+}
+
+TEST(Gather, CopiesItemsOfAnySizeAndNothingBeyond) {
+  const std::vector<std::uint64_t> places{5, 0, 6, 6, 2};
+  for (std::uint64_t bytes = 1; bytes < 700; ++bytes) {
+    const std::vector<std::byte> rows = counting_bytes(7 * bytes);
+    std::vector<std::byte> target((places.size() + 1) * bytes);
+    std::vector<std::byte> expected(target.size());
+    gather_items({rows.data(), bytes, bytes, bytes % 2 == 0}, places, target.data());
+    finish_streaming_copies();
+    for (std::size_t index = 0; index < places.size(); ++index)
+      std::memcpy(&expected[index * bytes], &rows[places[index] * bytes], bytes);
+    ASSERT_EQ(target, expected) << bytes;
   }
 }
 
