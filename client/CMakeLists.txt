@@ -4,6 +4,7 @@ stoker_library(stoker_client
     daemon_connection.cpp
     daemon_link.cpp
     inspection.cpp
+    memos.cpp
     opening.cpp
     opening_pass.cpp
     pending_file.cpp

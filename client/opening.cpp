@@ -29,7 +29,7 @@ void start_surveying(Crew& crew, const StreamSpec& spec) {
 Opening open_stream(Crew& crew, StreamSpec spec, Measuring measuring) {
   crew.run(WorkKind::kSurvey);
   Survey survey = read_survey(crew.segment(kReportSegment));
-  crew.allocate(kReportSegment, 0);
+  empty_segment(crew.segment(kReportSegment));
   if (spec.fields.empty()) {
     const std::size_t delivered = survey.fields.size() - choosing_fields(spec).fields.size();
     for (const FieldSurvey& field : std::span(survey.fields).first(delivered)) {

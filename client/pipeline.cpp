@@ -1,7 +1,9 @@
 #include "client/pipeline.hpp"
 
 #include <algorithm>
+#include <thread>
 
+#include "client/memos.hpp"
 #include "common/arithmetic.hpp"
 #include "common/protocol/documents.hpp"
 
@@ -10,12 +12,19 @@ namespace {
 
 void build_index(Crew& crew, const Survey& survey, const Plan& plan) {
   constexpr std::uint64_t kLeastChunksInPart = 4096;
+  const bool is_worth_keeping =
+      survey.can_be_remembered &&
+      (survey.indexed_chunks > kLeastChunksInPart || survey.indexed_datasets > 64);
+  if (is_worth_keeping && recall(crew, "index")) return;
   const std::uint64_t most_parts = std::min(4 * plan.workers, Board::kEntries);
   const std::uint64_t parts = std::max(divide_up(survey.indexed_chunks, kLeastChunksInPart),
                                        divide_up(survey.indexed_datasets, 8));
   crew.run(WorkKind::kIndex, std::min(parts, most_parts));
   crew.run(WorkKind::kCheckIndex, std::min(survey.indexed_datasets, most_parts));
-  if (!crew.control().is_index_distrusted) return;
+  if (!crew.control().is_index_distrusted) {
+    if (is_worth_keeping) remember(crew, "index");
+    return;
+  }
   crew.warnings.emplace_back(
       "libhdf5 disagrees with the index of a dataset's chunks, so that is read through libhdf5, "
       "more slowly. \"stoker repack\" makes a copy that needs no index.");
@@ -48,17 +57,31 @@ Pipeline::Pipeline(Crew& crew, const Survey& survey, Plan plan, const SampleTabl
   read_ahead_.emplace(plan_, crew.control().board, *ring_).top_up();
 }
 
+std::uint32_t Pipeline::await_buffer() {
+  std::optional<std::uint32_t> buffer = read_ahead_->ready_buffer();
+  if (buffer) return *buffer;
+  const Instant start = Clock::now();
+  const Seconds nap =
+      pacer_.nap_before(read_ahead_->next_number(), read_ahead_->posted_batches(), start);
+  if (nap > Seconds{}) {
+    std::this_thread::sleep_for(nap);
+    add_as_sole_writer(crew_.control().consumer_waiting_ns,
+                       std::chrono::nanoseconds(Clock::now() - start).count());
+  }
+  crew_.wait_until([&] { return (buffer = read_ahead_->ready_buffer()).has_value(); });
+  return *buffer;
+}
+
 Batch Pipeline::next() {
   if (plan_.steps_per_epoch == 0) {
     throw SpecError(
         R"(this rank has no sample, as there are fewer than ranks. Set "pad" to true to give it one.)");
   }
-  std::optional<std::uint32_t> buffer;
-  crew_.wait_until([&] { return (buffer = read_ahead_->ready_buffer()).has_value(); });
+  const std::uint32_t buffer = await_buffer();
 
   const std::uint64_t number = read_ahead_->next_number();
   const Positions positions = batch_positions(plan_, number);
-  const std::shared_ptr<std::byte> bytes = ring_->lend(*buffer);
+  const std::shared_ptr<std::byte> bytes = ring_->lend(buffer);
   read_ahead_->advance();
   read_ahead_->top_up();
 

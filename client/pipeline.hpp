@@ -7,6 +7,7 @@
 #include "client/crew.hpp"
 #include "client/read_ahead.hpp"
 #include "client/ring.hpp"
+#include "client/wake_pacer.hpp"
 #include "common/plan/sample_map.hpp"
 
 namespace stoker {
@@ -29,11 +30,14 @@ class Pipeline {
   ReadAhead& read_ahead() { return *read_ahead_; }
 
  private:
+  std::uint32_t await_buffer();
+
   Crew& crew_;
   Plan plan_;
   CpuList cpus_;
   std::optional<Ring> ring_;
   std::optional<ReadAhead> read_ahead_;
+  WakePacer pacer_;
 };
 
 }  // namespace stoker

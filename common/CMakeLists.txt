@@ -26,6 +26,7 @@ stoker_library(stoker_common
     shm/control.cpp
     shm/doorbell.cpp
     shm/fence.cpp
+    shm/memo.cpp
     shm/segment.cpp
     shm/work.cpp
     shm/worker_slot.cpp

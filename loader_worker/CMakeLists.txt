@@ -49,6 +49,9 @@ stoker_library(stoker_worker
     io/file_table.cpp
     io/memory_limit.cpp
     io/uring_reader.cpp
+    memo/disk_cache.cpp
+    memo/memos.cpp
+    memo/provenance.cpp
     pool/pools.cpp
     read/piece.cpp
     read/row_reader.cpp
@@ -62,7 +65,7 @@ stoker_library(stoker_worker
     repack/subject.cpp
     repack/values.cpp
   PUBLIC stoker_common stoker_filters HDF5::HDF5
-  PRIVATE PkgConfig::liburing)
+  PRIVATE ${DEFLATE_LIBRARY} PkgConfig::liburing)
 # A fused multiply-add rounds once, so it would give other bits than a processor without one.
 set_source_files_properties(batch/value_mapper.cpp decode/convert.cpp
   PROPERTIES COMPILE_OPTIONS "-O3;-ffp-contract=off;-fno-trapping-math")

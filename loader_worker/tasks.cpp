@@ -7,10 +7,21 @@
 #include "loader_worker/batch/batch_filler.hpp"
 #include "loader_worker/index/indexer.hpp"
 #include "loader_worker/index/inspector.hpp"
-#include "loader_worker/index/surveyor.hpp"
+#include "loader_worker/memo/memos.hpp"
 #include "loader_worker/repack/skeleton.hpp"
 
 namespace stoker {
+namespace {
+
+void use_cache(WorkKind kind, const Memo& memo, Pulse& pulse) {
+  const int catalog = segment_descriptor(kCatalogSegment);
+  const Mapping index(segment_descriptor(kIndexSegment));
+  const std::span<std::byte> value = memo.answer().empty() ? index.bytes() : memo.answer();
+  if (kind == WorkKind::kRemember) return remember(memo, value, catalog, pulse);
+  memo.set_answered(recall(memo, value, catalog, pulse));
+}
+
+}  // namespace
 
 int segment_descriptor(SegmentRole role) {
   return kFirstPassedDescriptor + role;
@@ -63,8 +74,10 @@ void Tasks::carry_out(const Work& work) {
     case WorkKind::kCheckInputs: return require_same_inputs(read_skeleton(brief), pulse_);
     case WorkKind::kInspect: return write_json(report, inspect_datasets(read_spec(brief), pulse_));
     case WorkKind::kSurvey:
-      return write_survey(
-          report, survey_files(read_spec(brief), segment_descriptor(kCatalogSegment), pulse_));
+      return survey_or_recall(read_spec(brief), segment_descriptor(kCatalogSegment), report,
+                              pulse_);
+    case WorkKind::kRecall:
+    case WorkKind::kRemember: return use_cache(work.kind, Memo(report), pulse_);
     case WorkKind::kIndex: return reading().indexer.build(work);
     case WorkKind::kCheckIndex:
       if (!reading().indexer.check(work, reading().reader)) control_.is_index_distrusted = true;

@@ -15,6 +15,7 @@ os.environ["PYTHONPATH"] = os.pathsep.join([PACKAGE, str(Path(__file__).parents[
 # The tests see only the daemons that they start.
 RUNTIME_DIRECTORY = os.environ["XDG_RUNTIME_DIR"] = tempfile.mkdtemp(prefix="stoker-tests-")
 os.environ.pop("STOKER_SOCKET", None)
+os.environ["STOKER_CACHE"] = os.path.join(RUNTIME_DIRECTORY, "cache")
 
 # A shell's background job starts with SIGINT ignored, and would pass that on.
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -49,6 +49,7 @@ struct Survey {
   std::uint64_t catalog_bytes = 0;
   std::uint64_t indexed_chunks = 0;
   std::uint64_t indexed_datasets = 0;
+  bool can_be_remembered = false;  // the disk cache is on, and would notice any change of the files
 };
 
 // The least that one read costs, however few bytes it wants: a page.

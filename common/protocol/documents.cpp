@@ -20,7 +20,7 @@ STOKER_DEFINE_JSON(FieldSurvey, name, dataset, dtype, shape, is_complex, is_unpa
                    chunk_bytes, row_cost_bytes, needs_decoding, needs_library, files, datasets,
                    fingerprint)
 STOKER_DEFINE_JSON(Survey, files, fields, rows, file_starts, file_bytes, catalog_bytes,
-                   indexed_chunks, indexed_datasets)
+                   indexed_chunks, indexed_datasets, can_be_remembered)
 STOKER_DEFINE_JSON(Conversion, from, to, fills_missing, fill, scales, scale, offset, mean,
                    deviation)
 STOKER_DEFINE_JSON(FieldPlan, name, surveyed, row_values, stored_width, columns, first_step, steps,
@@ -66,6 +66,11 @@ StreamSpec read_spec(int segment) {
 
 void write_plan(int segment, const Plan& plan) {
   write_json(segment, plan);
+}
+
+std::string encode_plan(const Plan& plan) {
+  const std::vector<std::uint8_t> bytes = Json::to_cbor(plan);
+  return {bytes.begin(), bytes.end()};
 }
 
 Plan read_plan(int segment) {

@@ -17,6 +17,8 @@ StreamSpec read_spec(int segment);
 // The brief of a crew that reads.
 void write_plan(int segment, const Plan& plan);
 Plan read_plan(int segment);
+// Equal only for equal plans.
+std::string encode_plan(const Plan& plan);
 
 void write_survey(int segment, const Survey& survey);
 Survey read_survey(int segment);

@@ -18,7 +18,7 @@ namespace stoker {
 enum SegmentRole : std::uint8_t {
   kControlSegment,  // a ControlBlock
   kBriefSegment,    // what the workers must know, from the consumer
-  kReportSegment,   // what a survey or an inspection found, for the consumer
+  kReportSegment,   // what a survey or an inspection found, for the consumer; then a Memo
   kCatalogSegment,  // where each field's rows are; only workers read it
   kIndexSegment,    // where each chunk is; only workers read it
   kSamplesSegment,  // where each sample is, from the consumer

@@ -15,6 +15,7 @@
 
 #include "common/arithmetic.hpp"
 #include "common/error.hpp"
+#include "common/os/clock.hpp"
 #include "common/text.hpp"
 
 namespace stoker {
@@ -26,6 +27,44 @@ struct MappableDescriptor {
   ipc::mapping_handle_t get_mapping_handle() const { return {number, false}; }
   int number;
 };
+
+constexpr int kCollapseAdvice = 25;  // MADV_COLLAPSE, since Linux 6.1
+
+// Address space that starts on a huge page's boundary, or null. Only there can one be mapped whole.
+void* reserve_aligned(std::size_t bytes) {
+  if (bytes < kHugePageBytes) return nullptr;
+  bytes = round_up(bytes, getpagesize());
+  void* room = mmap(nullptr, bytes + kHugePageBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (room == MAP_FAILED) return nullptr;
+  const std::size_t lead = -reinterpret_cast<std::uintptr_t>(room) % kHugePageBytes;
+  std::byte* start = static_cast<std::byte*>(room) + lead;
+  if (lead > 0) munmap(room, lead);
+  munmap(start + bytes, kHugePageBytes - lead);
+  return start;
+}
+
+// Gives an empty segment huge pages, for as long as the kernel finds them readily. Every process
+// then has a five-hundredth of the page faults, and random rows miss the TLB less.
+void take_huge_pages(int segment, std::uint64_t bytes) {
+  constexpr std::uint64_t kStepBytes = 4 * kHugePageBytes;
+  constexpr Seconds kGrace{0.01};
+  constexpr double kLeastBytesPerSecond = 2e9;  // about what small pages cost, with their faults
+  bytes = round_down(bytes, kHugePageBytes);
+  if (bytes == 0 || ftruncate(segment, static_cast<off_t>(bytes)) != 0) return;
+  const Mapping mapping(segment);
+  const Instant start = Clock::now();
+  for (std::uint64_t done = 0; done < bytes; done += kStepBytes) {
+    if (Clock::now() - start > kGrace + Seconds(static_cast<double>(done) / kLeastBytesPerSecond))
+      return;
+    const std::uint64_t step = std::min(kStepBytes, bytes - done);
+    // The kernel collapses no range that has no page.
+    for (std::uint64_t at = done; at < done + step; at += kHugePageBytes) {
+      if (pwrite(segment, "", 1, static_cast<off_t>(at)) != 1) return;
+    }
+    if (madvise(mapping.bytes().data() + done, step, kCollapseAdvice) != 0 && errno != EAGAIN)
+      return;
+  }
+}
 
 bool allocate(int segment, std::uint64_t bytes) {
   // In steps, since a signal undoes the whole of the call that it interrupts.
@@ -51,8 +90,9 @@ Descriptor create_posix_segment(std::uint64_t bytes) {
     // Half of a small /dev/shm stays free for the consumer's other libraries.
     struct statvfs space{};
     if (!segment || fstatvfs(segment.get(), &space) != 0) return {};
-    if (bytes > space.f_bavail * space.f_frsize / 2 || !allocate(segment.get(), bytes)) return {};
-    return segment;
+    if (bytes > space.f_bavail * space.f_frsize / 2) return {};
+    take_huge_pages(segment.get(), bytes);
+    return allocate(segment.get(), bytes) ? std::move(segment) : Descriptor();
   } catch (const ipc::interprocess_exception&) {
     return {};
   }
@@ -63,6 +103,7 @@ Descriptor create_posix_segment(std::uint64_t bytes) {
 Descriptor create_segment(std::uint64_t bytes) {
   if (Descriptor segment = create_posix_segment(bytes)) return segment;
   Descriptor segment = create_growing_segment();
+  take_huge_pages(segment.get(), bytes);
   grow_segment(segment.get(), bytes);
   return segment;
 }
@@ -79,16 +120,24 @@ void grow_segment(int segment, std::uint64_t bytes) {
                           format_bytes(bytes), std::strerror(errno)));
 }
 
+void empty_segment(int segment) {
+  if (ftruncate(segment, 0) != 0) throw_errno("can't free shared memory");
+}
+
 Mapping::Mapping(int segment) {
   struct stat status{};
   if (fstat(segment, &status) != 0) throw_errno("can't map shared memory");
   if (status.st_size == 0) return;
+  const auto size = static_cast<std::size_t>(status.st_size);
+  void* place = reserve_aligned(size);
   try {
     const auto region = std::make_shared<ipc::mapped_region>(
-        MappableDescriptor{segment}, ipc::read_write, 0, static_cast<std::size_t>(status.st_size));
+        MappableDescriptor{segment}, ipc::read_write, 0, size, place,
+        place != nullptr ? MAP_FIXED : ipc::default_map_options);
     bytes_ = {static_cast<std::byte*>(region->get_address()), region->get_size()};
     region_ = region;
   } catch (const ipc::interprocess_exception& error) {
+    if (place != nullptr) munmap(place, size);
     throw Error(fmt::format("can't map {} of shared memory: {}. Lower \"memory\".",
                             format_bytes(status.st_size), error.what()));
   }

@@ -17,6 +17,8 @@ Descriptor create_segment(std::uint64_t bytes);
 // An empty segment, for a process that alone will know how much it needs.
 Descriptor create_growing_segment();
 void grow_segment(int segment, std::uint64_t bytes);
+// No process may have it mapped.
+void empty_segment(int segment);
 
 class Mapping {
  public:

@@ -14,6 +14,8 @@ std::string describe_work(const Work& work) {
     case WorkKind::kLoadPool: return fmt::format("loading pool {}", work.number);
     case WorkKind::kBuildSkeleton:
     case WorkKind::kCheckInputs: return "repacking";
+    case WorkKind::kRecall:
+    case WorkKind::kRemember: return "using the disk cache";
     case WorkKind::kBatch: break;
   }
   return fmt::format("filling batch {}", work.number);

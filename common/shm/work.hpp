@@ -16,6 +16,9 @@ enum class WorkKind : std::uint32_t {
 
   kBuildSkeleton,  // write a repacked file, but for its large datasets' values
   kCheckInputs,    // see that what it was repacked from has not changed
+
+  kRecall,    // look a Memo up in the disk cache
+  kRemember,  // store one there
 };
 
 // A request from the consumer. Doing it twice gives the same bytes.

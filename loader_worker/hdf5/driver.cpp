@@ -31,6 +31,8 @@ struct DriverState {
   std::exception_ptr failure;
   void* marker = nullptr;
   std::optional<ChunkLocation> located;
+  bool is_opening_named_file = false;
+  bool has_looked_beyond = false;
 } driver;
 
 // No chunk that we index is larger. The marker is this much address space, so that a libhdf5 that
@@ -46,6 +48,7 @@ const OpenFile& ours(const H5FD_t* file) {
 }
 
 H5FD_t* open_file(const char* path, unsigned /*flags*/, hid_t /*access*/, haddr_t /*most*/) {
+  driver.has_looked_beyond |= !driver.is_opening_named_file;
   try {
     return new OpenFile(path, *driver.pulse);
   } catch (const std::exception&) {
@@ -159,6 +162,17 @@ void start_hdf5(Pulse& pulse) {
 
 hid_t file_access_settings() {
   return driver.access;
+}
+
+hid_t open_named_file(const std::string& path) {
+  driver.is_opening_named_file = true;
+  const hid_t file = H5Fopen(path.c_str(), H5F_ACC_RDONLY, driver.access);
+  driver.is_opening_named_file = false;
+  return file;
+}
+
+bool has_looked_beyond_named_files() {
+  return driver.has_looked_beyond;
 }
 
 DataFile& file_holding(hid_t object) {

@@ -19,6 +19,9 @@ namespace stoker {
 // Comes before any other use of libhdf5.
 void start_hdf5(Pulse& pulse);
 hid_t file_access_settings();
+hid_t open_named_file(const std::string& path);
+// Whether libhdf5 has ever tried a file of its own accord, for a link or a virtual dataset.
+bool has_looked_beyond_named_files();
 
 // The file that holds an object, which an external link may have led to.
 DataFile& file_holding(hid_t object);

@@ -52,14 +52,6 @@ void require_hdf5(DataFile& file) {
                               file.path()));
 }
 
-void refuse_live_writer(const DataFile& file) {
-  const char* setting = std::getenv("HDF5_USE_FILE_LOCKING");
-  if (setting != nullptr && (setting == "FALSE"sv || setting == "0"sv)) return;
-  if (!file.is_locked_by_writer()) return;
-  throw DataError(fmt::format("{}: a program has the file open for writing. Close it there first.",
-                              file.path()));
-}
-
 std::string advice_on(std::string_view cause) {
   if (cause.find("truncated") != std::string_view::npos) return "Copy it again.";
   if (cause.find("already open for write") != std::string_view::npos) {
@@ -74,13 +66,21 @@ std::string advice_on(std::string_view cause) {
 
 }  // namespace
 
+void refuse_live_writer(const DataFile& file) {
+  const char* setting = std::getenv("HDF5_USE_FILE_LOCKING");
+  if (setting != nullptr && (setting == "FALSE"sv || setting == "0"sv)) return;
+  if (!file.is_locked_by_writer()) return;
+  throw DataError(fmt::format("{}: a program has the file open for writing. Close it there first.",
+                              file.path()));
+}
+
 Hdf5File::Hdf5File(std::string path, Pulse& pulse, const std::string& wanted)
     : path_(std::move(path)), pulse_(&pulse) {
   DataFile file(path_, pulse);
   refuse_live_writer(file);
   require_hdf5(file);
   start_hdf5(pulse);
-  handle_ = Handle(H5Fopen(path_.c_str(), H5F_ACC_RDONLY, file_access_settings()));
+  handle_ = Handle(open_named_file(path_));
   const std::string cause = handle_ ? "" : hdf5_failure();
   rethrow_driver_failure();
   if (handle_) return;

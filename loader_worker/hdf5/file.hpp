@@ -5,9 +5,12 @@
 #include <vector>
 
 #include "loader_worker/hdf5/handle.hpp"
+#include "loader_worker/io/data_file.hpp"
 #include "loader_worker/pulse.hpp"
 
 namespace stoker {
+
+void refuse_live_writer(const DataFile& file);
 
 class Hdf5File {
  public:

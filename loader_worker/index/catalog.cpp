@@ -45,6 +45,17 @@ Catalog::Catalog(int segment) : mapping_(segment) {
   take_array(cursor, sources_);
   take_array(cursor, field_starts_);
   take_array(cursor, text_);
+  take_array(cursor, provenance_);
+}
+
+void Catalog::set_provenance(int segment, std::string_view provenance) {
+  const Catalog before(segment);
+  const std::uint64_t start = std::as_bytes(before.provenance_).data() -
+                              before.mapping_.bytes().data() - array_bytes<char>(0);
+  grow_segment(segment, start + array_bytes<char>(provenance.size()));
+  const Mapping mapping(segment);
+  std::byte* cursor = mapping.bytes().data() + start;
+  put_array(cursor, std::vector(provenance.begin(), provenance.end()));
 }
 
 std::span<Source> Catalog::sources_of(std::size_t field) const {
@@ -108,7 +119,8 @@ std::uint64_t CatalogWriter::write(int segment) const {
   const std::uint64_t bytes =
       array_bytes<CatalogFile>(files_.size()) + array_bytes<CatalogRecipe>(recipes_.size()) +
       array_bytes<ValueRun>(runs_.size()) + array_bytes<Source>(sources.size()) +
-      array_bytes<std::uint64_t>(field_starts.size()) + array_bytes<char>(text_.size());
+      array_bytes<std::uint64_t>(field_starts.size()) + array_bytes<char>(text_.size()) +
+      array_bytes<char>(0);
   grow_segment(segment, bytes);
   const Mapping mapping(segment);
   std::byte* cursor = mapping.bytes().data();
@@ -118,6 +130,7 @@ std::uint64_t CatalogWriter::write(int segment) const {
   put_array(cursor, sources);
   put_array(cursor, field_starts);
   put_array(cursor, text_);
+  put_array(cursor, std::vector<char>());
   return bytes;
 }
 

@@ -6,6 +6,7 @@
 #include <map>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "common/plan/survey.hpp"
@@ -69,6 +70,10 @@ class Catalog {
  public:
   explicit Catalog(int segment);
 
+  // What the catalog was made from, as the disk cache's keys say it. Set once, by its writer.
+  static void set_provenance(int segment, std::string_view provenance);
+  std::string_view provenance() const { return {provenance_.data(), provenance_.size()}; }
+
   std::span<const CatalogFile> files() const { return files_; }
   std::span<Source> sources() const { return sources_; }
   // In the order of their rows. None is empty.
@@ -90,6 +95,7 @@ class Catalog {
   std::span<Source> sources_;
   std::span<std::uint64_t> field_starts_;
   std::span<char> text_;
+  std::span<char> provenance_;
 };
 
 class CatalogWriter {

@@ -48,6 +48,7 @@ void Indexer::index_chunks(const Source& source, std::uint64_t first, std::uint6
     pulse_.step();
     const Box box = layout.chunk_box(source.rows, chunk / tiles, chunk % tiles);
     auto found = locate_chunk_number(dataset, layout, source.rows, chunk);
+    index_[source.start + chunk] = {};  // a damaged entry of the disk cache may have been here
     if (!found) continue;
     if (found->address > file_bytes || found->bytes > file_bytes - found->address ||
         found->bytes == 0 || found->bytes > 2 * chunk_bytes + kMiB ||

@@ -14,19 +14,18 @@
 #include "common/arithmetic.hpp"
 #include "common/plan/permutation.hpp"
 #include "common/text.hpp"
-#include "loader_worker/io/aligned_buffer.hpp"
 
 namespace stoker {
 namespace {
 
 constexpr std::uint64_t kBytesBetweenHeartbeats = 1 * kMiB;
 
+}  // namespace
+
 FileStamp stamp_in(const struct stat& status) {
   return {static_cast<std::uint64_t>(status.st_size),
           status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec};
 }
-
-}  // namespace
 
 std::optional<FileStamp> stamp_of(const std::string& path) {
   struct stat status{};
@@ -70,6 +69,13 @@ int DataFile::direct_descriptor() {
     // Through the descriptor, since the path may lead to another file by now.
     const std::string same_file = fmt::format("/proc/self/fd/{}", descriptor_.get());
     direct_ = Descriptor(open(same_file.c_str(), O_RDONLY | O_CLOEXEC | O_DIRECT));
+#ifdef STATX_DIOALIGN  // since Linux 6.1
+    struct statx status{};
+    if (statx(direct_->get(), "", AT_EMPTY_PATH, STATX_DIOALIGN, &status) == 0 &&
+        (status.stx_mask & STATX_DIOALIGN) != 0 && status.stx_dio_offset_align > 0) {
+      sector_bytes_ = std::min<std::uint64_t>(status.stx_dio_offset_align, kDirectAlignment);
+    }
+#endif
   }
   return direct_->get();
 }

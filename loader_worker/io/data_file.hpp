@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/stat.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -8,6 +10,7 @@
 #include <string>
 
 #include "common/os/descriptor.hpp"
+#include "loader_worker/io/aligned_buffer.hpp"
 #include "loader_worker/pulse.hpp"
 
 namespace stoker {
@@ -20,6 +23,7 @@ struct FileStamp {
   bool operator==(const FileStamp&) const = default;
 };
 
+FileStamp stamp_in(const struct stat& status);
 std::optional<FileStamp> stamp_of(const std::string& path);
 [[noreturn]] void throw_file_changed(const std::string& path);
 
@@ -35,6 +39,8 @@ class DataFile {
   int descriptor() const { return descriptor_.get(); }
   // One that bypasses the page cache, or -1 where the file system has none.
   int direct_descriptor();
+  // What direct reads' offsets and sizes must be multiples of. At most kDirectAlignment.
+  std::uint64_t sector_bytes() const { return sector_bytes_; }
   void give_up_direct_reads() { direct_ = Descriptor(); }
 
   void read(std::uint64_t offset, std::span<std::byte> bytes);
@@ -58,6 +64,7 @@ class DataFile {
   Pulse* pulse_;
   Descriptor descriptor_;
   std::optional<Descriptor> direct_;
+  std::uint64_t sector_bytes_ = kDirectAlignment;
   FileStamp stamp_;
   std::uint64_t identity_ = 0;
   bool tells_what_is_cached_ = true;

@@ -1,6 +1,7 @@
 #include "loader_worker/io/uring_reader.hpp"
 
 #include <liburing.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -32,7 +33,7 @@ std::unique_ptr<UringReader> UringReader::create(Pulse& pulse) {
 }
 
 UringReader::UringReader(Pulse& pulse, std::unique_ptr<io_uring> ring)
-    : pulse_(pulse), ring_(std::move(ring)), flights_(kDepth) {}
+    : pulse_(pulse), ring_(std::move(ring)), buffer_(kHugePageBytes), flights_(kDepth) {}
 
 UringReader::~UringReader() {
   io_uring_queue_exit(ring_.get());
@@ -42,8 +43,14 @@ void UringReader::read(std::span<const Read> reads, bool bypass_page_cache,
                        const Consume& consume) {
   if (reads.empty()) return;
   const std::uint64_t largest = std::ranges::max(reads, {}, &Read::bytes).bytes;
-  arena_ = buffer_.reserve(
-      std::max(kReadArenaBytes, round_up(largest, kDirectAlignment) + kDirectAlignment));
+  const std::uint64_t room =
+      std::max(kReadArenaBytes, round_up(largest, kDirectAlignment) + kDirectAlignment);
+  if (room > arena_.size()) {
+    arena_ = {};  // should there be no memory for another
+    arena_ = buffer_.reserve(room);
+    // A direct read into a huge page is one piece for the kernel to pin, and for the disk to fill.
+    madvise(arena_.data(), arena_.size(), MADV_HUGEPAGE);
+  }
   launched_ = 0;
   try {
     for (std::size_t index = 0; index < reads.size(); ++index) {
@@ -78,7 +85,8 @@ void UringReader::launch(std::span<const Read> reads, std::size_t oldest, bool b
   for (; launched_ < reads.size() && launched_ - oldest < kDepth; ++launched_) {
     const Read& next = reads[launched_];
     const int direct = bypass_page_cache ? next.file->direct_descriptor() : -1;
-    const std::uint64_t lead = direct < 0 ? 0 : next.offset % kDirectAlignment;
+    const std::uint64_t sector = direct < 0 ? 1 : next.file->sector_bytes();
+    const std::uint64_t lead = next.offset % sector;
     const std::uint64_t room = round_up(lead + next.bytes, kDirectAlignment);
     std::uint64_t start = arena_end_;
     if (start % arena_.size() + room > arena_.size()) start = round_up(start, arena_.size());
@@ -89,7 +97,8 @@ void UringReader::launch(std::span<const Read> reads, std::size_t oldest, bool b
     io_uring_sqe* request = io_uring_get_sqe(ring_.get());
     io_uring_prep_read(request, direct < 0 ? next.file->descriptor() : direct,
                        arena_.data() + start % arena_.size(),
-                       static_cast<unsigned>(direct < 0 ? next.bytes : room), next.offset - lead);
+                       static_cast<unsigned>(round_up(lead + next.bytes, sector)),
+                       next.offset - lead);
     request->user_data = launched_ % kDepth;
     ++in_flight_;
     if (pulse_.should_bypass_page_cache()) {  // one by one, so that a second hang names its read
