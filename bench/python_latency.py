@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Times `next()` on a ready batch of three fields, and how soon Ctrl-C ends a wait."""
 
 import contextlib
@@ -14,6 +13,7 @@ import h5py
 import numpy as np
 
 import stoker
+from bench.report import Suite, figure, heading, row
 
 PREFETCH = 8
 
@@ -49,20 +49,15 @@ def interrupt_seconds(path: Path) -> float:
         return time.perf_counter() - sent[0]
 
 
-def main() -> None:
-    with tempfile.TemporaryDirectory() as directory:
+def run(suite: Suite) -> None:
+    heading("next() on a ready batch", "batch", "median, µs", "nine in ten are under")
+    with tempfile.TemporaryDirectory(dir=suite.directory) as directory:
         path = Path(directory, "data.h5")
         with h5py.File(path, "w") as file:
             file["a"] = file["b"] = np.ones((4096, 4000), np.float32)
             file["y"] = np.arange(4096)
         for batch_size in (1, 32, 1024):
             deciles = statistics.quantiles(next_microseconds(path, batch_size), n=10)
-            print(
-                f"next() of {batch_size * 32:6,} kB: median {deciles[4]:.1f} µs, "
-                f"nine in ten under {deciles[8]:.1f} µs"
-            )
-        print(f"Ctrl-C: at most {max(interrupt_seconds(path) for _ in range(10)):.3f} s")
-
-
-if __name__ == "__main__":
-    main()
+            row(f"{batch_size * 32:,} kB", figure(deciles[4]), figure(deciles[8]))
+        longest = max(interrupt_seconds(path) for _ in range(3 * suite.rounds))
+        print(f"\nCtrl-C ended each of {3 * suite.rounds} waits within {longest:.3f} s.")

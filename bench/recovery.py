@@ -1,9 +1,5 @@
-"""The consumer's longest wait after a fault, with default settings.
+"""The consumer's longest wait after a fault, with default settings."""
 
-python bench/recovery.py [--trials N]
-"""
-
-import argparse
 import itertools
 import os
 import signal
@@ -11,12 +7,15 @@ import statistics
 import tempfile
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import h5py
 import numpy as np
 
 import stoker
+from bench.machine import parent_of
+from bench.report import Suite, heading, row
 
 # The signal for the daemon, and the one for every worker.
 FAULTS = {
@@ -34,10 +33,6 @@ def longest_wait(batches: Iterator[object], count: int) -> float:
     return max(end - start for start, end in itertools.pairwise(times))
 
 
-def parent_of(pid: int) -> int:
-    return int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
-
-
 def run_trial(path: Path, for_daemon: int | None, for_workers: int | None) -> float:
     with stoker.Loader(path) as loader:
         batches = itertools.chain.from_iterable(itertools.repeat(loader))
@@ -50,20 +45,12 @@ def run_trial(path: Path, for_daemon: int | None, for_workers: int | None) -> fl
         return longest_wait(batches, 500)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description="Times the recovery from faults.")
-    parser.add_argument("--trials", type=int, default=10)
-    trials = parser.parse_args().trials
-    with tempfile.TemporaryDirectory() as directory:
+def run(suite: Suite) -> None:
+    heading("The longest wait after a fault", "fault", "median, s", "worst")
+    with tempfile.TemporaryDirectory(dir=suite.directory) as directory:
         path = Path(directory, "data.h5")
         with h5py.File(path, "w") as file:
             file["x"] = np.random.default_rng(0).random((8000, 4000), np.float32)
-        print(f"{'fault':28}{'median':>9}{'worst':>9}")
-        for name, signals in FAULTS.items():
-            waits = [run_trial(path, *signals) for _ in range(trials)]
-            print(f"{name:28}{statistics.median(waits):7.3f} s{max(waits):7.3f} s", flush=True)
-    print(f"load average {os.getloadavg()[0]:.1f} on {len(os.sched_getaffinity(0))} cores")
-
-
-if __name__ == "__main__":
-    main()
+        runs = {name: partial(run_trial, path, *signals) for name, signals in FAULTS.items()}
+        for name, waits in suite.alternate(runs).items():
+            row(name, f"{statistics.median(waits):.3f}", f"{max(waits):.3f}")

@@ -1,0 +1,1 @@
+"""The loader's benchmarks: see docs/performance.md."""
