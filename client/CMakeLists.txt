@@ -18,4 +18,5 @@ stoker_library(stoker_client
     stream.cpp
     stream_state.cpp
     unforked_descriptor.cpp
+    unforked_memory.cpp
   PUBLIC stoker_common)

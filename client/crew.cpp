@@ -58,6 +58,7 @@ CpuList Crew::start(std::uint32_t workers, const std::string& stage) {
   ControlBlock* const earlier = control_;
   allocate(kControlSegment, sizeof(ControlBlock));
   control_mapping_ = Mapping(segment(kControlSegment));
+  unforked_control_.emplace(control_mapping_.bytes());
   control_ = &ControlBlock::create_in(control_mapping_, workers);
   is_control_handed_out_ = false;
   losses_ = 0;
@@ -85,6 +86,7 @@ CpuList Crew::register_with_daemon() {
     try {
       const Json result = connection->call("stream.open", crew_request_json(request_),
                                            kDaemonPatience, descriptors, options_.while_waiting);
+      daemon_watch_ = {};
       set_registration({connection, result.at("id").get<std::uint64_t>()});
       if (control_->worker_count() == 0) return {};
       return parse_cpus(JsonValue(result.at("cpus"), "cpus"));
@@ -149,16 +151,13 @@ void Crew::wait_until(const std::function<bool()>& is_done) {
   Doorbell& bell = control_->board.result_bell;
   WakingTime clock;
   Seconds silence{};
-  Seconds daemon_silence{};
   std::uint64_t progress = 0;
-  std::uint64_t daemon_heartbeats = 0;
-  Instant next_check;
-  for (Instant now = Clock::now();;) {
+  Instant now = Clock::now();
+  for (Instant next_check = now + kWaitSlice / 2;;) {
+    if (now >= daemon_watch_.next_look) look_after_daemon(now);
     const std::uint32_t heard = bell.listen();
     if (is_done()) return;
     if (const auto failure = control_->failure()) throw_error(failure->kind(), failure->what());
-    if (!registration_.connection) register_with_daemon();
-    if (next_check == Instant{}) next_check = now + kWaitSlice / 2;
 
     bell.wait(heard, kWaitSlice);
     const Instant before = std::exchange(now, Clock::now());
@@ -168,22 +167,27 @@ void Crew::wait_until(const std::function<bool()>& is_done) {
 
     next_check = now + kWaitSlice / 2;
     allow_interruption();
-    const Seconds elapsed = clock.advance_to(now);
-    silence += elapsed;
+    silence += clock.advance_to(now);
     const std::uint64_t earlier_progress = std::exchange(progress, control_->progress());
     if (progress != earlier_progress) silence = {};
     if (silence > request_.give_up_after + kGiveUpGrace) {
       throw StalledError(control_->describe_stall(request_.give_up_after));
     }
-    const std::uint64_t earlier_heartbeats =
-        std::exchange(daemon_heartbeats, control_->daemon_heartbeats.load());
-    daemon_silence = daemon_heartbeats == earlier_heartbeats ? daemon_silence + elapsed : Seconds{};
-    const std::shared_ptr<DaemonConnection> daemon = registration_.connection;
-    if (!daemon->is_open() || daemon->is_too_long(daemon_silence)) {
-      replace_daemon(*daemon);
-      daemon_silence = {};
-    }
   }
+}
+
+// Also while batches keep coming: the workers of a stopped daemon go on, but none is replaced.
+void Crew::look_after_daemon(Instant now) {
+  if (control_->failure()) return;
+  auto& [clock, next_look, silence, heartbeats] = daemon_watch_;
+  if (const std::shared_ptr<DaemonConnection> daemon = registration_.connection) {
+    const Seconds elapsed = clock.advance_to(now);
+    const std::uint64_t earlier = std::exchange(heartbeats, control_->daemon_heartbeats.load());
+    silence = heartbeats == earlier ? silence + elapsed : Seconds{};
+    if (!daemon->is_open() || daemon->is_too_long(silence)) replace_daemon(*daemon);
+  }
+  if (!registration_.connection) register_with_daemon();
+  next_look = now + kWaitSlice / 2;
 }
 
 bool Crew::is_done(Ticket ticket) const {

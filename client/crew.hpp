@@ -12,6 +12,7 @@
 #include "client/daemon_link.hpp"
 #include "client/stream_options.hpp"
 #include "client/unforked_descriptor.hpp"
+#include "client/unforked_memory.hpp"
 #include "common/protocol/rpc.hpp"
 #include "common/shm/control.hpp"
 
@@ -69,6 +70,14 @@ class Crew {
     std::uint64_t id = 0;
   };
 
+  struct DaemonWatch {
+    WakingTime clock;
+    Instant next_look;
+    Seconds silence{};
+    std::uint64_t heartbeats = 0;
+  };
+
+  void look_after_daemon(Instant now);
   // Returns the workers' cores.
   CpuList register_with_daemon();
   void replace_daemon(DaemonConnection& lost);
@@ -84,8 +93,10 @@ class Crew {
   pid_t owner_;
   std::array<UnforkedDescriptor, kSegmentCount> segments_;
   Mapping control_mapping_;
+  std::optional<UnforkedMemory> unforked_control_;
   ControlBlock* control_ = nullptr;
   std::vector<FormerControl> former_controls_;
+  DaemonWatch daemon_watch_;
   bool is_control_handed_out_ = false;
   std::uint32_t losses_ = 0;  // of daemons, since the last progress
   std::uint64_t progress_at_loss_ = 0;

@@ -5,6 +5,8 @@
 #include <cstring>
 #include <new>
 
+#include "client/unforked_memory.hpp"
+
 namespace stoker {
 namespace {
 
@@ -13,16 +15,29 @@ constexpr std::align_val_t kCopyAlignment{64};
 }  // namespace
 
 struct Ring::Loans {
+  Loans(Mapping ring, std::uint32_t buffers, std::uint64_t buffer_bytes)
+      : mapping(std::move(ring)),
+        is_lent(buffers),
+        unforked(mapping.bytes(), [this, buffer_bytes] { return lent_bytes(buffer_bytes); }) {}
+
+  UnforkedMemory::Parts lent_bytes(std::uint64_t buffer_bytes) const {
+    UnforkedMemory::Parts parts;
+    for (std::size_t buffer = 0; buffer < is_lent.size(); ++buffer) {
+      if (is_lent[buffer].load(std::memory_order_acquire))
+        parts.emplace_back(mapping.bytes().subspan(buffer * buffer_bytes, buffer_bytes));
+    }
+    return parts;
+  }
+
   Mapping mapping;
-  std::vector<std::atomic<bool>> is_returned;
+  std::vector<std::atomic<bool>> is_lent;
+  UnforkedMemory unforked;
 };
 
 Ring::Ring(const Plan& plan, Mapping mapping)
     : buffer_bytes_(plan.buffer_bytes),
       most_lent_(plan.buffers - std::max(1U, std::min(plan.prefetch, plan.workers))),
-      loans_(std::make_shared<Loans>()) {
-  loans_->mapping = std::move(mapping);
-  loans_->is_returned = std::vector<std::atomic<bool>>(plan.buffers);
+      loans_(std::make_shared<Loans>(std::move(mapping), plan.buffers, plan.buffer_bytes)) {
   for (std::uint32_t buffer = plan.buffers; buffer-- > 0;) free_.push_back(buffer);
 }
 
@@ -50,8 +65,9 @@ std::shared_ptr<std::byte> Ring::lend(std::uint32_t buffer) {
   collect_returns();
   if (lent_.size() < most_lent_) {
     lent_.push_back(buffer);
+    loans_->is_lent[buffer].store(true, std::memory_order_release);
     return {bytes, [loans = loans_, buffer](std::byte*) {
-              loans->is_returned[buffer].store(true, std::memory_order_release);
+              loans->is_lent[buffer].store(false, std::memory_order_release);
             }};
   }
   std::shared_ptr<std::byte> copy(
@@ -64,8 +80,7 @@ std::shared_ptr<std::byte> Ring::lend(std::uint32_t buffer) {
 
 void Ring::collect_returns() {
   std::erase_if(lent_, [&](std::uint32_t buffer) {
-    if (!loans_->is_returned[buffer].load(std::memory_order_acquire)) return false;
-    loans_->is_returned[buffer].store(false, std::memory_order_relaxed);
+    if (loans_->is_lent[buffer].load(std::memory_order_acquire)) return false;
     give_back(buffer);
     return true;
   });

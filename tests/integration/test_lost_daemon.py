@@ -8,11 +8,10 @@ import subprocess
 import threading
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import stoker
-from tests.support.files import digest, digests, endless, values, write
+from tests.support.files import digest, digests, endless, write_plain_and_zipped
 from tests.support.processes import (
     BIN,
     daemon_at,
@@ -34,10 +33,7 @@ PLANS = {
 
 @pytest.fixture(scope="module")
 def path(tmp_path_factory):
-    x = values((3000, 2000))
-    zipped = (x, {"chunks": (20, 500), "compression": 1})
-    datasets = {"plain": x, "zipped": zipped, "y": np.arange(3000)}
-    return write(tmp_path_factory.mktemp("daemons") / "data.h5", datasets)
+    return write_plain_and_zipped(tmp_path_factory.mktemp("daemons"), rows=3000)
 
 
 def calm_digests(path, count, **keys):
@@ -183,7 +179,7 @@ def test_a_daemon_that_never_starts_is_an_error(path, tmp_path):
     assert "10 daemons in a row died" in result.stderr
 
 
-def test_a_forked_child_keeps_little_of_a_killed_consumer(path):
+def test_a_forked_child_keeps_nothing_of_a_killed_consumer_but_its_own_batch(path):
     script = """
         import os, sys, stoker
         from tests.support.processes import processes_of
@@ -203,6 +199,6 @@ def test_a_forked_child_keeps_little_of_a_killed_consumer(path):
         assert len(segments_of(consumer.pid)) == 8
         consumer.kill()
         wait_until(lambda: not any(map(is_alive, processes)))
-        assert len(segments_of(child)) == 2  # the control block, and the ring that its batch is in
+        assert segments_of(child) == set()
         print(file=consumer.stdin, flush=True)
         assert consumer.stdout.readline() == "True\n"

@@ -14,12 +14,13 @@ import numpy as np
 import pytest
 
 import stoker
-from tests.support.files import digest, digests, endless, values, write
+from tests.support.files import digest, digests, endless, write, write_plain_and_zipped
 from tests.support.processes import (
     is_alive,
     processes_of,
     python_command,
     segments_of,
+    signal_child,
     started,
     status_field,
     wait_until,
@@ -35,21 +36,7 @@ PLANS = {
 
 @pytest.fixture(scope="module")
 def path(tmp_path_factory):
-    x = values((6000, 2000))
-    zipped = (x, {"chunks": (20, 500), "compression": 1})
-    datasets = {"plain": x, "zipped": zipped, "y": np.arange(6000)}
-    return write(tmp_path_factory.mktemp("faults") / "data.h5", datasets)
-
-
-def signal_worker(pid, daemon, number):
-    """Through a pidfd, so that a number that has been reused is never hit."""
-    with contextlib.suppress(ProcessLookupError):
-        process = os.pidfd_open(pid)
-        try:
-            if status_field(pid, "PPid") == str(daemon):
-                signal.pidfd_send_signal(process, number)
-        finally:
-            os.close(process)
+    return write_plain_and_zipped(tmp_path_factory.mktemp("faults"), rows=6000)
 
 
 @contextlib.contextmanager
@@ -62,7 +49,7 @@ def random_faults(loader):
         while not done.wait(chance.uniform(0.005, 0.08)):
             if pids := worker_pids(loader):
                 number = signal.SIGSTOP if chance.random() < 0.3 else signal.SIGKILL
-                signal_worker(chance.choice(pids), daemon, number)
+                signal_child(chance.choice(pids), daemon, number)
 
     striker = threading.Thread(target=strike)
     striker.start()

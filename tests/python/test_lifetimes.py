@@ -154,6 +154,25 @@ def test_a_forked_child_is_refused_and_harms_nothing(path):
     assert "has workers of its own" in run_python(script, path)
 
 
+def test_a_forked_childs_batch_stays_as_it_was_while_the_parent_reads_on(path):
+    script = """
+        import os, sys, stoker
+        loader = stoker.Loader(sys.argv[1], ["x"], prefetch=1)
+        held = next(iter(loader))["x"]
+        expected, (reader, writer) = held.copy(), os.pipe()
+        if os.fork() == 0:
+            os.read(reader, 1)
+            print((held == expected).all(), flush=True)
+            os._exit(0)
+        del held
+        for _ in range(3):
+            for batch in loader: pass
+        os.write(writer, b"!")
+        os.wait()
+    """
+    assert run_python(script, path) == "True\n"
+
+
 def test_a_batch_passes_through_jax_as_a_dict(path):
     batch = next(iter(stoker.Loader(path)))
     assert jax.jit(lambda batch: batch["x"][:, 0] - batch["y"])(batch).tolist() == [0] * 32

@@ -29,12 +29,24 @@ struct Worker {
   bool is_reaped = false;
 };
 
+// Kept from one world to the next: fresh pages would cost more than the simulation.
+struct ControlSegment {
+  Descriptor descriptor = create_segment(sizeof(ControlBlock));
+  Mapping mapping{descriptor.get()};
+};
+
+const ControlSegment& control_segment(std::size_t daemon) {
+  static std::deque<ControlSegment> segments;
+  if (daemon == segments.size()) segments.emplace_back();
+  return segments[daemon];
+}
+
 class World;
 
 // One daemon, with the control block that it was given and its workers.
 class Daemon final : public WorkerControl {
  public:
-  Daemon(World& world, int segment);
+  Daemon(World& world, const Mapping& mapping);
 
   pid_t spawn(std::uint32_t slot) override;
   void kill(pid_t /*pid*/) override {}  // the worker runs on until it is fenced
@@ -50,7 +62,6 @@ class Daemon final : public WorkerControl {
   void supervise();
 
   World& world_;
-  Mapping mapping_;
   ControlBlock& control_;
   Supervisor supervisor_;
 };
@@ -67,6 +78,7 @@ class World {
 
  private:
   Plan choose_plan();
+  ControlBlock& first_control();
   void consume();
   void replace_daemon();
   void strike();
@@ -75,9 +87,8 @@ class World {
   static Cell& cell_at(std::byte* bytes) { return *reinterpret_cast<Cell*>(bytes); }
 
   Plan plan_ = choose_plan();
-  Descriptor segment_ = empty_segment();
-  Mapping mapping_{segment_.get()};
-  ControlBlock& control_ = ControlBlock::create_in(mapping_, plan_.workers);
+  Mapping mapping_{control_segment(0).descriptor.get()};
+  ControlBlock& control_ = first_control();
   Ring ring_{plan_, Mapping(create_segment(plan_.buffers* plan_.buffer_bytes).get())};
   ReadAhead read_ahead_{plan_, control_.board, ring_};
   std::array<Cell, kParts> cache_{};
@@ -85,13 +96,10 @@ class World {
   std::deque<Daemon> daemons_;
   std::string violation_;
 
-  static Descriptor empty_segment() { return create_segment(sizeof(ControlBlock)); }
+  
 };
 
-Daemon::Daemon(World& world, int segment)
-    : world_(world),
-      mapping_(segment),
-      control_(ControlBlock::found_in(mapping_)),
+Daemon::Daemon(World& world, const Mapping& mapping) : world_(world), control_(ControlBlock::found_in(mapping)),
       supervisor_(control_, *this, {.give_up_after = Seconds(1e9)}) {
   process = &world.scheduler.start([this] { supervise(); });
 }
@@ -133,6 +141,11 @@ Plan World::choose_plan() {
           .prefetch = prefetch,
           .buffers = prefetch + 2,
           .buffer_bytes = 64};
+}
+
+ControlBlock& World::first_control() {
+  ControlBlock::create_in(control_segment(0).mapping, plan_.workers);
+  return ControlBlock::found_in(mapping_);
 }
 
 bool World::has_inputs(std::uint64_t batch) {
@@ -193,15 +206,15 @@ void World::consume() {
 
 // As Crew does it. The lost daemon may be only stopped, and go on starting workers.
 void World::replace_daemon() {
-  segment_ = empty_segment();
-  control_.move_to(Mapping(segment_.get()));
-  mapping_.switch_to(segment_.get());
+  const ControlSegment& fresh = control_segment(daemons_.size());
+  control_.move_to(fresh.mapping);
+  mapping_.switch_to(fresh.descriptor.get());
   for (std::size_t index = daemons_.back().workers.size(); index-- > 0;) {  // the list may grow
     if (breach != Breach::kConsumerSkipsFence)
       daemons_.back().workers[index].process->is_dead = true;
     Scheduler::yield();
   }
-  daemons_.emplace_back(*this, segment_.get());
+  daemons_.emplace_back(*this, fresh.mapping);
 }
 
 void World::strike() {
@@ -221,7 +234,7 @@ void World::strike() {
 }
 
 Outcome World::run() {
-  daemons_.emplace_back(*this, segment_.get());
+  daemons_.emplace_back(*this, control_segment(0).mapping);
   const Scheduler::Process& consumer = scheduler.start([this] { consume(); });
   while (!consumer.is_dead && scheduler.turn() < kMostTurns) {
     if (scheduler.turn() < kTurnsWithFaults && scheduler.below(40) == 0) strike();

@@ -29,6 +29,13 @@ def write(path, datasets, file_options=None, **options):
     return path
 
 
+def write_plain_and_zipped(directory, rows, columns=2000):
+    """One array stored both ways, so that a stream can have any plan."""
+    x = values((rows, columns))
+    zipped = (x, {"chunks": (20, 500), "compression": 1})
+    return write(directory / "data.h5", {"plain": x, "zipped": zipped, "y": np.arange(rows)})
+
+
 def read(paths, name):
     parts = []
     for path in paths if isinstance(paths, list) else [paths]:

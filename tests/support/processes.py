@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -47,8 +48,8 @@ def started(command, **options):
 
 
 @contextlib.contextmanager
-def daemon_at(path):
-    with started([BIN / "stokerd", "--socket", path], stderr=subprocess.PIPE) as daemon:
+def daemon_at(path, *arguments):
+    with started([BIN / "stokerd", "--socket", path, *arguments], stderr=subprocess.PIPE) as daemon:
         assert "listening" in daemon.stderr.readline()
         yield daemon
 
@@ -59,6 +60,25 @@ def exchange(path, line):
         connection.connect(str(path))
         connection.sendall(line.encode() + b"\n")
         return json.loads(connection.makefile().readline())
+
+
+def ask(path, method, /, **params):
+    """The whole answer, with its "result" or its "error"."""
+    request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+    return exchange(path, json.dumps(request))
+
+
+def signal_child(pid, parent, number):
+    """Through a pidfd, so that a number that has been reused is never hit. True if it was sent."""
+    with contextlib.suppress(ProcessLookupError):
+        process = os.pidfd_open(pid)
+        try:
+            if status_field(pid, "PPid") == str(parent):
+                signal.pidfd_send_signal(process, number)
+                return True
+        finally:
+            os.close(process)
+    return False
 
 
 def wait_until(condition):
