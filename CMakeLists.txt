@@ -21,6 +21,7 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 
 include(GNUInstallDirs)
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME programs)
 # The programs find each other side by side, in the build tree as when installed.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 # Otherwise CMake pads the path with an empty entry, which loads libraries from the working directory.
@@ -38,6 +39,11 @@ add_subdirectory(cli)
 add_subdirectory(trainer)
 if(STOKER_PYTHON)
   add_subdirectory(python)
+endif()
+
+if(NOT SKBUILD)
+  add_subdirectory(systemd)
+  include(cmake/Packages.cmake)
 endif()
 
 if(STOKER_TESTS)

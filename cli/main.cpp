@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "cli/commands.hpp"
+#include "cli/job_control.hpp"
 #include "cli/repack.hpp"
 #include "cli/stream_arguments.hpp"
 #include "common/error.hpp"
@@ -56,6 +57,58 @@ CLI::App* add_repack(CLI::App& app, RepackArguments& repack) {
   return command;
 }
 
+// What the commands that talk to daemons are given.
+struct ServiceArguments {
+  ControlArguments control;
+  SubmitArguments job;
+  bool follow = false;
+  int exit_status = 0;
+};
+
+void add_service_commands(CLI::App& app, ServiceArguments& given) {
+  ControlArguments& control = given.control;
+  const auto add = [&](const std::string& name, const std::string& help) {
+    CLI::App* command = app.add_subcommand(name, help)->group("Service");
+    command->add_option("--socket", control.socket, "The daemon to ask [$STOKER_SOCKET]")
+        ->type_name("PATH");
+    return command;
+  };
+  const auto add_with_id = [&](const std::string& name, const std::string& help) {
+    CLI::App* command = add(name, help);
+    command->add_option("ID", control.label, "As \"stoker status\" shows it")->required();
+    return command;
+  };
+
+  CLI::App* submit = add("submit", "Hand a job to the service");
+  SubmitArguments& job = given.job;
+  submit->add_option("JOB", job.job_file, "The job file")->required();
+  CLI::Option* resume =
+      submit->add_flag("--resume", job.resume, "Continue from the checkpoint in \"output\"");
+  submit->add_flag("--overwrite", job.overwrite, "Replace the results in \"output\"")
+      ->excludes(resume);
+  submit->add_option("--max-restarts", job.max_restarts, "Of a trainer that dies or hangs [5]")
+      ->check(CLI::NonNegativeNumber);
+  submit->add_option("--hang-timeout", job.hang_timeout, "Seconds that a step may take [30]")
+      ->check(CLI::PositiveNumber);
+  submit->callback([&] { given.exit_status = run_submit(job, control); });
+
+  add("status", "Show jobs, streams and workers")->callback([&] {
+    run_status(control.socket, control.as_json);
+  });
+  for (const auto& [name, help] :
+       {std::pair{"pause", "Checkpoint a job, and hold it still in memory"},
+        {"resume", "Go on with a job that is paused, stopped or failed"},
+        {"stop", "Checkpoint a job, and end its trainer"}}) {
+    add_with_id(name, help)->callback([&control, method = name] { run_order(method, control); });
+  }
+  CLI::App* logs = add_with_id("logs", "Print what a job has said");
+  logs->add_flag("-f,--follow", given.follow, "Go on until the job ends");
+  logs->callback([&] { run_logs(control, given.follow); });
+  add_with_id("remove", "Forget a job that has ended; its output is kept")->callback([&] {
+    run_remove(control);
+  });
+}
+
 void refuse_unknown_command(const CLI::App& app, const std::string& word) {
   std::vector<std::string> names;
   for (const CLI::App* command : app.get_subcommands({})) names.push_back(command->get_name());
@@ -82,8 +135,8 @@ int run_command(int count, char** arguments) {
   app.require_subcommand(1);
   StreamArguments stream;
   BenchLimits limits;
-  std::string socket;
-  bool as_json = false;
+  ServiceArguments service;
+  bool& as_json = service.control.as_json;
 
   app.add_subcommand("train", "Train the model of a job file");
   app.add_subcommand("evaluate", "Score the model that a job has trained");
@@ -102,13 +155,11 @@ int run_command(int count, char** arguments) {
   bench->callback([&] { run_bench(stream_spec_from(stream), limits, as_json); });
 
   RepackArguments copy;
-  CLI::App* repack = add_repack(app, copy)->callback([&] { run_repack(copy, as_json); });
+  add_repack(app, copy)->callback([&] { run_repack(copy, as_json); });
+  add_service_commands(app, service);
 
-  CLI::App* status = app.add_subcommand("status", "Show jobs, streams and workers");
-  status->add_option("--socket", socket, "Ask this daemon alone")->type_name("PATH");
-  status->callback([&] { run_status(socket, as_json); });
-
-  for (CLI::App* command : {&app, inspect, bench, repack, status})
+  app.add_flag("--json", as_json, "Report as JSON");
+  for (CLI::App* command : app.get_subcommands({}))
     command->add_flag("--json", as_json, "Report as JSON");
 
   if (!words.empty()) refuse_unknown_command(app, words.front());
@@ -122,7 +173,7 @@ int run_command(int count, char** arguments) {
     if (!app.got_subcommand(name)) continue;
     throw SpecError(fmt::format(R"(options go after "{0}". See stoker {0} --help.)", name));
   }
-  return 0;
+  return service.exit_status;
 }
 
 }  // namespace

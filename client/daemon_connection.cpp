@@ -5,7 +5,6 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include <array>
 #include <csignal>
 #include <nlohmann/json.hpp>
 #include <thread>
@@ -49,15 +48,11 @@ std::shared_ptr<DaemonConnection> DaemonConnection::to_socket(const std::filesys
 
 std::shared_ptr<DaemonConnection> DaemonConnection::to_private_daemon(
     const std::filesystem::path& program) {
-  std::array<int, 2> ends{};
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends.data()) != 0) {
-    throw_errno("can't create a socket");
-  }
-  Descriptor our_end(ends[0]);
-  const Descriptor daemon_end(ends[1]);
+  auto [our_end, daemon_end] = socket_pair();
+  const int passed = daemon_end.get();
   const pid_t daemon =
       spawn_process(program.empty() ? sibling_program("stokerd") : program, {"--private"},
-                    {.descriptors = {&ends[1], 1}, .own_process_group = true});
+                    {.descriptors = {&passed, 1}, .own_process_group = true});
   return std::make_shared<DaemonConnection>(std::move(our_end), daemon, true);
 }
 
@@ -154,7 +149,10 @@ void DaemonConnection::flush() {
 void DaemonConnection::receive() {
   if (!receiver_.receive(socket_.get())) throw_gone();
   while (auto line = receiver_.take_line()) {
-    const Json id = parse_json_text(*line, "the daemon's answer")["id"];
+    Json answer = parse_json_text(*line, "the daemon's answer");
+    const Json id = answer["id"];
+    if (id.is_null() && answer.contains("error"))
+      throw DaemonLost("the daemon refused: " + answer["error"].value("message", ""));
     if (!id.is_number_unsigned()) continue;
     const auto awaited = answers_.find(id.get<std::uint64_t>());
     if (awaited != answers_.end()) awaited->second = std::move(line);

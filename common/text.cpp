@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cctype>
 #include <numeric>
 #include <vector>
@@ -34,6 +35,24 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
     }
   }
   return row.back();
+}
+
+// The bytes of the UTF-8 character that starts `text`; 0 if it is none, or is a control character,
+// a line break or a change of direction.
+std::size_t plain_character_length(std::string_view text) {
+  const auto first = static_cast<unsigned char>(text.front());
+  if (first < 0x80) return first >= 0x20 && first != 0x7f ? 1 : 0;
+  const auto length = static_cast<std::size_t>(std::countl_one(first));
+  if (length < 2 || length > 4 || length > text.size()) return 0;
+  std::uint32_t code = first & (0x7fU >> length);
+  for (const char byte : text.substr(1, length - 1)) {
+    if ((byte & 0xc0) != 0x80) return 0;
+    code = code << 6 | (byte & 0x3fU);
+  }
+  constexpr std::array<std::uint32_t, 3> kLeastCodes{0xa0, 0x800, 0x10000};
+  const bool steers = (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+  const bool is_character = code <= 0x10ffff && (code < 0xd800 || code > 0xdfff);
+  return code >= kLeastCodes.at(length - 2) && is_character && !steers ? length : 0;
 }
 
 }  // namespace
@@ -68,13 +87,11 @@ std::string format_names(std::span<const std::string> names) {
 
 std::string printable(std::string_view text) {
   std::string result;
-  for (const char character : text) {
-    const auto code = static_cast<unsigned char>(character);
-    if (code < 0x20 || code == 0x7f) {
-      result += fmt::format("\\x{:02x}", code);
-    } else {
-      result += character;
-    }
+  while (!text.empty()) {
+    const std::size_t length = plain_character_length(text);
+    result += length > 0 ? std::string(text.substr(0, length))
+                         : fmt::format("\\x{:02x}", static_cast<unsigned char>(text.front()));
+    text.remove_prefix(std::max<std::size_t>(length, 1));
   }
   return result;
 }

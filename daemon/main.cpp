@@ -51,22 +51,39 @@ void run_private_daemon() {
   } catch (const Error& error) {
     log_warning(std::string("\"stoker status\" won't see this daemon: ") + error.what());
   }
-  serve(std::move(listener), std::move(owner));
+  serve({std::move(listener), std::move(owner)});
 }
 
-void run_service(const std::filesystem::path& socket) {
+void run_service(std::filesystem::path socket, std::filesystem::path state_directory) {
+  std::signal(SIGHUP, SIG_IGN);  // jobs outlive the terminal, even the one that started the daemon
+  ServiceManager manager;
   SocketFile file;
-  Descriptor listener = file.listen(socket);
+  Descriptor listener = manager.take_listener();
+  if (listener) {
+    socket = bound_path(listener.get());
+  } else {
+    socket = absolute(socket.empty() ? service_socket_path() : socket).lexically_normal();
+    listener = file.listen(socket);
+  }
   log_info("listening on " + socket.string());
-  serve(std::move(listener), {});
+  state_directory =
+      state_directory.empty() ? default_state_directory(socket) : absolute(state_directory);
+  serve({.listener = std::move(listener),
+         .service = ServiceSettings{socket, state_directory},
+         .manager = &manager});
 }
 
 int run_daemon(int count, char** arguments) {
-  CLI::App app("Starts, pins and supervises the workers of Stoker's streams.", "stokerd");
+  CLI::App app("Runs submitted jobs, and supervises the workers of Stoker's streams.", "stokerd");
   std::string socket;
+  std::string state_directory;
   bool is_private = false;
   app.add_option("--socket", socket, "Where to listen [$XDG_RUNTIME_DIR/stoker/stokerd.sock]")
       ->type_name("PATH");
+  app.add_option("--state-dir", state_directory,
+                 "Where to keep submitted jobs [under $XDG_STATE_HOME/stoker]")
+      ->type_name("PATH");
+  app.footer("Example:\n  stokerd --socket ~/run/stoker.sock");
   app.add_flag("--private", is_private)->group("");
   app.set_version_flag("--version", STOKER_VERSION);
   try {
@@ -83,8 +100,9 @@ int run_daemon(int count, char** arguments) {
   if (is_private) {
     run_private_daemon();
   } else {
-    run_service(socket.empty() ? service_socket_path() : std::filesystem::path(socket));
+    run_service(socket, state_directory);
   }
+  if (!finish_log()) std::_Exit(0);
   return 0;
 }
 

@@ -10,6 +10,10 @@
 namespace stoker {
 namespace {
 
+// Parsing and answering happen in the event loop, so their cost is bounded.
+constexpr std::size_t kMostValuesInLine = 10'000;
+constexpr std::size_t kMostRequestsInBatch = 100;
+
 struct Call {
   Registry& registry;
   Client client;
@@ -22,8 +26,52 @@ struct Method {
   Json (*run)(const Call&);
 };
 
+Json submit_job(const Call& call) {
+  const JobRequest request = parse_job_request(call.params);
+  std::optional<std::string> text;
+  if (const auto job = call.params.find("job")) {
+    if (!job->is_text() && !job->is_object()) job->refuse("a job, or a job file's text");
+    text = job->is_text() ? job->text() : dump_json(job->json(), 2);
+  }
+  Jobs& jobs = call.registry.jobs();
+  return jobs.status_of(jobs.submit(request, text));
+}
+
+std::uint64_t sole_id(const Call& call) {
+  call.params.allow_keys({"id"});
+  return call.params.at("id").whole_number();
+}
+
+template <void (Jobs::*Order)(std::uint64_t)>
+Json order_job(const Call& call) {
+  Jobs& jobs = call.registry.jobs();
+  (jobs.*Order)(sole_id(call));
+  return jobs.status_of(sole_id(call));
+}
+
+Json read_job_log(const Call& call) {
+  call.params.allow_keys({"id", "offset"});
+  const std::uint64_t id = call.params.at("id").whole_number();
+  const auto offset = call.params.find("offset");
+  Jobs& jobs = call.registry.jobs();
+  const LogExcerpt excerpt = jobs.read_log(id, offset ? offset->whole_number() : 0);
+  return {{"text", excerpt.text}, {"offset", excerpt.end}, {"state", jobs.status_of(id)["state"]}};
+}
+
 constexpr std::array kMethods{
     Method{"status", [](const Call& call) { return call.registry.status(); }},
+    Method{"submit", submit_job},
+    Method{"pause", order_job<&Jobs::pause>},
+    Method{"resume", order_job<&Jobs::resume>},
+    Method{"stop", order_job<&Jobs::stop>},
+    Method{"logs", read_job_log},
+    Method{"remove",
+           [](const Call& call) {
+             call.registry.jobs().remove(sole_id(call));
+             return Json();
+           }},
+    Method{"job.status",
+           [](const Call& call) { return call.registry.jobs().status_of(sole_id(call)); }},
     Method{"stream.open",
            [](const Call& call) {
              auto segments = call.receiver.take_descriptors();
@@ -41,8 +89,7 @@ constexpr std::array kMethods{
            }},
     Method{"job.report",
            [](const Call& call) {
-             if (!call.params.is_object()) call.params.refuse("an object");
-             call.registry.report_job(call.client, call.params.json());
+             call.registry.jobs().report(call.client, parse_job_progress(call.params));
              return Json();
            }},
 };
@@ -89,14 +136,22 @@ Json answer_request(Registry& registry, Client client, const Json& request,
 
 }  // namespace
 
+std::string refusal_line(const std::string& reason) {
+  return dump_json(error_answer(nullptr, kRpcInvalidRequest, reason)) + '\n';
+}
+
 std::string answer_line(Registry& registry, Client client, std::string_view line,
                         LineReceiver& receiver) {
   if (line.find_first_not_of(" \t\r") == std::string_view::npos) return "";
   Json message;
   try {
-    message = parse_json_text(line, "the request");
+    message = parse_json_text(line, "the request", kMostValuesInLine);
   } catch (const Error& error) {
     return dump_json(error_answer(nullptr, kRpcParseError, error.what())) + '\n';
+  }
+  if (message.is_array() && message.size() > kMostRequestsInBatch) {
+    return refusal_line(
+        fmt::format("the batch has more than {} requests. Split it.", kMostRequestsInBatch));
   }
   Json answer;
   if (message.is_array() && !message.empty()) {

@@ -13,4 +13,7 @@ namespace stoker {
 std::string answer_line(Registry& registry, Client client, std::string_view line,
                         LineReceiver& receiver);
 
+// The error that answers no request in particular.
+std::string refusal_line(const std::string& reason);
+
 }  // namespace stoker

@@ -10,9 +10,8 @@
 
 namespace stoker {
 
-Registry::Registry() : cores_by_nearness_(cores_by_nearness()) {}
-
-Registry::~Registry() = default;
+Registry::Registry(std::optional<ServiceSettings> service)
+    : cores_by_nearness_(cores_by_nearness()), jobs_(std::move(service), last_id_) {}
 
 Json Registry::open_stream(Client client, const CrewRequest& request,
                            std::vector<Descriptor> segments) {
@@ -33,7 +32,7 @@ Json Registry::open_stream(Client client, const CrewRequest& request,
   const std::vector<int> cores = place_workers(ControlBlock::found_in(control).worker_count(),
                                                request.cpus, cores_by_nearness_, busy);
 
-  const std::uint64_t id = request.stream ? *request.stream : ++last_stream_id_;
+  const std::uint64_t id = request.stream ? *request.stream : ++last_id_;
   if (!request.stream) log_info(fmt::format("{}: opened by process {}", request.name, client.pid));
   auto stream =
       std::make_unique<SupervisedStream>(request, std::move(control), std::move(segments), cores);
@@ -46,30 +45,25 @@ void Registry::close_stream(Client client, std::uint64_t id) {
   streams_.erase(id);
 }
 
-void Registry::report_job(Client client, const Json& progress) {
-  Json job{{"id", client.id}, {"pid", client.pid}};
-  job.update(progress);
-  jobs_[client.id] = std::make_unique<Json>(std::move(job));
-}
-
 void Registry::drop_client(Client client) {
   std::erase_if(streams_, [&](const auto& item) { return item.second.client.id == client.id; });
-  jobs_.erase(client.id);
+  jobs_.drop_client(client);
 }
 
 Json Registry::status() const {
   Json status{{"pid", getpid()},
               {"version", STOKER_VERSION},
-              {"jobs", Json::array()},
+              {"jobs", jobs_.status()},
               {"streams", Json::array()}};
-  for (const auto& [client, job] : jobs_) status["jobs"].push_back(*job);
+
   for (const auto& [id, entry] : streams_) status["streams"].push_back(stream_status(id));
   return status;
 }
 
 Json Registry::stream_status(std::uint64_t id) const {
   const Entry& entry = entry_of(id);
-  Json status{{"id", id}, {"consumer_pid", entry.client.pid}};
+  const std::optional<std::uint64_t> job = jobs_.id_of_process(entry.client.pid);
+  Json status{{"id", id}, {"consumer_pid", entry.client.pid}, {"job", job ? Json(*job) : Json()}};
   status.update(entry.stream->status(Clock::now()));
   return status;
 }
@@ -77,6 +71,7 @@ Json Registry::stream_status(std::uint64_t id) const {
 void Registry::on_tick() {
   std::erase_if(streams_, [](const auto& item) { return item.second.stream->is_abandoned(); });
   for (auto& [id, entry] : streams_) entry.stream->on_tick(Clock::now());
+  jobs_.on_tick(Clock::now());
 }
 
 bool Registry::reap_children() {
@@ -84,6 +79,7 @@ bool Registry::reap_children() {
     int wait_status = 0;
     const pid_t pid = waitpid(-1, &wait_status, WNOHANG);
     if (pid <= 0) return pid == 0;
+    jobs_.on_exit(pid, wait_status);
     for (auto& [id, entry] : streams_) entry.stream->on_exit(pid, wait_status, Clock::now());
   }
 }

@@ -9,31 +9,28 @@
 
 #include "common/os/descriptor.hpp"
 #include "common/protocol/rpc.hpp"
+#include "daemon/client.hpp"
+#include "daemon/jobs.hpp"
 #include "daemon/supervised_stream.hpp"
 
 namespace stoker {
 
-// One connection to the daemon.
-struct Client {
-  std::uint64_t id = 0;
-  pid_t pid = 0;
-};
-
-// The daemon's streams and jobs. Each belongs to a client, and ends with it.
+// The daemon's streams and jobs. A stream belongs to a client, and ends with it.
 class Registry {
  public:
-  Registry();
-  ~Registry();
+  explicit Registry(std::optional<ServiceSettings> service);
+
+  Jobs& jobs() { return jobs_; }
 
   Json open_stream(Client client, const CrewRequest& request, std::vector<Descriptor> segments);
   void close_stream(Client client, std::uint64_t id);
-  void report_job(Client client, const Json& progress);
+
   void drop_client(Client client);
 
   Json status() const;
   Json stream_status(std::uint64_t id) const;
 
-  bool has_streams() const { return !streams_.empty(); }
+  bool needs_ticks() const { return !streams_.empty() || jobs_.needs_ticks(); }
   void on_tick();
   // Reaps, without waiting. False once the daemon has no child left.
   bool reap_children();
@@ -49,8 +46,8 @@ class Registry {
 
   std::vector<int> cores_by_nearness_;
   std::map<std::uint64_t, Entry> streams_;
-  std::map<std::uint64_t, std::unique_ptr<Json>> jobs_;  // by client
-  std::uint64_t last_stream_id_ = 0;
+  std::uint64_t last_id_ = 0;
+  Jobs jobs_;
 };
 
 }  // namespace stoker

@@ -1,5 +1,6 @@
 #include "daemon/server.hpp"
 
+#include <fmt/core.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
@@ -7,6 +8,7 @@
 
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/posix/stream_descriptor.hpp>
+#include <boost/asio/post.hpp>
 #include <boost/asio/signal_set.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <fstream>
@@ -16,7 +18,9 @@
 
 #include "common/os/process.hpp"
 #include "common/os/socket.hpp"
-#include "daemon/methods.hpp"
+#include "common/text.hpp"
+#include "daemon/conversation.hpp"
+#include "daemon/log.hpp"
 #include "daemon/registry.hpp"
 
 namespace stoker {
@@ -28,7 +32,11 @@ using Watched = asio::posix::stream_descriptor;
 using Status = boost::system::error_code;
 
 constexpr auto kTick = 50ms;
-constexpr std::size_t kLongestLineBytes = 16 << 20;
+constexpr std::size_t kMostConnections = 1024;
+// Of half lines and unread answers, over all connections.
+constexpr std::size_t kMostHeldBytes = 128 << 20;
+// Less than the units' TimeoutStopSec.
+constexpr auto kLongestShutdown = 80s;
 
 // False where the kernel doesn't list them.
 bool are_all_children_stuck() {
@@ -43,17 +51,25 @@ bool are_all_children_stuck() {
 // leak sockets to workers.
 class Server {
  public:
-  Server(Descriptor listener, Descriptor owner) {
-    if (listener) {
-      listener_.assign(listener.release());
+  explicit Server(ServerSettings settings)
+      : manager_(settings.manager), registry_(std::move(settings.service)) {
+    if (settings.listener) {
+      listener_.assign(settings.listener.release());
       await_connection();
     }
-    if (owner) owner_ = adopt(std::move(owner));
+    if (settings.owner) {
+      owner_ = last_client_id_ + 1;
+      adopt(std::move(settings.owner));
+    }
     await_signal();
+    start_ticking();
+    notify_manager("READY=1");
+    if (manager_ != nullptr && manager_->watchdog_interval()) feed_watchdog();
   }
 
   void run() {
     loop_.run();
+    registry_.jobs().kill_trainers();
     while (!connections_.empty()) drop(connections_.begin()->first);
     // Workers that the kernel won't release are left to init.
     for (const Instant start = Clock::now();
@@ -65,11 +81,9 @@ class Server {
 
  private:
   struct Connection {
-    Client client;
+    Conversation conversation;
     Watched socket;
     Watched process;  // a forked child may keep the socket open after the client has died
-    LineReceiver receiver;
-    std::string unsent;
   };
 
   void await_connection() {
@@ -87,14 +101,23 @@ class Server {
     });
   }
 
-  std::uint64_t adopt(Descriptor socket) {
+  void adopt(Descriptor socket) {
     const Peer peer = socket_peer(socket.get());
     const std::uint64_t id = ++last_client_id_;
-    if (peer.user != geteuid()) return id;
+    if (peer.user != geteuid()) {
+      refuse_client(socket.get(), "this daemon serves another user. Start one of your own.");
+      return;
+    }
+    if (!make_room_for_connection()) {
+      refuse_client(socket.get(),
+                    fmt::format("the daemon has {} connections. Close some, or start another.",
+                                format_count(kMostConnections)));
+      return;
+    }
     Connection& connection =
         connections_
-            .emplace(id,
-                     Connection{{id, peer.pid}, Watched(loop_, socket.release()), Watched(loop_)})
+            .emplace(id, Connection{Conversation({id, peer.pid}), Watched(loop_, socket.release()),
+                                    Watched(loop_)})
             .first->second;
     if (const auto process = static_cast<int>(syscall(SYS_pidfd_open, peer.pid, 0)); process >= 0) {
       connection.process.assign(process);
@@ -102,54 +125,95 @@ class Server {
         if (!status) drop(id);
       });
     }
-    await_socket(connection);
-    return id;
+    take_turn(id);
   }
 
-  // A client that doesn't read its answers isn't listened to, so nothing piles up.
-  void await_socket(Connection& connection) {
-    const auto event = connection.unsent.empty() ? Watched::wait_read : Watched::wait_write;
-    connection.socket.async_wait(event, [this, id = connection.client.id](Status status) {
-      const auto found = connections_.find(id);
-      if (found == connections_.end()) return;
-      if (status || !exchange_lines(found->second)) return drop(id);
-      await_socket(found->second);
-      start_ticking();
+  // Connections that have never said a line must not keep others out.
+  bool make_room_for_connection() {
+    if (connections_.size() < kMostConnections) return true;
+    const auto silent = std::ranges::find_if(connections_, [&](const auto& item) {
+      return !item.second.conversation.has_spoken() && item.first != owner_;
     });
+    if (silent == connections_.end()) return false;
+    refuse_client(silent->second.socket.native_handle(),
+                  "no request came, and the daemon needs the room. Connect again.");
+    drop(silent->first);
+    return true;
   }
 
-  bool exchange_lines(Connection& connection) {
-    const int socket = connection.socket.native_handle();
-    if (connection.unsent.empty()) {
-      if (!connection.receiver.receive(socket)) return false;
-      while (const auto line = connection.receiver.take_line()) {
-        connection.unsent += answer_line(registry_, connection.client, *line, connection.receiver);
-      }
-      if (connection.receiver.pending_bytes() > kLongestLineBytes) return false;
+  void take_turn(std::uint64_t id) {
+    const auto found = connections_.find(id);
+    if (found == connections_.end()) return;
+    auto& [conversation, socket, process] = found->second;
+    held_bytes_ -= conversation.held_bytes();
+    const Conversation::Next next = conversation.take_turn(socket.native_handle(), registry_);
+    held_bytes_ += conversation.held_bytes();
+    start_ticking();
+
+    using enum Conversation::Next;
+    if (next == kEnd) return drop(id);
+    if (next == kTurnAgain) {
+      asio::post(loop_, [this, id] { take_turn(id); });
+    } else {
+      socket.async_wait(next == kRead ? Watched::wait_read : Watched::wait_write,
+                        [this, id](Status status) { status ? drop(id) : take_turn(id); });
     }
-    if (connection.unsent.empty()) return true;
-    const auto sent = send_some(socket, connection.unsent);
-    if (sent) connection.unsent.erase(0, *sent);
-    return sent.has_value();
+    if (held_bytes_ > kMostHeldBytes) drop_greatest_holder();
+  }
+
+  void drop_greatest_holder() {
+    const auto greatest = std::ranges::max_element(
+        connections_, {}, [](const auto& item) { return item.second.conversation.held_bytes(); });
+    refuse_client(greatest->second.socket.native_handle(),
+                  "too many long lines are under way. Send one at a time.");
+    drop(greatest->first);
   }
 
   void drop(std::uint64_t id) {
+    const auto found = connections_.find(id);
+    if (found == connections_.end()) return;
+    held_bytes_ -= found->second.conversation.held_bytes();
     registry_.drop_client({id});
-    connections_.erase(id);
+    connections_.erase(found);
     if (id == owner_) loop_.stop();
   }
 
   void await_signal() {
     signals_.async_wait([this](Status status, int signal) {
       if (status) return;
-      if (signal != SIGCHLD) return loop_.stop();
-      registry_.reap_children();
+      if (signal == SIGCHLD) {
+        registry_.reap_children();
+      } else {
+        shut_down();
+      }
+      if (is_shutting_down_ && !registry_.jobs().needs_ticks()) loop_.stop();
       await_signal();
     });
   }
 
+  // Streams are served meanwhile, since a trainer may need a batch to finish its step.
+  void shut_down() {
+    if (std::exchange(is_shutting_down_, true)) return loop_.stop();
+    notify_manager("STOPPING=1");
+    registry_.jobs().shut_down();
+    if (registry_.jobs().needs_ticks()) log_info("stopping, once the jobs have checkpoints");
+    shutdown_limit_.expires_after(kLongestShutdown);
+    shutdown_limit_.async_wait([this](Status) { loop_.stop(); });
+  }
+
+  void notify_manager(std::string_view state) const {
+    if (manager_ != nullptr) manager_->notify(state);
+  }
+
+  // From the loop itself, so that a loop that is stuck gets the daemon restarted.
+  void feed_watchdog() {
+    notify_manager("WATCHDOG=1");
+    watchdog_.expires_after(std::chrono::ceil<Clock::duration>(*manager_->watchdog_interval()));
+    watchdog_.async_wait([this](Status) { feed_watchdog(); });
+  }
+
   void start_ticking() {
-    if (is_ticking_ || !registry_.has_streams()) return;
+    if (is_ticking_ || !registry_.needs_ticks()) return;
     is_ticking_ = true;
     ticker_.expires_after(kTick);
     ticker_.async_wait([this](Status) {
@@ -163,18 +227,23 @@ class Server {
   asio::signal_set signals_{loop_, SIGCHLD, SIGTERM, SIGINT};
   asio::steady_timer ticker_{loop_};
   asio::steady_timer accept_pause_{loop_};
+  asio::steady_timer watchdog_{loop_};
+  asio::steady_timer shutdown_limit_{loop_};
   Watched listener_{loop_};
+  const ServiceManager* manager_;
   Registry registry_;
   std::map<std::uint64_t, Connection> connections_;
   std::uint64_t last_client_id_ = 0;
   std::uint64_t owner_ = 0;
+  std::size_t held_bytes_ = 0;
   bool is_ticking_ = false;
+  bool is_shutting_down_ = false;
 };
 
 }  // namespace
 
-void serve(Descriptor listener, Descriptor owner) {
-  Server(std::move(listener), std::move(owner)).run();
+void serve(ServerSettings settings) {
+  Server(std::move(settings)).run();
 }
 
 }  // namespace stoker

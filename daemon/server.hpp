@@ -1,11 +1,22 @@
 #pragma once
 
+#include <optional>
+
 #include "common/os/descriptor.hpp"
+#include "daemon/jobs.hpp"
+#include "daemon/systemd.hpp"
 
 namespace stoker {
 
-// The daemon's event loop. It serves `listener`, which may be empty, until SIGTERM or SIGINT. Given
-// the connection of an `owner`, it also ends with that. No worker is left running afterwards.
-void serve(Descriptor listener, Descriptor owner);
+struct ServerSettings {
+  Descriptor listener;  // may be empty
+  Descriptor owner;     // a private daemon ends with this connection
+  std::optional<ServiceSettings> service;
+  const ServiceManager* manager = nullptr;
+};
+
+// The daemon's event loop. It serves until SIGTERM or SIGINT, and then lets the submitted jobs
+// checkpoint. No worker or trainer is left running afterwards.
+void serve(ServerSettings settings);
 
 }  // namespace stoker

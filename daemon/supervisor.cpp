@@ -6,7 +6,8 @@
 #include <algorithm>
 #include <cmath>
 #include <csignal>
-#include <cstring>
+
+#include "common/os/process.hpp"
 
 namespace stoker {
 namespace {
@@ -27,13 +28,6 @@ bool is_from_outside(int wait_status) {
   if (!WIFSIGNALED(wait_status)) return false;
   const int signal = WTERMSIG(wait_status);
   return signal == SIGKILL || signal == SIGTERM || signal == SIGINT || signal == SIGHUP;
-}
-
-std::string describe_exit(int wait_status) {
-  if (!WIFSIGNALED(wait_status))
-    return fmt::format("exited with status {}", WEXITSTATUS(wait_status));
-  return fmt::format("died of signal {} ({})", WTERMSIG(wait_status),
-                     strsignal(WTERMSIG(wait_status)));
 }
 
 }  // namespace

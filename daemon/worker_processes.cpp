@@ -37,11 +37,7 @@ bool WorkerProcesses::is_fenced(pid_t pid, bool obeys_membarrier) {
 }
 
 std::string WorkerProcesses::whereabouts(pid_t pid) {
-  const char state = process_state(pid);
-  if (state == 'T' || state == 't') return "stopped";
-  const std::string channel = process_wait_channel(pid);
-  if (!channel.empty()) return "in " + channel;
-  return state == 'R' ? "running" : "waiting";
+  return process_whereabouts(pid);
 }
 
 void WorkerProcesses::log(const std::string& message) {

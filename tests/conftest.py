@@ -14,6 +14,7 @@ os.environ["PYTHONPATH"] = os.pathsep.join([PACKAGE, str(Path(__file__).parents[
 
 # The tests see only the daemons that they start.
 RUNTIME_DIRECTORY = os.environ["XDG_RUNTIME_DIR"] = tempfile.mkdtemp(prefix="stoker-tests-")
+os.environ["XDG_STATE_HOME"] = os.path.join(RUNTIME_DIRECTORY, "state")
 os.environ.pop("STOKER_SOCKET", None)
 os.environ["STOKER_CACHE"] = os.path.join(RUNTIME_DIRECTORY, "cache")
 

@@ -88,6 +88,7 @@ stoker_program(stoker-trainer INSTALL
     fit/prediction_file.cpp
     fit/resources.cpp
     fit/scoring.cpp
+    fit/service_link.cpp
     fit/stream_positions.cpp
     inference_commands.cpp
     main.cpp

@@ -68,4 +68,5 @@ set_target_properties(stoker_cuda PROPERTIES
   OUTPUT_NAME cuda
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${module_directory}
   INSTALL_RPATH_USE_LINK_PATH ON)
-install(TARGETS stoker_cuda LIBRARY DESTINATION ${CMAKE_INSTALL_BINDIR}/${module_directory})
+install(TARGETS stoker_cuda LIBRARY DESTINATION ${CMAKE_INSTALL_BINDIR}/${module_directory}
+        COMPONENT cuda)

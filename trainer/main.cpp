@@ -30,7 +30,7 @@ bool parse(CLI::App& app, Words words) {
   }
 }
 
-void run_train(const Words& words) {
+int run_train(const Words& words) {
   CLI::App app("Trains the Keras model of a job file, in the foreground.", "stoker train");
   std::string job_file;
   bool resume = false;
@@ -42,9 +42,22 @@ void run_train(const Words& words) {
   app.add_flag("--overwrite", overwrite, "Replace the results in \"output\"")
       ->excludes(resume_flag);
   app.add_flag("--json", json, "Print a report as JSON, and progress on standard error");
-  if (!parse(app, words)) return;
+  // For `stoker submit` and stokerd.
+  bool only_check = false;
+  std::string service_directory;
+  app.add_flag("--check", only_check)->group("");
+  app.add_option("--service", service_directory)->group("");
+  if (!parse(app, words)) return 0;
   const EarlierRun fresh = overwrite ? EarlierRun::kOverwrite : EarlierRun::kRefuse;
-  stoker::trainer::train(job_file, resume ? EarlierRun::kResume : fresh, json);
+  const EarlierRun earlier = resume ? EarlierRun::kResume : fresh;
+  if (!service_directory.empty())
+    return stoker::trainer::train_for_service(job_file, earlier, service_directory);
+  if (only_check) {
+    stoker::trainer::check_job(job_file, earlier);
+  } else {
+    stoker::trainer::train(job_file, earlier, json);
+  }
+  return 0;
 }
 
 void add_inference_options(CLI::App& app, stoker::trainer::InferenceArguments& arguments) {
@@ -90,8 +103,7 @@ int run(int argc, char** argv) {
     } else if (command == "--predict") {
       run_predict({words.begin() + 1, words.end()});
     } else {
-      run_train(words);
-    }
+      return run_train(words); }
   } catch (const stoker::trainer::Interrupted&) {
     // There is no result, so not even SIGTERM may look like success.
     stoker::trainer::die_of_stop_signal();

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "trainer/fit/fit.hpp"
+#include "trainer/fit/service_link.hpp"
 #include "trainer/fit/stop_signals.hpp"
 
 namespace stoker::trainer {
@@ -63,14 +64,48 @@ Json open_and_fit(Job job, OutputDirectory& output, JobReporter& reporter,
   return report_json(*resources, fit(*resources, output, display));
 }
 
-}  // namespace
-
-void train(const std::filesystem::path& job_file, EarlierRun earlier, bool json) {
-  Job job = parse_job(read_json_file(job_file), job_file);
+OutputDirectory output_of(const Job& job, const std::filesystem::path& job_file,
+                          EarlierRun earlier) {
   OutputDirectory output(job.output, earlier);
   output.protect(job_file);
   if (job.model.file()) output.protect(*job.model.file());
+  return output;
+}
 
+}  // namespace
+
+void check_job(const std::filesystem::path& job_file, EarlierRun earlier) {
+  output_of(parse_job(read_json_file(job_file), job_file), job_file, earlier);
+}
+
+int train_for_service(const std::filesystem::path& job_file, EarlierRun earlier,
+                      const std::filesystem::path& directory) {
+  ServiceLink service(directory);
+  try {
+    service.take_over();
+    Job job = parse_job(service.read_job(job_file), job_file);
+    OutputDirectory output = output_of(job, job_file, service.earlier_run(earlier));
+    output.after_claim = [&] { service.note_claim(); };
+
+    JobReporter reporter(DaemonLink::open(), job_file.string(), &service);
+    ProgressDisplay display(STDOUT_FILENO);
+    if (open_and_fit(std::move(job), output, reporter, display).at("interrupted") == false) {
+      reporter.progress().state = kFinishedPhase;
+      service.report(reporter.progress());
+    }
+  } catch (const Interrupted&) {
+    return 0;
+  } catch (const std::exception& error) {
+    // Once it is told to stop, an error may be only that the daemon has gone: the next will see.
+    if (is_asked_to_stop() || !service.report_error(error.what())) throw;
+    return 1;
+  }
+  return 0;
+}
+
+void train(const std::filesystem::path& job_file, EarlierRun earlier, bool json) {
+  Job job = parse_job(read_json_file(job_file), job_file);
+  OutputDirectory output = output_of(job, job_file, earlier);
   JobReporter reporter(DaemonLink::open(), job_file.string());
   ProgressDisplay display(json ? STDERR_FILENO : STDOUT_FILENO);
   const Json report = open_and_fit(std::move(job), output, reporter, display);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <spawn.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -40,6 +41,16 @@ std::vector<char*> argument_vector(const std::filesystem::path& program,
   }
   pointers.push_back(nullptr);
   return pointers;
+}
+
+std::vector<std::string> environment_with(const std::map<std::string, std::string>& changes) {
+  std::vector<std::string> variables;
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    const std::string variable = *entry;
+    if (!changes.contains(variable.substr(0, variable.find('=')))) variables.push_back(variable);
+  }
+  for (const auto& [name, value] : changes) variables.push_back(fmt::format("{}={}", name, value));
+  return variables;
 }
 
 [[noreturn]] void throw_start_failure(const std::filesystem::path& program, int code) {
@@ -83,9 +94,11 @@ pid_t spawn_process(const std::filesystem::path& program, const std::vector<std:
       &settings.attributes,
       static_cast<short>(POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
                          (options.own_process_group ? POSIX_SPAWN_SETPGROUP : 0)));
+  const std::vector<std::string> variables = environment_with(options.environment);
   pid_t pid = 0;
   const int code = posix_spawn(&pid, program.c_str(), &settings.actions, &settings.attributes,
-                               argument_vector(program, arguments).data(), environ);
+                               argument_vector(program, arguments).data(),
+                               argument_vector(program, variables).data() + 1);
   if (code != 0) throw_start_failure(program, code);
   return pid;
 }
@@ -102,9 +115,19 @@ char process_state(pid_t pid) {
   return name_end == std::string::npos || name_end + 2 >= stat.size() ? '\0' : stat[name_end + 2];
 }
 
-std::string process_wait_channel(pid_t pid) {
+std::string process_whereabouts(pid_t pid) {
+  const char state = process_state(pid);
+  if (state == 'T' || state == 't') return "stopped";
   const std::string channel = first_line_of(pid, "wchan");
-  return channel == "0" ? "" : channel;
+  if (!channel.empty() && channel != "0") return "in " + channel;
+  return state == 'R' ? "running" : "waiting";
+}
+
+std::string describe_exit(int wait_status) {
+  if (!WIFSIGNALED(wait_status))
+    return fmt::format("exited with status {}", WEXITSTATUS(wait_status));
+  return fmt::format("died of signal {} ({})", WTERMSIG(wait_status),
+                     strsignal(WTERMSIG(wait_status)));
 }
 
 }  // namespace stoker

@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include <filesystem>
+#include <map>
 #include <span>
 #include <string>
 #include <string_view>
@@ -19,6 +20,7 @@ std::filesystem::path sibling_program(std::string_view name);
 struct SpawnOptions {
   std::span<const int> descriptors;  // become 3, 4, ... in the child
   bool own_process_group = false;    // keeps the terminal's Ctrl-C away from the child
+  std::map<std::string, std::string> environment;  // set on top of ours
 };
 
 // Starts a program with default signal handling, no input or output, and our standard error.
@@ -32,7 +34,10 @@ pid_t spawn_process(const std::filesystem::path& program, const std::vector<std:
 // The state letter of /proc/PID/stat, or 0 if the process is gone.
 char process_state(pid_t pid);
 
-// The kernel function in which a process waits, or "" if it runs or is gone.
-std::string process_wait_channel(pid_t pid);
+// Such as "stopped", "running" or "in folio_wait_bit".
+std::string process_whereabouts(pid_t pid);
+
+// Such as "exited with status 1", from waitpid's status.
+std::string describe_exit(int wait_status);
 
 }  // namespace stoker

@@ -2,10 +2,13 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <pwd.h>
+#include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstdlib>
@@ -54,7 +57,19 @@ bool make_private_directory(const std::filesystem::path& path) {
   mkdir(path.c_str(), 0700);
   struct stat status{};
   return lstat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode) &&
-         status.st_uid == geteuid() && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
+         status.st_uid == geteuid() && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0 &&
+         ((status.st_mode & 0777) == 0700 || chmod(path.c_str(), 0700) == 0);
+}
+
+// Two daemons that start at once must not both take a socket for stale. Not every file system can
+// lock, and anyone can lock a shared directory, so this is only tried.
+Descriptor lock_directory(const std::filesystem::path& path) {
+  Descriptor directory(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  for (int attempt = 0; attempt < 200; ++attempt) {
+    if (flock(directory.get(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) break;
+    usleep(1000);
+  }
+  return directory;
 }
 
 }  // namespace
@@ -75,6 +90,22 @@ std::filesystem::path service_socket_path() {
   return socket_directory() / "stokerd.sock";
 }
 
+std::vector<std::filesystem::path> service_socket_paths() {
+  std::vector<std::filesystem::path> paths{service_socket_path()};
+  // Whoever sets the variable, as a test does, means to see no other place of this user's.
+  const std::string usual_runtime = fmt::format("/run/user/{}", geteuid());
+  const char* runtime = std::getenv("XDG_RUNTIME_DIR");
+  if (runtime != nullptr && *runtime == '/' && runtime != usual_runtime) return paths;
+  std::vector<std::string> directories{usual_runtime + "/stoker",
+                                       fmt::format("/tmp/stoker-{}", geteuid())};
+  if (const passwd* user = getpwuid(geteuid()))
+    directories.push_back(fmt::format("/run/stoker-{}", user->pw_name));
+  for (const std::filesystem::path directory : directories) {
+    if (directory != paths.front().parent_path()) paths.push_back(directory / "stokerd.sock");
+  }
+  return paths;
+}
+
 std::filesystem::path private_socket_path(pid_t daemon) {
   return socket_directory() / fmt::format("private-{}.sock", daemon);
 }
@@ -86,6 +117,8 @@ Descriptor connect_socket(const std::filesystem::path& path) {
 }
 
 Descriptor listen_on_socket(const std::filesystem::path& path) {
+  mkdir(path.parent_path().c_str(), 0700);
+  const Descriptor lock = lock_directory(path.parent_path());
   if (std::error_code ignored; is_socket(path, ignored)) {
     if (connect_socket(path) || errno == EAGAIN) {
       throw Error(fmt::format("a daemon already listens on {}. Stop it, or choose another socket.",
@@ -101,6 +134,24 @@ Descriptor listen_on_socket(const std::filesystem::path& path) {
     throw_errno(fmt::format("can't listen on {}", path.string()));
   }
   return listener;
+}
+
+std::pair<Descriptor, Descriptor> socket_pair() {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends.data()) != 0) {
+    throw_errno("can't create a socket");
+  }
+  return {Descriptor(ends[0]), Descriptor(ends[1])};
+}
+
+std::filesystem::path bound_path(int listener) {
+  sockaddr_un address{};
+  socklen_t size = sizeof address;
+  if (getsockname(listener, reinterpret_cast<sockaddr*>(&address), &size) != 0 ||
+      address.sun_path[0] != '/') {
+    throw SpecError("the socket has no absolute path. Give it one, so that it can have a mode.");
+  }
+  return std::string(address.sun_path, strnlen(address.sun_path, sizeof address.sun_path));
 }
 
 Peer socket_peer(int socket) {
@@ -143,7 +194,8 @@ bool LineReceiver::receive(int socket) {
                  .msg_controllen = buffer.bytes.size()};
   const ssize_t received = recvmsg(socket, &message, MSG_CMSG_CLOEXEC | MSG_DONTWAIT);
   if (received <= 0) return received < 0 && (errno == EAGAIN || errno == EINTR);
-  pending_.append(block.data(), received);
+  searched_ -= taken_;
+  pending_.erase(0, std::exchange(taken_, 0)).append(block.data(), received);
   const cmsghdr* header = CMSG_FIRSTHDR(&message);
   if (header != nullptr && header->cmsg_level == SOL_SOCKET && header->cmsg_type == SCM_RIGHTS) {
     std::vector<int> numbers((header->cmsg_len - CMSG_LEN(0)) / sizeof(int));
@@ -154,11 +206,23 @@ bool LineReceiver::receive(int socket) {
   return true;
 }
 
+void LineReceiver::end_line() {
+  if (pending_bytes() > 0 && pending_.back() != '\n') pending_ += '\n';
+}
+
+bool LineReceiver::has_line() {
+  searched_ = std::min(pending_.find('\n', searched_), pending_.size());
+  return searched_ < pending_.size();
+}
+
 std::optional<std::string> LineReceiver::take_line() {
-  const std::size_t end = pending_.find('\n');
-  if (end == std::string::npos) return std::nullopt;
-  std::string line = pending_.substr(0, end);
-  pending_.erase(0, end + 1);
+  if (!has_line()) return std::nullopt;
+  std::string line = pending_.substr(taken_, searched_ - taken_);
+  taken_ = ++searched_;
+  if (taken_ == pending_.size()) {
+    std::string().swap(pending_);  // a long line's room is given back
+    taken_ = searched_ = 0;
+  }
   return line;
 }
 

@@ -6,6 +6,14 @@
 
 namespace stoker {
 
+// The two phases that the daemon acts on.
+inline constexpr const char* kPausedPhase = "paused";
+inline constexpr const char* kFinishedPhase = "finished";
+
+// What the daemon sends on a submitted job's lifeline.
+inline constexpr char kPauseOrder = 'p';
+inline constexpr char kResumeOrder = 'r';
+
 // What a trainer tells the daemon, and `status` shows under "jobs".
 struct JobProgress {
   std::string name;         // the job file

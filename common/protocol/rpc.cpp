@@ -27,7 +27,7 @@ ErrorKind error_kind_of(int rpc_code) {
 Json crew_request_json(const CrewRequest& request) {
   Json json{{"name", request.name},
             {"stage", request.stage},
-            {"cpus", request.cpus},
+            {"cpus", format_cpu_list(request.cpus)},
             {"give_up_after", request.give_up_after.count()}};
   if (request.stream) json["id"] = *request.stream;
   if (request.hang_timeout) json["hang_timeout"] = request.hang_timeout->count();
@@ -56,6 +56,20 @@ Json job_progress_json(const JobProgress& progress) {
           {"steps", progress.steps},
           {"loss", progress.loss ? Json(*progress.loss) : Json()},
           {"samples_per_second", progress.samples_per_second}};
+}
+
+JobProgress parse_job_progress(const JsonValue& params) {
+  const auto loss = params.find("loss");
+  const auto rate = params.find("samples_per_second");
+  return {.name = params.at("name").text(),
+          .state = params.at("state").text(),
+          .device = params.at("device").text(),
+          .epoch = params.at("epoch").whole_number(),
+          .epochs = params.at("epochs").whole_number(),
+          .step = params.at("step").whole_number(),
+          .steps = params.at("steps").whole_number(),
+          .loss = loss ? std::optional(loss->number()) : std::nullopt,
+          .samples_per_second = rate ? rate->number() : 0};
 }
 
 }  // namespace stoker

@@ -1,4 +1,4 @@
-// JSON-RPC 2.0, as docs/control.md describes it.
+// JSON-RPC 2.0, as docs/protocol.md describes it.
 #pragma once
 
 #include <cstdint>
@@ -35,5 +35,6 @@ CrewRequest parse_crew_request(const JsonValue& params);
 
 // The parameters of "job.report".
 Json job_progress_json(const JobProgress& progress);
+JobProgress parse_job_progress(const JsonValue& params);
 
 }  // namespace stoker

@@ -65,16 +65,22 @@ void blank_trailing_commas(std::string& text) {
 
 }  // namespace
 
-Json parse_json_text(std::string_view text, const std::string& origin) {
+Json parse_json_text(std::string_view text, const std::string& origin, std::size_t most_values) {
   std::vector<std::set<std::string>> open_objects;
+  std::size_t values = 0;
   const auto check = [&](int depth, Json::parse_event_t event, Json& parsed) {
+    using enum Json::parse_event_t;
+    if ((event == value || event == object_start || event == array_start) &&
+        ++values > most_values) {
+      throw SpecError(fmt::format("{}: more than {} values. Send a job as text.", origin,
+                                  format_count(most_values)));
+    }
     if (depth > kDeepestNesting) {
       throw SpecError(fmt::format("{}: nested more than {} deep.", origin, kDeepestNesting));
     }
-    if (event == Json::parse_event_t::object_start) open_objects.emplace_back();
-    if (event == Json::parse_event_t::object_end) open_objects.pop_back();
-    if (event == Json::parse_event_t::key &&
-        !open_objects.back().insert(parsed.get<std::string>()).second) {
+    if (event == object_start) open_objects.emplace_back();
+    if (event == object_end) open_objects.pop_back();
+    if (event == key && !open_objects.back().insert(parsed.get<std::string>()).second) {
       throw SpecError(
           fmt::format("{}: the key {} is given twice. Remove one.", origin, dump_json(parsed)));
     }
@@ -88,7 +94,7 @@ Json parse_json_text(std::string_view text, const std::string& origin) {
   }
 }
 
-Json read_json_file(const std::filesystem::path& path) {
+std::string read_json_text(const std::filesystem::path& path) {
   std::ifstream file(path, std::ios::binary);
   std::string text;
   std::string block(1 << 16, '\0');
@@ -107,7 +113,11 @@ Json read_json_file(const std::filesystem::path& path) {
     throw SpecError(fmt::format("{}: is empty, so not valid JSON. Check the path.", path.string()));
   }
   blank_trailing_commas(text);
-  return parse_json_text(text, path.string());
+  return text;
+}
+
+Json read_json_file(const std::filesystem::path& path) {
+  return parse_json_text(read_json_text(path), path.string());
 }
 
 std::string dump_json(const Json& value, int indent) {

@@ -15,7 +15,9 @@
 namespace stoker {
 
 // Allows comments and a byte-order mark; refuses a repeated key. `origin` names it in errors.
-Json parse_json_text(std::string_view text, const std::string& origin);
+Json parse_json_text(std::string_view text, const std::string& origin,
+                     std::size_t most_values = std::numeric_limits<std::size_t>::max());
+std::string read_json_text(const std::filesystem::path& path);
 Json read_json_file(const std::filesystem::path& path);
 
 // Like Json::dump, but never throws on a name that is not UTF-8.

@@ -55,10 +55,14 @@ class Fit {
     prepare_for(learner_, *resources.train);
     if (resources.validation) prepare_for(learner_, *resources.validation);
     resources_.while_waiting = [this] { save_if_kept_waiting(); };
+    reporter_.around_pause = [this](const auto& hold_still) { save_and_pause(hold_still); };
   }
   Fit(const Fit&) = delete;
   Fit& operator=(const Fit&) = delete;
-  ~Fit() { resources_.while_waiting = nullptr; }
+  ~Fit() {
+    resources_.while_waiting = nullptr;
+    reporter_.around_pause = nullptr;
+  }
 
   FitReport run() {
     introduce();
@@ -114,6 +118,13 @@ class Fit {
 
   void save_if_kept_waiting() {
     if (checkpointer_.is_due_while_waiting() && settle()) checkpointer_.save_now();
+  }
+
+  void save_and_pause(const std::function<void()>& hold_still) {
+    if (settle()) checkpointer_.save_now();
+    const Instant start = Clock::now();
+    hold_still();
+    if (pass_) pass_->leave_out(Clock::now() - start);
   }
 
   void run_epoch() {

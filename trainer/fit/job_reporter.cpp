@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "trainer/fit/service_link.hpp"
+
 namespace stoker::trainer {
 namespace {
 
@@ -22,8 +24,9 @@ std::string_view phase_name(Phase phase) {
 
 }  // namespace
 
-JobReporter::JobReporter(std::shared_ptr<DaemonLink> daemon, std::string job_name)
-    : daemon_(std::move(daemon)), progress_{.name = std::move(job_name)} {
+JobReporter::JobReporter(std::shared_ptr<DaemonLink> daemon, std::string job_name,
+                         ServiceLink* service)
+    : daemon_(std::move(daemon)), service_(service), progress_{.name = std::move(job_name)} {
   enter(Phase::kOpening);
 }
 
@@ -35,6 +38,7 @@ Phase JobReporter::enter(Phase phase) {
 
 bool JobReporter::beat() {
   waiting_since_.reset();
+  pause_if_told();
   if (!is_due()) return false;
   send(phase_name(phase_));
   return true;
@@ -45,7 +49,14 @@ void JobReporter::beat_while_waiting() {
   if (!is_due()) return;
   const bool is_starved =
       phase_ != Phase::kOpening && Clock::now() - *waiting_since_ >= kNotableWait;
+  pause_if_told();
   send(is_starved ? "waiting" : phase_name(phase_));
+}
+
+void JobReporter::pause_if_told() {
+  if (service_ == nullptr || phase_ == Phase::kSaving || !service_->is_told_to_pause()) return;
+  const auto hold_still = [this] { service_->hold_still(progress_); };
+  around_pause ? around_pause(hold_still) : hold_still();
 }
 
 bool JobReporter::is_due() const {
@@ -55,6 +66,7 @@ bool JobReporter::is_due() const {
 void JobReporter::send(std::string_view state) {
   last_report_ = Clock::now();
   progress_.state = state;
+  if (service_ != nullptr) return service_->report(progress_);
   daemon_->report_job(progress_);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -9,6 +10,8 @@
 #include "common/os/clock.hpp"
 
 namespace stoker::trainer {
+
+class ServiceLink;
 
 enum class Phase : std::uint8_t {
   kOpening,
@@ -23,7 +26,9 @@ enum class Phase : std::uint8_t {
 // its waits, so reports that stop coming mean a trainer that hangs or a step that is long.
 class JobReporter {
  public:
-  JobReporter(std::shared_ptr<DaemonLink> daemon, std::string job_name);
+  // A submitted job reports to its `service`, and a beat is where that can pause it.
+  JobReporter(std::shared_ptr<DaemonLink> daemon, std::string job_name,
+              ServiceLink* service = nullptr);
 
   const std::shared_ptr<DaemonLink>& daemon() const { return daemon_; }
 
@@ -37,11 +42,16 @@ class JobReporter {
   // The same from a stream's wait. After half a second of these, the state is "waiting".
   void beat_while_waiting();
 
+  // Runs in place of a pause, and is given the call that holds still.
+  std::function<void(const std::function<void()>&)> around_pause;
+
  private:
+  void pause_if_told();
   bool is_due() const;
   void send(std::string_view state);
 
   std::shared_ptr<DaemonLink> daemon_;
+  ServiceLink* service_;
   JobProgress progress_;
   Phase phase_ = Phase::kOpening;
   Instant last_report_;

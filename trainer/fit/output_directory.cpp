@@ -56,6 +56,7 @@ std::optional<std::filesystem::path> OutputDirectory::claim() {
   if (earlier_ == EarlierRun::kOverwrite) {
     for (const std::string_view name : kOwnFiles) remove(name);
   }
+  if (after_claim) after_claim();
   if (!is_present(path_ / kCheckpoint)) return std::nullopt;
   return path_ / kCheckpoint;
 }

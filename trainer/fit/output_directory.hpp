@@ -38,6 +38,8 @@ class OutputDirectory {
   // Creates the directory and locks it against other trainers. Returns the checkpoint to resume
   // from.
   std::optional<std::filesystem::path> claim();
+  // Runs once an earlier run's results are dealt with, and before any are written.
+  std::function<void()> after_claim;
 
   void write(std::string_view name, std::string_view content,
              const std::function<void()>& while_writing) const;

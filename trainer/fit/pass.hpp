@@ -46,6 +46,9 @@ class Pass {
   // has failed, and the learner's state is not worth keeping.
   bool settle();
 
+  // Time that is not to count in its pace.
+  void leave_out(Clock::duration pause) { start_ += pause; }
+
  private:
   FedBatch fetch();
   void require_finite(const StepResult& result) const;

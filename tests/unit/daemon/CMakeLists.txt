@@ -1,1 +1,3 @@
-stoker_unit_test(daemon_test SOURCES supervisor_test.cpp PRIVATE stoker_daemon)
+stoker_unit_test(daemon_test 
+  SOURCES job_supervisor_test.cpp supervisor_test.cpp
+  PRIVATE stoker_daemon)

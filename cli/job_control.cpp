@@ -1,0 +1,132 @@
+#include "cli/job_control.hpp"
+
+#include <fmt/core.h>
+#include <sys/wait.h>
+
+#include <cstdlib>
+#include <nlohmann/json.hpp>
+#include <sstream>
+#include <thread>
+
+#include "cli/daemons.hpp"
+#include "client/daemon_connection.hpp"
+#include "common/os/process.hpp"
+#include "common/spec/json_reader.hpp"
+#include "common/text.hpp"
+
+namespace stoker {
+namespace {
+
+using namespace std::chrono_literals;
+
+// The trainer knows what a job may say. It prints what is wrong.
+int check_job(const std::string& path, const SubmitArguments& job) {
+  std::vector<std::string> arguments{"--check"};
+  if (job.resume) arguments.emplace_back("--resume");
+  if (job.overwrite) arguments.emplace_back("--overwrite");
+  arguments.push_back(path);
+  int status = 0;
+  waitpid(spawn_process(sibling_program("stoker-trainer"), arguments, {}), &status, 0);
+  if (WIFEXITED(status)) return WEXITSTATUS(status);
+  throw Error(fmt::format("stoker-trainer {} while it checked the job.", describe_exit(status)));
+}
+
+// A job runs in the service's environment, but for the choice of a GPU.
+Json carried_environment() {
+  Json environment = Json::object();
+  for (const char* name : {"CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"}) {
+    if (const char* value = std::getenv(name)) environment[name] = value;
+  }
+  return environment;
+}
+
+// A job in the foreground leaves the daemon when it ends, and may take that with it.
+void await_foreground_end(const Target& target) {
+  try {
+    for (;; std::this_thread::sleep_for(20ms))
+      target.daemon->call("job.status", {{"id", target.id}}, kCommandPatience);
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::kStalled) throw;
+  }
+}
+
+void print_lines(const std::string& text) {
+  std::istringstream lines(text);
+  for (std::string line; std::getline(lines, line);) fmt::print("{}\n", printable(line));
+  std::fflush(stdout);
+}
+
+}  // namespace
+
+int run_submit(const SubmitArguments& job, const ControlArguments& control) {
+  const std::string path = std::filesystem::absolute(job.job_file);
+  if (const int status = check_job(path, job); status != 0) return status;
+  Json params{{"path", path},
+              {"job", read_json_text(path)},
+              {"resume", job.resume},
+              {"overwrite", job.overwrite},
+              {"environment", carried_environment()}};
+  if (job.max_restarts) params["max_restarts"] = *job.max_restarts;
+  if (job.hang_timeout) params["hang_timeout"] = *job.hang_timeout;
+  const Json status = connect_to_service(control.socket)->call("submit", params, kCommandPatience);
+  if (control.as_json) {
+    fmt::print("{}\n", dump_json(status, 2));
+  } else {
+    fmt::print("Submitted job {0}. Watch it with \"stoker logs -f {0}\" or \"stoker top\".\n",
+               status.at("id").dump());
+  }
+  return 0;
+}
+
+void run_order(const std::string& method, const ControlArguments& control) {
+  const Target target = find_target(control.socket, control.label);
+  const Json params{{"id", target.id}};
+  Json status = target.daemon->call(method, params, kCommandPatience);
+  if (!status.value("submitted", true)) {
+    await_foreground_end(target);
+    status["state"] = "stopped";
+  }
+  // The daemon bounds this wait: it kills a trainer that hangs.
+  while (status.at("state") == "pausing" || status.at("state") == "stopping") {
+    std::this_thread::sleep_for(20ms);
+    status = target.daemon->call("job.status", params, kCommandPatience);
+  }
+  if (control.as_json) return fmt::print("{}\n", dump_json(status, 2));
+  const std::string error = status.value("error", "");
+  fmt::print("job {}: {}{}\n", control.label, printable(status.value("state", "")),
+             error.empty() ? "" : ": " + printable(error));
+}
+
+void run_logs(const ControlArguments& control, bool follow) {
+  const Target target = find_target(control.socket, control.label);
+  std::string whole;
+  for (Json offset = 0;;) {
+    const Json excerpt =
+        target.daemon->call("logs", {{"id", target.id}, {"offset", offset}}, kCommandPatience);
+    const std::string text = excerpt.value("text", "");
+    const std::string state = excerpt.value("state", "");
+    offset = excerpt.at("offset");
+    if (control.as_json) {
+      whole += text;
+    } else {
+      print_lines(text);
+    }
+    if (!text.empty()) continue;
+    if (follow && state != "finished" && state != "failed" && state != "stopped") {
+      std::this_thread::sleep_for(200ms);
+      continue;
+    }
+    if (control.as_json)
+      fmt::print("{}\n", dump_json({{"id", target.id}, {"state", state}, {"text", whole}}, 2));
+    return;
+  }
+}
+
+void run_remove(const ControlArguments& control) {
+  const Target target = find_target(control.socket, control.label);
+  target.daemon->call("remove", {{"id", target.id}}, kCommandPatience);
+  if (control.as_json) return fmt::print("{}\n", dump_json({{"id", target.id}}, 2));
+  fmt::print("job {}: removed; its output is kept\n", control.label);
+}
+
+}  // namespace stoker

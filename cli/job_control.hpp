@@ -1,0 +1,33 @@
+// The commands that hand jobs to the service, and control them there.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+namespace stoker {
+
+struct ControlArguments {
+  std::string socket;
+  std::string label;  // the ID
+  bool as_json = false;
+};
+
+struct SubmitArguments {
+  std::string job_file;
+  bool resume = false;
+  bool overwrite = false;
+  std::optional<std::uint64_t> max_restarts;
+  std::optional<double> hang_timeout;
+};
+
+// Returns the exit status.
+int run_submit(const SubmitArguments& job, const ControlArguments& control);
+
+// "pause", "resume" or "stop". Returns once the trainer has obeyed.
+void run_order(const std::string& method, const ControlArguments& control);
+
+void run_logs(const ControlArguments& control, bool follow);
+void run_remove(const ControlArguments& control);
+
+}  // namespace stoker

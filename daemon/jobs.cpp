@@ -1,0 +1,195 @@
+#include "daemon/jobs.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <csignal>
+#include <nlohmann/json.hpp>
+#include <ranges>
+
+#include "common/protocol/rpc.hpp"
+#include "daemon/log.hpp"
+
+namespace stoker {
+namespace {
+
+constexpr std::size_t kMostJobs = 1000;
+constexpr std::size_t kMostFinishedJobs = 100;
+
+}  // namespace
+
+Jobs::Jobs(std::optional<ServiceSettings> service, std::uint64_t& last_id)
+    : service_(std::move(service)), last_id_(last_id) {
+  if (!service_ || service_->state_directory.empty()) return;
+  store_.emplace(service_->state_directory);
+  try {
+    open_store(false);
+  } catch (const std::exception& error) {
+    log_warning(error.what());  // streams need no store
+  }
+}
+
+void Jobs::open_store(bool create) {
+  if (is_store_open_) return;
+  auto stored = store_->open(create);
+  if (!stored) return;
+  is_store_open_ = true;
+  for (StoredJob& job : *stored) {
+    const std::uint64_t id = job.record.id;
+    last_id_ = std::max(last_id_, id);
+    submitted_[id] = std::make_unique<SubmittedJob>(std::move(job), *store_, service_->socket);
+  }
+}
+
+std::uint64_t Jobs::submit(const JobRequest& request, const std::optional<std::string>& job_text) {
+  if (!service_) {
+    throw SpecError("this daemon ends with the process that started it. Submit to the service.");
+  }
+  if (!store_) throw Error("there is nowhere to keep jobs. Set HOME, or give stokerd --state-dir.");
+  if (is_shutting_down_)
+    throw Error("the service is stopping. Submit again once it has restarted.");
+  open_store(true);
+  forget_old_jobs();
+  if (submitted_.size() >= kMostJobs) {
+    throw Error(
+        fmt::format("the service has {} jobs. Clear some with \"stoker remove\".", kMostJobs));
+  }
+  const JobRecord record{.id = ++last_id_, .request = request};
+  store_->add(record, job_text);
+  log_info(fmt::format("job {}: submitted from {}", record.id, request.path));
+  auto& job = submitted_[record.id];
+  job = std::make_unique<SubmittedJob>(StoredJob{record}, *store_, service_->socket);
+  job->on_tick(Clock::now());
+  return record.id;
+}
+
+void Jobs::forget_old_jobs() {
+  std::vector<std::uint64_t> finished;
+  for (const auto& [id, job] : submitted_) {
+    if (job->record().state == JobState::kFinished) finished.push_back(id);
+  }
+  for (std::size_t oldest = 0; oldest + kMostFinishedJobs < finished.size(); ++oldest) {
+    remove(finished[oldest]);
+  }
+}
+
+void Jobs::pause(std::uint64_t id) {
+  submitted(id).supervisor().pause();
+}
+
+void Jobs::resume(std::uint64_t id) {
+  SubmittedJob& job = submitted(id);
+  if (!job.is_readable()) throw Error(fmt::format("job {}: {}", id, job.record().error));
+  job.supervisor().resume();
+}
+
+void Jobs::stop(std::uint64_t id) {
+  const ForegroundJob* job = foreground(id);
+  if (job == nullptr) return submitted(id).supervisor().stop();
+  // The number can't have been reused: the job is dropped when its process ends.
+  if (job->pid <= 0 || kill(job->pid, SIGTERM) != 0) {
+    throw Error(fmt::format("job {} is out of the daemon's reach. Stop it where it runs.", id));
+  }
+}
+
+void Jobs::remove(std::uint64_t id) {
+  const SubmittedJob& job = submitted(id);
+  if (job.supervisor().needs_ticks()) {
+    throw SpecError(fmt::format("job {0} has not ended. Run \"stoker stop {0}\" first.", id));
+  }
+  submitted_.erase(id);
+  store_->remove(id);
+}
+
+LogExcerpt Jobs::read_log(std::uint64_t id, std::uint64_t offset) {
+  return store_->read_log(submitted(id).record().id, offset);
+}
+
+void Jobs::report(Client client, const JobProgress& progress) {
+  if (submitted_by_pid(client.pid) != nullptr) return;  // it has its lifeline
+  ForegroundJob& job = foreground_[client.id];
+  job = {job.id != 0 ? job.id : ++last_id_, client.pid, progress};
+}
+
+Json Jobs::status() const {
+  Json jobs = Json::array();
+  for (const auto& job : submitted_ | std::views::values) jobs.push_back(job->status());
+  for (const auto& job : foreground_ | std::views::values) jobs.push_back(status_of(job.id));
+  return jobs;
+}
+
+Json Jobs::status_of(std::uint64_t id) const {
+  const ForegroundJob* job = foreground(id);
+  if (job == nullptr) return submitted(id).status();
+  Json status{{"id", id}, {"pid", job->pid}};
+  status.update(job_progress_json(job->progress));
+  status["submitted"] = false;
+  status["restarts"] = 0;
+  return status;
+}
+
+bool Jobs::contains(std::uint64_t id) const {
+  return submitted_.contains(id) || foreground(id) != nullptr;
+}
+
+std::optional<pid_t> Jobs::pid_of(std::uint64_t id) const {
+  const ForegroundJob* job = foreground(id);
+  return job != nullptr ? job->pid : submitted(id).supervisor().pid();
+}
+
+std::optional<std::uint64_t> Jobs::id_of_process(pid_t pid) const {
+  if (const SubmittedJob* job = submitted_by_pid(pid)) return job->record().id;
+  for (const auto& job : foreground_ | std::views::values) {
+    if (job.pid == pid && pid > 0) return job.id;
+  }
+  return std::nullopt;
+}
+
+bool Jobs::needs_ticks() const {
+  return std::ranges::any_of(submitted_ | std::views::values,
+                             [](const auto& job) { return job->supervisor().needs_ticks(); });
+}
+
+void Jobs::on_tick(Instant now) {
+  for (const auto& job : submitted_ | std::views::values) job->on_tick(now);
+}
+
+void Jobs::on_exit(pid_t pid, int wait_status) {
+  if (SubmittedJob* job = submitted_by_pid(pid)) job->on_exit(wait_status);
+}
+
+void Jobs::shut_down() {
+  is_shutting_down_ = true;
+  for (const auto& job : submitted_ | std::views::values) job->supervisor().shut_down();
+}
+
+void Jobs::kill_trainers() {
+  for (const auto& job : submitted_ | std::views::values) job->supervisor().kill();
+}
+
+const Jobs::ForegroundJob* Jobs::foreground(std::uint64_t id) const {
+  for (const auto& job : foreground_ | std::views::values) {
+    if (job.id == id) return &job;
+  }
+  return nullptr;
+}
+
+SubmittedJob& Jobs::submitted(std::uint64_t id) const {
+  if (const auto found = submitted_.find(id); found != submitted_.end()) return *found->second;
+  if (const ForegroundJob* job = foreground(id)) {
+    throw SpecError(fmt::format(
+        "job {} runs in the foreground, as process {}, so it can only be stopped from here. "
+        "Use \"stoker submit\" for the rest.",
+        id, job->pid));
+  }
+  throw SpecError(fmt::format("there is no job {}. \"stoker status\" lists them.", id));
+}
+
+SubmittedJob* Jobs::submitted_by_pid(pid_t pid) const {
+  for (const auto& job : submitted_ | std::views::values) {
+    if (job->supervisor().pid() == pid) return job.get();
+  }
+  return nullptr;
+}
+
+}  // namespace stoker

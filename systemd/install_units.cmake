@@ -1,0 +1,15 @@
+get_filename_component(prefix "${CMAKE_INSTALL_PREFIX}" ABSOLUTE)
+get_filename_component(bindir "${bindir}" ABSOLUTE BASE_DIR "${prefix}")
+string(REPLACE "%" "%%" bindir "${bindir}")
+file(READ "${sources}/shared_settings.conf" shared_settings)
+foreach(unit stoker.service stoker@.service)
+  configure_file("${sources}/${unit}.in" "${built}/${unit}" @ONLY)
+endforeach()
+
+set(user_units share/systemd/user)
+if(prefix MATCHES "^/usr(/local)?$")
+  set(user_units lib/systemd/user)
+endif()
+file(INSTALL "${built}/stoker.service" "${sources}/stoker.socket"
+     DESTINATION "${prefix}/${user_units}")
+file(INSTALL "${built}/stoker@.service" DESTINATION "${prefix}/lib/systemd/system")

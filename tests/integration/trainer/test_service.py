@@ -1,0 +1,300 @@
+"""Jobs under the real service, through faults, end with the bytes of an unbroken run."""
+
+import contextlib
+import json
+import os
+import re
+import signal
+import subprocess
+import time
+
+import pytest
+
+from tests.support.disks import faulty_disk
+from tests.support.processes import (
+    PATIENCE,
+    ask,
+    daemon_at,
+    is_alive,
+    run_stoker,
+    signal_child,
+    started,
+    wait_until,
+)
+
+ENDLESS = 10**9
+
+
+class Service:
+    def __init__(self, space, directory, stack):
+        self.space, self.stack = space, stack
+        self.socket, self.state = directory / "d.sock", directory / "state"
+
+    def start(self):
+        self.daemon = self.stack.enter_context(daemon_at(self.socket, "--state-dir", self.state))
+
+    def run(self, *arguments, **options):
+        return run_stoker(*arguments, "--socket", self.socket, **options)
+
+    def report(self, *arguments, **options):
+        result = self.run(*arguments, "--json", **options)
+        assert result.returncode == 0, result.stderr
+        return json.loads(result.stdout)
+
+    def submit(self, job, *flags, **options):
+        return self.report("submit", *self.space.command(job, *flags)[2:], **options)["id"]
+
+    def job(self, number):
+        return ask(self.socket, "job.status", id=number)["result"]
+
+    def await_job(self, number, condition):
+        def look():
+            job = self.job(number)
+            assert job["state"] != "failed" or condition(job), job
+            return condition(job) and job
+
+        return wait_until(look)
+
+    def await_state(self, number, state):
+        return self.await_job(number, lambda job: job["state"] == state)
+
+    def await_steps(self, number, beyond=0, other_than=None):
+        return self.await_job(
+            number,
+            lambda job: (
+                job["state"] == "training" and job["step"] > beyond and job["pid"] != other_than
+            ),
+        )
+
+    def strike(self, job, how):
+        assert signal_child(job["pid"], self.daemon.pid, how)
+
+    def log(self, number):
+        return self.run("logs", number).stdout
+
+
+@pytest.fixture
+def service(space, tmp_path_factory):
+    with contextlib.ExitStack() as stack:
+        service = Service(space, tmp_path_factory.mktemp("run"), stack)
+        service.start()
+        yield service
+        service.daemon.terminate()
+        service.daemon.wait(PATIENCE)
+
+
+@pytest.fixture
+def endless_job(small_job):
+    return small_job | {"train": small_job["train"] | {"steps_per_epoch": ENDLESS}, "threads": 1}
+
+
+def resumed_steps(log):
+    return [int(step) for step in re.findall(r"resuming after step (\d+)", log)]
+
+
+def test_a_job_outlives_its_terminal_and_gives_what_train_gives(space, small_job, service):
+    number = service.submit(small_job, cwd="/", start_new_session=True)
+    (space.path / "job.json").write_text("edited for the next job")
+    service.daemon.send_signal(signal.SIGHUP)
+    followed = service.run("logs", "--follow", number).stdout
+    assert "epoch 2/2" in followed
+    assert service.report("logs", number)["text"].splitlines()[-1] == "stokerd: finished"
+
+    (job,) = service.report("status")["jobs"]
+    assert (job["state"], job["epoch"], job["pid"], job["restarts"]) == ("finished", 2, None, 0)
+    submitted = space.results()
+    space.train(small_job, "--overwrite")
+    assert space.results() == submitted
+    assert "has finished" in service.run("resume", number).stderr
+
+
+def test_every_kind_of_break_ends_with_the_bytes_of_an_unbroken_run(space, small_job, service):
+    job = small_job | {"threads": 1, "checkpoint_every": 1e-9, "epochs": 100_000}
+    number = service.submit(job)
+
+    def go_on(after):
+        return service.await_job(
+            number, lambda now: now["epoch"] > after["epoch"] and now["pid"] is not None
+        )
+
+    now = go_on({"epoch": 0})
+    for how in (signal.SIGKILL, signal.SIGSTOP):
+        service.strike(now, how)
+        wait_until(lambda pid=now["pid"]: not is_alive(pid))
+        now = go_on(service.job(number))
+    for order in ("pause", "stop"):
+        now = service.report(order, number)
+        service.report("resume", number)
+        now = go_on(now)
+    for how in (signal.SIGKILL, signal.SIGTERM):
+        service.daemon.send_signal(how)
+        service.daemon.wait(PATIENCE)
+        service.start()
+        now = go_on(now)
+    last = service.report("stop", number)
+    assert last["restarts"] >= 2
+
+    job |= {"epochs": last["epoch"] + 2, "checkpoint_every": 60}
+    service.await_state(service.submit(job, "--resume"), "finished")
+    broken = space.results()
+    space.train(job, "--overwrite")
+    assert space.results() == broken
+
+
+def test_restarts_are_logged_once_and_bounded(endless_job, service):
+    number = service.submit(endless_job, "--max-restarts", "2")
+    job = {"pid": None}
+    for how in (signal.SIGSTOP, signal.SIGKILL, signal.SIGKILL):
+        job = service.await_steps(number, other_than=job["pid"])
+        service.strike(job, how)
+    job = service.await_state(number, "failed")
+    assert re.search(r"died of signal 9.*after 2 restarts.*stoker resume", job["error"])
+    hang, death = (line for line in service.log(number).splitlines() if "going on from" in line)
+    assert re.search(r"was silent for .* while \w+, at step \d+ of epoch 1 \(stopped\)", hang)
+    assert "died of signal 9" in death
+
+    assert "error" not in service.report("resume", number)
+    service.await_steps(number)
+
+
+def test_a_trainer_that_hangs_in_the_kernel_is_found(space, endless_job, service):
+    os.mkfifo(space.path / "model.json")  # opening it waits for a writer
+    (space.path / "job.json").write_text(json.dumps(endless_job | {"model": "model.json"}))
+    params = {"path": str(space.path / "job.json"), "hang_timeout": 0.5, "max_restarts": 1}
+    job = service.await_state(ask(service.socket, "submit", **params)["result"]["id"], "failed")
+    assert re.search(r"was silent for .* while starting \((in \w+|waiting)\)", job["error"])
+    assert job["restarts"] == 1
+
+
+def test_a_paused_job_holds_still_and_keeps_its_trainer(space, endless_job, service):
+    number = service.submit(endless_job)
+    running = service.await_steps(number)
+    paused = service.report("pause", number)
+    assert (paused["state"], paused["pid"]) == ("paused", running["pid"])
+    assert (space.output / "checkpoint.h5").exists()
+    time.sleep(0.5)
+    assert service.job(number) == paused
+
+    service.report("resume", number)
+    assert service.await_steps(number, beyond=paused["step"])["pid"] == running["pid"]
+
+
+def test_the_next_daemon_leaves_each_job_as_it_was(space, endless_job, service):
+    running, paused, stopped = (
+        service.submit(endless_job | {"output": name}) for name in ("a", "b", "c")
+    )
+    for number, order in ((paused, "pause"), (stopped, "stop")):
+        service.await_steps(number)
+        service.report(order, number)
+    before = service.await_steps(running)
+    service.daemon.terminate()
+    assert service.daemon.wait(PATIENCE) == 0
+    assert not is_alive(before["pid"])
+
+    service.start()
+    assert [service.job(number)["state"] for number in (paused, stopped)] == ["paused", "stopped"]
+    (step,) = wait_until(lambda: resumed_steps(service.log(running)))
+    assert step >= before["step"]
+    assert service.job(running)["restarts"] == 0
+    service.report("resume", paused)
+    wait_until(lambda: resumed_steps(service.log(paused)))
+    assert service.submit(endless_job) > stopped
+
+
+def test_sigterm_to_the_trainer_stops_the_job(endless_job, service):
+    number = service.submit(endless_job)
+    service.strike(service.await_steps(number), signal.SIGTERM)
+    assert service.await_state(number, "stopped")["restarts"] == 0
+    assert "stopped by SIGTERM" in service.log(number)
+
+
+def test_a_restart_neither_overwrites_again_nor_resumes_the_run_to_be_overwritten(
+    space, small_job, endless_job, service
+):
+    space.train(small_job)
+    (space.path / "disk").mkdir()
+    with faulty_disk(space.path / "train.h5", space.path / "disk") as disk:
+        disk.set("hang")
+        job = endless_job | {"train": endless_job["train"] | {"files": str(disk.path)}}
+        number = service.submit(job, "--overwrite")
+        service.strike(service.await_state(number, "opening"), signal.SIGKILL)
+        disk.set("none")
+        service.await_steps(number)
+        assert "resuming" not in service.log(number)
+        service.report("stop", number)
+        service.report("resume", number)
+        wait_until(lambda: resumed_steps(service.log(number)))
+        service.report("stop", number)
+
+
+def test_a_wrong_job_is_refused_at_once_and_wrong_data_fails_it(space, small_job, service):
+    result = service.run("submit", space.command(small_job | {"epoch": 3})[2])
+    assert (result.returncode, service.report("status")["jobs"]) == (2, [])
+    assert '"epochs"' in result.stderr
+
+    number = service.submit(small_job | {"train": {"files": "absent.h5"}})
+    job = service.await_state(number, "failed")
+    assert "absent.h5" in job["error"]
+    assert job["restarts"] == 0
+    assert job["error"] in service.run("status").stdout
+
+
+def test_only_a_job_that_has_ended_can_be_removed(space, endless_job, service):
+    number = service.submit(endless_job)
+    service.await_steps(number)
+    assert "stoker stop" in service.run("remove", number).stderr
+    service.report("stop", number)
+    service.report("remove", number)
+    wait_until(lambda: not (service.state / str(number)).exists())
+    assert (space.output / "checkpoint.h5").exists()
+    result = service.run("logs", number)
+    assert (result.returncode, "there is no job" in result.stderr) == (2, True)
+
+
+def test_a_job_in_the_foreground_can_be_stopped_but_not_paused(space, endless_job):
+    def jobs():
+        listed = json.loads(run_stoker("status", "--json").stdout)["jobs"]
+        return [job for job in listed if job["pid"] == trainer.pid and job["step"] > 0]
+
+    with started(space.command(endless_job), stdout=subprocess.PIPE) as trainer:
+        (job,) = wait_until(jobs)
+        assert "foreground" in run_stoker("pause", job["label"]).stderr
+        assert run_stoker("stop", job["label"]).returncode == 0
+        assert "stopped by SIGTERM" in trainer.communicate(timeout=PATIENCE)[0]
+
+
+def test_without_a_service_submit_says_how_to_start_one(space, small_job):
+    result = run_stoker("submit", space.command(small_job)[2])
+    assert (result.returncode, "systemctl --user" in result.stderr) == (1, True)
+
+
+def test_two_daemons_never_share_their_jobs(space, small_job, service):
+    service.await_state(service.submit(small_job), "finished")
+    other = service.socket.with_name("other.sock")
+    with daemon_at(other, "--state-dir", service.state):
+        assert ask(other, "status")["result"]["jobs"] == []
+        assert "another daemon keeps" in ask(other, "submit", path="/job.json")["error"]["message"]
+
+
+RECORD_OF_FORMAT_1 = """{"format": 1,
+ "request": {"path": "%s", "resume": false, "overwrite": false, "environment": {"A": "b"},
+             "max_restarts": 5, "hang_timeout": 30.0},
+ "state": "stopped", "restarts": 3, "error": "",
+ "progress": {"name": "", "state": "training", "device": "cpu", "epoch": 1, "epochs": 2, "step": 4,
+              "steps": 7, "loss": 0.5, "samples_per_second": 10.0}}"""
+
+
+def test_stored_jobs_open_and_those_that_cannot_are_left_alone(space, small_job, service):
+    service.daemon.terminate()
+    service.daemon.wait(PATIENCE)
+    records = {7: RECORD_OF_FORMAT_1 % space.command(small_job)[2], 8: '{"format": 2}', 9: "{dam"}
+    for number, text in records.items():
+        (service.state / str(number)).mkdir(parents=True)
+        (service.state / str(number) / "record.json").write_text(text)
+    service.start()
+    known, later, damaged = service.report("status")["jobs"]
+    assert (known["state"], known["restarts"], known["step"]) == ("stopped", 3, 4)
+    assert ("Upgrade Stoker" in later["error"], "JSON" in damaged["error"]) == (True, True)
+    assert [service.run("resume", number).returncode for number in records] == [0, 1, 1]
+    service.await_state(7, "finished")
+    assert (service.state / "8/record.json").read_text() == records[8]

@@ -1,0 +1,114 @@
+#include "trainer/fit/service_link.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+
+#include <csignal>
+#include <nlohmann/json.hpp>
+#include <thread>
+
+#include "common/os/process.hpp"
+#include "common/os/socket.hpp"
+#include "common/protocol/job_files.hpp"
+#include "common/protocol/rpc.hpp"
+#include "trainer/files/atomic_file.hpp"
+#include "trainer/fit/stop_signals.hpp"
+
+namespace stoker::trainer {
+namespace {
+
+using namespace std::chrono_literals;
+
+// What a trainer whose daemon has died gets for its last checkpoint.
+constexpr Seconds kPredecessorGrace = 80s;
+
+}  // namespace
+
+ServiceLink::ServiceLink(std::filesystem::path directory)
+    : directory_(std::move(directory)), lifeline_(kFirstPassedDescriptor) {
+  if (fcntl(lifeline_.get(), F_SETFD, FD_CLOEXEC) != 0) {
+    throw SpecError("--service is for stokerd's own use. Use \"stoker submit\".");
+  }
+  prctl(PR_SET_PDEATHSIG, SIGTERM);
+}
+
+void ServiceLink::take_over() {
+  const auto open_own = [&](const char* name, int flags) {
+    Descriptor file(open((directory_ / name).c_str(), flags | O_CREAT | O_CLOEXEC, 0600));
+    if (!file) throw_errno("can't open " + (directory_ / name).string());
+    return file;
+  };
+  const Descriptor log = open_own(kJobLogFile, O_WRONLY | O_APPEND);
+  dup2(log.get(), STDOUT_FILENO);
+  dup2(log.get(), STDERR_FILENO);
+
+  lock_ = open_own(kJobLockFile, O_RDWR);
+  for (const Instant start = Clock::now();; std::this_thread::sleep_for(20ms)) {
+    struct flock lock{.l_type = F_WRLCK};
+    if (fcntl(lock_.get(), F_SETLK, &lock) == 0 || (errno != EAGAIN && errno != EACCES)) return;
+    report({.state = "starting"});
+    throw_if_asked_to_stop();
+    if (fcntl(lock_.get(), F_GETLK, &lock) != 0 || lock.l_type == F_UNLCK || lock.l_pid <= 0)
+      continue;
+    const Seconds waited = Clock::now() - start;
+    if (waited > 2 * kPredecessorGrace) {
+      throw Error("process " + std::to_string(lock.l_pid) +
+                  ", an earlier trainer of this job, doesn't end. Check the disk and the GPU.");
+    }
+    kill(lock.l_pid, waited > kPredecessorGrace ? SIGKILL : SIGCONT);
+  }
+}
+
+Json ServiceLink::read_job(const std::filesystem::path& job_file) const {
+  const std::filesystem::path copy = directory_ / kJobTextFile;
+  if (!exists(copy)) write_atomically(copy, read_json_text(job_file));
+  return parse_json_text(read_json_text(copy), job_file);
+}
+
+EarlierRun ServiceLink::earlier_run(EarlierRun submitted) const {
+  return exists(directory_ / kJobClaimedFile) ? EarlierRun::kResume : submitted;
+}
+
+void ServiceLink::note_claim() const {
+  if (!exists(directory_ / kJobClaimedFile)) write_atomically(directory_ / kJobClaimedFile, "");
+}
+
+void ServiceLink::report(const JobProgress& progress) {
+  send_line(job_progress_json(progress));
+}
+
+bool ServiceLink::report_error(const std::string& message) {
+  return send_line({{"error", message}});
+}
+
+bool ServiceLink::send_line(const Json& message) {
+  const auto flush = [&] {
+    const auto sent = send_some(lifeline_.get(), unsent_);
+    if (!sent) std::raise(SIGTERM);  // the daemon died before we could ask to be told
+    unsent_.erase(0, sent.value_or(0));
+    return unsent_.empty();
+  };
+  if (!unsent_.empty() && !flush()) return false;
+  unsent_ = dump_json(message) + '\n';
+  return flush();
+}
+
+bool ServiceLink::is_told_to_pause() {
+  for (char order = 0; recv(lifeline_.get(), &order, 1, MSG_DONTWAIT) == 1;) {
+    is_paused_ = order == kPauseOrder;
+  }
+  return is_paused_ && !is_asked_to_stop();
+}
+
+void ServiceLink::hold_still(JobProgress progress) {
+  progress.state = kPausedPhase;
+  while (is_told_to_pause()) {
+    report(progress);
+    pollfd watched{lifeline_.get(), POLLIN, 0};
+    poll(&watched, 1, 200);
+  }
+}
+
+}  // namespace stoker::trainer

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "common/os/descriptor.hpp"
+#include "common/protocol/job_progress.hpp"
+#include "common/spec/json_fwd.hpp"
+#include "trainer/fit/output_directory.hpp"
+
+namespace stoker::trainer {
+
+// What ties a submitted job's trainer to the service: its lifeline to the daemon, and the job's
+// directory there. If the daemon dies, the trainer stops as on SIGTERM, and the next one resumes
+// it.
+class ServiceLink {
+ public:
+  explicit ServiceLink(std::filesystem::path directory);
+
+  // Sends the output to the job's log, and waits until no earlier trainer of this job is left.
+  void take_over();
+
+  // The job file as it was when it was submitted.
+  Json read_job(const std::filesystem::path& job_file) const;
+  // Once the job has claimed its output, whatever is there is its own.
+  EarlierRun earlier_run(EarlierRun submitted) const;
+  void note_claim() const;
+
+  // These never wait. A report that the daemon has no room for is dropped.
+  void report(const JobProgress& progress);
+  bool report_error(const std::string& message);
+
+  bool is_told_to_pause();
+  // Until the job is resumed or stopped.
+  void hold_still(JobProgress progress);
+
+ private:
+  bool send_line(const Json& message);
+
+  std::filesystem::path directory_;
+  Descriptor lifeline_;
+  Descriptor lock_;
+  std::string unsent_;
+  bool is_paused_ = false;
+};
+
+}  // namespace stoker::trainer
