@@ -30,6 +30,19 @@ Json with_batch_axis(Json shape) {
   return shape;
 }
 
+// JSON written by hand may leave out what Keras insists on. A wrapped layer freezes with its
+// wrapper.
+void complete_for_keras(Json& config, bool trainable) {
+  if (!trainable) config["trainable"] = false;
+  for (const auto& [key, value] : config.items()) {
+    if (!value.is_object() || !value.contains("class_name")) continue;
+    if (value["config"].is_null()) value["config"] = Json::object();
+    if (!key.ends_with("layer")) continue;
+    value["module"] = "keras.layers";
+    complete_for_keras(value["config"], trainable);
+  }
+}
+
 class ConfigWriter {
  public:
   ConfigWriter(const Architecture& architecture, const BuiltModel& model)
@@ -57,12 +70,8 @@ class ConfigWriter {
     const Layer& layer = architecture_.layers[index];
     Json config = Json::parse(layer.config);
     config["name"] = layer.name;
-    if (!layer.trainable) config["trainable"] = false;
-    for (const char* wrapped : {"layer", "backward_layer"}) {
-      if (!config.contains(wrapped) || config[wrapped].is_null()) continue;
-      config[wrapped]["module"] = "keras.layers";
-      if (!layer.trainable) config[wrapped]["config"]["trainable"] = false;
-    }
+    complete_for_keras(config, layer.trainable);
+    if (layer.kind->name == "Rescaling" && config["offset"].is_null()) config["offset"] = 0;
     if (layer.is_input() && config["batch_shape"].is_null()) {
       Json shape = config["shape"];
       if (shape.is_null()) shape = model_.results.at({index, 0}).shape;

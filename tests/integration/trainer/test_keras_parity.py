@@ -116,3 +116,84 @@ def test_the_json_of_a_model_whose_shape_the_data_may_decide(space, random, decl
     assert space.history() == first
     space.train(job | {"model": "model.json", "seed": 1}, "--overwrite")
     assert space.history() != first
+
+
+def test_keras_loads_each_layer_written_by_hand_without_its_defaults(space, random):
+    def layer(name, **config):
+        return {"class_name": name, "config": config} if config else {"class_name": name}
+
+    sequences = {"units": 2, "return_sequences": True}
+    stack = [layer("InputLayer", shape=[None, 2]), layer("Rescaling", scale=2)]
+    stack += [layer("LSTM", **sequences, dropout=0.1), layer("SpatialDropout1D", rate=0.1)]
+    stack += [layer("Bidirectional", layer=layer("GRU", **sequences), trainable=False)]
+    stack += [layer("Reshape", target_shape=[3, 2, 4]), layer("SpatialDropout2D", rate=0.1)]
+    stack += [layer(name) for name in ("BatchNormalization", "PReLU", "Identity", "Flatten")]
+    weights = {"kernel_initializer": layer("Orthogonal"), "kernel_regularizer": layer("L2")}
+    stack += [layer("Dropout", rate=0.1), layer("Dense", units=1, bias_regularizer="l1", **weights)]
+    x, y = random.normal(size=(16, 6, 2)), random.normal(size=16)
+    space.write_data("train.h5", x=x, y=y)
+    space.write_data("test.h5", x=x, y=y)
+    job = {"train": TRAIN, "validation": {"files": "test.h5"}, "inputs": "x", "targets": "y"}
+    rate = {"name": "cosine_decay", "initial_learning_rate": 1e-9, "decay_steps": 5}
+    job |= {"loss": "huber", "optimizer": {"name": "sgd", "learning_rate": rate, "momentum": 1}}
+    space.train(job | {"model": layer("Sequential", layers=stack)})
+    ours = assert_keras_scores_the_same(space, x, y)
+
+    kernel, recurrent_kernel, bias = ours.layers[1].get_weights()
+    assert 0.5 < np.abs(kernel).max() / np.sqrt(6 / (2 + 8)) <= 1
+    np.testing.assert_allclose(recurrent_kernel @ recurrent_kernel.T, np.eye(2), atol=1e-6)
+    np.testing.assert_allclose(bias, [0, 0, 1, 1, 0, 0, 0, 0], atol=1e-6)
+    assert np.linalg.norm(ours.layers[-1].get_weights()[0]) == pytest.approx(1)
+    assert not ours.layers[3].trainable_weights
+
+
+@pytest.mark.parametrize(
+    ("make_dropout", "shared_axes"),
+    [
+        (lambda: layers.Dropout(0.3), ()),
+        (lambda: layers.Dropout(0.3, noise_shape=(None, 1, None, 300)), (0,)),
+        (lambda: layers.SpatialDropout2D(0.3), (0, 1)),
+    ],
+)
+def test_dropout_masks_are_like_those_of_keras(space, make_dropout, shared_axes):
+    """Keras draws others. After one step of SGD from zeros, a kernel is the mask that it saw."""
+    shape = (3, 2, 300)
+    probe = layers.Dense(1, use_bias=False, kernel_initializer="zeros")
+    model = keras.Sequential([keras.Input(shape), make_dropout(), layers.Flatten(), probe])
+    model.compile(keras.optimizers.SGD(1.0), "mae")
+    model.save(space.path / "start.keras")
+    x, y = np.ones((1, *shape)), np.array([1e6])
+    space.write_data("train.h5", x=x, y=y)
+    job = {"train": TRAIN, "model": "start.keras", "inputs": "x", "targets": "y"}
+
+    def masks(**keys):
+        space.train(job | keys, "--overwrite")
+        return keras.saving.load_model(space.output / "model.keras").get_weights()[0].reshape(shape)
+
+    model.fit(x, y, verbose=0)
+    ours, theirs = masks(), model.get_weights()[0].reshape(shape)
+    np.testing.assert_allclose(np.unique(ours), np.unique(theirs), 1e-6)
+    assert np.mean(ours == 0) == pytest.approx(0.3, abs=0.08)
+    for mask in (ours, theirs):
+        assert tuple(axis for axis in range(3) if not np.ptp(mask, axis).any()) == shared_axes
+    assert (masks(seed=1) != ours).any()
+    assert len(np.unique(masks(epochs=2))) == 3  # dropped twice, once or never
+    assert '"seed" has changed' in space.failure(job | {"seed": 1}, "--resume", status=2)
+
+
+@pytest.mark.parametrize("name", ["lstm-rmsprop", "residual_net_with_batch_normalization-sgd"])
+def test_a_resumed_run_has_the_same_bits_and_the_same_optimizer(space, random, name):
+    case = CASES[name](random)
+    dropped = layers.Dropout(0.2)(case.model.output)
+    keras.Model(case.model.input, dropped).save(space.path / "start.keras")
+    space.write_data("train.h5", **case.data)
+    compiled = case.model.get_compile_config()
+    job = {"train": TRAIN, "model": "start.keras", "inputs": "x", "targets": "y", "epochs": 2}
+    job |= {"loss": compiled["loss"], "optimizer": compiled["optimizer"]}
+    space.train(job)
+    unbroken = space.results()
+    space.train(job | {"epochs": 1}, "--overwrite")
+    line = space.failure(job | {"optimizer": "adam"}, "--resume", status=2)
+    assert '"optimizer" has changed' in line
+    space.train(job, "--resume")
+    assert space.results() == unbroken
