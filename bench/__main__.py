@@ -3,7 +3,9 @@
 import argparse
 import importlib
 import os
+import signal
 import tempfile
+import time
 import warnings
 from pathlib import Path
 
@@ -48,13 +50,16 @@ def main() -> None:
 
     suite = Suite(**options | {"directory": options["directory"].resolve()})
     suite.directory.mkdir(parents=True, exist_ok=True)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a trial is ended too
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.pop("STOKER_SOCKET", None)
     warnings.filterwarnings("ignore", "This DataLoader will create")
     with tempfile.TemporaryDirectory(dir=suite.directory) as cache:
         os.environ["STOKER_CACHE"] = cache
         for module, function in (every[name] for name in sections):
+            start = time.monotonic()
             getattr(importlib.import_module(f"bench.{module}"), function)(suite)
+            print(f"\n({time.monotonic() - start:.0f} s)", flush=True)
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ import h5py
 import keras
 import numpy as np
 import torch
+import torch._dynamo  # which each trial's optimizer would otherwise import anew
 
 from bench import by_hand, machine, peers
 from bench.data import Array
@@ -79,7 +80,7 @@ def _compare_loops(
 ) -> dict[str, list[float]]:
     readers = [Reader(IN_RAM, "", partial(_from_ram, workload)), stoker_reader(workload)]
     if suite.with_peers:
-        data_loader = partial(peers.data_loader, H5pyBatches(workload, False), 8)
+        data_loader = partial(peers.data_loader, H5pyBatches(workload, True), 8)
         readers += [Reader("DataLoader, 8 workers", "", data_loader), by_hand.readers(workload)[0]]
 
     def loop(reader: Reader) -> float:
@@ -162,7 +163,7 @@ def _compare_fits(suite: Suite, workload: Workload) -> dict[str, list[float]]:
     def fit(*data: Any, **keywords: Any) -> float:
         ends = []
 
-        def after_step(*_: object) -> None:
+        def after_step(step: int, logs: object) -> None:
             ends.append(time.perf_counter())
             model.stop_training = _is_enough(ends, suite)
 
@@ -180,6 +181,6 @@ def _compare_fits(suite: Suite, workload: Workload) -> dict[str, list[float]]:
         "Stoker": fit_by_stoker,
     }
     if suite.with_peers:
-        source = H5pyBatches(workload, False)
+        source = H5pyBatches(workload, True)
         runs["PyDataset"] = lambda: fit(peers.PyDataset(source, 0))
     return suite.alternate(runs)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import statistics
 import subprocess
+from dataclasses import replace
 from functools import partial
 
 from bench.limit import bench_program
@@ -11,12 +12,15 @@ from bench.report import Suite, figure, heading, row, spread, verdict
 from bench.trial import Trial, stoker_reader
 from bench.workloads import Workload
 
-MEMORY = "256MiB"  # so that the smaller files exceed it too
+MEMORY = "120MiB"  # so that no field of the smaller files is cached either
+BATCH_SIZE = 32
 LEAST_GAIN = 1.8
 
 
 def run(suite: Suite) -> None:
-    cached, chunks = suite.workload("cached"), suite.workload("row-chunks")
+    cached, chunks = (
+        replace(suite.workload(name), batch_size=BATCH_SIZE) for name in ("cached", "row-chunks")
+    )
     rows = cached.data.rows // 10
     pairs = {
         "rows": (cached.with_data(rows=rows), cached),
@@ -36,7 +40,7 @@ def run(suite: Suite) -> None:
         )
 
     heading("Decoding", "workload", "samples/s, one worker", "two", "gain", "")
-    for workload in (chunks, suite.workload("auto-chunks")):
+    for workload in map(suite.workload, ("row-chunks", "auto-chunks")):
         runs = {count: partial(_trial, suite, workload, workers=count) for count in (1, 2)}
         one, two = ([trial.rate for trial in trials] for trials in suite.alternate(runs).values())
         gain = statistics.median(two) / statistics.median(one)

@@ -21,10 +21,10 @@ Result = TypeVar("Result")
 
 CORES = len(os.sched_getaffinity(0))
 MADV_POPULATE_READ = 22
-MOST_LOCKED_FILES = 500
+MOST_LOCKED_FILES = 400  # each takes a descriptor
 PATIENCE_SECONDS = 600
 
-_held: dict[Path, mmap.mmap] = {}
+_held: dict[tuple[Path, ...], list[mmap.mmap]] = {}
 
 
 def evict(paths: list[Path]) -> None:
@@ -36,14 +36,16 @@ def evict(paths: list[Path]) -> None:
 
 
 def cache(paths: list[Path]) -> None:
-    """Reads the files from end to end, and if allowed locks them in RAM until the next call.
+    """Reads the files from end to end. If allowed, it keeps the latest two lists locked in RAM.
 
     Some virtual machines take idle pages out of the cache within seconds.
     """
-    if list(_held) == paths:
+    if tuple(paths) in _held:
         return
-    _held.clear()
+    for older in list(_held)[:-1]:
+        del _held[older]
     block = bytearray(1 << 20)
+    locked = []
     for path in paths:
         with path.open("rb", buffering=0) as file:
             while file.readinto(block):
@@ -52,7 +54,9 @@ def cache(paths: list[Path]) -> None:
                 mapping = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
                 start = ctypes.c_void_p(np.frombuffer(mapping, np.uint8).ctypes.data)
                 if ctypes.CDLL(None).mlock(start, ctypes.c_size_t(len(mapping))) == 0:
-                    _held[path] = mapping
+                    locked.append(mapping)
+    if len(locked) == len(paths):
+        _held[tuple(paths)] = locked
 
 
 def populate(mapping: mmap.mmap) -> None:
@@ -122,6 +126,7 @@ def isolated(call: Callable[[], Result]) -> tuple[Result, int]:
 
 def _answer(call: Callable[[], object], sender: Connection) -> None:
     os.setpgid(0, 0)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     try:
         sender.send((call(), None))
     except Exception:

@@ -103,7 +103,8 @@ def _drain(reader: Reader, workload: Workload, seconds: float) -> Trial:
     samples, last = _take(batches, reader.burst, 0 if reader.is_slow else seconds, most, labels)
     trial = Trial(samples, time.perf_counter() - start, family_cpu_seconds() - cpu_before)
     workload.check(last)
-    check_order(np.concatenate(labels)[: workload.samples // 2])
+    # These are all of one epoch.
+    check_order(np.concatenate(labels)[: max(workload.samples // 2 - workload.batch_size, 0)])
     if not reader.is_slow:  # closing would wait for a burst
         batches.close()
     return trial
@@ -128,5 +129,5 @@ def _take(
 def check_order(rows: Array) -> None:
     if len(np.unique(rows)) < len(rows):
         raise ValueError("a row came twice in one epoch")
-    if np.mean(np.diff(rows) == 1) > 0.5:
+    if np.sum(np.diff(rows) == 1) > len(rows) / 2:
         raise ValueError("the rows are not shuffled")
