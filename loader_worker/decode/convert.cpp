@@ -11,6 +11,7 @@
 #include <type_traits>
 
 #include "common/os/vector_level.hpp"
+#include "loader_worker/decode/half_floats.hpp"
 
 namespace stoker {
 namespace {
@@ -53,7 +54,12 @@ auto visit_dtype(DType dtype, const Visitor& visitor) {
 template <typename Wide>
 void widen(DType from, Wide* __restrict wide, const std::byte* source, std::size_t count) {
   visit_dtype(from, [=]<typename From>(From) {
-    if constexpr (std::is_floating_point_v<Wide> || std::is_integral_v<From>) {
+    if constexpr (std::is_floating_point_v<Wide> && std::is_same_v<From, _Float16>) {
+      vectorised([=] {
+        for (std::size_t i = 0; i < count; ++i)
+          wide[i] = value_of_half(load<std::uint16_t>(source, i));
+      });
+    } else if constexpr (std::is_floating_point_v<Wide> || std::is_integral_v<From>) {
       vectorised([=] {
         // NOLINTNEXTLINE(bugprone-signed-char-misuse): int8 is a number here
         for (std::size_t i = 0; i < count; ++i) wide[i] = static_cast<Wide>(load<From>(source, i));
@@ -70,7 +76,13 @@ std::size_t narrow(std::byte* __restrict target, const Wide* wide, std::size_t c
     std::uint64_t misfits = 0;
     for (std::size_t i = 0; i < count; ++i) misfits |= fits(wide[i]) ? 0 : 1;
     if (misfits != 0) return false;
-    for (std::size_t i = 0; i < count; ++i) store(target, i, static_cast<To>(wide[i]));
+    for (std::size_t i = 0; i < count; ++i) {
+      if constexpr (std::is_same_v<To, _Float16>) {
+        store(target, i, half_bits_of(wide[i]));
+      } else {
+        store(target, i, static_cast<To>(wide[i]));
+      }
+    }
     return true;
   });
   return all_fit ? count : std::find_if_not(wide, wide + count, fits) - wide;

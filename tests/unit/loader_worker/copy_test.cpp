@@ -1,10 +1,13 @@
 #include <gmock/gmock.h>
 
+#include <bit>
+#include <cmath>
 #include <cstring>
 #include <vector>
 
 #include "loader_worker/batch/gather.hpp"
 #include "loader_worker/decode/filters.hpp"
+#include "loader_worker/decode/half_floats.hpp"
 #include "loader_worker/decode/streaming_copy.hpp"
 
 namespace stoker {
@@ -43,6 +46,24 @@ TEST(Gather, CopiesItemsOfAnySizeAndNothingBeyond) {
     for (std::size_t index = 0; index < places.size(); ++index)
       std::memcpy(&expected[index * bytes], &rows[places[index] * bytes], bytes);
     ASSERT_EQ(target, expected) << bytes;
+  }
+}
+
+TEST(HalfFloats, GiveTheBitsOfACastAtEveryValueAndAroundEveryTie) {
+  const auto cast = [](std::uint16_t bits) {
+    return static_cast<double>(std::bit_cast<_Float16>(bits));
+  };
+  for (std::uint32_t bits = 0; bits <= 0xffff; ++bits) {
+    const double value = cast(bits);
+    ASSERT_EQ(std::bit_cast<std::uint64_t>(value_of_half(bits)),
+              std::bit_cast<std::uint64_t>(value));
+    const double tie = (value + cast(bits + 1)) / 2;
+    for (const double near :
+         {value, tie, std::nextafter(tie, 0), std::nextafter(tie, 2 * tie), value / 1e9}) {
+      if (std::isfinite(near) && std::abs(near) >= 65520) continue;
+      ASSERT_EQ(half_bits_of(near), std::bit_cast<std::uint16_t>(static_cast<_Float16>(near)))
+          << near;
+    }
   }
 }
 
