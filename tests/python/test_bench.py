@@ -1,0 +1,43 @@
+"""The benchmarks run, and would catch a reader that cheats. Nothing here looks at a time."""
+
+from xml.etree import ElementTree
+
+import h5py
+import numpy as np
+import pytest
+
+from bench.data import Data
+from bench.trial import check_order
+from bench.workloads import workloads
+from tests.support.processes import run_python
+
+
+@pytest.mark.parametrize("layout", ["contiguous", "row-chunks", "auto-chunks"])
+def test_h5py_reads_what_the_checker_expects(tmp_path, layout):
+    data = Data(300, (100, 4), inputs=2, layout=layout)
+    with h5py.File(data.make(tmp_path)[0]) as file:
+        for name in file:
+            np.testing.assert_array_equal(file[name], data.values(name, np.arange(300)))
+
+
+def test_wrong_values_repeats_and_a_missing_shuffle_are_caught():
+    workload, rows = workloads()["table"], np.array([7, 3, 5])
+    batch = {name: workload.data.values(name, rows) for name in workload.names}
+    workload.check(batch)
+    batch["x0"][2, -1] += 1
+    with pytest.raises(ValueError, match="wrong values"):
+        workload.check(batch)
+    with pytest.raises(ValueError, match="twice"):
+        check_order(np.array([7, 3, 7]))
+    with pytest.raises(ValueError, match="not shuffled"):
+        check_order(np.arange(9))
+
+
+def test_the_suite_compares_and_draws(tmp_path):
+    output = run_python(
+        "import runpy; runpy.run_module('bench', run_name='__main__')",
+        *("throughput", "chart", "--directory", tmp_path, "--no-peers"),
+        *("--scale", 0.01, "--rounds", 1, "--seconds", 0.01, "--only", "row-chunks", "windows"),
+    )
+    assert output.count("| Stoker | defaults |") == output.count("| bare loop |") == 2
+    assert "NumPy in RAM" in ElementTree.parse(tmp_path / "benchmark.svg").getroot().itertext()
