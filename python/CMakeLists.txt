@@ -10,6 +10,18 @@ target_link_options(_native PRIVATE LINKER:--exclude-libs,ALL)
 stoker_configure_target(_native)
 install(TARGETS _native LIBRARY DESTINATION .)
 
+# The same for every version of Python, given the package nanobind-backend. scripts/gpu-check packs it.
+if(nanobind_VERSION VERSION_GREATER_EQUAL 3)
+  get_target_property(native_sources _native SOURCES)
+  nanobind_add_module(portable_native NB_SUPPRESS_WARNINGS NOMINSIZE BACKEND_MODULE nanobind_backend
+                      ${native_sources})
+  target_link_libraries(portable_native PRIVATE stoker_client)
+  target_link_options(portable_native PRIVATE LINKER:--exclude-libs,ALL)
+  stoker_configure_target(portable_native)
+  set_target_properties(portable_native PROPERTIES
+    OUTPUT_NAME _native EXCLUDE_FROM_ALL ON LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/portable)
+endif()
+
 # With this folder on PYTHONPATH, the package imports from the build tree as from a wheel.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/stoker)
 set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})

@@ -125,6 +125,13 @@ def test_without_a_gpu_auto_takes_the_cpu_and_cuda_says_what_is_missing(space, s
     assert (report["device"], report["warnings"]) == ("cpu", [])
 
 
+@pytest.mark.skipif(has_nvidia_driver(), reason="this machine has NVIDIA's driver")
+def test_without_a_gpu_its_check_fails_before_it_builds(examples):
+    result = subprocess.run([examples.parent / "scripts/gpu-check"], capture_output=True, text=True)
+    assert (result.returncode, result.stdout) == (1, "")
+    assert "there is no GPU here" in result.stderr
+
+
 def test_a_wrong_call(space, small_job, stoker_program):
     assert "--help" in space.failure(small_job, "--resume", "--overwrite", status=2)
     assert "--fast" in space.failure(small_job, "--fast", status=2)
