@@ -67,37 +67,43 @@ class CudnnRecurrence final : public Recurrence {
     locate_gates();
   }
 
+  // First cuDNN's "reserve", then room for an input gradient that nothing wants.
+  std::size_t scratch_floats() const override {
+    return reserve_floats() + shape_.steps * shape_.samples * shape_.width;
+  }
+
   // Always as for training: one set of sizes serves, and inference loses little.
-  void forward(const float* input, CellWeights<const float> weights, float* states) override {
+  void forward(const float* input, CellWeights<const float> weights, float* states,
+               float* scratch) override {
     const auto parts = parts_of(weights);
     for (std::size_t i = 0; i < moves_.size(); ++i) move(i, true, parts[i], floats_of(weights_));
     // A null first state is zeros, and a null last state is not written.
     check(cudnnRNNForward(context_.handle(), rule_.get(), CUDNN_FWD_MODE_TRAINING, device_lengths(),
                           input_.get(), input, states_.get(), states, state_.get(), nullptr,
                           nullptr, state_.get(), nullptr, nullptr, weight_bytes_, weights_.get(),
-                          workspace_bytes_, context_.workspace(), reserve_bytes_, reserve_.get()),
+                          workspace_bytes_, context_.workspace(), reserve_bytes_, scratch),
           "run a recurrent layer");
   }
 
   // The weights' call needs what the data's leaves in the reserve, so the data's is never skipped.
   void backward(const float* input, CellWeights<const float> /*weights*/, const float* states,
-                float* state_gradients, float* input_gradient,
-                CellWeights<float> weight_gradients) override {
-    void* result = input_gradient != nullptr ? input_gradient : unwanted_gradient_.get();
+                float* state_gradients, float* input_gradient, CellWeights<float> weight_gradients,
+                float* scratch) override {
+    void* result = input_gradient != nullptr ? input_gradient : scratch + reserve_floats();
     check(cudnnRNNBackwardData_v8(context_.handle(), rule_.get(), device_lengths(), states_.get(),
                                   states, state_gradients, input_.get(), result, state_.get(),
                                   nullptr, nullptr, nullptr, state_.get(), nullptr, nullptr,
                                   nullptr, weight_bytes_, weights_.get(), workspace_bytes_,
-                                  context_.workspace(), reserve_bytes_, reserve_.get()),
+                                  context_.workspace(), reserve_bytes_, scratch),
           "find a recurrent layer's input gradient");
     if (weight_gradients.kernel == nullptr) return;
     clear(weight_gradients_);  // cuDNN can only add to them
-    check(cudnnRNNBackwardWeights_v8(context_.handle(), rule_.get(), CUDNN_WGRAD_MODE_ADD,
-                                     device_lengths(), input_.get(), input, state_.get(), nullptr,
-                                     states_.get(), states, weight_bytes_, weight_gradients_.get(),
-                                     workspace_bytes_, context_.workspace(), reserve_bytes_,
-                                     reserve_.get()),
-          "find a recurrent layer's weight gradients");
+    check(
+        cudnnRNNBackwardWeights_v8(context_.handle(), rule_.get(), CUDNN_WGRAD_MODE_ADD,
+                                   device_lengths(), input_.get(), input, state_.get(), nullptr,
+                                   states_.get(), states, weight_bytes_, weight_gradients_.get(),
+                                   workspace_bytes_, context_.workspace(), reserve_bytes_, scratch),
+        "find a recurrent layer's weight gradients");
     const auto parts = parts_of(weight_gradients);
     for (std::size_t i = 0; i < moves_.size(); ++i) {
       move(i, false, floats_of(weight_gradients_), parts[i]);
@@ -105,6 +111,8 @@ class CudnnRecurrence final : public Recurrence {
   }
 
  private:
+  std::size_t reserve_floats() const { return aligned_floats(reserve_bytes_ / sizeof(float) + 1); }
+
   void allocate() {
     check(cudnnGetRNNWeightSpaceSize(context_.handle(), rule_.get(), &weight_bytes_),
           "measure a cell's weights");
@@ -112,11 +120,8 @@ class CudnnRecurrence final : public Recurrence {
                                     input_.get(), &workspace_bytes_, &reserve_bytes_),
           "measure a recurrent layer's workspace");
     context_.reserve_workspace(workspace_bytes_);
-    reserve_ = allocate_on_device(reserve_bytes_);
     weights_ = allocate_on_device(weight_bytes_);
     weight_gradients_ = allocate_on_device(weight_bytes_);
-    unwanted_gradient_ =
-        allocate_on_device(shape_.steps * shape_.samples * shape_.width * sizeof(float));
     clear(weights_);  // Keras's LSTM has no second bias, so cuDNN's stays zero
 
     const std::size_t length_bytes = lengths_.size() * sizeof(int);
@@ -188,8 +193,6 @@ class CudnnRecurrence final : public Recurrence {
   std::size_t reserve_bytes_ = 0;
   DeviceMemory weights_;
   DeviceMemory weight_gradients_;
-  DeviceMemory reserve_;  // what the forward pass keeps for the backward pass
-  DeviceMemory unwanted_gradient_;
   DeviceMemory device_lengths_;
   std::vector<MoveGates> moves_;  // the kernel, the recurrent kernel, and each row of the bias
 };

@@ -18,6 +18,12 @@ namespace stoker::trainer {
 
 using DeviceArray = std::unique_ptr<float, void (*)(float*)>;
 
+// Rounded up, so that an array that follows so many floats is aligned as an allocation is.
+inline std::size_t aligned_floats(std::size_t floats) {
+  constexpr std::size_t kAlignmentFloats = 64;
+  return (floats + kAlignmentFloats - 1) / kAlignmentFloats * kAlignmentFloats;
+}
+
 // C (rows x columns) = A (rows x depth) B (depth x columns), all dense and in row order.
 struct MatrixProduct {
   std::size_t rows;
@@ -124,12 +130,15 @@ struct CellWeights {
 class Recurrence {
  public:
   virtual ~Recurrence() = default;
-  virtual void forward(const float* input, CellWeights<const float> weights, float* states) = 0;
+  // The room in which forward() leaves what backward() needs.
+  virtual std::size_t scratch_floats() const = 0;
+  virtual void forward(const float* input, CellWeights<const float> weights, float* states,
+                       float* scratch) = 0;
   // Once, for the latest forward(). It may spoil `state_gradients`. Either `input_gradient` or all
   // of `weight_gradients` may be null.
   virtual void backward(const float* input, CellWeights<const float> weights, const float* states,
                         float* state_gradients, float* input_gradient,
-                        CellWeights<float> weight_gradients) = 0;
+                        CellWeights<float> weight_gradients, float* scratch) = 0;
 };
 
 // Brings the fields of a batch to the device.

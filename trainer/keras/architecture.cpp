@@ -143,18 +143,26 @@ void check_call_keywords(const JsonValue& node, const Layer& layer, bool means_t
   keywords.finish();
 }
 
-// Keras writes {"args": [tensor or list of tensors], "kwargs": {}}, and also reads a bare list of
+// Keras writes {"args": [tensors, or a list of them], "kwargs": {}}, and also reads a bare list of
 // references, which is easier to write by hand.
-std::vector<CallId> parse_call(const JsonValue& node, const std::vector<Layer>& layers) {
+std::vector<CallId> parse_call(const JsonValue& node, const Layer& layer,
+                               const std::vector<Layer>& layers) {
   std::vector<CallId> reads;
   if (node.is_list()) {
     for (const JsonValue& item : node.items()) reads.push_back(parse_reference(item, layers));
   } else {
     node.allow_keys({"args", "kwargs"});
-    const std::vector<JsonValue> arguments = node.at("args").items();
-    if (arguments.size() != 1) node.at("args").refuse("one tensor, or one list of tensors");
-    for (const JsonValue& tensor : arguments[0].is_list() ? arguments[0].items() : arguments) {
-      reads.push_back(parse_reference(tensor.at("config").at("keras_history"), layers));
+    for (const JsonValue& argument : node.at("args").items()) {
+      for (const JsonValue& tensor :
+           argument.is_list() ? argument.items() : std::vector{argument}) {
+        if (!tensor.is_object() || !tensor.at("config").find("keras_history")) {
+          throw SpecError(fmt::format(
+              "{} is called with a constant, which the trainer does not implement. Use a Rescaling "
+              "layer, or train this model in Keras, fed by Loader.keras().",
+              layer.subject()));
+        }
+        reads.push_back(parse_reference(tensor.at("config").at("keras_history"), layers));
+      }
     }
   }
   if (reads.empty()) node.refuse("a call with at least one input");
@@ -190,7 +198,7 @@ void wire_functional(Architecture& model, const std::vector<JsonValue>& entries,
     if (layer.is_input()) continue;
     for (const JsonValue& node : entries[i].at("inbound_nodes").items()) {
       if (node.is_object()) check_call_keywords(node, layer, means_training_flags);
-      layer.calls.push_back(parse_call(node, model.layers));
+      layer.calls.push_back(parse_call(node, layer, model.layers));
     }
   }
   model.inputs = parse_ports(options.at("input_layers"), model.layers);

@@ -1,5 +1,6 @@
 #include "trainer/keras/layer_classes.hpp"
 
+#include <algorithm>
 #include <array>
 
 #include "trainer/keras/activations.hpp"
@@ -149,10 +150,19 @@ constexpr auto kClasses = std::to_array<LayerClass>({
     {"Softmax", "softmax", parse_softmax_layer},
 });
 
+constexpr std::array<std::string_view, 4> kOperationsLikeLayers{"Add", "Subtract", "Concatenate",
+                                                                "Softmax"};
+
 }  // namespace
 
 const LayerClass& layer_class_of(const JsonValue& entry) {
-  const std::string name = keras_class_of(entry);
+  std::string name = keras_class_of(entry);
+  // An operation, such as `x + y`, has a class of its own, often named like a layer that it isn't.
+  if (const auto module = entry.find("module");
+      module && module->text().find(".ops") != std::string::npos &&
+      module->text().starts_with("keras") && std::ranges::count(kOperationsLikeLayers, name) == 0) {
+    name = "keras.ops." + name;
+  }
   std::vector<std::string> names;
   for (const LayerClass& candidate : kClasses) {
     if (candidate.name == name) return candidate;

@@ -36,18 +36,39 @@ struct Walk {
   std::vector<CallId> schedule;
 };
 
-// The longest way from each layer to an output, as Keras reckons it.
-std::vector<std::ptrdiff_t> layer_depths(const Architecture& model) {
-  std::vector<std::ptrdiff_t> of_layer(model.layers.size());
-  std::map<CallId, std::ptrdiff_t> of_call;
-  for (auto id = model.schedule.rbegin(); id != model.schedule.rend(); ++id) {
-    const std::ptrdiff_t depth = std::max(of_call[*id], of_layer[id->layer]);
-    of_layer[id->layer] = depth;
-    for (const CallId& read : model.layers[id->layer].calls[id->call]) {
-      of_call[read] = std::max(of_call[read], depth + 1);
+// The longest way to an output, as Keras reckons it.
+struct Depths {
+  explicit Depths(const Architecture& model) : of_layer(model.layers.size()) {
+    for (auto id = model.schedule.rbegin(); id != model.schedule.rend(); ++id) {
+      const std::ptrdiff_t depth = std::max(meet(*id), of_layer[id->layer]);
+      of_layer[id->layer] = of_call[*id] = depth;
+      for (const CallId& read : model.layers[id->layer].calls[id->call]) {
+        of_call[read] = std::max(meet(read), depth + 1);
+      }
     }
   }
-  return of_layer;
+
+  std::ptrdiff_t meet(const CallId& id) {
+    if (of_call.emplace(id, 0).second) as_met.push_back(id);
+    return of_call[id];
+  }
+
+  std::vector<std::ptrdiff_t> of_layer;
+  std::map<CallId, std::ptrdiff_t> of_call;
+  std::vector<CallId> as_met;
+};
+
+// Depth first keeps a branch in the cache. But the moving statistics of a shared normalisation
+// depend on the order of its calls, so with one of those the schedule is Keras's: deepest first.
+void schedule_as_keras_if_it_shows(Architecture& model, const Depths& depths) {
+  if (std::ranges::none_of(model.layers, [](const Layer& layer) {
+        return layer.training_effect == TrainingEffect::kBatchStatistics && layer.calls.size() > 1;
+      })) {
+    return;
+  }
+  model.schedule = depths.as_met;
+  std::ranges::stable_sort(model.schedule, {},
+                           [&](const CallId& id) { return -depths.of_call.at(id); });
 }
 
 void rearrange(Architecture& model, const std::vector<std::size_t>& order) {
@@ -83,11 +104,12 @@ void order_layers(Architecture& model) {
     }
   }
 
-  const std::vector<std::ptrdiff_t> depths = layer_depths(model);
+  const Depths depths(model);
+  schedule_as_keras_if_it_shows(model, depths);
   std::vector<std::size_t> order(model.layers.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {}, [&](std::size_t layer) {
-    return std::pair(-depths[layer], walk.arrival.at(layer));
+    return std::pair(-depths.of_layer[layer], walk.arrival.at(layer));
   });
   rearrange(model, order);
 }

@@ -10,7 +10,6 @@
 namespace stoker::trainer {
 namespace {
 
-constexpr std::size_t kWeightAlignmentFloats = 64;
 // Times any batch size, this can't overflow.
 constexpr std::uint64_t kLargestTensor = (std::uint64_t{1} << 31) - 1;
 
@@ -34,8 +33,7 @@ TensorId Graph::add_weight(const std::string& path, const Shape& shape,
                            const Initializer& initializer, bool trainable,
                            Regularizer regularizer) {
   tensors.push_back({checked_size(shape), true, trainable});
-  const std::size_t lines = (tensors.back().size - 1) / kWeightAlignmentFloats + 1;
-  const std::size_t floats = lines * kWeightAlignmentFloats;
+  const std::size_t floats = aligned_floats(tensors.back().size);
   const std::size_t offset = trainable ? trainable_floats : weight_floats;
   for (Weight& other : weights) {
     if (other.offset >= offset) other.offset += floats;

@@ -35,7 +35,13 @@ void Network::prepare(std::size_t samples) {
   require(samples > 0 && samples <= most_samples_, "a batch fits the network's buffers");
   auto& operations = operations_[samples];
   while (operations.size() < graph_.nodes.size()) {
-    operations.push_back(graph_.nodes[operations.size()].make_operation(backend_, samples));
+    const Node& node = graph_.nodes[operations.size()];
+    auto operation = node.make_operation(backend_, samples);
+    Scratch& scratch = scratches_[node.output];
+    if (const std::size_t floats = operation->scratch_floats(); floats > scratch.floats) {
+      scratch = {floats, backend_.allocate(floats)};
+    }
+    operations.push_back(std::move(operation));
   }
 }
 
@@ -80,6 +86,7 @@ Call Network::forward_call(const Node& node) const {
   for (const TensorId weight : node.updated) call.updated.push_back(changeable_[weight]);
   call.training = training_;
   call.output = node_outputs_.at(node.output).get();
+  call.scratch = scratches_.at(node.output).array.get();
   return call;
 }
 

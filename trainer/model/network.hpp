@@ -32,6 +32,11 @@ class Network {
   void backward();
 
  private:
+  struct Scratch {
+    std::size_t floats = 0;
+    DeviceArray array{nullptr, nullptr};
+  };
+
   Call forward_call(const Node& node) const;
   float* destination(const std::optional<Contribution>& contribution) const;
   void add_spares(const std::vector<std::optional<Contribution>>& contributions);
@@ -44,9 +49,10 @@ class Network {
   DeviceArray weight_gradients_;
   std::vector<DeviceArray> gradient_buffers_;
   std::map<TensorId, DeviceArray> node_outputs_;
-  std::vector<const float*> values_;  // by tensor
-  std::vector<float*> changeable_;    // by tensor, for the weights
-  std::vector<float*> gradients_;     // by tensor
+  std::map<TensorId, Scratch> scratches_;  // by the node's output
+  std::vector<const float*> values_;       // by tensor
+  std::vector<float*> changeable_;         // by tensor, for the weights
+  std::vector<float*> gradients_;          // by tensor
   // By batch size, of which a job has few: each stream's full and last batch.
   std::map<std::size_t, std::vector<std::unique_ptr<Operation>>> operations_;
   std::size_t samples_ = 0;

@@ -23,12 +23,15 @@ struct Call {
   float* output = nullptr;
   std::vector<float*> input_gradients;  // to be overwritten; null where none is needed
   float* output_gradient = nullptr;     // the operation may spoil it
+  float* scratch = nullptr;             // keeps its values from forward() to backward()
 };
 
 // One node's arithmetic, for one back end and one batch size.
 class Operation {
  public:
   virtual ~Operation() = default;
+  // For large arrays, since a node's operations for all batch sizes share it.
+  virtual std::size_t scratch_floats() const { return 0; }
   virtual void forward(const Call& call) = 0;
   // Follows a training forward(), and only if some input needs its gradient.
   virtual void backward(const Call& call) = 0;

@@ -241,6 +241,7 @@ def reshaping_and_merging(random, optimizer):
     a = layers.Reshape((-1, 2, 3))(layers.Rescaling(1.5, 0.25)(a))
     b = layers.Identity()(layers.Reshape((2, 2, 3))(b))
     merged = [layers.Add()([a, b, a]), layers.Subtract()([a, b]), layers.Average()([b, a, b])]
+    merged += [a + b, b - a]
     bent = [layers.PReLU(alpha_regularizer="l2")(a), layers.PReLU(shared_axes=[1, 2])(b)]
     bent += [layers.Softmax(axis=1)(a), layers.Softmax(axis=-2)(b)]
     model = keras.Model(features, layers.Dense(2)(flat_join(merged + bent)))
@@ -306,6 +307,16 @@ def weighted_class_numbers(random):
     return with_class_weights(model, {"x": normal(random, RAGGED_ROWS, 5), "y": y})
 
 
+def twin_towers_with_a_shared_normalization(random):
+    tower = [layers.Dense(4, "tanh"), layers.BatchNormalization(momentum=0.5), layers.Dense(3)]
+    inputs = [keras.Input((5,)) for _ in range(2)]
+    ends = [functools.reduce(lambda x, layer: layer(x), tower, x) for x in inputs]
+    model = keras.Model(inputs, layers.Subtract()(ends))
+    model.compile(OPTIMIZERS["sgd"](), "mse")
+    data = {"a": normal(random, ROWS, 5), "b": 1 + normal(random, ROWS, 5)}
+    return Case(model, data | {"y": normal(random, ROWS, 3)}, ["a", "b"])
+
+
 def last_batch_of_one_sample_and_one_step(random):
     stack = [keras.Input((1, 3)), layers.LSTM(4), layers.BatchNormalization(momentum=0.6)]
     model = keras.Sequential([*stack, layers.Dense(1)])
@@ -365,6 +376,7 @@ CASES |= {
         weighted_binary_classes,
         weighted_one_hot_classes,
         weighted_class_numbers,
+        twin_towers_with_a_shared_normalization,
         last_batch_of_one_sample_and_one_step,
     )
 }

@@ -46,6 +46,24 @@ def test_what_is_not_implemented_is_refused_before_data_is_opened(
     assert not space.output.exists()
 
 
+@pytest.mark.parametrize(
+    ("apply", "named"),
+    [
+        (keras.ops.average, 'the layer "keras.ops.Average"'),  # unlike the layer, of all values
+        (lambda x: x + 1, "is called with a constant"),
+        (lambda x: x + layers.Dense(1)(x), "does not broadcast"),
+        (lambda x: layers.Dropout(0.5)(x, training=True), '"training": true'),
+        (lambda x: layers.GRU(24)(x, initial_state=layers.Flatten()(x)), '"initial_state"'),
+    ],
+)
+def test_a_call_that_is_not_implemented_is_refused(space, small_job, apply, named):
+    sequence = keras.Input((12, 2))
+    keras.Model(sequence, apply(layers.Dense(2)(sequence))).save(space.path / "start.keras")
+    line = space.failure(small_job | {"model": "start.keras"}, status=2)
+    assert named in line
+    assert "Loader.keras()" in line
+
+
 def test_a_compiled_optimizer_that_is_not_implemented_must_be_replaced(space, small_job):
     model = keras.Sequential([keras.Input((12, 2)), layers.Flatten(), layers.Dense(3)])
     model.compile("lion")

@@ -138,6 +138,7 @@ class LayerConformance : public Conformance {
       call.inputs.push_back(upload(operands[i]));
       call.input_gradients.push_back(wanted[i] ? room_for(operands[i].size()) : nullptr);
     }
+    call.scratch = room_for(operation.scratch_floats() + 1);
     for (int pass = 0; pass < 2; ++pass) {
       operation.forward(call);
       call.output_gradient = upload(pull);
