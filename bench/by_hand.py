@@ -39,7 +39,7 @@ def readers(workload: Workload) -> list[Reader]:
     # np.take would first copy every window.
     picks = {name: _index} if workload.window else {name: _index, f"{name}, take": _take}
     fastest = list(picks.values())[-1]
-    threads = (16, 64, 128) if workload.from_disk else (machine.CORES,)
+    threads = (16, 64) if workload.from_disk else (machine.CORES,)
     return [
         *(
             Reader(title, "", partial(_alone, workload, load, pick))

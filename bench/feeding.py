@@ -43,7 +43,7 @@ def run(suite: Suite) -> None:
         "consumer",
         "fed by",
         "ms a step",
-        "of RAM's",
+        "of RAM's, round by round",
         "",
     )
     consumers: dict[str, Callable[[], dict[str, list[float]]]] = {
