@@ -33,7 +33,8 @@ Json measure(const StreamSpec& spec, BenchLimits limits) {
   std::uint64_t sample_bytes = 0;
   for (const FieldPlan& field : stream.plan().fields) sample_bytes += field.sample_bytes();
   const double rate = static_cast<double>(use.samples) / use.elapsed.count();
-  const Seconds worker_time = use.elapsed * stream.plan().workers;
+  const Seconds worker_time = std::max(use.busy() + use.in(Activity::kIdle), Seconds(1e-9));
+  const Json stats = stream.stats();
   return {{"plan", plan_report(stream.plan())},
           {"cpus", *stream.spec().cpus},
           {"first_batch_seconds", first_batch.count()},
@@ -42,17 +43,17 @@ Json measure(const StreamSpec& spec, BenchLimits limits) {
           {"samples_per_second", rate},
           {"bytes_per_second", rate * static_cast<double>(sample_bytes)},
           {"bottleneck", std::string(use.bottleneck())},
-          {"workers_computing", use.workers_computing / worker_time},
-          {"workers_reading", use.workers_reading / worker_time},
-          {"restarts", stream.stats().at("restarts")}};
+          {"verdict", stream.verdict_on(use, "The reader")},
+          {"workers", stats.at("workers").size()},
+          {"workers_computing", (use.busy() - use.in(Activity::kReading)) / worker_time},
+          {"workers_decoding", use.decoding() / worker_time},
+          {"workers_reading", use.in(Activity::kReading) / worker_time},
+          {"restarts", stats.at("restarts")}};
 }
 
-const char* advice_on(const std::string& bottleneck) {
-  if (bottleneck == "disk")
-    return "the disk. More workers may help if it can take more reads at once.";
-  if (bottleneck == "cpu")
-    return "the workers' cores. More workers help if there are cores to spare.";
-  return "taking the batches. Larger ones cost less for each sample.";
+const char* limit_named(const std::string& bottleneck) {
+  if (bottleneck == "disk") return "the disk";
+  return bottleneck == "cpu" ? "the workers' cores" : "taking the batches; larger ones cost less";
 }
 
 }  // namespace
@@ -66,11 +67,13 @@ void run_bench(const StreamSpec& spec, BenchLimits limits, bool as_json) {
              format_count(static_cast<std::uint64_t>(report.value("samples_per_second", 0.0))),
              format_count(static_cast<std::uint64_t>(report.value("bytes_per_second", 0.0) / 1e6)),
              report.value("seconds", 0.0));
-  fmt::print("workers on cores {} computed {:.0f}% of the time and waited for the disk {:.0f}%\n",
-             format_cpu_list(report.at("cpus").get<CpuList>()),
-             100 * report.value("workers_computing", 0.0),
-             100 * report.value("workers_reading", 0.0));
-  fmt::print("limited by {}\n", advice_on(report.value("bottleneck", "")));
+  const double decoding = report.value("workers_decoding", 0.0);
+  fmt::print(
+      "workers: {}, waiting for the disk {:.0f}% of the time, decoding {:.0f}%, copying {:.0f}%\n",
+      report.value("workers", 0), 100 * report.value("workers_reading", 0.0), 100 * decoding,
+      100 * std::max(report.value("workers_computing", 0.0) - decoding, 0.0));
+  fmt::print("limited by {}\n{}\n", limit_named(report.value("bottleneck", "")),
+             report.value("verdict", ""));
 }
 
 }  // namespace stoker

@@ -12,6 +12,8 @@ namespace stoker {
 // An empty `socket` means $STOKER_SOCKET, else every daemon of this user.
 void run_status(const std::string& socket, bool as_json);
 
+void run_top(const std::string& socket);
+
 void run_inspect(const StreamSpec& spec, bool as_json);
 
 struct BenchLimits {

@@ -5,6 +5,7 @@
 
 #include <cstdlib>
 #include <nlohmann/json.hpp>
+#include <set>
 #include <sstream>
 #include <thread>
 
@@ -95,6 +96,37 @@ void run_order(const std::string& method, const ControlArguments& control) {
   const std::string error = status.value("error", "");
   fmt::print("job {}: {}{}\n", control.label, printable(status.value("state", "")),
              error.empty() ? "" : ": " + printable(error));
+}
+
+void run_set(const ControlArguments& control, const std::vector<std::string>& changes) {
+  Json params = Json::object();
+  for (const std::string& change : changes) {
+    const std::size_t sign = change.find('=');
+    if (sign == std::string::npos) {
+      throw SpecError(fmt::format(R"("{}" is not KEY=VALUE. Try workers=4 or cpus=2-5.)", change));
+    }
+    const std::string key = change.substr(0, sign);
+    const std::string text = change.substr(sign + 1);
+    const Json value = Json::parse(text, nullptr, /*allow_exceptions=*/false);
+    params[key] = value.is_array() || (value.is_number() && key != "cpus") ? value : Json(text);
+  }
+  JsonValue(params, "").allow_keys({"workers", "prefetch", "cpus"});
+  const Target target = find_target(control.socket, control.label);
+  params["id"] = target.id;
+  const Json result = target.daemon->call("set", params, kCommandPatience);
+  if (control.as_json) return fmt::print("{}\n", dump_json(result, 2));
+  for (const Json& stream : result.at("streams")) {
+    std::set<int> cpus;
+    for (const Json& worker : stream.at("workers")) cpus.insert(worker.value("cpu", 0));
+    const std::size_t workers = stream.at("workers").size();
+    const std::size_t prefetch = stream.value("prefetch", 0U);
+    fmt::print("{}: workers={}{} cpus={} prefetch={}{}\n", printable(stream.value("name", "")),
+               workers, stream.value("auto_workers", false) ? " (auto)" : "",
+               format_cpu_list({cpus.begin(), cpus.end()}), prefetch,
+               workers > std::max<std::size_t>(prefetch, 1)
+                   ? "; no more batches than that are filled at once"
+                   : "");
+  }
 }
 
 void run_logs(const ControlArguments& control, bool follow) {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace stoker {
 
@@ -26,6 +27,9 @@ int run_submit(const SubmitArguments& job, const ControlArguments& control);
 
 // "pause", "resume" or "stop". Returns once the trainer has obeyed.
 void run_order(const std::string& method, const ControlArguments& control);
+
+// Each of `changes` is KEY=VALUE.
+void run_set(const ControlArguments& control, const std::vector<std::string>& changes);
 
 void run_logs(const ControlArguments& control, bool follow);
 void run_remove(const ControlArguments& control);

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "cli/commands.hpp"
+#include "cli/completion.hpp"
 #include "cli/job_control.hpp"
 #include "cli/repack.hpp"
 #include "cli/stream_arguments.hpp"
@@ -61,6 +62,7 @@ CLI::App* add_repack(CLI::App& app, RepackArguments& repack) {
 struct ServiceArguments {
   ControlArguments control;
   SubmitArguments job;
+  std::vector<std::string> changes;
   bool follow = false;
   int exit_status = 0;
 };
@@ -95,6 +97,12 @@ void add_service_commands(CLI::App& app, ServiceArguments& given) {
   add("status", "Show jobs, streams and workers")->callback([&] {
     run_status(control.socket, control.as_json);
   });
+  add("top", "Show them live")->callback([&] {
+    control.as_json ? run_status(control.socket, true) : run_top(control.socket);
+  });
+  CLI::App* set = add_with_id("set", "Change a running stream, or those of a job");
+  set->add_option("KEY=VALUE", given.changes, "workers, prefetch or cpus")->required();
+  set->callback([&] { run_set(control, given.changes); });
   for (const auto& [name, help] :
        {std::pair{"pause", "Checkpoint a job, and hold it still in memory"},
         {"resume", "Go on with a job that is paused, stopped or failed"},
@@ -107,6 +115,48 @@ void add_service_commands(CLI::App& app, ServiceArguments& given) {
   add_with_id("remove", "Forget a job that has ended; its output is kept")->callback([&] {
     run_remove(control);
   });
+}
+
+// The trainer parses these. Their flags are here for completion.
+void add_trainer_commands(CLI::App& app) {
+  const auto add = [&](const char* name, const char* help,
+                       std::initializer_list<const char*> flags) {
+    CLI::App* command = app.add_subcommand(name, help)->allow_extras();
+    for (const char* flag : flags) command->add_flag(flag);
+  };
+  add("train", "Train the model of a job file", {"--resume", "--overwrite"});
+  add("evaluate", "Score the model that a job has trained", {"--on"});
+  add("predict", "Write what it predicts, as HDF5", {"--on", "--output", "--overwrite"});
+}
+
+void add_completion(CLI::App& app, std::string& shell) {
+  CLI::App* completion =
+      app.add_subcommand("completion", "Print a script for completion in a shell");
+  completion->add_option("SHELL", shell)->required()->check(CLI::IsMember({"bash", "zsh", "fish"}));
+  completion->callback([&] {
+    std::vector<CommandWords> commands;
+    for (const CLI::App* command : app.get_subcommands({})) {
+      CommandWords& words =
+          commands.emplace_back(CommandWords{command->get_name(), command->get_description()});
+      for (const CLI::Option* option : command->get_options()) {
+        for (const std::string& name : option->get_lnames()) words.flags.push_back("--" + name);
+        words.takes_id |= option->get_name() == "ID";
+      }
+    }
+    std::fputs(completion_script(shell, commands).c_str(), stdout);
+  });
+}
+
+void add_examples(CLI::App& app) {
+  app.footer("Example:\n  stoker bench train.h5");
+  for (const std::string example :
+       {"inspect 'data/*.h5'", "bench train.h5 --fields x,y --batch-size 128",
+        "repack train.h5 -o fast.h5", "submit job.json", "status --json", "top",
+        "set 3 workers=4 cpus=2-5", "pause 3", "resume 3", "stop 3", "logs -f 3", "remove 3",
+        "completion bash >> ~/.bash_completion"}) {
+    app.get_subcommand(example.substr(0, example.find(' ')))
+        ->footer("Example:\n  stoker " + example);
+  }
 }
 
 void refuse_unknown_command(const CLI::App& app, const std::string& word) {
@@ -138,9 +188,7 @@ int run_command(int count, char** arguments) {
   ServiceArguments service;
   bool& as_json = service.control.as_json;
 
-  app.add_subcommand("train", "Train the model of a job file");
-  app.add_subcommand("evaluate", "Score the model that a job has trained");
-  app.add_subcommand("predict", "Write what it predicts, as HDF5");
+  add_trainer_commands(app);
   CLI::App* inspect =
       app.add_subcommand("inspect", "List datasets and layouts, and how each would be read");
   add_stream_options(*inspect, stream);
@@ -161,6 +209,9 @@ int run_command(int count, char** arguments) {
   app.add_flag("--json", as_json, "Report as JSON");
   for (CLI::App* command : app.get_subcommands({}))
     command->add_flag("--json", as_json, "Report as JSON");
+  std::string shell;
+  add_completion(app, shell);
+  add_examples(app);
 
   if (!words.empty()) refuse_unknown_command(app, words.front());
   try {

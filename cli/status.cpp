@@ -44,6 +44,8 @@ void print_stream(const Json& stream) {
     rows.push_back({"worker " + (worker.at("pid").is_null() ? "-" : dump_json(worker.at("pid"))),
                     "core " + dump_json(worker.at("cpu")), worker.value("state", "")});
   }
+  if (stream.value("state", "") == "running" && stream.value("bottleneck", "") != "consumer")
+    rows.push_back({stream.value("verdict", "")});
   if (stream.contains("error")) rows.push_back({stream.value("error", "")});
   print_table(rows);
 }

@@ -9,6 +9,7 @@ stoker_library(stoker_client
     opening_pass.cpp
     pending_file.cpp
     pipeline.cpp
+    progress_line.cpp
     read_ahead.cpp
     repack.cpp
     ring.cpp

@@ -8,6 +8,9 @@
 #include <vector>
 
 #include "client/daemon_connection.hpp"
+#include "client/progress_line.hpp"
+#include "common/os/cgroup.hpp"
+#include "common/protocol/diagnosis.hpp"
 #include "common/shm/fence.hpp"
 #include "common/spec/ranks.hpp"
 
@@ -22,16 +25,35 @@ constexpr std::uint32_t kMostLosses = 10;
 // The daemon gives up first if it can, since it stops the workers too.
 constexpr Seconds kGiveUpGrace = 1s;
 
+std::uint32_t cores_to_plan_for(const CrewRequest& request) {
+  if (request.are_cpus_told) return request.cpus.size();
+  const auto cores = std::min<std::size_t>(request.cpus.size(), cores_within_quota());
+  return std::max<std::size_t>(cores / request.local_ranks, 1);
+}
+
+const char* task_of(WorkKind kind) {
+  switch (kind) {
+    case WorkKind::kSurvey:
+    case WorkKind::kInspect: return "finding the datasets";
+    case WorkKind::kIndex: return "indexing the chunks";
+    case WorkKind::kCheckIndex: return "checking the index";
+    default: return nullptr;
+  }
+}
+
 }  // namespace
 
 Crew::Crew(std::shared_ptr<DaemonLink> daemon, const StreamSpec& spec, StreamOptions options)
     : link_(std::move(daemon)),
       options_(std::move(options)),
       request_{.name = options_.name.empty() ? spec.files.front() : options_.name,
-               .cpus = spec.cpus ? *spec.cpus : cores_of_local_rank(allowed_cpus()),
+               .cpus = spec.cpus ? *spec.cpus : allowed_cpus(),
+               .are_cpus_told = spec.cpus.has_value(),
+               .local_rank = local_rank().rank,
+               .local_ranks = local_rank().ranks,
                .hang_timeout = spec.hang_timeout,
                .give_up_after = spec.give_up_after},
-      usable_cores_(request_.cpus.size()),
+      usable_cores_(cores_to_plan_for(request_)),
       owner_(getpid()) {
   for (UnforkedDescriptor& segment : segments_) segment.exchange(create_growing_segment());
 }
@@ -50,16 +72,18 @@ Crew::~Crew() {
 }
 
 void Crew::allocate(SegmentRole role, std::uint64_t bytes) {
-  segments_[role].exchange(create_segment(bytes));
+  const bool is_hot = role == kRingSegment || role == kPoolSegment;
+  segments_[role].exchange(create_segment(bytes, is_hot ? node_ : std::nullopt));
 }
 
-CpuList Crew::start(std::uint32_t workers, const std::string& stage) {
+std::vector<int> Crew::start(const CrewSize& size, std::uint32_t most_workers,
+                             const std::string& stage) {
   const Mapping earlier_mapping = control_mapping_;
   ControlBlock* const earlier = control_;
   allocate(kControlSegment, sizeof(ControlBlock));
   control_mapping_ = Mapping(segment(kControlSegment));
   unforked_control_.emplace(control_mapping_.bytes());
-  control_ = &ControlBlock::create_in(control_mapping_, workers);
+  control_ = &ControlBlock::create_in(control_mapping_, most_workers);
   is_control_handed_out_ = false;
   losses_ = 0;
   if (earlier != nullptr) control_->restarts = earlier->restarts.load();
@@ -68,10 +92,11 @@ CpuList Crew::start(std::uint32_t workers, const std::string& stage) {
     if (earlier != nullptr) earlier->board.abandon();
   });
   request_.stage = stage;
+  request_.size = size;
   return register_with_daemon();
 }
 
-CpuList Crew::register_with_daemon() {
+std::vector<int> Crew::register_with_daemon() {
   for (;;) {
     const auto [registered, id] = registration_;
     const std::shared_ptr<DaemonConnection> connection = link_->connection();
@@ -88,8 +113,8 @@ CpuList Crew::register_with_daemon() {
                                            kDaemonPatience, descriptors, options_.while_waiting);
       daemon_watch_ = {};
       set_registration({connection, result.at("id").get<std::uint64_t>()});
-      if (control_->worker_count() == 0) return {};
-      return parse_cpus(JsonValue(result.at("cpus"), "cpus"));
+      if (result.at("node").is_number()) node_ = result.at("node").get<int>();
+      return result.at("cpus").get<std::vector<int>>();
     } catch (const DaemonLost&) {
       replace_daemon(*connection);
     }
@@ -203,9 +228,14 @@ void Crew::run(WorkKind kind, std::uint32_t parts) {
   for (std::uint32_t part = 0; part < parts; ++part) {
     tickets.push_back(control_->board.post({.kind = kind, .part = part, .parts = parts}));
   }
-  for (const Ticket ticket : tickets) {
-    wait_until([&] { return is_done(ticket); });
-    control_->board.withdraw(ticket);
+  std::optional<ProgressLine> progress;
+  if (const char* task = task_of(kind)) progress.emplace(task);
+  for (std::uint32_t part = 0; part < parts; ++part) {
+    wait_until([&] {
+      if (progress) progress->update(part, parts);
+      return is_done(tickets[part]);
+    });
+    control_->board.withdraw(tickets[part]);
   }
 }
 
@@ -236,7 +266,8 @@ Json Crew::status_between_daemons() const {
           {"batches", use.batches},
           {"samples", use.samples},
           {"samples_per_second", 0.0},
-          {"consumer_wait_seconds", use.consumer_waiting.count()}};
+          {"consumer_wait_seconds", use.consumer_waiting.count()},
+          {"seconds", time_use_json(use)}};
 }
 
 void Crew::refuse_forked_child() const {

@@ -36,14 +36,22 @@ class Crew {
   // Passes a file to the workers in a segment's place.
   void adopt(SegmentRole role, Descriptor file) { segments_[role].exchange(std::move(file)); }
 
-  // Has the daemon replace the present workers, with an empty board. Returns the new ones' cores.
-  CpuList start(std::uint32_t workers, const std::string& stage);
+  // Has the daemon replace the present workers, with an empty board. Returns each new one's core.
+  std::vector<int> start(std::uint32_t workers, const std::string& stage) {
+    return start({.workers = workers}, workers, stage);
+  }
+  std::vector<int> start(const CrewSize& size, std::uint32_t most_workers,
+                         const std::string& stage);
   std::uint32_t usable_cores() const { return usable_cores_; }
 
   ControlBlock& control() const { return *control_; }
 
   // Throws if the stream fails or stalls first.
   void wait_until(const std::function<bool()>& is_done);
+  // For a consumer that may never have to wait.
+  void keep_daemon_in_sight() {
+    if (const Instant now = Clock::now(); now >= daemon_watch_.next_look) look_after_daemon(now);
+  }
   // For loops that may never have to wait.
   void allow_interruption() const {
     if (options_.while_waiting) options_.while_waiting();
@@ -79,7 +87,7 @@ class Crew {
 
   void look_after_daemon(Instant now);
   // Returns the workers' cores.
-  CpuList register_with_daemon();
+  std::vector<int> register_with_daemon();
   void replace_daemon(DaemonConnection& lost);
   void leave_daemon();
   void fence_former_workers();
@@ -90,6 +98,7 @@ class Crew {
   StreamOptions options_;
   CrewRequest request_;
   std::uint32_t usable_cores_;
+  std::optional<int> node_;  // of the workers' memory, on a machine with several
   pid_t owner_;
   std::array<UnforkedDescriptor, kSegmentCount> segments_;
   Mapping control_mapping_;

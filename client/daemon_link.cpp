@@ -41,6 +41,18 @@ Json DaemonLink::call(std::string_view method, const Json& params, Seconds patie
   return connection()->call(method, params, patience);
 }
 
+CpuList DaemonLink::place_trainer(const TrainerRequest& request) {
+  const auto ask = [&](DaemonConnection& daemon) {
+    return daemon.call("job.place", trainer_request_json(request), Seconds(10)).get<CpuList>();
+  };
+  const std::shared_ptr<DaemonConnection> daemon = connection();
+  try {
+    return ask(*daemon);
+  } catch (const DaemonLost&) {
+    return ask(*replace(*daemon));
+  }
+}
+
 void DaemonLink::report_job(const JobProgress& progress) const noexcept {
   try {
     connection()->notify(dump_json({{"jsonrpc", "2.0"},

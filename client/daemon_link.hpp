@@ -7,12 +7,14 @@
 #include <optional>
 #include <string_view>
 
+#include "common/os/cpus.hpp"
 #include "common/protocol/job_progress.hpp"
 #include "common/spec/json_fwd.hpp"
 
 namespace stoker {
 
 class DaemonConnection;
+struct TrainerRequest;
 
 // The way to stokerd, which outlasts any one daemon. Streams may share one, also across threads.
 class DaemonLink {
@@ -28,6 +30,9 @@ class DaemonLink {
   // Returns the method's result, or throws its error. No answer in `patience` is an error too.
   Json call(std::string_view method, const Json& params,
             std::chrono::duration<double> patience) const;
+
+  // The cores for a trainer. They are its own for as long as this daemon has the link.
+  CpuList place_trainer(const TrainerRequest& request);
 
   // Never waits for the daemon, or throws: a report that it has no room for is dropped.
   void report_job(const JobProgress& progress) const noexcept;

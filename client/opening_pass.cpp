@@ -1,11 +1,11 @@
 #include "client/opening_pass.hpp"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <algorithm>
 
 #include "client/pipeline.hpp"
+#include "client/progress_line.hpp"
 #include "common/arithmetic.hpp"
 #include "common/plan/planner.hpp"
 #include "common/plan/sample_table.hpp"
@@ -14,38 +14,8 @@
 namespace stoker {
 namespace {
 
-using namespace std::chrono_literals;
-
 constexpr std::uint64_t kBatchBytes = 1 * kMiB;
 constexpr std::uint64_t kMostBatchRows = 16384;
-
-class ProgressLine {
- public:
-  explicit ProgressLine(std::string stage) : stage_(std::move(stage)) {}
-  ProgressLine(const ProgressLine&) = delete;
-  ProgressLine& operator=(const ProgressLine&) = delete;
-  ~ProgressLine() {
-    if (is_terminal_ && shown_ != start_) std::fputs("\r\x1b[K", stderr);
-  }
-
-  void update(std::uint64_t done, std::uint64_t total) {
-    const Instant now = Clock::now();
-    if (now - start_ < 2s || (shown_ != start_ && now - shown_ < (is_terminal_ ? 250ms : 15000ms)))
-      return;
-    shown_ = now;
-    const double share = static_cast<double>(done) / static_cast<double>(total);
-    const std::string line =
-        fmt::format("stoker: {}: {:.0f}% of {} rows, {:.0f} s left", stage_, 100 * share,
-                    format_count(total), Seconds(now - start_).count() * (1 - share) / share);
-    std::fprintf(stderr, is_terminal_ ? "\r%s\x1b[K" : "%s\n", line.c_str());
-  }
-
- private:
-  std::string stage_;
-  bool is_terminal_ = isatty(STDERR_FILENO) != 0;
-  Instant start_ = Clock::now();
-  Instant shown_ = start_;
-};
 
 }  // namespace
 
@@ -66,7 +36,7 @@ void make_opening_pass(const Surveyed& stream, std::vector<FieldPlan> fields, co
       stream.crew, stream.survey,
       make_plan(keys, stream.survey, table.summary, std::move(fields), stream.crew.usable_cores()),
       table, stage);
-  ProgressLine progress(stage);
+  ProgressLine progress(fmt::format("{}, in {} rows", stage, format_count(table.summary.count)));
   for (std::uint64_t done = 0; done < table.summary.count;) {
     const Batch batch = pipeline.next();
     consume(batch);

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "client/memos.hpp"
+#include "client/progress_line.hpp"
 #include "common/arithmetic.hpp"
 #include "common/protocol/documents.hpp"
 
@@ -50,11 +51,29 @@ Pipeline::Pipeline(Crew& crew, const Survey& survey, Plan plan, const SampleTabl
   crew.allocate(kPoolSegment, plan_.pools.segment_bytes());
   crew.allocate(kRingSegment, plan_.buffers * plan_.buffer_bytes);
 
-  cpus_ = crew.start(plan_.workers, stage);
+  cpus_ = crew.start({plan_.workers, plan_.prefetch, plan_.are_workers_auto, plan_.is_prefetch_auto,
+                      plan_.most_auto_workers, plan_.most_prefetch, plan_.decodes_per_byte},
+                     plan_.most_workers, stage);
+  // The daemon knows better how many cores are free.
+  plan_.workers = cpus_.size();
+  std::ranges::sort(cpus_);
+  cpus_.erase(std::ranges::unique(cpus_).begin(), cpus_.end());
   if (needs_index) build_index(crew, survey, plan_);
   plan_.warnings.insert(plan_.warnings.end(), crew.warnings.begin(), crew.warnings.end());
   ring_.emplace(plan_, Mapping(crew.segment(kRingSegment)));
   read_ahead_.emplace(plan_, crew.control().board, *ring_).top_up();
+}
+
+void Pipeline::await_first_loads() {
+  if (read_ahead_->ready_buffer()) return;
+  const std::uint32_t loads = read_ahead_->unfinished_loads();
+  ProgressLine progress(plan_.pools.count > 0 ? "loading the first pool" : "loading the data");
+  crew_.wait_until([&] {
+    const bool is_ready = read_ahead_->ready_buffer().has_value();
+    const std::uint32_t left = std::min(read_ahead_->unfinished_loads(), loads);
+    if (left > 0) progress.update(loads - left, loads);
+    return is_ready || left == 0;
+  });
 }
 
 std::uint32_t Pipeline::await_buffer() {
@@ -77,6 +96,10 @@ Batch Pipeline::next() {
     throw SpecError(
         R"(this rank has no sample, as there are fewer than ranks. Set "pad" to true to give it one.)");
   }
+  read_ahead_->set_depth(
+      std::min(crew_.control().prefetch.load(std::memory_order_relaxed), plan_.most_prefetch));
+  crew_.keep_daemon_in_sight();
+  if (!std::exchange(has_begun_, true)) await_first_loads();
   const std::uint32_t buffer = await_buffer();
 
   const std::uint64_t number = read_ahead_->next_number();

@@ -30,11 +30,13 @@ class Pipeline {
   ReadAhead& read_ahead() { return *read_ahead_; }
 
  private:
+  void await_first_loads();
   std::uint32_t await_buffer();
 
   Crew& crew_;
   Plan plan_;
   CpuList cpus_;
+  bool has_begun_ = false;
   std::optional<Ring> ring_;
   std::optional<ReadAhead> read_ahead_;
   WakePacer pacer_;

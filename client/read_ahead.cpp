@@ -10,7 +10,7 @@ static_assert(kMostPrefetch + kMostCacheParts + PoolPlan::kSlots * kMostPoolPart
               Board::kEntries);
 
 std::optional<std::uint32_t> ReadAhead::ready_buffer() {
-  post_batches(std::max(plan_.prefetch, 1U));
+  post_batches(std::max(depth_, 1U));
   if (posted_.empty()) return std::nullopt;
   const PostedBatch& batch = posted_.front();
   if (board_.state(batch.ticket) == WorkState::kDone) return batch.buffer;
@@ -22,6 +22,16 @@ std::optional<std::uint32_t> ReadAhead::ready_buffer() {
     }
   }
   return std::nullopt;
+}
+
+std::uint32_t ReadAhead::unfinished_loads() const {
+  if (posted_.empty()) return 0;
+  std::uint32_t count = 0;
+  for (const Loads* loads : {&*cache_, &slots_[0].loads, &slots_[1].loads}) {
+    count += std::ranges::count_if(
+        loads->unfinished, [&](Ticket load) { return load.serial <= posted_.front().after_loads; });
+  }
+  return count;
 }
 
 void ReadAhead::advance() {

@@ -21,8 +21,12 @@ class ReadAhead {
   std::uint64_t next_number() const { return next_number_; }
   std::size_t posted_batches() const { return posted_.size(); }
 
-  // Posts as far ahead as the plan and the free buffers allow.
-  void top_up() { post_batches(plan_.prefetch); }
+  // Posts as far ahead as the depth and the free buffers allow. At first that is the plan's.
+  void top_up() { post_batches(depth_); }
+  void set_depth(std::uint32_t batches) { depth_ = batches; }
+
+  // Of the loads that the next batch waits for.
+  std::uint32_t unfinished_loads() const;
 
   // The buffer that holds the next batch, once it is filled. Throws if it can't be.
   std::optional<std::uint32_t> ready_buffer();
@@ -57,6 +61,7 @@ class ReadAhead {
   const Plan& plan_;
   Board& board_;
   Ring& ring_;
+  std::uint32_t depth_ = plan_.prefetch;
   std::uint64_t next_number_ = 0;
   std::deque<PostedBatch> posted_;  // from next_number_ on
   std::optional<Loads> cache_;

@@ -5,6 +5,7 @@
 
 #include "client/opening.hpp"
 #include "client/pipeline.hpp"
+#include "common/protocol/diagnosis.hpp"
 #include "common/spec/ranks.hpp"
 
 namespace stoker {
@@ -137,6 +138,16 @@ std::shared_ptr<void> Stream::ring_keep_alive() const {
 
 TimeUse Stream::time_use() const {
   return state_->crew.control().time_use(Clock::now());
+}
+
+std::string Stream::verdict_on(const TimeUse& use, std::string_view consumer) const {
+  const Json status = stats();
+  return stoker::verdict_on(use,
+                            {.consumer = consumer,
+                             .workers = static_cast<std::uint32_t>(status.at("workers").size()),
+                             .cores = status.value("cores_for_workers", 1U),
+                             .are_workers_fixed = !status.value("auto_workers", false),
+                             .decodes_per_byte = plan().decodes_per_byte});
 }
 
 void Stream::refuse_forked_child() const {

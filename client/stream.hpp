@@ -63,6 +63,9 @@ class Stream {
   // Where the time has gone since the stream opened.
   TimeUse time_use() const;
 
+  // What limited it during that time, and what would help. `consumer` starts the first sentence.
+  std::string verdict_on(const TimeUse& use, std::string_view consumer) const;
+
   // This stream's entry in the daemon's `status`.
   Json stats() const;
 

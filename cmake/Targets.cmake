@@ -42,6 +42,7 @@ function(stoker_unit_test target)
                  PRIVATE ${ARG_PRIVATE} GTest::gmock GTest::gtest_main)
   # Optimising GoogleTest's macros would double the time that a test takes to compile.
   target_compile_options(${target} PRIVATE -O0)
+  add_dependencies(unit_tests ${target})
   gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
                        PROPERTIES TIMEOUT 120)
 endfunction()

@@ -2,6 +2,7 @@ stoker_library(stoker_common
   SOURCES
     error.cpp
     text.cpp
+    os/cgroup.cpp
     os/cpus.cpp
     os/file_io.cpp
     os/process.cpp
@@ -19,6 +20,7 @@ stoker_library(stoker_common
     plan/sample_order.cpp
     plan/sample_table.cpp
     plan/schedule.cpp
+    protocol/diagnosis.cpp
     protocol/documents.cpp
     protocol/repack_documents.cpp
     protocol/rpc.cpp
@@ -28,6 +30,7 @@ stoker_library(stoker_common
     shm/fence.cpp
     shm/memo.cpp
     shm/segment.cpp
+    shm/time_use.cpp
     shm/work.cpp
     shm/worker_slot.cpp
     spec/dtype.cpp

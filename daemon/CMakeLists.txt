@@ -4,12 +4,15 @@ pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.1)
 stoker_library(stoker_daemon
   SOURCES
     conversation.cpp
+    core_ledger.cpp
+    cores.cpp
     job_record.cpp
     job_store.cpp
     job_supervisor.cpp
     jobs.cpp
     log.cpp
     methods.cpp
+    metrics.cpp
     placement.cpp
     registry.cpp
     server.cpp
@@ -17,6 +20,8 @@ stoker_library(stoker_daemon
     supervised_stream.cpp
     supervisor.cpp
     systemd.cpp
+    topology.cpp
+    tuner.cpp
     worker_processes.cpp
   PUBLIC stoker_common
   PRIVATE Boost::headers PkgConfig::hwloc spdlog::spdlog)

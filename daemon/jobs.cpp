@@ -132,11 +132,6 @@ bool Jobs::contains(std::uint64_t id) const {
   return submitted_.contains(id) || foreground(id) != nullptr;
 }
 
-std::optional<pid_t> Jobs::pid_of(std::uint64_t id) const {
-  const ForegroundJob* job = foreground(id);
-  return job != nullptr ? job->pid : submitted(id).supervisor().pid();
-}
-
 std::optional<std::uint64_t> Jobs::id_of_process(pid_t pid) const {
   if (const SubmittedJob* job = submitted_by_pid(pid)) return job->record().id;
   for (const auto& job : foreground_ | std::views::values) {

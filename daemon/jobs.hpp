@@ -36,8 +36,7 @@ class Jobs {
   Json status() const;
   Json status_of(std::uint64_t id) const;
   bool contains(std::uint64_t id) const;
-  // Of the job's trainer, if it has one.
-  std::optional<pid_t> pid_of(std::uint64_t id) const;
+
   std::optional<std::uint64_t> id_of_process(pid_t pid) const;
 
   bool needs_ticks() const;

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "common/text.hpp"
+#include "daemon/metrics.hpp"
 
 namespace stoker {
 namespace {
@@ -58,6 +59,20 @@ Json read_job_log(const Call& call) {
   return {{"text", excerpt.text}, {"offset", excerpt.end}, {"state", jobs.status_of(id)["state"]}};
 }
 
+Json change_streams(const Call& call) {
+  call.params.allow_keys({"id", "workers", "prefetch", "cpus"});
+  const auto count = [&](const char* key, std::uint32_t most) -> std::optional<std::uint32_t> {
+    const auto value = call.params.find(key);
+    if (!value) return std::nullopt;
+    if (value->is_text("auto")) return 0;
+    if (!value->is_number()) value->refuse(R"(a number or "auto")");
+    return value->whole_number(1, most);
+  };
+  StreamChange wanted{count("workers", kMostWorkers), count("prefetch", kMostPrefetch)};
+  if (const auto cpus = call.params.find("cpus")) wanted.cpus = parse_cpus(*cpus);
+  return call.registry.change(call.params.at("id").whole_number(), wanted);
+}
+
 constexpr std::array kMethods{
     Method{"status", [](const Call& call) { return call.registry.status(); }},
     Method{"submit", submit_job},
@@ -65,6 +80,8 @@ constexpr std::array kMethods{
     Method{"resume", order_job<&Jobs::resume>},
     Method{"stop", order_job<&Jobs::stop>},
     Method{"logs", read_job_log},
+    Method{"set", change_streams},
+    Method{"metrics", [](const Call& call) { return Json(metrics_text(call.registry.status())); }},
     Method{"remove",
            [](const Call& call) {
              call.registry.jobs().remove(sole_id(call));
@@ -86,6 +103,11 @@ constexpr std::array kMethods{
            [](const Call& call) {
              call.registry.close_stream(call.client, call.params.at("id").whole_number());
              return Json();
+           }},
+    Method{"job.place",
+           [](const Call& call) {
+             return Json(
+                 call.registry.place_trainer(call.client, parse_trainer_request(call.params)));
            }},
     Method{"job.report",
            [](const Call& call) {

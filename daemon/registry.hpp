@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <vector>
@@ -25,6 +26,11 @@ class Registry {
   Json open_stream(Client client, const CrewRequest& request, std::vector<Descriptor> segments);
   void close_stream(Client client, std::uint64_t id);
 
+  CpuList place_trainer(Client client, const TrainerRequest& request) {
+    return cores_.reserve_for_trainer(client, request);
+  }
+  // Changes a stream, or every stream of a job. Returns their statuses.
+  Json change(std::uint64_t id, const StreamChange& wanted);
   void drop_client(Client client);
 
   Json status() const;
@@ -36,16 +42,12 @@ class Registry {
   bool reap_children();
 
  private:
-  struct Entry {
-    Client client;
-    std::unique_ptr<SupervisedStream> stream;
-  };
+  SupervisedStream& stream_of(std::uint64_t id) const;
+  void require_owner(Client client, std::uint64_t id) const;
+  void drop_streams_if(const std::function<bool(const SupervisedStream&)>& is_over);
 
-  const Entry& entry_of(std::uint64_t id) const;
-  const Entry& own_entry(Client client, std::uint64_t id) const;
-
-  std::vector<int> cores_by_nearness_;
-  std::map<std::uint64_t, Entry> streams_;
+  Cores cores_;
+  std::map<std::uint64_t, std::unique_ptr<SupervisedStream>> streams_;
   std::uint64_t last_id_ = 0;
   Jobs jobs_;
 };

@@ -33,7 +33,23 @@ bool is_from_outside(int wait_status) {
 }  // namespace
 
 Supervisor::Supervisor(ControlBlock& control, WorkerControl& system, Timeouts timeouts)
-    : control_(control), system_(system), timeouts_(timeouts), workers_(control.worker_count()) {}
+    : control_(control),
+      system_(system),
+      timeouts_(timeouts),
+      workers_(control.worker_count()),
+      employed_(control.worker_count()) {}
+
+void Supervisor::employ(std::uint32_t workers) {
+  employed_ = std::min<std::size_t>(workers, workers_.size());
+  control_.employed_workers.store(employed_, std::memory_order_relaxed);
+  for (std::uint32_t index = 0; index < workers_.size(); ++index) {
+    if (workers_[index].state != State::kRunning) continue;
+    control_.workers[index].should_retire.store(index >= employed_, std::memory_order_relaxed);
+    if (index >= employed_) workers_[index].was_told_to_retire = true;
+  }
+  control_.board.work_bell.ring();
+  fill_vacancies();
+}
 
 void Supervisor::on_tick(Instant now) {
   add_as_sole_writer(control_.daemon_heartbeats, 1);
@@ -46,6 +62,7 @@ void Supervisor::on_tick(Instant now) {
   const bool has_work = control_.board.has_work();
   for (std::uint32_t index = 0; index < workers_.size(); ++index) {
     Worker& worker = workers_[index];
+    if (worker.state == State::kVacant) continue;
     if (worker.state == State::kRunning)
       watch(index, elapsed, has_work || last_serial_ != earlier_serial);
     const bool obeys_membarrier =
@@ -110,7 +127,8 @@ void Supervisor::on_exit(pid_t pid, int wait_status, Instant now) {
     const bool was_running =
         std::exchange(workers_[index].state, State::kVacant) == State::kRunning;
     if (control_.board.is_abandoned()) return stop();
-    if (was_running) count_death(index, wait_status);
+    if (was_running && !(worker.was_told_to_retire && wait_status == 0))
+      count_death(index, wait_status);
     vacate(index, now);
   }
   fill_vacancies();
@@ -149,6 +167,7 @@ void Supervisor::vacate(std::uint32_t index, Instant now) {
   WorkerSlot& slot = control_.workers[index];
   slot.switch_to(Activity::kStarting, now);
   slot.obeys_membarrier.store(false, std::memory_order_relaxed);
+  slot.should_retire.store(false, std::memory_order_relaxed);
   slot.step_bytes.store(0, std::memory_order_relaxed);
   slot.file.set("");
   workers_[index] = {.heartbeats = slot.heartbeats.load(std::memory_order_relaxed),
@@ -156,8 +175,8 @@ void Supervisor::vacate(std::uint32_t index, Instant now) {
 }
 
 void Supervisor::fill_vacancies() {
-  for (std::uint32_t index = 0; index < workers_.size(); ++index) {
-    if (stopped_ || unreaped_.size() >= kMostUnreaped + workers_.size()) return;
+  for (std::uint32_t index = 0; index < employed_; ++index) {
+    if (stopped_ || unreaped_.size() >= kMostUnreaped + employed_) return;
     if (workers_[index].state != State::kVacant) continue;
     try {
       workers_[index].pid = system_.spawn(index);

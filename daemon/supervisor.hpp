@@ -38,6 +38,9 @@ struct Timeouts {
 //   running   silent beyond its deadline kill                              dying
 //   running   exit                       hand on its claim                 vacant
 //   dying     fenced, or exit            hand on its claim                 vacant
+//
+// A worker beyond the employed number is told to exit once it is between two pieces of work, and is
+// not replaced.
 class Supervisor {
  public:
   // Killed workers that the kernel may hold before no more are started.
@@ -48,6 +51,8 @@ class Supervisor {
   void on_tick(Instant now);
   // `wait_status` is waitpid's. Processes of other crews are ignored.
   void on_exit(pid_t pid, int wait_status, Instant now);
+  // At first every slot is employed.
+  void employ(std::uint32_t workers);
   // Kills every worker, for good.
   void stop();
 
@@ -62,6 +67,7 @@ class Supervisor {
     std::uint64_t heartbeats = 0;
     Seconds silence{};
     std::uint32_t failed_starts = 0;  // in a row
+    bool was_told_to_retire = false;
   };
   struct Setbacks {
     std::uint64_t serial = 0;
@@ -84,6 +90,7 @@ class Supervisor {
   WorkerControl& system_;
   Timeouts timeouts_;
   std::vector<Worker> workers_;
+  std::uint32_t employed_;
   std::vector<pid_t> unreaped_;
   std::map<std::uint32_t, Setbacks> setbacks_;  // by entry
   WakingTime clock_;

@@ -1,6 +1,7 @@
 #include "daemon/worker_processes.hpp"
 
 #include <fmt/core.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -20,11 +21,23 @@ pid_t WorkerProcesses::spawn(std::uint32_t worker) {
   const pid_t pid =
       spawn_process(sibling_program("stoker-worker"),
                     {std::to_string(worker), std::to_string(getpid())}, {descriptors});
-  if (!pin_thread(pid, {cores_.at(worker)}) && errno != ESRCH) {
-    log(fmt::format("worker {} can't be pinned to core {}: {}", pid, cores_[worker],
+  take_seat(pid, seats_.at(worker));
+  return pid;
+}
+
+void WorkerProcesses::seat(std::uint32_t worker, Seat seat, std::optional<pid_t> running) {
+  if (worker >= seats_.size()) seats_.resize(worker + 1);
+  if (std::exchange(seats_[worker], seat) != seat && running) take_seat(*running, seat);
+}
+
+void WorkerProcesses::take_seat(pid_t pid, Seat seat) {
+  // The trainer then gets three quarters of a core that both want, and the worker never starves.
+  constexpr int kYieldingNiceness = 5;
+  if (seat.yields) setpriority(PRIO_PROCESS, pid, getpriority(PRIO_PROCESS, 0) + kYieldingNiceness);
+  if (!pin_thread(pid, {seat.cpu}) && errno != ESRCH) {
+    log(fmt::format("worker {} can't be pinned to core {}: {}", pid, seat.cpu,
                     std::strerror(errno)));
   }
-  return pid;
 }
 
 // The number can't have been reused: it is a child that has not been reaped.

@@ -11,12 +11,18 @@ namespace stoker {
 // WorkerControl over real processes.
 class WorkerProcesses final : public WorkerControl {
  public:
-  WorkerProcesses(std::string stream_name, std::vector<Descriptor> segments, std::vector<int> cores)
-      : stream_name_(std::move(stream_name)),
-        segments_(std::move(segments)),
-        cores_(std::move(cores)) {}
+  struct Seat {
+    int cpu = -1;
+    bool yields = false;  // a trainer has the core too
 
-  const std::vector<int>& cores() const { return cores_; }
+    bool operator==(const Seat&) const = default;
+  };
+
+  WorkerProcesses(std::string stream_name, std::vector<Descriptor> segments)
+      : stream_name_(std::move(stream_name)), segments_(std::move(segments)) {}
+
+  // For the worker that is `running` there, if any, and for its replacements.
+  void seat(std::uint32_t worker, Seat seat, std::optional<pid_t> running);
 
   pid_t spawn(std::uint32_t worker) override;
   void kill(pid_t pid) override;
@@ -25,9 +31,11 @@ class WorkerProcesses final : public WorkerControl {
   void log(const std::string& message) override;
 
  private:
+  void take_seat(pid_t pid, Seat seat);
+
   std::string stream_name_;
   std::vector<Descriptor> segments_;
-  std::vector<int> cores_;  // one for each worker
+  std::vector<Seat> seats_;  // one for each worker
 };
 
 }  // namespace stoker

@@ -43,6 +43,10 @@ void carry_out(const Claim& claim, Tasks& tasks, Board& board) {
   Tasks tasks(control, pulse);
   for (;;) {
     const std::uint32_t heard = board.work_bell.listen();
+    if (slot.should_retire.load(std::memory_order_relaxed)) {
+      board.work_bell.ring(1);  // it may have been woken in another's place
+      _exit(0);
+    }
     if (const std::optional<Claim> claim = board.claim(worker)) {
       pulse.begin(*claim);
       carry_out(*claim, tasks, board);

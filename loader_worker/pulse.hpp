@@ -53,9 +53,16 @@ class Pulse {
   // Runs a call that may wait for the disk.
   template <typename Call>
   auto while_reading(Call call) {
-    slot_.switch_to(Activity::kReading);
+    return during(Activity::kReading, call);
+  }
+
+  // Books a call's time to `activity`. Calls may nest.
+  template <typename Call>
+  auto during(Activity activity, Call call) {
+    const Activity earlier = slot_.activity.load(std::memory_order_relaxed);
+    slot_.switch_to(activity);
     const auto result = call();
-    slot_.switch_to(Activity::kComputing);
+    slot_.switch_to(earlier);
     return result;
   }
 

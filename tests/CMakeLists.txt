@@ -1,5 +1,6 @@
 find_package(GTest CONFIG REQUIRED)
 include(GoogleTest)
+add_custom_target(unit_tests)
 
 foreach(folder client common daemon loader_worker trainer)
   add_subdirectory(unit/${folder})

@@ -40,7 +40,6 @@ stoker_library(stoker_training
     fit/progress_display.cpp
     fit/stop_signals.cpp
     job/job.cpp
-    job/placement.cpp
     job/resolved_job.cpp
     job/trained_job.cpp
     keras/activations.cpp

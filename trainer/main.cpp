@@ -42,6 +42,7 @@ int run_train(const Words& words) {
   app.add_flag("--overwrite", overwrite, "Replace the results in \"output\"")
       ->excludes(resume_flag);
   app.add_flag("--json", json, "Print a report as JSON, and progress on standard error");
+  app.footer("Example:\n  stoker train job.json --resume");
   // For `stoker submit` and stokerd.
   bool only_check = false;
   std::string service_directory;
@@ -73,6 +74,7 @@ void run_evaluate(const Words& words) {
   CLI::App app("Scores the model that a job has trained.", "stoker evaluate");
   stoker::trainer::InferenceArguments arguments;
   add_inference_options(app, arguments);
+  app.footer("Example:\n  stoker evaluate job.json --on test");
   if (parse(app, words)) stoker::trainer::evaluate(arguments);
 }
 
@@ -84,6 +86,7 @@ void run_predict(const Words& words) {
   add_inference_options(app, arguments);
   app.add_option("-o,--output", file, "The predictions")->type_name("FILE")->required();
   app.add_flag("--overwrite", overwrite, "Replace a file of that name");
+  app.footer("Example:\n  stoker predict job.json --on new.h5 -o predictions.h5");
   if (!parse(app, words)) return;
   if (file.empty()) throw stoker::SpecError("-o is empty. Name a file.");
   stoker::trainer::predict(arguments, file, overwrite);
@@ -103,7 +106,8 @@ int run(int argc, char** argv) {
     } else if (command == "--predict") {
       run_predict({words.begin() + 1, words.end()});
     } else {
-      return run_train(words); }
+      return run_train(words);
+    }
   } catch (const stoker::trainer::Interrupted&) {
     // There is no result, so not even SIGTERM may look like success.
     stoker::trainer::die_of_stop_signal();

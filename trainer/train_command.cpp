@@ -12,7 +12,8 @@
 namespace stoker::trainer {
 namespace {
 
-Json or_null(const std::optional<double>& value) {
+template <typename Value>
+Json or_null(const std::optional<Value>& value) {
   return value ? Json(*value) : Json();
 }
 
@@ -42,6 +43,8 @@ Json report_json(const Resources& resources, const FitReport& report) {
           {"samples_per_second", or_null(report.samples_per_second)},
           {"waiting_share", or_null(report.waiting_share)},
           {"last_epoch", pace_json(report.last_epoch)},
+          {"bottleneck", or_null(report.bottleneck)},
+          {"verdict", or_null(report.verdict)},
           {"history", report.history},
           {"test", report.test ? scores_json(*report.test) : Json()},
           {"output", job.output.string()},

@@ -16,6 +16,16 @@ namespace {
 constexpr int kMostCpus = 8192;
 using CpuMask = std::array<cpu_set_t, kMostCpus / CPU_SETSIZE>;
 
+CpuList affinity_of(pid_t thread) {
+  CpuMask mask{};
+  CpuList cpus;
+  if (sched_getaffinity(thread, sizeof mask, mask.data()) != 0) return cpus;
+  for (int cpu = 0; cpu < kMostCpus; ++cpu) {
+    if (CPU_ISSET_S(cpu, sizeof mask, mask.data())) cpus.push_back(cpu);
+  }
+  return cpus;
+}
+
 }  // namespace
 
 std::optional<CpuList> parse_cpu_list(std::string_view text) {
@@ -47,13 +57,13 @@ std::string format_cpu_list(const CpuList& cpus) {
 }
 
 CpuList allowed_cpus() {
-  CpuMask mask{};
-  if (sched_getaffinity(0, sizeof mask, mask.data()) != 0) throw_errno("can't list the cores");
-  CpuList cpus;
-  for (int cpu = 0; cpu < kMostCpus; ++cpu) {
-    if (CPU_ISSET_S(cpu, sizeof mask, mask.data())) cpus.push_back(cpu);
-  }
+  CpuList cpus = affinity_of(0);
+  if (cpus.empty()) throw_errno("can't list the cores");
   return cpus;
+}
+
+CpuList cpus_of_process(pid_t pid) {
+  return pid > 0 ? affinity_of(pid) : CpuList{};
 }
 
 void require_allowed_cpus(const CpuList& cpus, const CpuList& allowed, std::string_view key) {

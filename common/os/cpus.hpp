@@ -18,6 +18,8 @@ std::string format_cpu_list(const CpuList& cpus);
 
 // The cores on which the calling thread may run.
 CpuList allowed_cpus();
+// The same for another process's first thread. None if it can't be asked.
+CpuList cpus_of_process(pid_t pid);
 
 // Throws a SpecError that names `key` and lists the allowed cores, unless all of `cpus` are.
 void require_allowed_cpus(const CpuList& cpus, const CpuList& allowed, std::string_view key);

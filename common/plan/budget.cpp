@@ -64,12 +64,12 @@ std::uint64_t worker_bytes(const Survey& survey, const Plan& plan) {
          staging_bytes + order_bytes;
 }
 
-std::uint64_t total_bytes(const Survey& survey, const Plan& plan) {
+std::uint64_t total_bytes(const Survey& survey, const Plan& plan, std::uint32_t workers) {
   const std::uint64_t shared = survey.catalog_bytes + survey.indexed_chunks * kIndexBytesPerChunk +
                                plan.samples.table_bytes() + plan.pools.segment_bytes() +
                                plan.buffers * plan.buffer_bytes;
   const std::uint64_t page_tables = (shared + plan.mappable_bytes) / kBytesPerPageTableByte;
-  return kStreamBaseBytes + shared + plan.workers * (worker_bytes(survey, plan) + page_tables);
+  return kStreamBaseBytes + shared + workers * (worker_bytes(survey, plan) + page_tables);
 }
 
 // Gives up what costs least speed first. False when there is nothing left to give up.
@@ -90,6 +90,37 @@ bool shrink(Plan& plan) {
   return true;
 }
 
+std::uint32_t most_workers_that_fit(const StreamSpec& spec, const Survey& survey, const Plan& plan,
+                                    std::uint32_t most) {
+  std::uint32_t workers = plan.workers;
+  while (workers < most && total_bytes(survey, plan, workers + 1) <= spec.memory_bytes) ++workers;
+  return workers;
+}
+
+// For what is on "auto". A worker costs nothing until it starts, but the ring is taken at once.
+void leave_room_to_grow(const StreamSpec& spec, const Survey& survey, std::uint32_t cores,
+                        Plan& plan) {
+  constexpr std::uint64_t kSpareRingBytesPerCore = 8 * kMiB;
+  // A disk that is slow to answer gains from more workers than cores.
+  constexpr std::uint32_t kLeastAutoCeiling = 8;
+  plan.are_workers_auto = !spec.workers;
+  plan.is_prefetch_auto = !spec.prefetch && plan.prefetch > 0;
+  const std::uint32_t ceiling = std::clamp(cores, kLeastAutoCeiling, kMostWorkers);
+  plan.most_auto_workers = most_workers_that_fit(spec, survey, plan, spec.workers ? 0 : ceiling);
+  plan.most_prefetch = plan.prefetch;
+  if (!plan.is_prefetch_auto) return;
+
+  const std::uint64_t wanted = std::min<std::uint64_t>(
+      {2 * std::uint64_t{std::max(plan.prefetch, plan.most_auto_workers)},
+       plan.prefetch + cores * kSpareRingBytesPerCore / plan.buffer_bytes, kMostPrefetch});
+  for (; plan.most_prefetch < wanted; ++plan.most_prefetch) {
+    ++plan.buffers;
+    if (total_bytes(survey, plan, plan.most_auto_workers) <= spec.memory_bytes) continue;
+    --plan.buffers;
+    break;
+  }
+}
+
 void warn_if_cut(const char* key, std::optional<std::uint32_t> asked, std::uint32_t given,
                  const StreamSpec& spec, Plan& plan) {
   if (asked.value_or(0) <= given) return;
@@ -106,15 +137,18 @@ bool fit_to_memory(const StreamSpec& spec, const Survey& survey, std::uint32_t c
   plan.workers = wanted_workers(spec, cores);
   plan.prefetch = wanted_prefetch(spec, plan);
   plan.buffers = plan.prefetch + kLentBuffers;
-  while (total_bytes(survey, plan) > spec.memory_bytes) {
+  while (total_bytes(survey, plan, plan.workers) > spec.memory_bytes) {
     if (!shrink(plan)) return false;
   }
   warn_if_cut("workers", spec.workers, plan.workers, spec, plan);
   if (spec.workers != 0U) warn_if_cut("prefetch", spec.prefetch, plan.prefetch, spec, plan);
 
-  const std::uint64_t spare = (spec.memory_bytes - total_bytes(survey, plan)) / plan.workers;
+  leave_room_to_grow(spec, survey, cores, plan);
+  const std::uint32_t workers = plan.most_auto_workers;
+  const std::uint64_t spare = (spec.memory_bytes - total_bytes(survey, plan, workers)) / workers;
   plan.mappable_bytes = std::min(survey.file_bytes, spare * kBytesPerPageTableByte);
-  plan.memory_bytes = total_bytes(survey, plan);
+  plan.memory_bytes = total_bytes(survey, plan, workers);
+  plan.most_workers = most_workers_that_fit(spec, survey, plan, kMostWorkers);
   for (const FieldPlan& field : plan.fields) {
     if (field.access == Access::kCached) continue;
     plan.disk_bytes += saturating_product(field.row_bytes(), plan.samples.rows());

@@ -58,6 +58,12 @@ struct Plan {
   // These decide only the speed.
   std::uint32_t workers = 1;
   std::uint32_t prefetch = 0;  // 0: a batch is read when it is asked for
+  // The daemon may change those two. These are how far `memory` and the ring let it go.
+  bool are_workers_auto = false;
+  bool is_prefetch_auto = false;
+  std::uint32_t most_auto_workers = 1;
+  std::uint32_t most_workers = 1;
+  std::uint32_t most_prefetch = 0;
   std::uint32_t buffers = 0;
   std::uint64_t buffer_bytes = 0;    // a buffer starts with its samples' row numbers
   std::uint64_t mappable_bytes = 0;  // of files, by each worker: page tables count as memory

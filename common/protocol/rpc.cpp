@@ -28,6 +28,16 @@ Json crew_request_json(const CrewRequest& request) {
   Json json{{"name", request.name},
             {"stage", request.stage},
             {"cpus", format_cpu_list(request.cpus)},
+            {"are_cpus_told", request.are_cpus_told},
+            {"local_rank", request.local_rank},
+            {"local_ranks", request.local_ranks},
+            {"workers", request.size.workers},
+            {"prefetch", request.size.prefetch},
+            {"are_workers_auto", request.size.are_workers_auto},
+            {"is_prefetch_auto", request.size.is_prefetch_auto},
+            {"most_auto_workers", request.size.most_auto_workers},
+            {"most_prefetch", request.size.most_prefetch},
+            {"decodes_per_byte", request.size.decodes_per_byte},
             {"give_up_after", request.give_up_after.count()}};
   if (request.stream) json["id"] = *request.stream;
   if (request.hang_timeout) json["hang_timeout"] = request.hang_timeout->count();
@@ -35,14 +45,55 @@ Json crew_request_json(const CrewRequest& request) {
 }
 
 CrewRequest parse_crew_request(const JsonValue& params) {
+  if (!params.find("workers")) {
+    throw SpecError(
+        "the client is from another version of Stoker than the daemon. Restart the daemon from the "
+        "client's version.");
+  }
+  const auto count = [&](const char* key) {
+    return static_cast<std::uint32_t>(params.at(key).whole_number(0, 1 << 20));
+  };
   CrewRequest request{.name = params.at("name").text(),
                       .stage = params.at("stage").text(),
                       .cpus = parse_cpus(params.at("cpus")),
+                      .are_cpus_told = params.at("are_cpus_told").boolean(),
+                      .local_rank = count("local_rank"),
+                      .local_ranks = count("local_ranks"),
+                      .size = {.workers = count("workers"),
+                               .prefetch = count("prefetch"),
+                               .are_workers_auto = params.at("are_workers_auto").boolean(),
+                               .is_prefetch_auto = params.at("is_prefetch_auto").boolean(),
+                               .most_auto_workers = count("most_auto_workers"),
+                               .most_prefetch = count("most_prefetch"),
+                               .decodes_per_byte = params.at("decodes_per_byte").number()},
                       .give_up_after = Seconds(params.at("give_up_after").number())};
   if (const auto id = params.find("id")) request.stream = id->whole_number();
   if (const auto seconds = params.find("hang_timeout")) {
     request.hang_timeout = Seconds(seconds->number());
   }
+  return request;
+}
+
+Json trainer_request_json(const TrainerRequest& request) {
+  Json json{{"allowed", format_cpu_list(request.allowed)},
+            {"computes_on_host", request.computes_on_host}};
+  if (request.node) json["node"] = *request.node;
+  if (request.cpus) json["cpus"] = format_cpu_list(*request.cpus);
+  if (request.threads) json["threads"] = *request.threads;
+  if (request.worker_cpus) json["worker_cpus"] = format_cpu_list(*request.worker_cpus);
+  if (request.workers) json["workers"] = *request.workers;
+  return json;
+}
+
+TrainerRequest parse_trainer_request(const JsonValue& params) {
+  TrainerRequest request{parse_cpus(params.at("allowed")), params.at("computes_on_host").boolean()};
+  if (const auto node = params.find("node"))
+    request.node = static_cast<int>(node->whole_number(0, 1 << 20));
+  if (const auto cpus = params.find("cpus")) request.cpus = parse_cpus(*cpus);
+  if (const auto threads = params.find("threads")) request.threads = threads->whole_number(1);
+  if (const auto cpus = params.find("worker_cpus")) request.worker_cpus = parse_cpus(*cpus);
+  if (const auto workers = params.find("workers"))
+    request.workers = workers->whole_number(0, kMostWorkers);
   return request;
 }
 

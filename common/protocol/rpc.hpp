@@ -20,18 +20,48 @@ inline constexpr int kRpcUnknownMethod = -32601;
 int rpc_code_of(ErrorKind kind);
 ErrorKind error_kind_of(int rpc_code);
 
+// As in a Plan.
+struct CrewSize {
+  std::uint32_t workers = 1;
+  std::uint32_t prefetch = 0;
+  bool are_workers_auto = false;
+  bool is_prefetch_auto = false;
+  std::uint32_t most_auto_workers = 1;
+  std::uint32_t most_prefetch = 0;
+  double decodes_per_byte = 1;
+};
+
 // The parameters of "stream.open", which comes with the descriptors of the crew's segments.
 struct CrewRequest {
   std::optional<std::uint64_t> stream;  // the stream whose present crew this one replaces
   std::string name;
   std::string stage;  // such as "opening" or "running"
   CpuList cpus;       // those to choose from
+  bool are_cpus_told = false;
+  std::uint32_t local_rank = 0;
+  std::uint32_t local_ranks = 1;
+  CrewSize size;
   std::optional<Seconds> hang_timeout;
   Seconds give_up_after{120};
 };
 
 Json crew_request_json(const CrewRequest& request);
 CrewRequest parse_crew_request(const JsonValue& params);
+
+// The parameters of "job.place", which answers with the trainer's cores. What is optional is as the
+// job has it.
+struct TrainerRequest {
+  CpuList allowed;
+  bool computes_on_host = true;
+  std::optional<int> node;  // of its GPU
+  std::optional<CpuList> cpus;
+  std::optional<std::size_t> threads;
+  std::optional<CpuList> worker_cpus;
+  std::optional<std::uint32_t> workers;
+};
+
+Json trainer_request_json(const TrainerRequest& request);
+TrainerRequest parse_trainer_request(const JsonValue& params);
 
 // The parameters of "job.report".
 Json job_progress_json(const JobProgress& progress);

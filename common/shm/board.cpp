@@ -192,6 +192,15 @@ void Board::hand_on(const Claim& claim) {
   work_bell.ring();
 }
 
+std::uint32_t Board::ready_batches() const {
+  std::uint32_t ready = 0;
+  for (std::uint32_t index = 0; index < entries_used(); ++index) {
+    const Word word = load_word(entries_[index].word);
+    if (word.state() == WorkState::kDone && !word.is_load) ++ready;
+  }
+  return ready;
+}
+
 bool Board::has_work() const {
   const auto is_claimed = [](const Entry& entry) {
     return load_word(entry.word).state() == WorkState::kClaimed;

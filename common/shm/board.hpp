@@ -72,6 +72,7 @@ class Board {
   void hand_on(const Claim& claim);
   // Whether a worker holds work, or could claim some.
   bool has_work() const;
+  std::uint32_t ready_batches() const;
   std::uint64_t last_serial() const { return last_serial_.load(std::memory_order_acquire); }
   bool is_abandoned() const { return is_abandoned_.load(std::memory_order_acquire); }
 

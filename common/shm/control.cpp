@@ -6,21 +6,6 @@
 
 namespace stoker {
 
-TimeUse TimeUse::since(const TimeUse& earlier) const {
-  return {elapsed - earlier.elapsed,
-          consumer_waiting - earlier.consumer_waiting,
-          workers_computing - earlier.workers_computing,
-          workers_reading - earlier.workers_reading,
-          batches - earlier.batches,
-          samples - earlier.samples};
-}
-
-std::string_view TimeUse::bottleneck() const {
-  if (consumer_waiting <= 0.1 * elapsed) return "consumer";
-  // Reads overlap computing, so any sizeable wait means that the disk is what can't keep up.
-  return workers_reading > 0.25 * (workers_reading + workers_computing) ? "disk" : "cpu";
-}
-
 std::uint64_t ControlBlock::this_version() {
   std::uint64_t hash = sizeof(ControlBlock);
   for (const char character : std::string_view(STOKER_VERSION)) hash = hash * 131 + character;
@@ -58,7 +43,8 @@ void ControlBlock::move_to(const Mapping& mapping) {
   copy(delivered_samples, fresh.delivered_samples);
   copy(is_index_distrusted, fresh.is_index_distrusted);
   copy(restarts, fresh.restarts);
-  add_as_sole_writer(fresh.restarts, worker_count());
+  copy(prefetch, fresh.prefetch);
+  add_as_sole_writer(fresh.restarts, employed_workers.load(std::memory_order_relaxed));
   for (std::uint32_t worker = 0; worker < worker_count(); ++worker) {
     copy(workers[worker].progress, fresh.workers[worker].progress);
     for (std::size_t activity = 0; activity < workers[worker].activity_ns.size(); ++activity)
@@ -78,8 +64,11 @@ TimeUse ControlBlock::time_use(Instant now) const {
   TimeUse use{now - created_,
               std::chrono::nanoseconds(consumer_waiting_ns.load(std::memory_order_relaxed))};
   for (std::uint32_t worker = 0; worker < worker_count(); ++worker) {
-    use.workers_computing += workers[worker].time_in(Activity::kComputing, now);
-    use.workers_reading += workers[worker].time_in(Activity::kReading, now);
+    if (workers[worker].activity_start.load(std::memory_order_relaxed) == Instant{} &&
+        workers[worker].progress.load(std::memory_order_relaxed) == 0)
+      continue;  // never filled
+    for (std::size_t activity = 0; activity < kActivityCount; ++activity)
+      use.workers[activity] += workers[worker].time_in(static_cast<Activity>(activity), now);
   }
   use.batches = delivered_batches.load(std::memory_order_relaxed);
   use.samples = delivered_samples.load(std::memory_order_relaxed);

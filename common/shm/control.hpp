@@ -27,19 +27,6 @@ enum SegmentRole : std::uint8_t {
   kSegmentCount,
 };
 
-// Where a stream's time has gone. Workers' times are summed.
-struct TimeUse {
-  Seconds elapsed{};
-  Seconds consumer_waiting{};
-  Seconds workers_computing{};
-  Seconds workers_reading{};
-  std::uint64_t batches = 0;
-  std::uint64_t samples = 0;
-
-  TimeUse since(const TimeUse& earlier) const;
-  std::string_view bottleneck() const;  // "consumer", "disk" or "cpu"
-};
-
 // All that a consumer, its workers and the daemon share to coordinate.
 class ControlBlock {
  public:
@@ -49,6 +36,7 @@ class ControlBlock {
   // Makes a block in `mapping` that goes on where this one stops: see Board::move_to.
   void move_to(const Mapping& mapping);
 
+  // The most workers that the crew may ever have.
   std::uint32_t worker_count() const { return std::min(worker_count_, kMostWorkers); }
   // Grows whenever any work gets further than it has been.
   std::uint64_t progress() const;
@@ -82,6 +70,8 @@ class ControlBlock {
   // The daemon alone writes these.
   alignas(kCacheLineBytes) Shared<std::uint64_t> daemon_heartbeats{0};
   Shared<std::uint64_t> restarts{0};  // since the stream began to open
+  Shared<std::uint32_t> employed_workers{0};
+  Shared<std::uint32_t> prefetch{0};  // how far the consumer should read ahead
   // Where a worker was when the daemon last replaced one for hanging.
   SharedText<640> last_hang;
 

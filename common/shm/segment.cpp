@@ -2,11 +2,14 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <linux/mempolicy.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <sys/syscall.h>
 
 #include <algorithm>
+#include <array>
 #include <boost/interprocess/mapped_region.hpp>
 #include <boost/interprocess/shared_memory_object.hpp>
 #include <cerrno>
@@ -80,7 +83,21 @@ bool allocate(int segment, std::uint64_t bytes) {
   return true;
 }
 
-Descriptor create_posix_segment(std::uint64_t bytes) {
+// The policy stays with the segment. Where it is forbidden, or numactl has set one, nothing
+// changes.
+void prefer_node(int segment, std::uint64_t bytes, std::optional<int> node) {
+  std::array<std::uint64_t, 16> nodes{};
+  int policy = MPOL_DEFAULT;
+  if (!node || *node < 0 || *node >= 1024 || bytes == 0) return;
+  if (syscall(SYS_get_mempolicy, &policy, nullptr, 0, nullptr, 0) != 0 || policy != MPOL_DEFAULT)
+    return;
+  if (ftruncate(segment, static_cast<off_t>(bytes)) != 0) return;
+  nodes.at(*node / 64) = std::uint64_t{1} << (*node % 64);
+  const Mapping mapping(segment);
+  syscall(SYS_mbind, mapping.bytes().data(), bytes, MPOL_PREFERRED, nodes.data(), 1024 + 1, 0);
+}
+
+Descriptor create_posix_segment(std::uint64_t bytes, std::optional<int> node) {
   const std::string name = fmt::format("stoker-{}-{:08x}", getpid(), std::random_device{}());
   try {
     const ipc::shared_memory_object object(ipc::create_only, name.c_str(), ipc::read_write,
@@ -91,6 +108,7 @@ Descriptor create_posix_segment(std::uint64_t bytes) {
     struct statvfs space{};
     if (!segment || fstatvfs(segment.get(), &space) != 0) return {};
     if (bytes > space.f_bavail * space.f_frsize / 2) return {};
+    prefer_node(segment.get(), bytes, node);
     take_huge_pages(segment.get(), bytes);
     return allocate(segment.get(), bytes) ? std::move(segment) : Descriptor();
   } catch (const ipc::interprocess_exception&) {
@@ -100,9 +118,10 @@ Descriptor create_posix_segment(std::uint64_t bytes) {
 
 }  // namespace
 
-Descriptor create_segment(std::uint64_t bytes) {
-  if (Descriptor segment = create_posix_segment(bytes)) return segment;
+Descriptor create_segment(std::uint64_t bytes, std::optional<int> node) {
+  if (Descriptor segment = create_posix_segment(bytes, node)) return segment;
   Descriptor segment = create_growing_segment();
+  prefer_node(segment.get(), bytes, node);
   take_huge_pages(segment.get(), bytes);
   grow_segment(segment.get(), bytes);
   return segment;

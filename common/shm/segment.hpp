@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 
 #include "common/os/descriptor.hpp"
@@ -12,7 +13,8 @@ namespace stoker {
 
 // Zeroed and allocated in full, so that no later write can fail. It is POSIX shared memory, or a
 // memfd where /dev/shm is too small.
-Descriptor create_segment(std::uint64_t bytes);
+// Its pages come from the memory `node`, while that has any.
+Descriptor create_segment(std::uint64_t bytes, std::optional<int> node = {});
 
 // An empty segment, for a process that alone will know how much it needs.
 Descriptor create_growing_segment();

@@ -8,10 +8,9 @@
 
 #include "common/os/clock.hpp"
 #include "common/shm/shared.hpp"
+#include "common/shm/time_use.hpp"
 
 namespace stoker {
-
-enum class Activity : std::uint32_t { kStarting, kIdle, kComputing, kReading };
 
 // What one worker tells the daemon and the consumer. The worker alone writes it, and the daemon
 // while there is no worker. Its counters go on from one worker to the next. Nothing in a batch
@@ -30,9 +29,10 @@ struct alignas(kCacheLineBytes) WorkerSlot {
   Shared<Activity> activity{Activity::kStarting};
   Shared<pid_t> pid{0};  // as the worker sees it
   Shared<bool> obeys_membarrier{false};
+  Shared<bool> should_retire{false};  // the daemon's to write: exit, between two pieces of work
   Shared<Instant> activity_start{};
-  std::array<Shared<std::uint64_t>, 4> activity_ns{};
-  SharedText<424> file;
+  std::array<Shared<std::uint64_t>, kActivityCount> activity_ns{};
+  SharedText<400> file;
 };
 
 }  // namespace stoker

@@ -7,7 +7,6 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "common/arithmetic.hpp"
 #include "common/error.hpp"
 
 namespace stoker {
@@ -70,14 +69,10 @@ void resolve_ranks(StreamSpec& spec) {
       *spec.rank, *spec.world_size));
 }
 
-CpuList cores_of_local_rank(const CpuList& allowed) {
+LocalRank local_rank() {
   const auto rank = number_in("LOCAL_RANK");
   const auto size = number_in("LOCAL_WORLD_SIZE");
-  if (!rank || !size || *rank >= *size || *size > allowed.size()) return allowed;
-  const auto boundary = [&](std::uint32_t part) {
-    return allowed.begin() + static_cast<std::ptrdiff_t>(share_start(allowed.size(), part, *size));
-  };
-  return {boundary(*rank), boundary(*rank + 1)};
+  return rank && size && *rank < *size ? LocalRank{*rank, *size} : LocalRank{};
 }
 
 }  // namespace stoker

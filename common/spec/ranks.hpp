@@ -10,7 +10,11 @@ namespace stoker {
 // found.
 void resolve_ranks(StreamSpec& spec);
 
-// This process's part of `allowed`, where torchrun has started several on one machine.
-CpuList cores_of_local_rank(const CpuList& allowed);
+// Which of the ranks on this machine torchrun has made of this process.
+struct LocalRank {
+  std::uint32_t rank = 0;
+  std::uint32_t ranks = 1;
+};
+LocalRank local_rank();
 
 }  // namespace stoker

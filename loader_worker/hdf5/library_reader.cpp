@@ -78,8 +78,10 @@ std::span<const std::byte> LibraryReader::read(const Source& source, const Box& 
     H5Sselect_hyperslab(opened.space.get(), H5S_SELECT_SET, &origin[first], nullptr, &extent[first],
                         nullptr);
   }
-  const bool is_read = H5Dread(opened.dataset.get(), opened.memory_type.get(), dense.get(),
-                               opened.space.get(), H5P_DEFAULT, bytes.data()) >= 0;
+  const bool is_read = pulse_.during(Activity::kInLibrary, [&] {
+    return H5Dread(opened.dataset.get(), opened.memory_type.get(), dense.get(), opened.space.get(),
+                   H5P_DEFAULT, bytes.data()) >= 0;
+  });
   const std::string cause = is_read ? "" : hdf5_failure();
   rethrow_driver_failure();
   if (take_short_lzf_chunk())

@@ -115,9 +115,14 @@ RowReader::Fetched RowReader::decode(const Request& request, const Box& box,
   if (!layout.is_decoded_whole) return elements;
   try {
     const Extent wanted = span_of(layout, piece, box, elements.strides);
-    elements.bytes = decoder_
-                         .decode(std::span(layout.filters).first(layout.filter_count),
-                                 request.skipped_filters, stored, layout.chunk_bytes())
+    const auto filters = std::span(layout.filters).first(layout.filter_count);
+    const bool is_gzip = std::ranges::count(filters, kDeflateFilter, &Filter::id) > 0;
+    elements.bytes = pulse_
+                         .during(is_gzip ? Activity::kInflating : Activity::kDecompressing,
+                                 [&] {
+                                   return decoder_.decode(filters, request.skipped_filters, stored,
+                                                          layout.chunk_bytes());
+                                 })
                          .subspan(wanted.offset, wanted.bytes);
     return elements;
   } catch (const CorruptChunk& error) {

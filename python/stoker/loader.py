@@ -10,7 +10,7 @@ import os
 import sys
 import warnings
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex, TypeAlias
 
 import numpy as np
@@ -165,7 +165,7 @@ class Loader:
 
     def pin_consumer(self) -> None:
         """Moves this process, with all its threads, off the workers' cores."""
-        _move_process_off(self._description["spec"]["cpus"])
+        _move_process_off([self.stats()])
 
     def close(self) -> None:
         """Ends the workers. Arrays that are still referenced stay right."""
@@ -277,13 +277,14 @@ def _refuse_dataloader_worker() -> None:
 
 def pin_consumer() -> None:
     """Moves this process, with all its threads, off the cores of every open Loader's workers."""
-    _move_process_off(
-        cpu for loader in _open_loaders for cpu in loader._description["spec"]["cpus"]
-    )
+    _move_process_off([loader.stats() for loader in _open_loaders])
 
 
-def _move_process_off(cpus: Iterable[int]) -> None:
-    others = os.sched_getaffinity(0) - set(cpus)
+def _move_process_off(streams: list[dict[str, Any]]) -> None:
+    allowed = os.sched_getaffinity(0)
+    taken = {worker["cpu"] for stream in streams for worker in stream["workers"]}
+    with_siblings = {cpu for stream in streams for cpu in stream.get("cpus", [])}
+    others = allowed - with_siblings - taken or allowed - taken
     if not others:
         warnings.warn(
             'the workers have every core, so this process stays. Lower "workers" to free some.',

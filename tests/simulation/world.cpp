@@ -95,11 +95,11 @@ class World {
   std::array<std::array<Cell, kParts>, PoolPlan::kSlots> pools_{};
   std::deque<Daemon> daemons_;
   std::string violation_;
-
-  
 };
 
-Daemon::Daemon(World& world, const Mapping& mapping) : world_(world), control_(ControlBlock::found_in(mapping)),
+Daemon::Daemon(World& world, const Mapping& mapping)
+    : world_(world),
+      control_(ControlBlock::found_in(mapping)),
       supervisor_(control_, *this, {.give_up_after = Seconds(1e9)}) {
   process = &world.scheduler.start([this] { supervise(); });
 }
@@ -107,6 +107,8 @@ Daemon::Daemon(World& world, const Mapping& mapping) : world_(world), control_(C
 void Daemon::supervise() {
   // It is never killed in mid-tick, where it owns strings. To the others, a stop is the same.
   for (Instant now{1s}; !is_lost || world_.scheduler.below(20) != 0; now += 50ms) {
+    if (world_.scheduler.turn() < kTurnsWithFaults && world_.scheduler.below(30) == 0)
+      supervisor_.employ(1 + world_.scheduler.below(control_.worker_count()));
     supervisor_.on_tick(now);
     for (pid_t pid = 0; pid < std::ssize(workers); ++pid) {
       if (workers[pid].process->is_dead && !std::exchange(workers[pid].is_reaped, true))
@@ -166,6 +168,7 @@ Cell& World::target_of(const Work& work) {
 void World::work(ControlBlock& control, std::uint32_t slot) {
   for (;;) {
     add_as_sole_writer(control.workers[slot].heartbeats, 1);
+    if (control.workers[slot].should_retire.load()) return;
     const std::optional<Claim> claim = control.board.claim(slot);
     if (!claim) {
       if (control.board.is_abandoned()) return;
@@ -186,6 +189,7 @@ void World::consume() {
   for (int taken = 0; taken < kBatches && violation_.empty();) {
     if (scheduler.turn() < kTurnsWithFaults && scheduler.below(100) == 0)
       read_ahead_.seek(scheduler.below(60));
+    if (scheduler.below(50) == 0) read_ahead_.set_depth(scheduler.below(plan_.prefetch + 1));
     const std::optional<std::uint32_t> buffer = read_ahead_.ready_buffer();
     if (!buffer) {
       if (daemons_.back().is_lost) replace_daemon();

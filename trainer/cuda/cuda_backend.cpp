@@ -49,6 +49,13 @@ class CudaBackend final : public Backend {
 
   std::string name() const override { return fmt::format("cuda:{}", device_); }
 
+  std::string pci_address() const override {
+    std::array<char, 32> address{};
+    check(cudaDeviceGetPCIBusId(address.data(), address.size(), device_),
+          "name its place on the bus");
+    return address.data();
+  }
+
   std::string description() const override {
     cudaDeviceProp properties{};
     check(cudaGetDeviceProperties(&properties, device_), "describe itself");

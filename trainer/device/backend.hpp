@@ -158,6 +158,7 @@ class Backend {
   virtual std::string name() const = 0;         // "cpu", "cuda:0"
   virtual std::string description() const = 0;  // the hardware and libraries
   virtual bool computes_on_host() const = 0;
+  virtual std::string pci_address() const { return ""; }  // "0000:3B:00.0"
 
   // Filled with zeros.
   virtual DeviceArray allocate(std::size_t floats) = 0;

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "common/error.hpp"
+#include "common/shm/time_use.hpp"
 #include "common/text.hpp"
 #include "trainer/fit/checkpointer.hpp"
 #include "trainer/fit/field_shapes.hpp"
@@ -167,6 +168,7 @@ class Fit {
     progress.step = sums.steps;
     progress.steps = feed.stream().steps_per_epoch();
     reporter_.enter(phase);
+    const TimeUse before = feed.stream().time_use();
     Pass& pass = pass_.emplace(
         learner_, feed, sums,
         PassOptions{is_learning_, !resources_.backend->computes_on_host(), progress.epoch});
@@ -184,7 +186,10 @@ class Fit {
     }
     const Pace pace = pass.pace();
     pass_.reset();
-    if (is_learning_) all_training_ += pace;
+    if (is_learning_) {
+      all_training_ += pace;
+      training_use_ += feed.stream().time_use().since(before);
+    }
     return pace;
   }
 
@@ -217,6 +222,11 @@ class Fit {
                                describe(state_.place())));
       return report;
     }
+    if (training_use_.batches > 0) {
+      report.bottleneck = training_use_.bottleneck();
+      report.verdict = train_.stream().verdict_on(training_use_, "The model");
+      display_.say(*report.verdict);
+    }
     if (report.stopped_early) {
       display_.say(fmt::format("stopped early: {} has not improved since epoch {}",
                                job_.early_stopping->monitor, *verdict().best_epoch + 1));
@@ -242,6 +252,7 @@ class Fit {
   Pace training_pace_;  // of the latest epoch
   Pace validation_pace_;
   Pace all_training_;
+  TimeUse training_use_;
 };
 
 void run_test(Resources& resources, const OutputDirectory& output, ProgressDisplay& display,

@@ -18,6 +18,8 @@ struct FitReport {
   // Of this run's training steps, if it took any.
   std::optional<double> samples_per_second;
   std::optional<double> waiting_share;
+  std::optional<std::string> bottleneck;
+  std::optional<std::string> verdict;
   Pace last_epoch;  // its training steps, as far as this run took them
 };
 

@@ -3,14 +3,15 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <fstream>
 
 #include "common/error.hpp"
+#include "common/protocol/rpc.hpp"
 #include "trainer/cpu/compute_threads.hpp"
 #include "trainer/cpu/cpu_backend.hpp"
 #include "trainer/device/cuda_module.hpp"
 #include "trainer/fit/field_shapes.hpp"
 #include "trainer/fit/stop_signals.hpp"
-#include "trainer/job/placement.hpp"
 
 namespace stoker::trainer {
 namespace {
@@ -22,6 +23,14 @@ namespace {
       name));
 }
 
+std::optional<int> memory_node_of(std::string pci_address) {
+  if (pci_address.empty()) return std::nullopt;
+  for (char& digit : pci_address) digit = static_cast<char>(std::tolower(digit));
+  int node = -1;
+  const bool is_known(std::ifstream("/sys/bus/pci/devices/" + pci_address + "/numa_node") >> node);
+  return is_known && node >= 0 ? std::optional(node) : std::nullopt;
+}
+
 }  // namespace
 
 Resources::Resources(Job requested, JobReporter& job_reporter)
@@ -29,7 +38,7 @@ Resources::Resources(Job requested, JobReporter& job_reporter)
   if (job.test) require_listed_fields(job, *job.test, "test");
   open_device();
   reporter.progress().epochs = job.epochs;
-  place_workers_beside_trainer(job.train, job.cpus, allowed_, backend->computes_on_host());
+  reserve_cores(job.train);
   open(train, job.train, "train");
   model =
       build_model(job.model.architecture(), resolve_input_shapes(job, train->fields(), "train"));
@@ -44,20 +53,20 @@ Resources::Resources(Job requested, JobReporter& job_reporter)
     warnings.emplace_back(
         R"("test" shares rows with "validation", by which training stops, so its scores will flatter the model.)");
   }
-  take_cores(job.train);
+  take_cores();
 }
 
 Resources::Resources(const TrainedJob& trained, JobReporter& job_reporter)
     : job(trained.job), reporter(job_reporter), warnings(trained.warnings), test_name(trained.on) {
   StreamSpec& spec = job.test.value();
   open_device();
-  place_workers_beside_trainer(spec, job.cpus, allowed_, backend->computes_on_host());
+  reserve_cores(spec);
   open(test, spec, test_name);
   if (!trained.is_on_file()) require_apart_from_training_files();
   model =
       build_model(job.model.architecture(), resolve_input_shapes(job, test->fields(), test_name));
   require_matching_shapes(job, model.graph, test->fields(), test_name);
-  take_cores(spec);
+  take_cores();
 }
 
 void Resources::open_device() {
@@ -97,11 +106,6 @@ void Resources::open(std::optional<Stream>& stream, StreamSpec& spec, const std:
 
 void Resources::open_held_out(std::optional<Stream>& stream, StreamSpec& spec,
                               const std::string& name) {
-  // The streams take turns, so they can share their cores.
-  if (!spec.cpus) {
-    spec.cpus = job.train.cpus;
-    if (!spec.workers) spec.workers = job.train.workers;
-  }
   inherit_statistics(job.train, spec);
   open(stream, spec, name);
   if (stream->shares_rows_with(*train)) refuse_shared_rows(name);
@@ -128,13 +132,26 @@ void Resources::require_apart_from_training_files() {
   refuse_shared_rows(test_name);
 }
 
-// Last, since workers may use only the cores of the thread that opens their stream.
-void Resources::take_cores(const StreamSpec& beside) {
-  if (!job.cpus) job.cpus = cores_left_to_trainer(beside.cpus.value_or(CpuList{}), allowed_);
+// First, so that the daemon places the workers around them.
+void Resources::reserve_cores(const StreamSpec& beside) {
+  std::optional<std::size_t> threads = job.threads;
+  if (!threads && backend->computes_on_host() && default_thread_limit() < allowed_.size())
+    threads = default_thread_limit();
+  job.cpus = reporter.daemon()->place_trainer({.allowed = allowed_,
+                                               .computes_on_host = backend->computes_on_host(),
+                                               .node = memory_node_of(backend->pci_address()),
+                                               .cpus = job.cpus,
+                                               .threads = threads,
+                                               .worker_cpus = beside.cpus,
+                                               .workers = beside.workers});
   if (!job.threads) {
     job.threads =
         backend->computes_on_host() ? std::min(job.cpus->size(), default_thread_limit()) : 1;
   }
+}
+
+// Last, since workers may use only the cores of the thread that opens their stream.
+void Resources::take_cores() {
   start_compute_threads(*job.cpus, *job.threads);
 }
 

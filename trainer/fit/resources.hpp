@@ -38,7 +38,8 @@ struct Resources {
   void open(std::optional<Stream>& stream, StreamSpec& spec, const std::string& name);
   void open_held_out(std::optional<Stream>& stream, StreamSpec& spec, const std::string& name);
   void require_apart_from_training_files();
-  void take_cores(const StreamSpec& beside);
+  void reserve_cores(const StreamSpec& beside);
+  void take_cores();
 
   CpuList allowed_ = allowed_cpus();
 };

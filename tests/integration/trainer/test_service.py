@@ -98,6 +98,7 @@ def test_a_job_outlives_its_terminal_and_gives_what_train_gives(space, small_job
     service.daemon.send_signal(signal.SIGHUP)
     followed = service.run("logs", "--follow", number).stdout
     assert "epoch 2/2" in followed
+    assert re.search(r"The model waited for data \d+% of the time\. ", followed)
     assert service.report("logs", number)["text"].splitlines()[-1] == "stokerd: finished"
 
     (job,) = service.report("status")["jobs"]
@@ -199,6 +200,22 @@ def test_the_next_daemon_leaves_each_job_as_it_was(space, endless_job, service):
     service.report("resume", paused)
     wait_until(lambda: resumed_steps(service.log(paused)))
     assert service.submit(endless_job) > stopped
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="it takes two cores")
+def test_two_jobs_get_different_cores_and_set_reaches_a_jobs_streams(endless_job, service):
+    numbers = [service.submit(endless_job | {"output": name}) for name in "ab"]
+    first, second = (os.sched_getaffinity(service.await_steps(n)["pid"]) for n in numbers)
+    assert (len(first), len(second), first.isdisjoint(second)) == (1, 1, True)
+
+    streams = service.report("set", numbers[0], "workers=2", f"cpus={min(first)}")["streams"]
+    assert [(stream["name"], stream["job"]) for stream in streams] == [
+        ("train", numbers[0]),
+        ("validation", numbers[0]),
+    ]
+    for worker in streams[0]["workers"]:
+        assert os.sched_getaffinity(worker["pid"]) == first
+        assert os.getpriority(os.PRIO_PROCESS, worker["pid"]) == min(os.nice(0) + 5, 19)
 
 
 def test_sigterm_to_the_trainer_stops_the_job(endless_job, service):

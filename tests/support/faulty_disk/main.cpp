@@ -1,7 +1,7 @@
 // faulty-disk FILE DIRECTORY shows FILE as DIRECTORY/data.h5 through FUSE, in a mount namespace of
 // its own, until its input ends. Each line of input sets how it treats reads from then on:
 //
-//   FAULT FIRST_BYTE END_BYTE TIMES    FAULT is none, hang, fail, delay or refuse-direct
+//   FAULT FIRST_BYTE END_BYTE TIMES    FAULT is none, hang, fail, delay, throttle or refuse-direct
 //
 // It answers each line, and its start, with "ready". It prints "struck PID" for each faulty
 // request.
@@ -31,6 +31,7 @@ namespace {
 constexpr fuse_ino_t kFileInode = 2;
 constexpr double kCacheSeconds = 3600;
 constexpr std::chrono::milliseconds kDelay{1000};  // more than a worker's first deadline
+constexpr std::chrono::milliseconds kThrottle{30};
 
 struct Fault {
   std::string name;
@@ -104,9 +105,9 @@ void read_file(fuse_req_t request, fuse_ino_t /*inode*/, std::size_t size, off_t
   if (strikes(request, "hang", offset, end)) return;
   if (strikes(request, "fail", offset, end)) {
     fuse_reply_err(request, EIO);
-  } else if (strikes(request, "delay", offset, end)) {
-    std::thread([request, bytes] {
-      std::this_thread::sleep_for(kDelay);
+  } else if (const bool is_long = strikes(request, "delay", offset, end); is_long || strikes(request, "throttle", offset, end)) {
+    std::thread([request, bytes, is_long] {
+      std::this_thread::sleep_for(is_long ? kDelay : kThrottle);
       fuse_reply_buf(request, bytes.data(), bytes.size());
     }).detach();
   } else {

@@ -4,8 +4,6 @@
 
 #include <csignal>
 
-#include "daemon/placement.hpp"
-
 namespace stoker {
 namespace {
 
@@ -150,12 +148,22 @@ TEST_F(SupervisorTest, StopsReplacingWorkersThatTheKernelWontRelease) {
   EXPECT_TRUE(supervisor_.pid_of(0));
 }
 
-TEST(Placement, FillsPhysicalCoresFromTheEndAndAvoidsBusyOnes) {
-  const std::vector<int> by_nearness{0, 4, 1, 5, 2, 6, 3, 7};
-  const CpuList all{0, 1, 2, 3, 4, 5, 6, 7};
-  EXPECT_THAT(place_workers(3, all, by_nearness, {}), ElementsAre(7, 3, 6));
-  EXPECT_THAT(place_workers(2, all, by_nearness, {{7, 1}, {3, 1}}), ElementsAre(6, 2));
-  EXPECT_THAT(place_workers(3, {0, 1}, by_nearness, {}), ElementsAre(1, 0, 1));
+TEST(Supervisor, RetiresAndHiresWithoutCountingRestarts) {
+  const Mapping mapping{create_segment(sizeof(ControlBlock)).get()};
+  ControlBlock& control = ControlBlock::create_in(mapping, 4);
+  FakeWorkers workers;
+  Supervisor supervisor(control, workers, {});
+  supervisor.employ(2);
+  supervisor.employ(1);
+  EXPECT_TRUE(control.workers[1].should_retire);
+  supervisor.on_exit(2, 0, Clock::now());
+  EXPECT_EQ(supervisor.pid_of(1), std::nullopt);
+
+  supervisor.employ(3);
+  EXPECT_FALSE(control.workers[1].should_retire);
+  EXPECT_EQ(supervisor.pid_of(2), 4);
+  EXPECT_THAT(workers.killed, IsEmpty());
+  EXPECT_EQ(supervisor.restarts(), 0);
 }
 
 }  // namespace

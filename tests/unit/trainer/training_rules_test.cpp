@@ -7,7 +7,7 @@
 
 #include "trainer/fit/early_stopping.hpp"
 #include "trainer/fit/progress_display.hpp"
-#include "trainer/job/placement.hpp"
+
 #include "trainer/keras/initializers.hpp"
 
 namespace stoker::trainer {
@@ -31,39 +31,6 @@ TEST(EarlyStopping, WaitsForItsPatienceAfterTheBestEpoch) {
   EXPECT_EQ(outcome({.patience = 3, .baseline = 2}, losses), Outcome(3, 1));
   EXPECT_EQ(outcome({.start_from_epoch = 4}, losses), Outcome(6, 4));
   EXPECT_EQ(outcome({.higher_is_better = true, .patience = 1}, losses), Outcome(2, 0));
-}
-
-const CpuList kEight{0, 1, 2, 3, 4, 5, 6, 7};
-
-TEST(TrainerPlacement, GivesWorkersAQuarterOfTheCoresOnlyOnTheCpu) {
-  StreamSpec on_cpu;
-  StreamSpec on_gpu;
-  StreamSpec on_one_core;
-  place_workers_beside_trainer(on_cpu, std::nullopt, kEight, true);
-  place_workers_beside_trainer(on_gpu, std::nullopt, kEight, false);
-  place_workers_beside_trainer(on_one_core, std::nullopt, {5}, true);
-  EXPECT_EQ(on_cpu.workers, 2);
-  EXPECT_EQ(on_cpu.cpus, std::nullopt);
-  EXPECT_EQ(on_gpu.workers, std::nullopt);
-  EXPECT_EQ(on_one_core.workers, 1);
-}
-
-TEST(TrainerPlacement, KeepsWorkersOffTheTrainersCoresUnlessTold) {
-  const CpuList trainer{0, 1, 2, 3, 4, 5, 6};
-  StreamSpec unsaid;
-  StreamSpec told{.cpus = CpuList{0}};
-  place_workers_beside_trainer(unsaid, trainer, kEight, true);
-  place_workers_beside_trainer(told, trainer, kEight, true);
-  EXPECT_EQ(unsaid.cpus, CpuList{7});
-  EXPECT_EQ(unsaid.workers, 1);
-  EXPECT_EQ(told.cpus, CpuList{0});
-  EXPECT_EQ(told.workers, std::nullopt);
-}
-
-TEST(TrainerPlacement, LeavesTheTrainerTheRestOrSharesWhenCoresAreFew) {
-  EXPECT_EQ(cores_left_to_trainer({3, 7}, kEight), (CpuList{0, 1, 2, 4, 5, 6}));
-  EXPECT_EQ(cores_left_to_trainer(kEight, kEight), kEight);
-  EXPECT_EQ(cores_left_to_trainer({1}, {0, 1}), (CpuList{0, 1}));
 }
 
 std::vector<float> drawn(std::string_view initializer, std::uint64_t seed = 0,

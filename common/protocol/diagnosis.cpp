@@ -1,0 +1,67 @@
+#include "common/protocol/diagnosis.hpp"
+
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+namespace stoker {
+namespace {
+
+std::string workers_are(std::uint32_t count) {
+  if (count <= 1) return "The worker is";
+  return count == 2 ? "Both workers are" : fmt::format("All {} workers are", count);
+}
+
+std::string way_to_more_cores(const Circumstances& given) {
+  if (given.are_workers_fixed && given.workers < given.cores) return R"(raise "workers")";
+  return given.workers <= 1 ? "give the stream more cores" : "give them more cores";
+}
+
+std::string cause_of_waiting(const TimeUse& use, const Circumstances& given) {
+  using enum Activity;
+  const std::string workers = workers_are(given.workers);
+  if (use.busy() < use.in(kIdle)) {
+    return workers +
+           R"( idle most of the time: raise "prefetch" or "batch_size", or free the workers' cores.)";
+  }
+  const bool repeats = given.decodes_per_byte >= 1.5;
+  const std::string fewer_repeats = fmt::format(
+      R"(, {:.1f} bytes for each one delivered: raise "memory", lower "mixing", or run "stoker repack".)",
+      given.decodes_per_byte);
+  if (use.waits_for_disk()) {
+    if (repeats) return workers + " waiting for the disk" + fewer_repeats;
+    return fmt::format(R"({} waiting for the disk: move the files to a faster one{}.)", workers,
+                       given.are_workers_fixed ? R"(, or set "workers" to "auto")"
+                                               : R"(, or raise "memory" until the data fits)");
+  }
+  const std::string more = way_to_more_cores(given);
+  if (use.decoding() < use.in(kComputing)) {
+    return fmt::format("{} busy copying and converting: {}.", workers, more);
+  }
+  const char* task = "decompressing";
+  if (use.in(kInflating) > use.decoding() / 2) task = "inflating gzip";
+  if (use.in(kInLibrary) > use.decoding() / 2) task = "reading through libhdf5";
+  if (repeats) return fmt::format("{} busy {}{}", workers, task, fewer_repeats);
+  return fmt::format(R"({} busy {}: {}, or make a faster copy with "stoker repack".)", workers,
+                     task, more);
+}
+
+}  // namespace
+
+Json time_use_json(const TimeUse& use) {
+  return {{"elapsed", use.elapsed.count()},
+          {"consumer_waiting", use.consumer_waiting.count()},
+          {"reading", use.in(Activity::kReading).count()},
+          {"decoding", use.decoding().count()},
+          {"copying", use.in(Activity::kComputing).count()},
+          {"workers_waiting", use.in(Activity::kIdle).count()}};
+}
+
+std::string verdict_on(const TimeUse& use, const Circumstances& given) {
+  return fmt::format(
+      "{} waited for data {:.0f}% of the time. {}", given.consumer, 100 * use.waiting_share(),
+      use.bottleneck() == "consumer" ? "The data keeps up, so more workers would not help."
+                                     : cause_of_waiting(use, given));
+}
+
+}  // namespace stoker
