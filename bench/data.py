@@ -77,7 +77,8 @@ class Data:
         return paths
 
     def _places(self, name: str, rows: Array) -> Array:
-        return (rows + self.names.index(name) * self.chunk[0]) % len(_bank(self))
+        places: Array = (rows + self.names.index(name) * self.chunk[0]) % len(_bank(self))
+        return places
 
     def _write(self, file: h5py.File, rows: Array) -> None:
         file["y"] = self.values("y", rows)
