@@ -59,11 +59,13 @@ class Pulse {
   // Books a call's time to `activity`. Calls may nest.
   template <typename Call>
   auto during(Activity activity, Call call) {
-    const Activity earlier = slot_.activity.load(std::memory_order_relaxed);
+    struct Return {
+      ~Return() { slot.switch_to(earlier); }
+      WorkerSlot& slot;
+      Activity earlier;
+    } const on_leaving{slot_, slot_.activity.load(std::memory_order_relaxed)};
     slot_.switch_to(activity);
-    const auto result = call();
-    slot_.switch_to(earlier);
-    return result;
+    return call();
   }
 
  private:

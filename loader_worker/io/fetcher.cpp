@@ -125,7 +125,9 @@ void Fetcher::read_round(const Consume& consume) {
   method_ = choose_method();
   if (method_ == Method::kMapped) {
     const long faults_before = major_faults();
-    read_mapped(consume);
+    // If the last try had faults, this one's time is the disk's too.
+    pulse_.during(mapping_backoff_ > 1 ? Activity::kReading : Activity::kComputing,
+                  [&] { read_mapped(consume); });
     // Faults wait one at a time, so even a few make mapping the slowest way.
     const bool has_faulted = major_faults() > faults_before;
     mapping_backoff_ =
@@ -169,8 +171,10 @@ void Fetcher::read_with_pread(const Consume& consume) {
     for (; announced < reads_.size() && announced_bytes < kReadArenaBytes; ++announced) {
       const Read& coming = reads_[announced];
       pulse_.set_place(coming.file->path(), coming.offset);
-      posix_fadvise(coming.file->descriptor(), static_cast<off_t>(coming.offset),
-                    static_cast<off_t>(coming.bytes), POSIX_FADV_WILLNEED);
+      pulse_.while_reading([&] {
+        return posix_fadvise(coming.file->descriptor(), static_cast<off_t>(coming.offset),
+                             static_cast<off_t>(coming.bytes), POSIX_FADV_WILLNEED);
+      });
       announced_bytes += coming.bytes;
       pulse_.beat();
     }

@@ -103,13 +103,13 @@ void UringReader::launch(std::span<const Read> reads, std::size_t oldest, bool b
     ++in_flight_;
     if (pulse_.should_bypass_page_cache()) {  // one by one, so that a second hang names its read
       pulse_.set_place(next.file->path(), next.offset);
-      io_uring_submit(ring_.get());
+      pulse_.while_reading([&] { return io_uring_submit(ring_.get()); });
     }
   }
   // On some file systems, submitting is where a read waits.
   pulse_.set_place(reads[oldest].file->path(), reads[oldest].offset);
   pulse_.step(arena_end_ - oldest_start);
-  io_uring_submit(ring_.get());
+  pulse_.while_reading([&] { return io_uring_submit(ring_.get()); });
 }
 
 void UringReader::await_landing() {
