@@ -243,7 +243,7 @@ TEST_P(LayerConformance, MovesGatesToWhereCudnnHasThemAndBack) {
 }
 
 TEST_P(LayerConformance, BendsRescalesAndAdds) {
-  const Floats input = random_floats(2 * 3 * 19, -2, 2);
+  const Floats input = random_floats(114, -2, 2);  // two samples of three rows of 19
   const auto each = [](const std::function<double(const std::vector<Values>&, std::size_t)>& rule) {
     return [=](const std::vector<Values>& values) {
       Values output(values[0].size());

@@ -1,5 +1,6 @@
 #include "trainer/job/job.hpp"
 
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 
 #include <nlohmann/json.hpp>
@@ -155,8 +156,8 @@ TEST(Job, RefusesWhatALayerWouldOtherwiseIgnore) {
       {"Dropout", R"("rate": 0.5, "noise_shape": [1, 8, 2])", R"("noise_shape")"},
       {"PReLU", R"("shared_axes": [2])", R"("shared_axes": [2])"}};
   for (const auto& [name, config, message] : cases) {
-    const std::string line =
-        layer_refusal("1", R"({"class_name": ")" + name + R"(", "config": {)" + config + "}}");
+    const std::string line = layer_refusal(
+        "1", fmt::format(R"({{"class_name": "{}", "config": {{{}}}}})", name, config));
     EXPECT_THAT(line, HasSubstr(message));
     EXPECT_THAT(line, HasSubstr("Loader.keras()"));
   }
