@@ -71,9 +71,9 @@ Crew::~Crew() {
   }
 }
 
-void Crew::allocate(SegmentRole role, std::uint64_t bytes) {
+void Crew::allocate(SegmentRole role, std::uint64_t bytes, HugePages huge_pages) {
   const bool is_hot = role == kRingSegment || role == kPoolSegment;
-  segments_[role].exchange(create_segment(bytes, is_hot ? node_ : std::nullopt));
+  segments_[role].exchange(create_segment(bytes, is_hot ? node_ : std::nullopt, huge_pages));
 }
 
 std::vector<int> Crew::start(const CrewSize& size, std::uint32_t most_workers,

@@ -31,7 +31,7 @@ class Crew {
   ~Crew();
 
   int segment(SegmentRole role) const { return segments_[role].get(); }
-  void allocate(SegmentRole role, std::uint64_t bytes);
+  void allocate(SegmentRole role, std::uint64_t bytes, HugePages huge_pages = HugePages::kIfReady);
   bool is_empty(SegmentRole role) const { return Mapping(segment(role)).bytes().empty(); }
   // Passes a file to the workers in a segment's place.
   void adopt(SegmentRole role, Descriptor file) { segments_[role].exchange(std::move(file)); }

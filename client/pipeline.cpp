@@ -31,6 +31,16 @@ void build_index(Crew& crew, const Survey& survey, const Plan& plan) {
       "more slowly. \"stoker repack\" makes a copy that needs no index.");
 }
 
+// On small pages, a small sample from a random place takes up to twice as long.
+HugePages huge_pages_for(const Plan& plan) {
+  const auto is_large_and_held = [](const FieldPlan& field) {
+    return field.access != Access::kByRow && field.stored_sample_bytes() >= kKiB;
+  };
+  return plan.order == Order::kUnshuffled || std::ranges::any_of(plan.fields, is_large_and_held)
+             ? HugePages::kIfReady
+             : HugePages::kWorthAWait;
+}
+
 }  // namespace
 
 Pipeline::Pipeline(Crew& crew, const Survey& survey, Plan plan, const SampleTable& samples,
@@ -48,7 +58,7 @@ Pipeline::Pipeline(Crew& crew, const Survey& survey, Plan plan, const SampleTabl
   write_plan(crew.segment(kBriefSegment), plan_);
   crew.allocate(kSamplesSegment, samples.summary.table_bytes());
   samples.write_to(Mapping(crew.segment(kSamplesSegment)).bytes());
-  crew.allocate(kPoolSegment, plan_.pools.segment_bytes());
+  crew.allocate(kPoolSegment, plan_.pools.segment_bytes(), huge_pages_for(plan_));
   crew.allocate(kRingSegment, plan_.buffers * plan_.buffer_bytes);
 
   cpus_ = crew.start({plan_.workers, plan_.prefetch, plan_.are_workers_auto, plan_.is_prefetch_auto,

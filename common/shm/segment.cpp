@@ -48,17 +48,17 @@ void* reserve_aligned(std::size_t bytes) {
 
 // Gives an empty segment huge pages, for as long as the kernel finds them readily. Every process
 // then has a five-hundredth of the page faults, and random rows miss the TLB less.
-void take_huge_pages(int segment, std::uint64_t bytes) {
+void take_huge_pages(int segment, std::uint64_t bytes, HugePages wish) {
   constexpr std::uint64_t kStepBytes = 4 * kHugePageBytes;
-  constexpr Seconds kGrace{0.01};
-  constexpr double kLeastBytesPerSecond = 2e9;  // about what small pages cost, with their faults
+  // Small pages, with their faults, come at about 2 GB/s.
+  const Seconds grace{wish == HugePages::kIfReady ? 0.01 : 0.25};
+  const double least_rate = wish == HugePages::kIfReady ? 2e9 : 2.5e8;
   bytes = round_down(bytes, kHugePageBytes);
   if (bytes == 0 || ftruncate(segment, static_cast<off_t>(bytes)) != 0) return;
   const Mapping mapping(segment);
   const Instant start = Clock::now();
   for (std::uint64_t done = 0; done < bytes; done += kStepBytes) {
-    if (Clock::now() - start > kGrace + Seconds(static_cast<double>(done) / kLeastBytesPerSecond))
-      return;
+    if (Clock::now() - start > grace + Seconds(static_cast<double>(done) / least_rate)) return;
     const std::uint64_t step = std::min(kStepBytes, bytes - done);
     // The kernel collapses no range that has no page.
     for (std::uint64_t at = done; at < done + step; at += kHugePageBytes) {
@@ -97,7 +97,8 @@ void prefer_node(int segment, std::uint64_t bytes, std::optional<int> node) {
   syscall(SYS_mbind, mapping.bytes().data(), bytes, MPOL_PREFERRED, nodes.data(), 1024 + 1, 0);
 }
 
-Descriptor create_posix_segment(std::uint64_t bytes, std::optional<int> node) {
+Descriptor create_posix_segment(std::uint64_t bytes, std::optional<int> node,
+                                HugePages huge_pages) {
   const std::string name = fmt::format("stoker-{}-{:08x}", getpid(), std::random_device{}());
   try {
     const ipc::shared_memory_object object(ipc::create_only, name.c_str(), ipc::read_write,
@@ -109,7 +110,7 @@ Descriptor create_posix_segment(std::uint64_t bytes, std::optional<int> node) {
     if (!segment || fstatvfs(segment.get(), &space) != 0) return {};
     if (bytes > space.f_bavail * space.f_frsize / 2) return {};
     prefer_node(segment.get(), bytes, node);
-    take_huge_pages(segment.get(), bytes);
+    take_huge_pages(segment.get(), bytes, huge_pages);
     return allocate(segment.get(), bytes) ? std::move(segment) : Descriptor();
   } catch (const ipc::interprocess_exception&) {
     return {};
@@ -118,11 +119,11 @@ Descriptor create_posix_segment(std::uint64_t bytes, std::optional<int> node) {
 
 }  // namespace
 
-Descriptor create_segment(std::uint64_t bytes, std::optional<int> node) {
-  if (Descriptor segment = create_posix_segment(bytes, node)) return segment;
+Descriptor create_segment(std::uint64_t bytes, std::optional<int> node, HugePages huge_pages) {
+  if (Descriptor segment = create_posix_segment(bytes, node, huge_pages)) return segment;
   Descriptor segment = create_growing_segment();
   prefer_node(segment.get(), bytes, node);
-  take_huge_pages(segment.get(), bytes);
+  take_huge_pages(segment.get(), bytes, huge_pages);
   grow_segment(segment.get(), bytes);
   return segment;
 }

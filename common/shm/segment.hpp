@@ -11,10 +11,14 @@
 
 namespace stoker {
 
+// Where the kernel is slow to find huge pages, a segment mostly does without.
+enum class HugePages : bool { kIfReady, kWorthAWait };
+
 // Zeroed and allocated in full, so that no later write can fail. It is POSIX shared memory, or a
 // memfd where /dev/shm is too small.
 // Its pages come from the memory `node`, while that has any.
-Descriptor create_segment(std::uint64_t bytes, std::optional<int> node = {});
+Descriptor create_segment(std::uint64_t bytes, std::optional<int> node = {},
+                          HugePages huge_pages = HugePages::kIfReady);
 
 // An empty segment, for a process that alone will know how much it needs.
 Descriptor create_growing_segment();
