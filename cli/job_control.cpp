@@ -42,13 +42,18 @@ Json carried_environment() {
 }
 
 // A job in the foreground leaves the daemon when it ends, and may take that with it.
-void await_foreground_end(const Target& target) {
+void await_foreground_end(const Target& target, const Json& pid) {
   try {
-    for (;; std::this_thread::sleep_for(20ms))
+    for (const Instant start = Clock::now(); Clock::now() - start < 80s;
+         std::this_thread::sleep_for(20ms))
       target.daemon->call("job.status", {{"id", target.id}}, kCommandPatience);
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::kStalled) throw;
+    return;
   }
+  throw Error(fmt::format(
+      R"(process {0} was told to stop, but hasn't. "kill -9 {0}" keeps its last checkpoint.)",
+      pid.dump()));
 }
 
 void print_lines(const std::string& text) {
@@ -84,7 +89,7 @@ void run_order(const std::string& method, const ControlArguments& control) {
   const Json params{{"id", target.id}};
   Json status = target.daemon->call(method, params, kCommandPatience);
   if (!status.value("submitted", true)) {
-    await_foreground_end(target);
+    await_foreground_end(target, status.at("pid"));
     status["state"] = "stopped";
   }
   // The daemon bounds this wait: it kills a trainer that hangs.
@@ -92,10 +97,10 @@ void run_order(const std::string& method, const ControlArguments& control) {
     std::this_thread::sleep_for(20ms);
     status = target.daemon->call("job.status", params, kCommandPatience);
   }
-  if (control.as_json) return fmt::print("{}\n", dump_json(status, 2));
-  const std::string error = status.value("error", "");
-  fmt::print("job {}: {}{}\n", control.label, printable(status.value("state", "")),
-             error.empty() ? "" : ": " + printable(error));
+  if (control.as_json) fmt::print("{}\n", dump_json(status, 2));
+  const std::string outcome = fmt::format("job {}: {}", control.label, status.value("state", ""));
+  if (status.contains("error")) throw Error(outcome + ": " + status.value("error", ""));
+  if (!control.as_json) fmt::print("{}\n", printable(outcome));
 }
 
 void run_set(const ControlArguments& control, const std::vector<std::string>& changes) {
@@ -144,7 +149,8 @@ void run_logs(const ControlArguments& control, bool follow) {
       print_lines(text);
     }
     if (!text.empty()) continue;
-    if (follow && state != "finished" && state != "failed" && state != "stopped") {
+    const bool has_ended = state == "finished" || state == "failed" || state == "stopped";
+    if (excerpt.value("late", false) || (follow && !has_ended)) {
       std::this_thread::sleep_for(200ms);
       continue;
     }

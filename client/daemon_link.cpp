@@ -11,6 +11,13 @@
 #include "common/protocol/rpc.hpp"
 
 namespace stoker {
+namespace {
+
+std::string notification_line(const char* method, const Json& params) {
+  return dump_json({{"jsonrpc", "2.0"}, {"method", method}, {"params", params}}) + '\n';
+}
+
+}  // namespace
 
 std::shared_ptr<DaemonLink> DaemonLink::connect(const std::filesystem::path& socket) {
   auto connection = DaemonConnection::to_socket(socket);
@@ -43,7 +50,12 @@ Json DaemonLink::call(std::string_view method, const Json& params, Seconds patie
 
 CpuList DaemonLink::place_trainer(const TrainerRequest& request) {
   const auto ask = [&](DaemonConnection& daemon) {
-    return daemon.call("job.place", trainer_request_json(request), Seconds(10)).get<CpuList>();
+    TrainerRequest granted = request;
+    granted.cpus =
+        daemon.call("job.place", trainer_request_json(request), Seconds(10)).get<CpuList>();
+    const std::scoped_lock lock(mutex_);
+    reservation_ = notification_line("job.place", trainer_request_json(granted));
+    return *granted.cpus;
   };
   const std::shared_ptr<DaemonConnection> daemon = connection();
   try {
@@ -55,10 +67,7 @@ CpuList DaemonLink::place_trainer(const TrainerRequest& request) {
 
 void DaemonLink::report_job(const JobProgress& progress) const noexcept {
   try {
-    connection()->notify(dump_json({{"jsonrpc", "2.0"},
-                                    {"method", "job.report"},
-                                    {"params", job_progress_json(progress)}}) +
-                         '\n');
+    connection()->notify(notification_line("job.report", job_progress_json(progress)));
   } catch (const std::exception&) {
     return;  // the report is dropped like any other
   }
@@ -82,6 +91,11 @@ std::shared_ptr<DaemonConnection> DaemonLink::replace(DaemonConnection& lost) {
                          named ? "the one at " + socket_->string() : "a new private one")
                  .c_str(),
              stderr);
+  try {
+    if (!reservation_.empty()) connection_->notify(reservation_);
+  } catch (const DaemonLost&) {
+    return connection_;  // its first call will find that out
+  }
   return connection_;
 }
 

@@ -31,7 +31,7 @@ class DaemonLink {
   Json call(std::string_view method, const Json& params,
             std::chrono::duration<double> patience) const;
 
-  // The cores for a trainer. They are its own for as long as this daemon has the link.
+  // The cores for a trainer. They are its own for as long as the link lasts.
   CpuList place_trainer(const TrainerRequest& request);
 
   // Never waits for the daemon, or throws: a report that it has no room for is dropped.
@@ -50,6 +50,7 @@ class DaemonLink {
   std::filesystem::path program_;
   mutable std::mutex mutex_;
   std::shared_ptr<DaemonConnection> connection_;
+  std::string reservation_;  // what tells the next daemon of the trainer's cores
 };
 
 }  // namespace stoker

@@ -33,7 +33,7 @@ bool is_held_by_another(int file, off_t byte) {
 
 Descriptor open_ledger() {
   try {
-    const auto path = socket_directory() / "cores.lock";
+    const auto path = common_directory() / "cores.lock";
     return Descriptor(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
   } catch (const Error&) {
     return {};

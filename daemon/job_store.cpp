@@ -30,6 +30,7 @@ namespace fs = std::filesystem;
 
 // Less than a client waits for a daemon's heartbeat.
 constexpr Seconds kStorePatience{5};
+constexpr Seconds kLogPatience{0.05};
 constexpr std::uint64_t kLongestExcerptBytes = 256 << 10;
 constexpr std::size_t kMostQueuedTasks = 10'000;
 
@@ -145,24 +146,28 @@ void JobStore::post(std::function<void()> task) {
   clerk_->changed.notify_all();
 }
 
-void JobStore::await(std::function<void()> task) {
-  const auto is_stuck = [&] {
+bool JobStore::await(std::function<void()> task, Seconds patience) {
+  {
     const std::scoped_lock lock(clerk_->mutex);
-    return !clerk_->tasks.empty() && Clock::now() - clerk_->busy_since >= kStorePatience;
-  };
-  if (!is_stuck()) {
-    const auto awaited = std::make_shared<std::packaged_task<void()>>(std::move(task));
-    std::future<void> result = awaited->get_future();
-    post([awaited] { (*awaited)(); });
-    if (result.wait_for(kStorePatience) == std::future_status::ready) return result.get();
+    if (!clerk_->tasks.empty() && Clock::now() - clerk_->busy_since >= kStorePatience)
+      throw_no_answer();
   }
+  const auto awaited = std::make_shared<std::packaged_task<void()>>(std::move(task));
+  std::future<void> result = awaited->get_future();
+  post([awaited] { (*awaited)(); });
+  if (result.wait_for(patience) != std::future_status::ready) return false;
+  result.get();
+  return true;
+}
+
+void JobStore::throw_no_answer() const {
   throw Error(fmt::format("{} doesn't answer. Check its disk, or give stokerd --state-dir.",
                           directory_.string()));
 }
 
 std::optional<std::vector<StoredJob>> JobStore::open(bool create) {
   const auto jobs = std::make_shared<std::optional<std::vector<StoredJob>>>();
-  await([jobs, create, directory = directory_, clerk = clerk_.get()] {
+  const auto lock_and_read = [jobs, create, directory = directory_, clerk = clerk_.get()] {
     std::error_code failure;
     if (!create && !exists(directory, failure)) return;
     if (create_directories(directory, failure)) chmod(directory.c_str(), 0700);
@@ -180,20 +185,23 @@ std::optional<std::vector<StoredJob>> JobStore::open(bool create) {
     }
     *jobs = read_stored_jobs(directory);
     clerk->directory_lock = std::move(lock);
-  });
+  };
+  if (!await(lock_and_read, kStorePatience)) throw_no_answer();
   return *jobs;
 }
 
 void JobStore::add(const JobRecord& record, const std::optional<std::string>& job_text) {
   try {
-    await([directory = directory_of(record.id), text = job_record_text(record), job_text] {
+    const auto write = [directory = directory_of(record.id), text = job_record_text(record),
+                        job_text] {
       remove_all(directory);
       create_directory(directory);
       if (job_text) store_file(directory / kJobTextFile, *job_text);
       store_file(directory / kJobRecordFile, text);
       if (!sync_directory(directory.parent_path()))
         throw_errno("can't write " + directory.string());
-    });
+    };
+    if (!await(write, kStorePatience)) throw_no_answer();
   } catch (const std::exception&) {
     remove(record.id);  // a job that was refused must not turn up later
     throw;
@@ -214,7 +222,7 @@ void JobStore::append_to_log(std::uint64_t id, const std::string& line) {
 
 LogExcerpt JobStore::read_log(std::uint64_t id, std::uint64_t offset) {
   const auto excerpt = std::make_shared<LogExcerpt>();
-  await([excerpt, offset, path = directory_of(id) / kJobLogFile] {
+  const auto read = [excerpt, offset, path = directory_of(id) / kJobLogFile] {
     std::string& text = excerpt->text;
     std::ifstream file(path, std::ios::binary);
     file.seekg(static_cast<std::streamoff>(offset));
@@ -223,8 +231,8 @@ LogExcerpt JobStore::read_log(std::uint64_t id, std::uint64_t offset) {
     // Whole lines, so that no character is cut in two.
     if (const std::size_t last = text.rfind('\n'); last != std::string::npos) text.resize(last + 1);
     excerpt->end = offset + text.size();
-  });
-  return *excerpt;
+  };
+  return await(read, kLogPatience) ? *excerpt : LogExcerpt{.end = offset, .is_late = true};
 }
 
 void JobStore::remove(std::uint64_t id) {

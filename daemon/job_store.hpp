@@ -23,10 +23,12 @@ struct StoredJob {
 struct LogExcerpt {
   std::string text;
   std::uint64_t end = 0;
+  bool is_late = false;  // the disk is busy; ask again
 };
 
 // The submitted jobs' files: one directory a job. A thread of its own does the work, so that a slow
-// or dead disk holds up supervision for a moment at most. Calls that need an answer then throw.
+// or dead disk holds up no supervision. Only opening the store and adding a job wait for it, 5 s at
+// most, and then throw.
 class JobStore {
  public:
   explicit JobStore(std::filesystem::path directory);
@@ -51,7 +53,9 @@ class JobStore {
   struct Clerk;
 
   void post(std::function<void()> task);
-  void await(std::function<void()> task);
+  // False if the task isn't done within `patience`. Throws if the disk seems dead.
+  bool await(std::function<void()> task, Seconds patience);
+  [[noreturn]] void throw_no_answer() const;
 
   std::filesystem::path directory_;
   std::shared_ptr<Clerk> clerk_;  // its thread may outlast the store, stuck in the kernel

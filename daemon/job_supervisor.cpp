@@ -43,7 +43,7 @@ void JobSupervisor::resume() {
         record_.id));
   }
   if (trainer_) system_.set_paused(false);
-  setbacks_ = 0;
+  setbacks_ = hangs_ = 0;
   until_start_ = {};
   enter(JobState::kRunning);
 }
@@ -83,7 +83,7 @@ void JobSupervisor::start() {
   try {
     trainer_ = Trainer{system_.spawn()};
   } catch (const Error& error) {
-    enter(JobState::kFailed, error.what());
+    count_setback(std::string("no trainer started (") + error.what() + ")");
   }
 }
 
@@ -99,7 +99,7 @@ void JobSupervisor::watch(Seconds elapsed) {
     return trainer_.reset();
   }
   trainer.age += elapsed;
-  if (trainer.age > kGoodRun) setbacks_ = 0;
+  if (trainer.age > kGoodRun) setbacks_ = hangs_ = 0;
 
   const Seconds deadline =
       std::max(record_.request.hang_timeout * std::exp2(hangs_), 4 * slowest_step_);
@@ -139,7 +139,12 @@ void JobSupervisor::on_exit(int wait_status) {
   if (trainer.has_reported && record_.progress.state == kFinishedPhase)
     return enter(JobState::kFinished);
   if (trainer.is_killed) return system_.save();
-  if (trainer.error) return enter(JobState::kFailed, *trainer.error);
+  if (trainer.error) {
+    // At shutdown the cause may be only that the disks are going too. The next daemon will see.
+    if (!is_shutting_down_) return enter(JobState::kFailed, *trainer.error);
+    system_.log(*trainer.error, true);
+    return system_.save();
+  }
 
   const bool was_asked =
       wait_status == 0 || (WIFSIGNALED(wait_status) &&

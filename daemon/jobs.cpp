@@ -13,6 +13,7 @@
 namespace stoker {
 namespace {
 
+constexpr auto kStoreRetryInterval = std::chrono::seconds(2);
 constexpr std::size_t kMostJobs = 1000;
 constexpr std::size_t kMostFinishedJobs = 100;
 
@@ -22,10 +23,17 @@ Jobs::Jobs(std::optional<ServiceSettings> service, std::uint64_t& last_id)
     : service_(std::move(service)), last_id_(last_id) {
   if (!service_ || service_->state_directory.empty()) return;
   store_.emplace(service_->state_directory);
+  try_to_open_store();
+}
+
+// Streams need no store, and a home may be mounted late, so a failure is only tried again.
+void Jobs::try_to_open_store() {
   try {
     open_store(false);
+    next_store_try_.reset();
   } catch (const std::exception& error) {
-    log_warning(error.what());  // streams need no store
+    if (!next_store_try_) log_warning(error.what());
+    next_store_try_ = Clock::now() + kStoreRetryInterval;
   }
 }
 
@@ -90,6 +98,7 @@ void Jobs::stop(std::uint64_t id) {
   if (job->pid <= 0 || kill(job->pid, SIGTERM) != 0) {
     throw Error(fmt::format("job {} is out of the daemon's reach. Stop it where it runs.", id));
   }
+  kill(job->pid, SIGCONT);  // it may have been suspended
 }
 
 void Jobs::remove(std::uint64_t id) {
@@ -141,11 +150,13 @@ std::optional<std::uint64_t> Jobs::id_of_process(pid_t pid) const {
 }
 
 bool Jobs::needs_ticks() const {
-  return std::ranges::any_of(submitted_ | std::views::values,
+  return (next_store_try_ && !is_shutting_down_) ||
+         std::ranges::any_of(submitted_ | std::views::values,
                              [](const auto& job) { return job->supervisor().needs_ticks(); });
 }
 
 void Jobs::on_tick(Instant now) {
+  if (next_store_try_ && now > *next_store_try_ && !is_shutting_down_) try_to_open_store();
   for (const auto& job : submitted_ | std::views::values) job->on_tick(now);
 }
 

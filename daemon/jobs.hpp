@@ -54,6 +54,7 @@ class Jobs {
     JobProgress progress;
   };
 
+  void try_to_open_store();
   void open_store(bool create);
   void forget_old_jobs();
   const ForegroundJob* foreground(std::uint64_t id) const;
@@ -63,6 +64,7 @@ class Jobs {
   std::optional<ServiceSettings> service_;
   std::uint64_t& last_id_;
   std::optional<JobStore> store_;
+  std::optional<Instant> next_store_try_;
   bool is_store_open_ = false;
   bool is_shutting_down_ = false;
   std::map<std::uint64_t, std::unique_ptr<SubmittedJob>> submitted_;

@@ -56,7 +56,10 @@ Json read_job_log(const Call& call) {
   const auto offset = call.params.find("offset");
   Jobs& jobs = call.registry.jobs();
   const LogExcerpt excerpt = jobs.read_log(id, offset ? offset->whole_number() : 0);
-  return {{"text", excerpt.text}, {"offset", excerpt.end}, {"state", jobs.status_of(id)["state"]}};
+  return {{"text", excerpt.text},
+          {"offset", excerpt.end},
+          {"late", excerpt.is_late},
+          {"state", jobs.status_of(id)["state"]}};
 }
 
 Json change_streams(const Call& call) {

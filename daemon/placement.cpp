@@ -63,6 +63,10 @@ CpuList place_trainer(const Topology& machine, const TrainerRequest& request, st
     return std::tuple(tenants_of(trainers, cpu.physical), tenants_of(workers, cpu.physical),
                       request.node && cpu.node != *request.node);
   });
+  for (Topology& core : cores) {
+    std::ranges::stable_sort(
+        core, {}, [&](const Cpu& cpu) { return tenants_of(others.trainers, cpu.number); });
+  }
   // A second thread on a core gains little in dense arithmetic, so siblings come last.
   Topology chosen;
   for (std::size_t sibling = 0; chosen.size() < std::min(count, offered.size()); ++sibling) {

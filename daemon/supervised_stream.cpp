@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "common/plan/plan.hpp"
 #include "common/protocol/diagnosis.hpp"
 #include "daemon/log.hpp"
 
@@ -110,6 +111,11 @@ void SupervisedStream::change(const StreamChange& wanted) {
   if (wanted.prefetch > 0U) control_.prefetch.store(*wanted.prefetch, std::memory_order_relaxed);
   if (wanted.cpus) offer_ = {*wanted.cpus, true};
   if (wanted.workers) limits_.tunes_workers = wanted.workers == 0U;
+  if (wanted.workers == 0U) {
+    limits_.most.workers =
+        std::min(std::max(kLeastAutoCeiling, cores_.room_for(client_, offer_).cores),
+                 control_.worker_count());
+  }
   auto workers = static_cast<std::uint32_t>(cpus_.size());
   if (wanted.workers > 0U) workers = *wanted.workers;
   if (wanted.cpus && limits_.tunes_workers)

@@ -93,14 +93,12 @@ int train_for_service(const std::filesystem::path& job_file, EarlierRun earlier,
     JobReporter reporter(DaemonLink::open(), job_file.string(), &service);
     ProgressDisplay display(STDOUT_FILENO);
     if (open_and_fit(std::move(job), output, reporter, display).at("interrupted") == false) {
-      reporter.progress().state = kFinishedPhase;
-      service.report(reporter.progress());
+      service.report_finish(reporter.progress());
     }
   } catch (const Interrupted&) {
     return 0;
   } catch (const std::exception& error) {
-    // Once it is told to stop, an error may be only that the daemon has gone: the next will see.
-    if (is_asked_to_stop() || !service.report_error(error.what())) throw;
+    if (!service.report_error(error.what())) throw;
     return 1;
   }
   return 0;

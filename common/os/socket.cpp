@@ -72,6 +72,23 @@ Descriptor lock_directory(const std::filesystem::path& path) {
   return directory;
 }
 
+std::filesystem::path directory_in_tmp() {
+  std::filesystem::path path = fmt::format("/tmp/stoker-{}", geteuid());
+  if (make_private_directory(path)) return path;
+  throw Error(fmt::format("{} is not a private directory. Remove it, or set XDG_RUNTIME_DIR.",
+                          path.string()));
+}
+
+std::string usual_runtime_directory() {
+  return fmt::format("/run/user/{}", geteuid());
+}
+
+// Whoever sets the variable, as a test does, means to see no other place of this user's.
+bool has_own_runtime_directory() {
+  const char* runtime = std::getenv("XDG_RUNTIME_DIR");
+  return runtime != nullptr && *runtime == '/' && runtime != usual_runtime_directory();
+}
+
 }  // namespace
 
 std::filesystem::path socket_directory() {
@@ -80,10 +97,11 @@ std::filesystem::path socket_directory() {
     std::filesystem::path path = std::filesystem::path(runtime) / "stoker";
     if (make_private_directory(path)) return path;
   }
-  std::filesystem::path path = fmt::format("/tmp/stoker-{}", geteuid());
-  if (make_private_directory(path)) return path;
-  throw Error(fmt::format("{} is not a private directory. Remove it, or set XDG_RUNTIME_DIR.",
-                          path.string()));
+  return directory_in_tmp();
+}
+
+std::filesystem::path common_directory() {
+  return has_own_runtime_directory() ? socket_directory() : directory_in_tmp();
 }
 
 std::filesystem::path service_socket_path() {
@@ -92,11 +110,8 @@ std::filesystem::path service_socket_path() {
 
 std::vector<std::filesystem::path> service_socket_paths() {
   std::vector<std::filesystem::path> paths{service_socket_path()};
-  // Whoever sets the variable, as a test does, means to see no other place of this user's.
-  const std::string usual_runtime = fmt::format("/run/user/{}", geteuid());
-  const char* runtime = std::getenv("XDG_RUNTIME_DIR");
-  if (runtime != nullptr && *runtime == '/' && runtime != usual_runtime) return paths;
-  std::vector<std::string> directories{usual_runtime + "/stoker",
+  if (has_own_runtime_directory()) return paths;
+  std::vector<std::string> directories{usual_runtime_directory() + "/stoker",
                                        fmt::format("/tmp/stoker-{}", geteuid())};
   if (const passwd* user = getpwuid(geteuid()))
     directories.push_back(fmt::format("/run/stoker-{}", user->pw_name));

@@ -16,6 +16,8 @@ namespace stoker {
 // Where this user's daemons listen: $XDG_RUNTIME_DIR/stoker, else /tmp/stoker-UID. It is given
 // mode 0700, and refused if it is anyone else's, or if anyone else could write to it.
 std::filesystem::path socket_directory();
+// The same for all of this user's daemons, whether or not they run within a login.
+std::filesystem::path common_directory();
 std::filesystem::path service_socket_path();
 // Wherever a service of this user's may listen without being told: also from the system's unit, or
 // from a login that has other variables than this one.

@@ -101,8 +101,6 @@ std::uint32_t most_workers_that_fit(const StreamSpec& spec, const Survey& survey
 void leave_room_to_grow(const StreamSpec& spec, const Survey& survey, std::uint32_t cores,
                         Plan& plan) {
   constexpr std::uint64_t kSpareRingBytesPerCore = 8 * kMiB;
-  // A disk that is slow to answer gains from more workers than cores.
-  constexpr std::uint32_t kLeastAutoCeiling = 8;
   plan.are_workers_auto = !spec.workers;
   plan.is_prefetch_auto = !spec.prefetch && plan.prefetch > 0;
   const std::uint32_t ceiling = std::clamp(cores, kLeastAutoCeiling, kMostWorkers);

@@ -11,6 +11,9 @@
 
 namespace stoker {
 
+// How far "auto" may grow on few cores: a disk that is slow to answer gains from more workers.
+inline constexpr std::uint32_t kLeastAutoCeiling = 8;
+
 enum class Order : std::uint8_t { kUnshuffled, kGlobal, kPooled };
 
 // The pool segment holds the cache, then two pools: one serves batches while the next loads.

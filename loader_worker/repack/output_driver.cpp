@@ -36,7 +36,7 @@ herr_t resize(haddr_t bytes) {
   return note(ftruncate(output.descriptor, static_cast<off_t>(bytes)) == 0 ? 0 : errno);
 }
 
-H5FD_class_t driver_class() {
+H5FD_class_t output_driver_class() {
   H5FD_class_t type{};
 #if H5_VERSION_GE(1, 13, 2)
   type.version = H5FD_CLASS_VERSION;
@@ -85,7 +85,7 @@ Handle start_output(int descriptor, const std::string& path, Pulse& pulse) {
   rethrow_output_failure();
 
   Handle access(H5Pcreate(H5P_FILE_ACCESS));
-  const H5FD_class_t type = driver_class();
+  const H5FD_class_t type = output_driver_class();
   require(H5Pset_driver(access.get(), H5FDregister(&type), nullptr) >= 0,
           "libhdf5 takes our driver");
   H5AC_cache_config_t cache{.version = H5AC__CURR_CACHE_CONFIG_VERSION};

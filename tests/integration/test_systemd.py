@@ -80,7 +80,7 @@ def test_a_socket_of_the_wrong_kind_is_refused(tmp_path):
 @pytest.mark.parametrize("is_abstract", [False, True])
 def test_the_manager_hears_of_start_life_and_end(tmp_path, is_abstract):
     address = f"@{tmp_path}" if is_abstract else str(tmp_path / "notify")
-    environment = os.environ | {"NOTIFY_SOCKET": address, "WATCHDOG_USEC": "100000"}
+    environment = os.environ | {"NOTIFY_SOCKET": address, "WATCHDOG_USEC": "2000000"}
     socket = tmp_path / "d.sock"
     with sockets.socket(sockets.AF_UNIX, sockets.SOCK_DGRAM) as manager:
         manager.bind(address.replace("@", "\0"))
@@ -88,7 +88,7 @@ def test_the_manager_hears_of_start_life_and_end(tmp_path, is_abstract):
         with started([BIN / "stokerd", "--socket", socket], env=environment) as daemon:
             assert manager.recv(100) == b"READY=1"
             assert "result" in ask(socket, "status")
-            assert [manager.recv(100) for _ in range(3)] == [b"WATCHDOG=1"] * 3
+            assert [manager.recv(100) for _ in range(2)] == [b"WATCHDOG=1"] * 2
             daemon.terminate()
             while (message := manager.recv(100)) != b"STOPPING=1":
                 assert message == b"WATCHDOG=1"

@@ -78,16 +78,16 @@ def test_heavy_decoding_is_the_bottleneck(path):
 def test_a_throttled_disk_is_the_bottleneck_and_more_workers_are_tried(path, tmp_path):
     with (
         faulty_disk(path, tmp_path) as disk,
-        stoker.Loader(disk.path, ["plain"], batch_size=1, hang_timeout=30) as loader,
+        stoker.Loader(disk.path, ["plain"], batch_size=1, workers=1, hang_timeout=30) as loader,
     ):
         disk.set("throttle")
-        workers = len(loader.stats()["workers"])
+        report_of("set", loader.stats()["id"], "workers=auto")
         batches = endless(loader)
 
         def look():
             next(batches)
             stats = loader.stats()
-            return len(stats["workers"]) > workers and stats
+            return len(stats["workers"]) > 2 and stats
 
         stats = wait_until(look)
     assert stats["bottleneck"] == "disk"

@@ -3,6 +3,9 @@ set(protocol
   client/read_ahead.cpp common/shm/board.cpp common/shm/control.cpp common/shm/doorbell.cpp
   common/shm/worker_slot.cpp daemon/supervisor.cpp)
 list(TRANSFORM protocol PREPEND ${PROJECT_SOURCE_DIR}/)
+# The linker can leave the libraries' copies out only if each is an object of its own.
+set_source_files_properties(${protocol} TARGET_DIRECTORY stoker_client stoker_common stoker_daemon
+                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 stoker_unit_test(simulation_test
   SOURCES scheduler.cpp simulation_test.cpp world.cpp ${protocol}
   PRIVATE stoker_client stoker_daemon)

@@ -168,18 +168,21 @@ class Fit {
     progress.step = sums.steps;
     progress.steps = feed.stream().steps_per_epoch();
     reporter_.enter(phase);
-    const TimeUse before = feed.stream().time_use();
+    TimeUse before = feed.stream().time_use();
     Pass& pass = pass_.emplace(
         learner_, feed, sums,
         PassOptions{is_learning_, !resources_.backend->computes_on_host(), progress.epoch});
     while (!pass.is_over()) {
       throw_if_asked_to_stop();
       pass.step();
+      // The wait for the very first batch says nothing of the pace.
+      if (!has_shown_progress_) before = feed.stream().time_use();
       progress.step = sums.steps;
       progress.loss = sums.mean_score(0);
       progress.samples_per_second = pass.pace().samples_per_second();
       // The first step shows at once, however short the pass.
-      if (reporter_.beat() || !std::exchange(has_shown_progress_, true)) {
+      if (const bool is_first = !std::exchange(has_shown_progress_, true);
+          reporter_.beat() || is_first) {
         display_.show(progress, time_left());
       }
       checkpointer_.after_step();

@@ -23,6 +23,7 @@ using namespace std::chrono_literals;
 
 // What a trainer whose daemon has died gets for its last checkpoint.
 constexpr Seconds kPredecessorGrace = 80s;
+constexpr int kLastWordMilliseconds = 60'000;
 
 }  // namespace
 
@@ -76,23 +77,35 @@ void ServiceLink::note_claim() const {
 }
 
 void ServiceLink::report(const JobProgress& progress) {
-  send_line(job_progress_json(progress));
+  if (!unsent_.empty() && !flush()) return;
+  unsent_ = dump_json(job_progress_json(progress)) + '\n';
+  flush();
+}
+
+bool ServiceLink::report_finish(JobProgress progress) {
+  progress.state = kFinishedPhase;
+  return deliver(job_progress_json(progress));
 }
 
 bool ServiceLink::report_error(const std::string& message) {
-  return send_line({{"error", message}});
+  return deliver({{"error", message}});
 }
 
-bool ServiceLink::send_line(const Json& message) {
-  const auto flush = [&] {
-    const auto sent = send_some(lifeline_.get(), unsent_);
-    if (!sent) std::raise(SIGTERM);  // the daemon died before we could ask to be told
-    unsent_.erase(0, sent.value_or(0));
-    return unsent_.empty();
-  };
-  if (!unsent_.empty() && !flush()) return false;
-  unsent_ = dump_json(message) + '\n';
-  return flush();
+bool ServiceLink::deliver(const Json& message) {
+  unsent_ += dump_json(message) + '\n';
+  while (!flush()) {
+    pollfd watched{lifeline_.get(), POLLOUT, 0};
+    if (poll(&watched, 1, kLastWordMilliseconds) == 0 || (watched.revents & POLLHUP) != 0)
+      return false;
+  }
+  return true;
+}
+
+bool ServiceLink::flush() {
+  const auto sent = send_some(lifeline_.get(), unsent_);
+  if (!sent) std::raise(SIGTERM);  // the daemon may have died before we asked to be told
+  unsent_.erase(0, sent.value_or(0));
+  return unsent_.empty();
 }
 
 bool ServiceLink::is_told_to_pause() {

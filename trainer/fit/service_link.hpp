@@ -26,8 +26,10 @@ class ServiceLink {
   EarlierRun earlier_run(EarlierRun submitted) const;
   void note_claim() const;
 
-  // These never wait. A report that the daemon has no room for is dropped.
+  // Never waits: a report that the daemon has no room for is dropped.
   void report(const JobProgress& progress);
+  // The last word does wait for room. False if it never came.
+  bool report_finish(JobProgress progress);
   bool report_error(const std::string& message);
 
   bool is_told_to_pause();
@@ -35,7 +37,8 @@ class ServiceLink {
   void hold_still(JobProgress progress);
 
  private:
-  bool send_line(const Json& message);
+  bool flush();
+  bool deliver(const Json& message);
 
   std::filesystem::path directory_;
   Descriptor lifeline_;

@@ -112,21 +112,20 @@ LayerRecipe parse_global_pooling(LayerOptions& options) {
   };
 }
 
-using enum PoolingKind;
 
-constexpr auto kClasses = std::to_array<LayerClass>({
+constexpr auto kLayerClasses = std::to_array<LayerClass>({
     {"InputLayer", "input_layer", nullptr},
     {"Dense", "dense", parse_dense},
     {"Conv1D", "conv1d", parse_convolution<1>},
     {"Conv2D", "conv2d", parse_convolution<2>},
-    {"MaxPooling1D", "max_pooling1d", parse_pooling<kMax, 1>},
-    {"MaxPooling2D", "max_pooling2d", parse_pooling<kMax, 2>},
-    {"AveragePooling1D", "average_pooling1d", parse_pooling<kAverage, 1>},
-    {"AveragePooling2D", "average_pooling2d", parse_pooling<kAverage, 2>},
-    {"GlobalMaxPooling1D", "global_max_pooling1d", parse_global_pooling<kMax, 1>},
-    {"GlobalMaxPooling2D", "global_max_pooling2d", parse_global_pooling<kMax, 2>},
-    {"GlobalAveragePooling1D", "global_average_pooling1d", parse_global_pooling<kAverage, 1>},
-    {"GlobalAveragePooling2D", "global_average_pooling2d", parse_global_pooling<kAverage, 2>},
+    {"MaxPooling1D", "max_pooling1d", parse_pooling<PoolingKind::kMax, 1>},
+    {"MaxPooling2D", "max_pooling2d", parse_pooling<PoolingKind::kMax, 2>},
+    {"AveragePooling1D", "average_pooling1d", parse_pooling<PoolingKind::kAverage, 1>},
+    {"AveragePooling2D", "average_pooling2d", parse_pooling<PoolingKind::kAverage, 2>},
+    {"GlobalMaxPooling1D", "global_max_pooling1d", parse_global_pooling<PoolingKind::kMax, 1>},
+    {"GlobalMaxPooling2D", "global_max_pooling2d", parse_global_pooling<PoolingKind::kMax, 2>},
+    {"GlobalAveragePooling1D", "global_average_pooling1d", parse_global_pooling<PoolingKind::kAverage, 1>},
+    {"GlobalAveragePooling2D", "global_average_pooling2d", parse_global_pooling<PoolingKind::kAverage, 2>},
     {"LSTM", "lstm", parse_lstm},
     {"GRU", "gru", parse_gru},
     {"Bidirectional", "bidirectional", parse_bidirectional},
@@ -164,7 +163,7 @@ const LayerClass& layer_class_of(const JsonValue& entry) {
     name = "keras.ops." + name;
   }
   std::vector<std::string> names;
-  for (const LayerClass& candidate : kClasses) {
+  for (const LayerClass& candidate : kLayerClasses) {
     if (candidate.name == name) return candidate;
     names.emplace_back(candidate.name);
   }
@@ -172,7 +171,7 @@ const LayerClass& layer_class_of(const JsonValue& entry) {
 }
 
 const LayerClass& input_layer_class() {
-  return kClasses.front();
+  return kLayerClasses.front();
 }
 
 }  // namespace stoker::trainer

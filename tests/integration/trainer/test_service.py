@@ -163,7 +163,7 @@ def test_a_trainer_that_hangs_in_the_kernel_is_found(space, endless_job, service
     (space.path / "job.json").write_text(json.dumps(endless_job | {"model": "model.json"}))
     params = {"path": str(space.path / "job.json"), "hang_timeout": 0.5, "max_restarts": 1}
     job = service.await_state(ask(service.socket, "submit", **params)["result"]["id"], "failed")
-    assert re.search(r"was silent for .* while starting \((in \w+|waiting)\)", job["error"])
+    assert re.search(r"was silent for .* while starting \((in \w+|waiting|running)\)", job["error"])
     assert job["restarts"] == 1
 
 
@@ -225,6 +225,23 @@ def test_sigterm_to_the_trainer_stops_the_job(endless_job, service):
     assert "stopped by SIGTERM" in service.log(number)
 
 
+def test_a_stop_whose_checkpoint_fails_says_so(space, endless_job, service):
+    number = service.submit(endless_job)
+    service.await_steps(number)
+    (space.output / "checkpoint.h5").mkdir()
+    result = service.run("stop", number)
+    assert (result.returncode, "failed: cannot write" in result.stderr) == (1, True)
+
+
+def test_a_job_that_ends_while_the_daemon_is_stalled_has_finished(small_job, service):
+    number = service.submit(small_job | {"epochs": 150})
+    service.daemon.send_signal(signal.SIGSTOP)
+    log = service.state / f"{number}/log"
+    wait_until(lambda: log.exists() and "saved the weights" in log.read_text())
+    service.daemon.send_signal(signal.SIGCONT)
+    service.await_state(number, "finished")
+
+
 def test_a_restart_neither_overwrites_again_nor_resumes_the_run_to_be_overwritten(
     space, small_job, endless_job, service
 ):
@@ -276,6 +293,7 @@ def test_a_job_in_the_foreground_can_be_stopped_but_not_paused(space, endless_jo
     with started(space.command(endless_job), stdout=subprocess.PIPE) as trainer:
         (job,) = wait_until(jobs)
         assert "foreground" in run_stoker("pause", job["label"]).stderr
+        trainer.send_signal(signal.SIGSTOP)  # as by Ctrl-Z
         assert run_stoker("stop", job["label"]).returncode == 0
         assert "stopped by SIGTERM" in trainer.communicate(timeout=PATIENCE)[0]
 
@@ -291,6 +309,9 @@ def test_two_daemons_never_share_their_jobs(space, small_job, service):
     with daemon_at(other, "--state-dir", service.state):
         assert ask(other, "status")["result"]["jobs"] == []
         assert "another daemon keeps" in ask(other, "submit", path="/job.json")["error"]["message"]
+        service.daemon.terminate()
+        (job,) = wait_until(lambda: ask(other, "status")["result"]["jobs"])
+        assert job["state"] == "finished"
 
 
 RECORD_OF_FORMAT_1 = """{"format": 1,

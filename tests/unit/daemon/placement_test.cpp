@@ -85,7 +85,7 @@ TEST(Placement, OtherJobsChangeATrainersCoresButNeverTheirNumber) {
   const TrainerRequest request{.allowed = numbers_of(machine), .threads = 40};
   Occupancy others;
   for (const int cpu : place_trainer(machine, request, kNoQuota, {})) ++others.trainers[cpu];
-  EXPECT_EQ(place_trainer(machine, request, kNoQuota, others), cpu_range("0-15,40-63"));
+  EXPECT_EQ(place_trainer(machine, request, kNoQuota, others), cpu_range("40-79"));
 }
 
 TEST(Placement, ATrainerStaysWithinTheCpusetAndTheQuotaAndOffTheWorkersCores) {

@@ -10,7 +10,7 @@
 namespace stoker::trainer {
 namespace {
 
-constexpr std::size_t kSamples = 3;
+constexpr std::size_t kGradientSamples = 3;
 
 // Smooth throughout, since a finite difference is wrong across a corner. It has a shared layer, a
 // frozen one, branches that join, a tensor joined to itself, and an output that is read again.
@@ -64,23 +64,23 @@ Graph graph_of(std::string_view text) {
 TEST_P(Conformance, NetworkGradientsMatchFiniteDifferences) {
   for (const std::string_view model : {kBranches, kImages, kSequences}) {
     const Graph graph = graph_of(model);
-    Network network(*backend_, graph, kSamples + 2);
+    Network network(*backend_, graph, kGradientSamples + 2);
     std::vector<const float*> inputs;
     std::vector<Floats> pulls;  // the loss is the outputs' dot product with these
     inputs.reserve(graph.inputs.size());
     pulls.reserve(graph.outputs.size());
     for (const Port& port : graph.inputs) {
-      inputs.push_back(upload(random_floats(kSamples * element_count(port.tensor.shape))));
+      inputs.push_back(upload(random_floats(kGradientSamples * element_count(port.tensor.shape))));
     }
     for (const Port& port : graph.outputs) {
-      pulls.push_back(random_floats(kSamples * element_count(port.tensor.shape)));
+      pulls.push_back(random_floats(kGradientSamples * element_count(port.tensor.shape)));
     }
     const Floats weights = random_floats(graph.weight_floats);
     const auto loss_after = [&](std::size_t index, float change) {
       Floats changed = weights;
       changed[index] += change;
       backend_->write(changed, network.weights());
-      network.forward(inputs, kSamples, TrainingStep{});
+      network.forward(inputs, kGradientSamples, TrainingStep{});
       double loss = 0;
       for (std::size_t i = 0; i < pulls.size(); ++i) {
         const Floats output = download(network.output(i), pulls[i].size());
@@ -111,7 +111,7 @@ TEST_P(Conformance, ALearnerRepeatsItsStepsBitForBitFromASavedState) {
   const Graph graph = graph_of(kImages);
   const Objective objective{{{{"mse", {ScoreKind::kSquaredError}}}}, {.learning_rate = 0.05}};
   const Examples examples{
-      {upload(random_floats(kSamples * 60)), upload(Floats(kSamples * 8, 0.9F))}, kSamples};
+      {upload(random_floats(kGradientSamples * 60)), upload(Floats(kGradientSamples * 8, 0.9F))}, kGradientSamples};
   const auto loss_after = [&](Learner& learner, int steps, bool learn = true) {
     double loss = 0;
     for (int step = 0; step < steps; ++step) {
@@ -120,12 +120,12 @@ TEST_P(Conformance, ALearnerRepeatsItsStepsBitForBitFromASavedState) {
     }
     return loss;
   };
-  Learner first(*backend_, graph, objective, kSamples);
+  Learner first(*backend_, graph, objective, kGradientSamples);
   first.load(LearnedState::starting_from(graph.initial_weights(0)));
   const double untrained = loss_after(first, 2, false);
   EXPECT_EQ(loss_after(first, 1), untrained);
 
-  Learner second(*backend_, graph, objective, kSamples);
+  Learner second(*backend_, graph, objective, kGradientSamples);
   second.load(first.save());
   const double trained = loss_after(first, 40);
   EXPECT_LT(trained, untrained / 20);
@@ -192,13 +192,13 @@ TEST_P(Conformance, AStepAllocatesNothingWaitsOnceAndRepeatsFromASavedState) {
        .clip_to = 0.1,
        .momentum = 0.5}};
   const Examples examples{
-      {upload(random_floats(kSamples * 60)), upload(random_floats(kSamples * 8))}, kSamples};
+      {upload(random_floats(kGradientSamples * 60)), upload(random_floats(kGradientSamples * 8))}, kGradientSamples};
   for (const std::string_view model : {kImages, kSequences}) {
     const Graph graph = graph_of(model);
     WatchedBackend watched(*backend_);
     const auto train = [&](const LearnedState& start, std::initializer_list<bool> learning) {
-      Learner learner(watched, graph, objective, kSamples, 7);
-      learner.prepare(kSamples);
+      Learner learner(watched, graph, objective, kGradientSamples, 7);
+      learner.prepare(kGradientSamples);
       learner.load(start);
       watched.take_waits();
       for (const bool learn : learning) {
