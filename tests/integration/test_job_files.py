@@ -25,7 +25,7 @@ def test_ordinary_habits_just_work(tmp_path, encoding):
     text = """\ufeff{
         // A comment.
         "train": {"files": ["~/données [1,] 📁/a b.h5", "données [1,] 📁/a b.h5"], /* another */
-                  "fields": ["/température", "y",], "batch_size": 128.0, "memory": "2 GiB"}, // "last
+                  "fields": ["/température", "y",], "batch_size": 128.0, "memory": "2 GiB"}, // "end
     }"""
     result = bench(tmp_path, text.replace("\n", "\r\n"), encoding)
     assert "600 samples in batches of 128" in result.stdout, result.stderr

@@ -112,7 +112,6 @@ LayerRecipe parse_global_pooling(LayerOptions& options) {
   };
 }
 
-
 constexpr auto kLayerClasses = std::to_array<LayerClass>({
     {"InputLayer", "input_layer", nullptr},
     {"Dense", "dense", parse_dense},
@@ -124,8 +123,10 @@ constexpr auto kLayerClasses = std::to_array<LayerClass>({
     {"AveragePooling2D", "average_pooling2d", parse_pooling<PoolingKind::kAverage, 2>},
     {"GlobalMaxPooling1D", "global_max_pooling1d", parse_global_pooling<PoolingKind::kMax, 1>},
     {"GlobalMaxPooling2D", "global_max_pooling2d", parse_global_pooling<PoolingKind::kMax, 2>},
-    {"GlobalAveragePooling1D", "global_average_pooling1d", parse_global_pooling<PoolingKind::kAverage, 1>},
-    {"GlobalAveragePooling2D", "global_average_pooling2d", parse_global_pooling<PoolingKind::kAverage, 2>},
+    {"GlobalAveragePooling1D", "global_average_pooling1d",
+     parse_global_pooling<PoolingKind::kAverage, 1>},
+    {"GlobalAveragePooling2D", "global_average_pooling2d",
+     parse_global_pooling<PoolingKind::kAverage, 2>},
     {"LSTM", "lstm", parse_lstm},
     {"GRU", "gru", parse_gru},
     {"Bidirectional", "bidirectional", parse_bidirectional},

@@ -105,7 +105,8 @@ void read_file(fuse_req_t request, fuse_ino_t /*inode*/, std::size_t size, off_t
   if (strikes(request, "hang", offset, end)) return;
   if (strikes(request, "fail", offset, end)) {
     fuse_reply_err(request, EIO);
-  } else if (const bool is_long = strikes(request, "delay", offset, end); is_long || strikes(request, "throttle", offset, end)) {
+  } else if (const bool is_long = strikes(request, "delay", offset, end);
+             is_long || strikes(request, "throttle", offset, end)) {
     std::thread([request, bytes, is_long] {
       std::this_thread::sleep_for(is_long ? kDelay : kThrottle);
       fuse_reply_buf(request, bytes.data(), bytes.size());

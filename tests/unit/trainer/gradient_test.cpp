@@ -111,7 +111,8 @@ TEST_P(Conformance, ALearnerRepeatsItsStepsBitForBitFromASavedState) {
   const Graph graph = graph_of(kImages);
   const Objective objective{{{{"mse", {ScoreKind::kSquaredError}}}}, {.learning_rate = 0.05}};
   const Examples examples{
-      {upload(random_floats(kGradientSamples * 60)), upload(Floats(kGradientSamples * 8, 0.9F))}, kGradientSamples};
+      {upload(random_floats(kGradientSamples * 60)), upload(Floats(kGradientSamples * 8, 0.9F))},
+      kGradientSamples};
   const auto loss_after = [&](Learner& learner, int steps, bool learn = true) {
     double loss = 0;
     for (int step = 0; step < steps; ++step) {
@@ -192,7 +193,8 @@ TEST_P(Conformance, AStepAllocatesNothingWaitsOnceAndRepeatsFromASavedState) {
        .clip_to = 0.1,
        .momentum = 0.5}};
   const Examples examples{
-      {upload(random_floats(kGradientSamples * 60)), upload(random_floats(kGradientSamples * 8))}, kGradientSamples};
+      {upload(random_floats(kGradientSamples * 60)), upload(random_floats(kGradientSamples * 8))},
+      kGradientSamples};
   for (const std::string_view model : {kImages, kSequences}) {
     const Graph graph = graph_of(model);
     WatchedBackend watched(*backend_);
