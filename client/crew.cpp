@@ -51,6 +51,7 @@ Crew::Crew(std::shared_ptr<DaemonLink> daemon, const StreamSpec& spec, StreamOpt
                .are_cpus_told = spec.cpus.has_value(),
                .local_rank = local_rank().rank,
                .local_ranks = local_rank().ranks,
+               .node = memory_node_of(options_.gpu),
                .hang_timeout = spec.hang_timeout,
                .give_up_after = spec.give_up_after},
       usable_cores_(cores_to_plan_for(request_)),

@@ -10,6 +10,7 @@ struct StreamOptions {
   // Runs at least every 50 ms while the stream waits. It may throw to end the wait; next() can then
   // be called again.
   std::function<void()> while_waiting;
+  std::string gpu;  // the PCI address of the one that the batches are for, if that is known
 };
 
 }  // namespace stoker

@@ -61,10 +61,12 @@ std::optional<int> Cores::node_of(int cpu) const {
 }
 
 WorkerSite Cores::site_for(Client client, const CoreOffer& offer) const {
-  WorkerSite site{only(machine_, offer.cpus), offer.is_told};
+  WorkerSite site{
+      .offered = only(machine_, offer.cpus), .is_told = offer.is_told, .node = offer.node};
   // A client may be allowed cores that the service is not, or only those.
   if (site.offered.empty()) site.offered = machine_;
-  if (!offer.is_told)
+  // A rank's share may be far from its GPU. Near that, the ledger keeps the ranks apart.
+  if (!offer.is_told && !offer.node)
     site.offered = share_of_rank(site.offered, offer.local_rank, offer.local_ranks);
   if (const auto trainer = trainers_.find(client.id); trainer != trainers_.end()) {
     site.consumer = trainer->second.cpus;

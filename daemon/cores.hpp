@@ -17,6 +17,7 @@ struct CoreOffer {
   bool is_told = false;
   std::uint32_t local_rank = 0;
   std::uint32_t local_ranks = 1;
+  std::optional<int> node;
 };
 
 // Who has which cores under this daemon.

@@ -19,6 +19,7 @@ if(nanobind_VERSION VERSION_GREATER_EQUAL 3)
   target_link_options(portable_native PRIVATE LINKER:--exclude-libs,ALL)
   stoker_configure_target(portable_native)
   set_target_properties(portable_native PROPERTIES
+    EXPORT_COMPILE_COMMANDS OFF  # or the linter would read these sources twice
     OUTPUT_NAME _native EXCLUDE_FROM_ALL ON LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/portable)
 endif()
 

@@ -5,6 +5,8 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
+#include <fstream>
 #include <set>
 #include <sstream>
 
@@ -64,6 +66,14 @@ CpuList allowed_cpus() {
 
 CpuList cpus_of_process(pid_t pid) {
   return pid > 0 ? affinity_of(pid) : CpuList{};
+}
+
+std::optional<int> memory_node_of(std::string pci_address) {
+  if (pci_address.empty()) return std::nullopt;
+  for (char& digit : pci_address) digit = static_cast<char>(std::tolower(digit));
+  int node = -1;
+  const bool is_known(std::ifstream("/sys/bus/pci/devices/" + pci_address + "/numa_node") >> node);
+  return is_known && node >= 0 ? std::optional(node) : std::nullopt;
 }
 
 void require_allowed_cpus(const CpuList& cpus, const CpuList& allowed, std::string_view key) {

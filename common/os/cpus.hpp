@@ -21,6 +21,9 @@ CpuList allowed_cpus();
 // The same for another process's first thread. None if it can't be asked.
 CpuList cpus_of_process(pid_t pid);
 
+// The memory node nearest to a device such as "0000:3B:00.0", if the kernel knows one.
+std::optional<int> memory_node_of(std::string pci_address);
+
 // Throws a SpecError that names `key` and lists the allowed cores, unless all of `cpus` are.
 void require_allowed_cpus(const CpuList& cpus, const CpuList& allowed, std::string_view key);
 

@@ -39,6 +39,7 @@ Json crew_request_json(const CrewRequest& request) {
             {"most_prefetch", request.size.most_prefetch},
             {"decodes_per_byte", request.size.decodes_per_byte},
             {"give_up_after", request.give_up_after.count()}};
+  if (request.node) json["node"] = *request.node;
   if (request.stream) json["id"] = *request.stream;
   if (request.hang_timeout) json["hang_timeout"] = request.hang_timeout->count();
   return json;
@@ -67,6 +68,7 @@ CrewRequest parse_crew_request(const JsonValue& params) {
                                .most_prefetch = count("most_prefetch"),
                                .decodes_per_byte = params.at("decodes_per_byte").number()},
                       .give_up_after = Seconds(params.at("give_up_after").number())};
+  if (params.find("node")) request.node = static_cast<int>(count("node"));
   if (const auto id = params.find("id")) request.stream = id->whole_number();
   if (const auto seconds = params.find("hang_timeout")) {
     request.hang_timeout = Seconds(seconds->number());

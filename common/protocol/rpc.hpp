@@ -40,6 +40,7 @@ struct CrewRequest {
   bool are_cpus_told = false;
   std::uint32_t local_rank = 0;
   std::uint32_t local_ranks = 1;
+  std::optional<int> node;  // of the consumer's GPU
   CrewSize size;
   std::optional<Seconds> hang_timeout;
   Seconds give_up_after{120};

@@ -210,15 +210,10 @@ JsonValue JsonValue::at(std::string_view key) const {
   throw SpecError(fmt::format("\"{}\" is missing. Add it.", path_to(key)));
 }
 
-void JsonValue::allow_keys(std::initializer_list<std::string_view> known,
-                           std::initializer_list<std::string_view> reserved) const {
+void JsonValue::allow_keys(std::initializer_list<std::string_view> known) const {
   const std::vector<std::string> names(known.begin(), known.end());
   for (const auto& [key, member] : members()) {
     if (std::ranges::count(known, key) > 0) continue;
-    if (std::ranges::count(reserved, key) > 0) {
-      throw SpecError(fmt::format("\"{}\" is not supported by this version of Stoker. Remove it.",
-                                  member.path()));
-    }
     const auto nearest = nearest_name(key, names);
     throw SpecError(fmt::format("unknown key \"{}\". {}", member.path(),
                                 nearest ? fmt::format("Did you mean \"{}\"?", *nearest)

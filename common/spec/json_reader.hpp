@@ -51,10 +51,8 @@ class JsonValue {
   std::optional<JsonValue> find(std::string_view key) const;
   JsonValue at(std::string_view key) const;
 
-  // Refuses any other key and suggests the nearest known one. Keys in `reserved` are part of
-  // Stoker's vocabulary but not implemented, and are refused as such.
-  void allow_keys(std::initializer_list<std::string_view> known,
-                  std::initializer_list<std::string_view> reserved = {}) const;
+  // Refuses any other key and suggests the nearest known one.
+  void allow_keys(std::initializer_list<std::string_view> known) const;
 
   // Throws `"<path>" must be <expected>, not <value>.`
   [[noreturn]] void refuse(std::string_view expected) const;

@@ -89,12 +89,12 @@ void define_stream(nb::module_& module) {
       .def(
           "__init__",
           [](SharedStream* self, const std::string& keys, const Path& directory,
-             const std::optional<Path>& socket, const Path& daemon) {
+             const std::optional<Path>& socket, const Path& daemon, const std::string& gpu) {
             const Json json = json_from(keys);
             StreamSpec spec = parse_stream_spec(JsonValue(json, ""), directory);
-            new (self) SharedStream(DaemonLink::open(socket, daemon), std::move(spec));
+            new (self) SharedStream(DaemonLink::open(socket, daemon), std::move(spec), gpu);
           },
-          nb::arg(), nb::arg(), nb::arg().none(), nb::arg())
+          nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg())
       .def("derive", [](const SharedStream& self, const std::string& keys,
                         const Path& directory) { return self.derive(json_from(keys), directory); })
       .def("describe", describe)

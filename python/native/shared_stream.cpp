@@ -19,13 +19,15 @@ void SharedStream::Open::check_interruptions() const {
   if (is_closed) throw_closed();
 }
 
-SharedStream::SharedStream(std::shared_ptr<DaemonLink> daemon, StreamSpec given)
+SharedStream::SharedStream(std::shared_ptr<DaemonLink> daemon, StreamSpec given,
+                           const std::string& gpu)
     : given_(std::move(given)), open_(std::make_shared<Open>()) {
   open_->daemon = std::move(daemon);
   const ReleasedGil released;
   open_->stream = std::make_unique<Stream>(
       open_->daemon, given_,
-      StreamOptions{.while_waiting = [open = open_.get()] { open->check_interruptions(); }});
+      StreamOptions{.while_waiting = [open = open_.get()] { open->check_interruptions(); },
+                    .gpu = gpu});
 }
 
 std::unique_ptr<SharedStream> SharedStream::derive(const Json& keys,

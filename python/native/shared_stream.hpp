@@ -16,7 +16,7 @@ struct Interrupted {};
 // A Stream that Python's threads can share, interrupt and close. Its callers hold the GIL.
 class SharedStream {
  public:
-  SharedStream(std::shared_ptr<DaemonLink> daemon, StreamSpec given);
+  SharedStream(std::shared_ptr<DaemonLink> daemon, StreamSpec given, const std::string& gpu = "");
 
   // A stream on the same daemon, which takes from this one what `keys` don't say.
   std::unique_ptr<SharedStream> derive(const Json& keys,

@@ -55,7 +55,9 @@ class Loader:
         **keys: Unpack[StreamKeys],
     ) -> None:
         request = keys_json(with_torch_ranks({"files": files, "fields": fields, **keys}))
-        stream = _native.Stream(request, os.getcwd(), socket, program_path("stokerd"))
+        stream = _native.Stream(
+            request, os.getcwd(), socket, program_path("stokerd"), _gpu_in_use()
+        )
         self._adopt(stream, transform, socket, keys.get("shuffle") is not None)
 
     def _adopt(
@@ -278,6 +280,17 @@ def _refuse_dataloader_worker() -> None:
 def pin_consumer() -> None:
     """Moves this process, with all its threads, off the cores of every open Loader's workers."""
     _move_process_off([loader.stats() for loader in _open_loaders])
+
+
+def _gpu_in_use() -> str:
+    """The PCI address of PyTorch's current GPU. Asking never starts CUDA."""
+    cuda = sys.modules.get("torch.cuda")
+    if cuda is None or not cuda.is_initialized():
+        return ""
+    gpu = cuda.get_device_properties(cuda.current_device())
+    if not hasattr(gpu, "pci_bus_id"):  # an older PyTorch doesn't say
+        return ""
+    return f"{gpu.pci_domain_id:04x}:{gpu.pci_bus_id:02x}:{gpu.pci_device_id:02x}.0"
 
 
 def _move_process_off(streams: list[dict[str, Any]]) -> None:

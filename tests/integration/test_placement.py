@@ -9,7 +9,7 @@ import pytest
 
 import stoker
 from tests.support.files import write
-from tests.support.processes import BIN, run_python, started, worker_pids
+from tests.support.processes import BIN, python_command, run_python, started, worker_pids
 
 pytestmark = pytest.mark.skipif(
     not os.sched_getaffinity(0) >= {0, 1}, reason="it takes the cores 0 and 1"
@@ -74,3 +74,26 @@ def test_the_ring_is_on_the_workers_memory_node(path):
             address = next(iter(loader))["x"].ctypes.data
             maps = [line.split() for line in Path("/proc/self/numa_maps").read_text().splitlines()]
             assert [line[1] for line in maps if int(line[0], 16) <= address][-1] == "prefer:0"
+
+
+@pytest.mark.parametrize("node", [0, 1])
+def test_workers_go_to_the_node_of_pytorchs_gpu(path, node):
+    """With stand-ins for PyTorch and, in a mount namespace, for the bus."""
+    if subprocess.run(["unshare", "--mount", "true"]).returncode != 0:
+        pytest.skip("it takes a mount namespace")
+    script = """
+        import os, pathlib, subprocess, sys, types, stoker
+        subprocess.run(["mount", "-t", "tmpfs", "none", "/sys/bus"], check=True)
+        device = pathlib.Path("/sys/bus/pci/devices/0001:3b:00.0")
+        device.mkdir(parents=True)
+        (device / "numa_node").write_text(sys.argv[2])
+        gpu = types.SimpleNamespace(pci_domain_id=1, pci_bus_id=59, pci_device_id=0)
+        sys.modules["torch.cuda"] = types.SimpleNamespace(
+            is_initialized=lambda: True, current_device=int, get_device_properties=lambda _: gpu
+        )
+        os.environ["HWLOC_SYNTHETIC"] = "pack:2 numa:1 core:1 pu:1"
+        os.sched_setaffinity(0, {0, 1})
+        print(stoker.Loader(sys.argv[1], workers=1).spec["cpus"])
+    """
+    command = ["unshare", "--mount", *python_command(script, path, node)]
+    assert subprocess.check_output(command, text=True) == f"[{node}]\n"

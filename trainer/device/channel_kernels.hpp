@@ -163,7 +163,7 @@ struct LeakByChannel {
   STOKER_PORTABLE void operator()(std::size_t row, std::size_t c) const {
     const std::size_t i = row * width + c;
     const float slope = slopes[c];
-    output[i] = values[i] * (input[i] < 0 ? slope : (input[i] > 0 ? 1 : 0));
+    output[i] = values[i] * (input[i] < 0 ? slope : (input[i] > 0 ? 1.0F : 0.0F));
   }
 };
 

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <fstream>
 
 #include "common/error.hpp"
 #include "common/protocol/rpc.hpp"
@@ -21,14 +20,6 @@ namespace {
       R"("{}" reads rows that "train" reads too, so it would not measure how the model )"
       R"(generalises. Give it other "files", or give the two a "split" each.)",
       name));
-}
-
-std::optional<int> memory_node_of(std::string pci_address) {
-  if (pci_address.empty()) return std::nullopt;
-  for (char& digit : pci_address) digit = static_cast<char>(std::tolower(digit));
-  int node = -1;
-  const bool is_known(std::ifstream("/sys/bus/pci/devices/" + pci_address + "/numa_node") >> node);
-  return is_known && node >= 0 ? std::optional(node) : std::nullopt;
 }
 
 }  // namespace
