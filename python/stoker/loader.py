@@ -55,9 +55,7 @@ class Loader:
         **keys: Unpack[StreamKeys],
     ) -> None:
         request = keys_json(with_torch_ranks({"files": files, "fields": fields, **keys}))
-        stream = _native.Stream(
-            request, os.getcwd(), socket, program_path("stokerd"), _gpu_in_use()
-        )
+        stream = _open_stream(request, os.getcwd(), socket)
         self._adopt(stream, transform, socket, keys.get("shuffle") is not None)
 
     def _adopt(
@@ -209,9 +207,7 @@ class Loader:
         }
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
-        stream = _native.Stream(
-            keys_json(saved["keys"]), saved["directory"], saved["socket"], program_path("stokerd")
-        )
+        stream = _open_stream(keys_json(saved["keys"]), saved["directory"], saved["socket"])
         self._adopt(stream, saved["transform"], saved["socket"], saved["was_shuffle_said"])
         self.load_state_dict(saved["state"])
         self._resumes = saved["resumes"]
@@ -280,6 +276,10 @@ def _refuse_dataloader_worker() -> None:
 def pin_consumer() -> None:
     """Moves this process, with all its threads, off the cores of every open Loader's workers."""
     _move_process_off([loader.stats() for loader in _open_loaders])
+
+
+def _open_stream(request: str, directory: str, socket: PathLike | None) -> _native.Stream:
+    return _native.Stream(request, directory, socket, program_path("stokerd"), _gpu_in_use())
 
 
 def _gpu_in_use() -> str:
