@@ -49,6 +49,7 @@ struct Survey {
   std::uint64_t catalog_bytes = 0;
   std::uint64_t indexed_chunks = 0;
   std::uint64_t indexed_datasets = 0;
+  std::uint64_t virtual_sources = 0;  // a hash of which datasets they are; it stays in the worker
   bool can_be_remembered = false;  // the disk cache is on, and would notice any change of the files
 };
 

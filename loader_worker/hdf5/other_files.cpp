@@ -75,6 +75,7 @@ class OtherFiles {
     }
   }
 
+  std::function<void(hid_t)> on_source;
   std::set<std::string> found;
   bool may_have_short_chunks = false;
 
@@ -125,6 +126,8 @@ class OtherFiles {
                       "lacks. Put its plug-in on HDF5_PLUGIN_PATH.",
                       subject_, name, path, *filter));
     }
+    found.insert(path);  // which may hold only a link to the source
+    if (on_source) on_source(source.get());
     visit(source.get(), depth + 1);
   }
 
@@ -167,8 +170,10 @@ class OtherFiles {
 
 }  // namespace
 
-std::vector<std::string> other_files_of(hid_t dataset, const std::string& subject, Pulse& pulse) {
+std::vector<std::string> other_files_of(hid_t dataset, const std::string& subject, Pulse& pulse,
+                                        const std::function<void(hid_t)>& on_source) {
   OtherFiles files(subject, pulse);
+  files.on_source = on_source;
   files.visit(dataset, 0);
   return {files.found.begin(), files.found.end()};
 }

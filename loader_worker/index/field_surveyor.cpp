@@ -29,6 +29,7 @@ FieldSurveyor::FieldSurveyor(FieldSpec spec, Survey& survey, CatalogWriter& cata
 }
 
 FieldSurveyor::Added FieldSurveyor::add_file(const Hdf5File& file) {
+  catalog_.number_of(file_holding(file.id()));  // even if it has no rows: it may gain some
   const std::uint64_t rows_before = rows_;
   if (!spec_.files.empty()) field().files.push_back(file.path());
   Added added;
@@ -75,7 +76,10 @@ void FieldSurveyor::add_dataset(const Hdf5File& file, const std::string& name, b
                 .data_file = catalog_.number_of(file_holding(dataset.get())),
                 .first_other_file = catalog_.file_count()};
   if (layout.route == Route::kLibrary) {
-    for (const std::string& path : other_files_of(dataset.get(), subject, pulse_)) {
+    const auto note = [&](hid_t virtual_source) {
+      survey_.virtual_sources = derive_key({survey_.virtual_sources, dataset_key(virtual_source)});
+    };
+    for (const std::string& path : other_files_of(dataset.get(), subject, pulse_, note)) {
       catalog_.add_file(path, stamp_of(path).value_or(FileStamp{}));
       ++source.other_files;
     }

@@ -75,7 +75,7 @@ class EntryFile {
     is_sound_ = error == 0;
     checksum_ = libdeflate_crc32(checksum_, slice.data(), slice.size());
     offset_ += slice.size();
-    pulse_.beat();
+    pulse_.step(kCacheSliceBytes);
   }
 
   int file_;
@@ -176,6 +176,7 @@ void DiskCache::store(std::string_view key,
   for (const auto part : parts) entry.write(part);
   std::uint32_t checksum = entry.checksum();
   entry.write(bytes_of_value(checksum));
+  pulse_->step(header.file_bytes());  // NFS sends the whole file when it is closed
   // There is no fsync: the checksum shows what a crash has torn.
   if (close(file.release()) != 0 || !entry.is_sound() ||
       rename(unfinished.c_str(), path.c_str()) != 0) {
@@ -190,7 +191,7 @@ void DiskCache::make_space(std::uint64_t bytes) const {
   std::error_code error;
   for (fs::directory_iterator file(directory_, error), end; !error && file != end;
        file.increment(error)) {
-    pulse_->beat();
+    pulse_->step();
     struct stat status{};
     if (file->path().filename().string().find(kEntryMark) == std::string::npos ||
         lstat(file->path().c_str(), &status) != 0 || !S_ISREG(status.st_mode) ||
@@ -204,7 +205,7 @@ void DiskCache::make_space(std::uint64_t bytes) const {
   std::ranges::sort(entries);
   for (const auto& [seconds, nanoseconds, counted, path] : entries) {
     if (total <= kMostCacheBytes) return;
-    pulse_->beat();
+    pulse_->step();
     unlink(path.c_str());
     total -= counted;
   }

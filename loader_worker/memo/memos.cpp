@@ -37,7 +37,7 @@ std::vector<std::string> every_named_file(const StreamSpec& spec, Pulse& pulse) 
 
 // Links may lead through files that the catalog doesn't list, so this says where they ended.
 std::string describe_datasets(const Survey& survey) {
-  std::uint64_t hash = 0;
+  std::uint64_t hash = survey.virtual_sources;
   for (const FieldSurvey& field : survey.fields) {
     hash =
         derive_key({hash, field.fingerprint, hash_bytes(std::as_bytes(std::span(field.datasets)))});
@@ -86,6 +86,17 @@ bool is_self_contained(const Catalog& catalog) {
          });
 }
 
+// The provenance counts against "memory" even where there is none, so that the plan doesn't depend
+// on the cache.
+Survey survey_with_room(const StreamSpec& spec, int catalog_segment, Pulse& pulse) {
+  constexpr std::uint64_t kStatusBytes = 96;
+  Survey survey = survey_files(spec, catalog_segment, pulse);
+  const Catalog catalog(catalog_segment);
+  for (std::uint32_t file = 0; file < catalog.files().size(); ++file)
+    survey.catalog_bytes += 2 * catalog.path(file).size() + kStatusBytes;
+  return survey;
+}
+
 std::string key_of(const Memo& memo, const Catalog& catalog) {
   return fmt::format("{}:{}{}", memo.question().size(), memo.question(), catalog.provenance());
 }
@@ -96,7 +107,7 @@ void survey_or_recall(const StreamSpec& spec, int catalog_segment, int report_se
                       Pulse& pulse) {
   const WallTime start = std::chrono::system_clock::now();
   const std::optional<DiskCache> cache = DiskCache::open(pulse);
-  if (!cache) return write_survey(report_segment, survey_files(spec, catalog_segment, pulse));
+  if (!cache) return write_survey(report_segment, survey_with_room(spec, catalog_segment, pulse));
 
   const std::vector<std::string> named = every_named_file(spec, pulse);
   const std::string request = describe_request(spec, named);
@@ -104,13 +115,11 @@ void survey_or_recall(const StreamSpec& spec, int catalog_segment, int report_se
   if (recall_survey(*cache, key, catalog_segment, report_segment, pulse)) return;
 
   empty_segment(catalog_segment);
-  Survey survey = survey_files(spec, catalog_segment, pulse);
+  Survey survey = survey_with_room(spec, catalog_segment, pulse);
   const auto files = describe_files(Catalog(catalog_segment), start, pulse);
   survey.can_be_remembered = files && named == every_named_file(spec, pulse);
   if (files && survey.can_be_remembered) {
-    const std::string provenance = request + describe_datasets(survey) + *files;
-    Catalog::set_provenance(catalog_segment, provenance);
-    survey.catalog_bytes += provenance.size();
+    Catalog::set_provenance(catalog_segment, request + describe_datasets(survey) + *files);
   }
   write_survey(report_segment, survey);
 

@@ -103,6 +103,41 @@ def test_a_survey_is_kept_until_a_file_comes_goes_or_changes(tmp_path, cache):
     check(files, {"x": np.concatenate([x[:200], x[:1]])})
 
 
+def test_the_plan_does_not_depend_on_the_cache(tmp_path, monkeypatch):
+    chunked(tmp_path / "data.h5")
+    with_cache = stoker.inspect(tmp_path / "data.h5")
+    monkeypatch.setenv("STOKER_CACHE", "off")
+    assert stoker.inspect(tmp_path / "data.h5") == with_cache
+
+
+def test_a_file_that_was_empty_is_noticed_when_it_gains_rows(tmp_path):
+    write(tmp_path / "part200.h5", {"x": values((0, 3))})
+    expected, files = parts(tmp_path), tmp_path / "part*.h5"
+    check(files, expected)
+    write(tmp_path / "part200.h5", {"x": expected["x"][:2]})
+    check(files, {"x": np.concatenate([expected["x"], expected["x"][:2]])})
+
+
+@pytest.mark.parametrize("links", [1, 2])
+def test_statistics_follow_a_virtual_datasets_source_through_links(tmp_path, links):
+    def link(name, target, dataset):
+        with h5py.File(tmp_path / name, "w") as file:
+            file["x"] = h5py.ExternalLink(target, dataset)
+
+    versions = {"a": values((ROWS, 420)), "b": values((ROWS, 420), seed=1)}
+    write(tmp_path / "data.h5", versions)
+    link("2.h5", "1.h5", "x")
+    layout = h5py.VirtualLayout((ROWS, 420), versions["a"].dtype)
+    layout[:] = h5py.VirtualSource(f"{links}.h5", "x", (ROWS, 420))
+    with h5py.File(tmp_path / "virtual.h5", "w") as file:
+        file.create_virtual_dataset("x", layout)
+    for name, x in versions.items():
+        link("1.h5", "data.h5", name)
+        settle()
+        mean = mean_of(tmp_path / "virtual.h5")
+        np.testing.assert_allclose(mean, x.mean(0, np.float64), atol=1e-12)
+
+
 def test_a_link_that_comes_to_life_is_noticed(tmp_path):
     x = values((201, 3))
     with h5py.File(tmp_path / "data.h5", "w") as file:
