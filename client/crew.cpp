@@ -27,8 +27,8 @@ constexpr Seconds kGiveUpGrace = 1s;
 
 std::uint32_t cores_to_plan_for(const CrewRequest& request) {
   if (request.are_cpus_told) return request.cpus.size();
-  const auto cores = std::min<std::size_t>(request.cpus.size(), cores_within_quota());
-  return std::max<std::size_t>(cores / request.local_ranks, 1);
+  const std::uint32_t cores = request.cpus.size() / request.local.ranks;
+  return std::max(std::min(cores, cores_within_quota() / request.local.ranks_on_machine), 1U);
 }
 
 const char* task_of(WorkKind kind) {
@@ -49,8 +49,7 @@ Crew::Crew(std::shared_ptr<DaemonLink> daemon, const StreamSpec& spec, StreamOpt
       request_{.name = options_.name.empty() ? spec.files.front() : options_.name,
                .cpus = spec.cpus ? *spec.cpus : allowed_cpus(),
                .are_cpus_told = spec.cpus.has_value(),
-               .local_rank = local_rank().rank,
-               .local_ranks = local_rank().ranks,
+               .local = local_rank(),
                .node = memory_node_of(options_.gpu),
                .hang_timeout = spec.hang_timeout,
                .give_up_after = spec.give_up_after},

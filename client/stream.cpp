@@ -146,6 +146,7 @@ std::string Stream::verdict_on(const TimeUse& use, std::string_view consumer) co
                             {.consumer = consumer,
                              .workers = static_cast<std::uint32_t>(status.at("workers").size()),
                              .cores = status.value("cores_for_workers", 1U),
+                             .most_workers = status.value("most_workers", kMostWorkers),
                              .are_workers_fixed = !status.value("auto_workers", false),
                              .decodes_per_byte = plan().decodes_per_byte});
 }

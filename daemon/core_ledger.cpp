@@ -12,23 +12,30 @@ namespace stoker {
 namespace {
 
 constexpr off_t kTurnByte = 0;
+constexpr off_t kBytesPerProcess = 256;
+constexpr off_t kRangeBytes = kBytesPerProcess << 22;  // Linux has no higher process number
 
-off_t trainer_byte(int cpu) {
-  return 1 + 2 * off_t{cpu};
+off_t trainers_range(int cpu) {
+  return (1 + 2 * off_t{cpu}) * kRangeBytes;
 }
 
-off_t worker_byte(int cpu) {
-  return trainer_byte(cpu) + 1;
+off_t workers_range(int cpu) {
+  return trainers_range(cpu) + kRangeBytes;
 }
 
-bool set_lock(int file, short type, off_t byte) {
-  const struct flock lock{.l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
+bool set_lock(int file, short type, off_t start, off_t bytes = 1) {
+  const struct flock lock{.l_type = type, .l_whence = SEEK_SET, .l_start = start, .l_len = bytes};
   return fcntl(file, F_SETLK, &lock) == 0;
 }
 
-bool is_held_by_another(int file, off_t byte) {
-  struct flock lock{.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
-  return fcntl(file, F_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+// The kernel names any one of the locks in a range.
+std::uint32_t bytes_held_by_others(int file, off_t start, off_t end) {
+  struct flock lock{
+      .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = start, .l_len = end - start};
+  if (start >= end || fcntl(file, F_GETLK, &lock) != 0 || lock.l_type == F_UNLCK || lock.l_len == 0)
+    return 0;
+  return lock.l_len + bytes_held_by_others(file, start, lock.l_start) +
+         bytes_held_by_others(file, lock.l_start + lock.l_len, end);
 }
 
 Descriptor open_ledger() {
@@ -45,25 +52,31 @@ Descriptor open_ledger() {
 CoreLedger::CoreLedger() : file_(open_ledger()) {}
 
 void CoreLedger::add_others(const Topology& machine, Occupancy& occupancy) const {
+  const auto add = [&](Tenants& tenants, int cpu, off_t range) {
+    if (const auto count = bytes_held_by_others(file_.get(), range, range + kRangeBytes))
+      tenants[cpu] += count;
+  };
   for (const Cpu& cpu : machine) {
-    if (is_held_by_another(file_.get(), trainer_byte(cpu.number))) ++occupancy.trainers[cpu.number];
-    if (is_held_by_another(file_.get(), worker_byte(cpu.number))) ++occupancy.workers[cpu.number];
+    add(occupancy.trainers, cpu.number, trainers_range(cpu.number));
+    add(occupancy.workers, cpu.number, workers_range(cpu.number));
   }
 }
 
 void CoreLedger::publish(const Occupancy& ours) {
-  std::vector<off_t> bytes;
-  bytes.reserve(ours.trainers.size() + ours.workers.size());
-  for (const auto& [cpu, count] : ours.trainers) bytes.push_back(trainer_byte(cpu));
-  for (const auto& [cpu, count] : ours.workers) bytes.push_back(worker_byte(cpu));
-  std::ranges::sort(bytes);
-  for (const off_t byte : held_) {
-    if (!std::ranges::binary_search(bytes, byte)) set_lock(file_.get(), F_UNLCK, byte);
+  std::map<off_t, off_t> wanted;
+  const auto want = [&](off_t range, std::uint32_t count) {
+    wanted[range + getpid() * kBytesPerProcess] = std::min<off_t>(count, kBytesPerProcess);
+  };
+  for (const auto& [cpu, count] : ours.trainers) want(trainers_range(cpu), count);
+  for (const auto& [cpu, count] : ours.workers) want(workers_range(cpu), count);
+  for (const auto& [start, bytes] : held_) {
+    const off_t kept = wanted.contains(start) ? wanted[start] : 0;
+    if (kept < bytes) set_lock(file_.get(), F_UNLCK, start + kept, bytes - kept);
   }
-  for (const off_t byte : bytes) {
-    if (!std::ranges::binary_search(held_, byte)) set_lock(file_.get(), F_RDLCK, byte);
+  for (const auto& [start, bytes] : wanted) {
+    if (bytes > held_[start]) set_lock(file_.get(), F_RDLCK, start, bytes);
   }
-  held_ = std::move(bytes);
+  held_ = std::move(wanted);
 }
 
 CoreLedger::Turn::Turn(const CoreLedger& ledger) : file_(ledger.file_.get()) {

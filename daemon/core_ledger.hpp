@@ -5,9 +5,9 @@
 
 namespace stoker {
 
-// How one user's daemons keep off each other's cores. Each holds a shared lock on a byte of one
-// file for every core that it uses, so what a dead daemon held is free at once. It is only advice:
-// without the file or its locks, a daemon sees no others.
+// How one user's daemons keep off each other's cores. One file has a range for each core, in
+// which a daemon locks a byte for each of its tenants, so what a dead daemon held is free at once.
+// It is only advice: without the file or its locks, a daemon sees no others.
 class CoreLedger {
  public:
   CoreLedger();
@@ -31,7 +31,7 @@ class CoreLedger {
 
  private:
   Descriptor file_;
-  std::vector<off_t> held_;
+  std::map<off_t, off_t> held_;  // lengths, by their starts
 };
 
 }  // namespace stoker

@@ -45,8 +45,9 @@ Cores::Room Cores::room_for(Client client, const CoreOffer& offer) const {
   const std::size_t taken = trainer == trainers_.end() ? 0 : trainer->second.cpus.size();
   const WorkerSite site = site_for(client, offer);
   const std::uint32_t apart = room_for_workers(machine_, site);
-  if (apart > 0 && quota_ > taken) return {std::min<std::uint32_t>(apart, quota_ - taken)};
-  return {std::min<std::uint32_t>(site.offered.size(), quota_), true};
+  const std::uint32_t quota = std::max(quota_ / offer.local.ranks_on_machine, 1U);
+  if (apart > 0 && quota > taken) return {std::min<std::uint32_t>(apart, quota - taken)};
+  return {std::min<std::uint32_t>(site.offered.size(), quota), true};
 }
 
 bool Cores::has_trainer(int cpu) const {
@@ -67,7 +68,7 @@ WorkerSite Cores::site_for(Client client, const CoreOffer& offer) const {
   if (site.offered.empty()) site.offered = machine_;
   // A rank's share may be far from its GPU. Near that, the ledger keeps the ranks apart.
   if (!offer.is_told && !offer.node)
-    site.offered = share_of_rank(site.offered, offer.local_rank, offer.local_ranks);
+    site.offered = share_of_rank(site.offered, offer.local.rank, offer.local.ranks);
   if (const auto trainer = trainers_.find(client.id); trainer != trainers_.end()) {
     site.consumer = trainer->second.cpus;
     site.node = trainer->second.node;

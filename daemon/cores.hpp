@@ -15,8 +15,7 @@ namespace stoker {
 struct CoreOffer {
   CpuList cpus;
   bool is_told = false;
-  std::uint32_t local_rank = 0;
-  std::uint32_t local_ranks = 1;
+  LocalRank local;
   std::optional<int> node;
 };
 

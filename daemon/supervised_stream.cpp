@@ -13,6 +13,7 @@ namespace stoker {
 namespace {
 
 constexpr std::size_t kRecentSeconds = 3;
+constexpr Seconds kOpeningWindow{0.5};
 
 const char* activity_name(Activity activity) {
   switch (activity) {
@@ -30,8 +31,7 @@ SupervisedStream::SupervisedStream(std::uint64_t id, Client client, const CrewRe
     : id_(id),
       client_(client),
       request_(request),
-      offer_{request.cpus, request.are_cpus_told, request.local_rank, request.local_ranks,
-             request.node},
+      offer_{request.cpus, request.are_cpus_told, request.local, request.node},
       cores_(cores),
       mapping_(std::move(control)),
       control_(ControlBlock::found_in(mapping_)),
@@ -75,16 +75,17 @@ void SupervisedStream::on_tick(Instant now) {
 
 void SupervisedStream::tune(const TimeUse& use) {
   // The wait for an index or a first pool says nothing of the pace.
-  if (use.batches == 0) return;
-  if (!window_start_) window_start_ = use;
+  const bool is_opening = use.batches == 0;
+  if (!window_start_ || (window_start_->batches == 0 && !is_opening)) window_start_ = use;
   const TimeUse window = use.since(*window_start_);
-  if (!tuner_.is_window_full(window)) return;
+  if (is_opening ? window.elapsed < kOpeningWindow : !tuner_.is_window_full(window)) return;
   window_start_ = use;
 
   limits_.cores = cores_.room_for(client_, offer_).cores;
   const Tuning now{static_cast<std::uint32_t>(cpus_.size()),
                    control_.prefetch.load(std::memory_order_relaxed)};
-  const Tuning next = tuner_.review(window, now, limits_);
+  const Tuning next =
+      is_opening ? tune_opening(window, now, limits_) : tuner_.review(window, now, limits_);
   control_.prefetch.store(next.prefetch, std::memory_order_relaxed);
   if (next.workers != now.workers) employ(next.workers, cpus_);
 }
@@ -112,7 +113,7 @@ void SupervisedStream::change(const StreamChange& wanted) {
   if (wanted.prefetch > 0U) control_.prefetch.store(*wanted.prefetch, std::memory_order_relaxed);
   if (wanted.cpus) offer_ = {*wanted.cpus, true};
   if (wanted.workers) limits_.tunes_workers = wanted.workers == 0U;
-  if (wanted.workers == 0U) {
+  if (limits_.tunes_workers && (wanted.workers || wanted.cpus)) {
     limits_.most.workers =
         std::min(std::max(kLeastAutoCeiling, cores_.room_for(client_, offer_).cores),
                  control_.worker_count());
@@ -146,6 +147,7 @@ Json SupervisedStream::status(Instant now) const {
   const std::set<int> cpus(cpus_.begin(), cpus_.end());
   const Circumstances circumstances{.workers = static_cast<std::uint32_t>(cpus_.size()),
                                     .cores = cores_.room_for(client_, offer_).cores,
+                                    .most_workers = control_.worker_count(),
                                     .are_workers_fixed = !limits_.tunes_workers,
                                     .decodes_per_byte = request_.size.decodes_per_byte};
   Json status{{"name", request_.name},
@@ -153,6 +155,7 @@ Json SupervisedStream::status(Instant now) const {
               {"workers", workers_status()},
               {"auto_workers", limits_.tunes_workers},
               {"cores_for_workers", circumstances.cores},
+              {"most_workers", circumstances.most_workers},
               {"cpus", with_siblings(cores_.machine(), {cpus.begin(), cpus.end()})},
               {"prefetch", control_.prefetch.load(std::memory_order_relaxed)},
               {"ready", control_.board.ready_batches()},

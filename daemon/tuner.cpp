@@ -20,6 +20,14 @@ constexpr std::uint32_t kCalmWindowsToLowerPrefetch = 40;
 
 }  // namespace
 
+Tuning tune_opening(const TimeUse& window, Tuning now, const TuningLimits& limits) {
+  if (limits.tunes_workers && !window.waits_for_disk() &&
+      window.busy() > kSaturatedShare * now.workers * window.elapsed) {
+    now.workers = std::max(now.workers, std::min(limits.cores, limits.most.workers));
+  }
+  return now;
+}
+
 bool Tuner::is_window_full(const TimeUse& window) const {
   // A trial that failed may have been only noise, so the next is measured for longer.
   const Seconds shortest = kShortestWindow * (1 + std::min(failed_trials_, kMostDoublings));

@@ -22,6 +22,10 @@ struct TuningLimits {
   bool tunes_prefetch = true;
 };
 
+// Before the first batch the consumer can only wait, so work that keeps the workers computing gets
+// every core at once.
+Tuning tune_opening(const TimeUse& window, Tuning now, const TuningLimits& limits);
+
 // Finds how many workers a stream needs, and how far they should read ahead. It looks at the stream
 // window by window, and makes no system call.
 //

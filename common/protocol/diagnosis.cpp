@@ -13,6 +13,8 @@ std::string workers_are(std::uint32_t count) {
 }
 
 std::string way_to_more_cores(const Circumstances& given) {
+  if (given.workers >= given.most_workers && given.workers < given.cores)
+    return R"(raise "memory" to make room for more)";
   if (given.are_workers_fixed && given.workers < given.cores) return R"(raise "workers")";
   return given.workers <= 1 ? "give the stream more cores" : "give them more cores";
 }

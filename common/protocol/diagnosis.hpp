@@ -16,7 +16,8 @@ Json time_use_json(const TimeUse& use);
 struct Circumstances {
   std::string_view consumer = "The consumer";
   std::uint32_t workers = 1;
-  std::uint32_t cores = 1;  // that workers may use
+  std::uint32_t cores = 1;         // that workers may use
+  std::uint32_t most_workers = 1;  // that `memory` has room for
   bool are_workers_fixed = false;
   double decodes_per_byte = 1;
 };

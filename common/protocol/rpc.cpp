@@ -29,8 +29,9 @@ Json crew_request_json(const CrewRequest& request) {
             {"stage", request.stage},
             {"cpus", format_cpu_list(request.cpus)},
             {"are_cpus_told", request.are_cpus_told},
-            {"local_rank", request.local_rank},
-            {"local_ranks", request.local_ranks},
+            {"local_rank", request.local.rank},
+            {"local_ranks", request.local.ranks},
+            {"ranks_on_machine", request.local.ranks_on_machine},
             {"workers", request.size.workers},
             {"prefetch", request.size.prefetch},
             {"are_workers_auto", request.size.are_workers_auto},
@@ -54,20 +55,20 @@ CrewRequest parse_crew_request(const JsonValue& params) {
   const auto count = [&](const char* key) {
     return static_cast<std::uint32_t>(params.at(key).whole_number(0, 1 << 20));
   };
-  CrewRequest request{.name = params.at("name").text(),
-                      .stage = params.at("stage").text(),
-                      .cpus = parse_cpus(params.at("cpus")),
-                      .are_cpus_told = params.at("are_cpus_told").boolean(),
-                      .local_rank = count("local_rank"),
-                      .local_ranks = count("local_ranks"),
-                      .size = {.workers = count("workers"),
-                               .prefetch = count("prefetch"),
-                               .are_workers_auto = params.at("are_workers_auto").boolean(),
-                               .is_prefetch_auto = params.at("is_prefetch_auto").boolean(),
-                               .most_auto_workers = count("most_auto_workers"),
-                               .most_prefetch = count("most_prefetch"),
-                               .decodes_per_byte = params.at("decodes_per_byte").number()},
-                      .give_up_after = Seconds(params.at("give_up_after").number())};
+  CrewRequest request{
+      .name = params.at("name").text(),
+      .stage = params.at("stage").text(),
+      .cpus = parse_cpus(params.at("cpus")),
+      .are_cpus_told = params.at("are_cpus_told").boolean(),
+      .local = {count("local_rank"), count("local_ranks"), std::max(count("ranks_on_machine"), 1U)},
+      .size = {.workers = count("workers"),
+               .prefetch = count("prefetch"),
+               .are_workers_auto = params.at("are_workers_auto").boolean(),
+               .is_prefetch_auto = params.at("is_prefetch_auto").boolean(),
+               .most_auto_workers = count("most_auto_workers"),
+               .most_prefetch = count("most_prefetch"),
+               .decodes_per_byte = params.at("decodes_per_byte").number()},
+      .give_up_after = Seconds(params.at("give_up_after").number())};
   if (params.find("node")) request.node = static_cast<int>(count("node"));
   if (const auto id = params.find("id")) request.stream = id->whole_number();
   if (const auto seconds = params.find("hang_timeout")) {

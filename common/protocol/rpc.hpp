@@ -10,6 +10,7 @@
 #include "common/os/cpus.hpp"
 #include "common/protocol/job_progress.hpp"
 #include "common/spec/json_reader.hpp"
+#include "common/spec/ranks.hpp"
 
 namespace stoker {
 
@@ -38,8 +39,7 @@ struct CrewRequest {
   std::string stage;  // such as "opening" or "running"
   CpuList cpus;       // those to choose from
   bool are_cpus_told = false;
-  std::uint32_t local_rank = 0;
-  std::uint32_t local_ranks = 1;
+  LocalRank local;
   std::optional<int> node;  // of the consumer's GPU
   CrewSize size;
   std::optional<Seconds> hang_timeout;

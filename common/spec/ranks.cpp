@@ -1,13 +1,16 @@
 #include "common/spec/ranks.hpp"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <array>
 #include <charconv>
 #include <cstdlib>
 #include <cstring>
 
+#include "common/arithmetic.hpp"
 #include "common/error.hpp"
+#include "common/os/cpus.hpp"
 
 namespace stoker {
 namespace {
@@ -72,7 +75,15 @@ void resolve_ranks(StreamSpec& spec) {
 LocalRank local_rank() {
   const auto rank = number_in("LOCAL_RANK");
   const auto size = number_in("LOCAL_WORLD_SIZE");
-  return rank && size && *rank < *size ? LocalRank{*rank, *size} : LocalRank{};
+  if (!rank || !size || *rank >= *size) return {};
+  return local_rank(*rank, *size, allowed_cpus().size(), cpus_of_process(getppid()).size());
+}
+
+LocalRank local_rank(std::uint32_t rank, std::uint32_t ranks, std::size_t cores,
+                     std::size_t launchers_cores) {
+  const std::size_t parts = std::max<std::size_t>(launchers_cores / cores, 1);
+  const auto sharing = static_cast<std::uint32_t>(divide_up(ranks, parts));
+  return {rank % sharing, sharing, ranks};
 }
 
 }  // namespace stoker

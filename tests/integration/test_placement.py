@@ -1,5 +1,6 @@
 """Where real workers run, on this machine and on one that hwloc makes of its first two cores."""
 
+import contextlib
 import os
 import subprocess
 from pathlib import Path
@@ -33,6 +34,15 @@ def test_private_daemons_keep_off_each_others_cores(path):
             assert cores_of(first).isdisjoint(freed)
         with stoker.Loader(path, workers=1) as third:
             assert cores_of(third) == freed
+
+
+def test_private_daemons_share_full_cores_evenly(path):
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(stoker.Loader(path, workers=2, cpus=[1]))
+        loaders = [
+            stack.enter_context(stoker.Loader(path, workers=1, cpus=[0, 1])) for _ in range(6)
+        ]
+        assert sorted(min(cores_of(loader)) for loader in loaders) == [0, 0, 0, 0, 1, 1]
 
 
 def test_local_ranks_get_different_cores(path, monkeypatch):

@@ -111,6 +111,17 @@ TEST(Placement, RanksGetWholeCoresOfTheirOwn) {
   }
 }
 
+TEST(Placement, RanksThatAreBoundShareOnlyWithThoseOnTheSameCores) {
+  const auto share_with = [](std::size_t cores) {
+    const LocalRank local = local_rank(6, 8, cores, 128);
+    return std::array{local.rank, local.ranks, local.ranks_on_machine};
+  };
+  EXPECT_THAT(share_with(128), ElementsAre(6, 8, 8));
+  EXPECT_THAT(share_with(120), ElementsAre(6, 8, 8));
+  EXPECT_THAT(share_with(64), ElementsAre(2, 4, 8));
+  EXPECT_THAT(share_with(16), ElementsAre(0, 1, 8));
+}
+
 TEST(Placement, CoresThatTheUserNamesAreAllUsed) {
   const WorkerSite site{only(two_sockets(), {0, 1}), true, {0}};
   EXPECT_THAT(place_workers(two_sockets(), site, 3), ElementsAre(1, 0, 1));

@@ -94,6 +94,17 @@ TEST_F(TunerTest, PrefetchGrowsIfBothSidesWaitAndFallsBackAfterwards) {
   EXPECT_EQ(now_, (Tuning{1, 8}));
 }
 
+TEST_F(TunerTest, AFirstLoadGetsEveryCoreIfItComputes) {
+  const auto workers_for = [&](const PretendStream& load) {
+    return tune_opening(load.half_second_with(4), now_, limits_).workers;
+  };
+  EXPECT_EQ(workers_for({}), 16);
+  EXPECT_EQ(workers_for({.work = Activity::kReading}), 4);
+  EXPECT_EQ(workers_for({.consumer_rate = 100}), 4);
+  limits_.tunes_workers = false;
+  EXPECT_EQ(workers_for({}), 4);
+}
+
 TEST_F(TunerTest, WhatTheUserHasFixedStays) {
   limits_.tunes_workers = limits_.tunes_prefetch = false;
   run({}, 30);
