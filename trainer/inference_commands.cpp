@@ -1,6 +1,7 @@
 #include "trainer/inference_commands.hpp"
 
 #include <fmt/core.h>
+#include <fnmatch.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -66,10 +67,14 @@ void refuse_to_replace_sources(const std::filesystem::path& file, const TrainedJ
     for (const auto& path : paths) sources.push_back(directory / path);
   };
   add(OutputDirectory::kOwnFiles, trained.job.output);
-  add(trained.training_files, trained.job.train.directory);
+  add(trained.sources, {});
   add(stream.files, stream.directory);
   for (const FieldSpec& field : stream.fields) add(field.files, stream.directory);
-  const auto is_the_file = [&](const auto& source) { return equivalent(file, source, absent); };
+  const std::filesystem::path plain = absolute(file).lexically_normal();
+  const auto is_the_file = [&](const std::filesystem::path& source) {
+    return equivalent(file, source, absent) ||
+           fnmatch(source.lexically_normal().c_str(), plain.c_str(), FNM_PATHNAME) == 0;
+  };
   if (std::ranges::none_of(sources, is_the_file)) return;
   throw SpecError(
       fmt::format("{}: is one of the job's own files. Name another with -o.", file.string()));

@@ -10,6 +10,7 @@ import os
 import sys
 import time
 import warnings
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -35,10 +36,13 @@ def main(device, path, *libraries):
         batches, kept = loader.torch(device=device), []
         busy = torch.ones((2048, 2048) if device == "cuda" else (8, 8), device=device)
         start = time.monotonic()
-        for _ in range(EPOCHS):
+        for epoch in range(EPOCHS):
             for batch in batches:
-                # The GPU lags behind the host, so a buffer that is reused too soon would show.
-                busy @ busy
+                # First the model lags, then the copies, so that a wait which is missing would show.
+                is_copying = epoch > 0 and device == "cuda"
+                with torch.cuda.stream(batches._uploader._stream) if is_copying else nullcontext():
+                    for _ in range(8):
+                        busy @ busy
                 assert batch["images"].device.type == device
                 kept.append(batch["images"].clone())
         for ours, theirs in zip(kept, expected, strict=True):

@@ -22,11 +22,15 @@ constexpr std::size_t kLeastParallelFloats = 32768;
 // The CPU reads a batch where it lies.
 class InPlaceUploader final : public Uploader {
  public:
-  std::vector<const void*> upload(std::span<const std::span<const std::byte>> fields) override {
-    std::vector<const void*> addresses;
-    for (const auto& field : fields) addresses.push_back(field.data());
-    return addresses;
+  void upload(std::span<const std::span<const std::byte>> fields) override {
+    addresses_.clear();
+    for (const auto& field : fields) addresses_.push_back(field.data());
   }
+
+  std::vector<const void*> receive() override { return addresses_; }
+
+ private:
+  std::vector<const void*> addresses_;
 };
 
 class CpuBackend final : public Backend {

@@ -104,7 +104,8 @@ class CudaBackend final : public Backend {
   }
 
   void sum_columns(const ColumnKernel& kernel, float* firsts, float* seconds) override {
-    check(launch_column_sums(kernel, firsts, seconds, stream_.get()), "start a kernel");
+    check(launch_column_sums(kernel, floats_of(partial_sums_), firsts, seconds, stream_.get()),
+          "start a kernel");
   }
 
   // cuBLAS reads matrices in column order, that is transposed, and C' = B' A'.

@@ -49,24 +49,29 @@ class CudaUploader final : public Uploader {
     static_cast<void>(cudaStreamSynchronize(compute_));
   }
 
-  std::vector<const void*> upload(std::span<const std::span<const std::byte>> fields) override {
+  void upload(std::span<const std::span<const std::byte>> fields) override {
     // All that will read the previous batch is queued by now.
     check(cudaEventRecord(slots_[current_].consumed.get(), compute_), "mark a batch as used");
     current_ = (current_ + 1) % slots_.size();
     Slot& slot = slots_[current_];
     check(cudaStreamWaitEvent(copying_.get(), slot.consumed.get(), 0), "await a free slot");
 
-    std::vector<const void*> addresses;
     for (std::size_t i = 0; i < fields.size(); ++i) {
       void* destination = static_cast<std::byte*>(slot.device.get()) + offsets_[i];
       const void* source = is_locked(fields[i]) ? fields[i].data() : stage(slot, i, fields[i]);
       check(cudaMemcpyAsync(destination, source, fields[i].size(), cudaMemcpyHostToDevice,
                             copying_.get()),
             "receive a batch");
-      addresses.push_back(destination);
     }
     check(cudaEventRecord(slot.arrived.get(), copying_.get()), "mark a batch as received");
+  }
+
+  std::vector<const void*> receive() override {
+    const Slot& slot = slots_[current_];
     check(cudaStreamWaitEvent(compute_, slot.arrived.get(), 0), "await a batch");
+    std::vector<const void*> addresses;
+    for (const std::size_t offset : offsets_)
+      addresses.push_back(static_cast<const std::byte*>(slot.device.get()) + offset);
     return addresses;
   }
 

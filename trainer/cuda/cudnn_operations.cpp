@@ -43,7 +43,8 @@ struct Choice {
   std::size_t workspace_bytes;
 };
 
-// The first in cuDNN's ranking that repeats bit for bit and fits, else the first that fits.
+// The first in cuDNN's ranking that repeats bit for bit and fits, else the first that fits,
+// else the one that needs least.
 // `rank` and `measure` take the four descriptors in the same order.
 template <typename Result, typename Rank, typename Measure, typename... Descriptors>
 auto choose_algorithm(cudnnHandle_t handle, Rank rank, Measure measure,
@@ -56,13 +57,13 @@ auto choose_algorithm(cudnnHandle_t handle, Rank rank, Measure measure,
   for (const Result& result : std::span(results.data(), count)) {
     std::size_t bytes = 0;
     if (result.status != CUDNN_STATUS_SUCCESS ||
-        measure(handle, descriptors..., result.algo, &bytes) != CUDNN_STATUS_SUCCESS ||
-        bytes > kLargestWorkspaceBytes) {
+        measure(handle, descriptors..., result.algo, &bytes) != CUDNN_STATUS_SUCCESS) {
       continue;
     }
     const Choice<decltype(Result::algo)> choice{result.algo, bytes};
-    if (result.determinism == CUDNN_DETERMINISTIC) return choice;
-    if (!fallback) fallback = choice;
+    if (result.determinism == CUDNN_DETERMINISTIC && bytes <= kLargestWorkspaceBytes) return choice;
+    if (!fallback || fallback->workspace_bytes > std::max(bytes, kLargestWorkspaceBytes))
+      fallback = choice;
   }
   if (!fallback) check(CUDNN_STATUS_NOT_SUPPORTED, "find a way to convolve");
   return *fallback;

@@ -7,6 +7,8 @@ namespace {
 
 constexpr unsigned kBlockThreads = 256;
 constexpr unsigned kBlockColumns = 8;  // one 32-byte sector
+constexpr unsigned kBlockRows = kBlockThreads / kBlockColumns;
+constexpr std::size_t kLeastRowsPerThread = 8;
 constexpr std::size_t kMostBlocks = 8192;
 
 unsigned blocks_for(std::size_t count, std::size_t most) {
@@ -49,14 +51,15 @@ __global__ void sum_each_block(K kernel, float* block_totals) {
   if (threadIdx.x == 0) block_totals[blockIdx.x] = totals[0];
 }
 
-// A block takes kBlockColumns neighbouring columns, whose values in a row are read together.
+// A block takes kBlockColumns neighbouring columns, whose values in a row are read together. The
+// grid's rows share out the kernel's, and each writes a row of totals.
 template <typename K>
 __global__ void sum_each_column(K kernel, float* firsts, float* seconds) {
   __shared__ FloatPair totals[kBlockThreads];
   const std::size_t column = std::size_t{blockIdx.x} * kBlockColumns + threadIdx.x % kBlockColumns;
   FloatPair own{0, 0};
-  for (std::size_t row = threadIdx.x / kBlockColumns; column < kernel.width && row < kernel.count;
-       row += kBlockThreads / kBlockColumns) {
+  for (std::size_t row = blockIdx.y * kBlockRows + threadIdx.x / kBlockColumns;
+       column < kernel.width && row < kernel.count; row += gridDim.y * kBlockRows) {
     const FloatPair term = kernel(row, column);
     own = {own.first + term.first, own.second + term.second};
   }
@@ -69,8 +72,9 @@ __global__ void sum_each_column(K kernel, float* firsts, float* seconds) {
     }
   }
   if (threadIdx.x >= kBlockColumns || column >= kernel.width) return;
-  firsts[column] = totals[threadIdx.x].first;
-  if (seconds != nullptr) seconds[column] = totals[threadIdx.x].second;
+  const std::size_t place = blockIdx.y * kernel.width + column;
+  firsts[place] = totals[threadIdx.x].first;
+  if (seconds != nullptr) seconds[place] = totals[threadIdx.x].second;
 }
 
 struct ReadValues {
@@ -78,6 +82,17 @@ struct ReadValues {
   const float* values;
 
   __device__ float operator()(std::size_t i) const { return values[i]; }
+};
+
+struct ReadPairs {
+  std::size_t count;
+  std::size_t width;
+  const float* firsts;
+  const float* seconds;
+
+  __device__ FloatPair operator()(std::size_t row, std::size_t column) const {
+    return {firsts[row * width + column], seconds[row * width + column]};
+  }
 };
 
 template <typename K>
@@ -91,14 +106,28 @@ void launch_each(const K& kernel, cudaStream_t stream) {
 }
 
 template <typename K>
-void launch_columns(const K& kernel, float* firsts, float* seconds, cudaStream_t stream) {
+void launch_columns(const K& kernel, float* partial_sums, float* firsts, float* seconds,
+                    cudaStream_t stream) {
   const auto blocks = static_cast<unsigned>((kernel.width + kBlockColumns - 1) / kBlockColumns);
-  sum_each_column<<<blocks, kBlockThreads, 0, stream>>>(kernel, firsts, seconds);
+  // Few columns would leave most of the GPU idle, so their rows are summed in slices first.
+  constexpr std::size_t kPartialPairs = kPartialSumCount / 2;
+  const auto slices = static_cast<unsigned>(
+      std::min(kernel.count / (kBlockRows * kLeastRowsPerThread),
+               kPartialPairs / std::max<std::size_t>(kernel.width, kBlockColumns)));
+  if (slices <= 1) {
+    sum_each_column<<<blocks, kBlockThreads, 0, stream>>>(kernel, firsts, seconds);
+    return;
+  }
+  float* partial_seconds = partial_sums + kPartialPairs;
+  sum_each_column<<<dim3(blocks, slices), kBlockThreads, 0, stream>>>(kernel, partial_sums,
+                                                                      partial_seconds);
+  sum_each_column<<<blocks, kBlockThreads, 0, stream>>>(
+      ReadPairs{slices, kernel.width, partial_sums, partial_seconds}, firsts, seconds);
 }
 
 template <typename K>
 void launch_tree(const K& kernel, float* partial_sums, float* total, cudaStream_t stream) {
-  const unsigned blocks = blocks_for(kernel.count, kPartialSumCount);
+  const unsigned blocks = blocks_for(kernel.count, kBlockThreads);
   sum_each_block<<<blocks, kBlockThreads, 0, stream>>>(kernel, blocks == 1 ? total : partial_sums);
   if (blocks > 1) {
     sum_each_block<<<1, kBlockThreads, 0, stream>>>(ReadValues{blocks, partial_sums}, total);
@@ -118,9 +147,11 @@ cudaError_t launch_sum(const SumKernel& kernel, float* partial_sums, float* tota
   return cudaGetLastError();
 }
 
-cudaError_t launch_column_sums(const ColumnKernel& kernel, float* firsts, float* seconds,
-                               cudaStream_t stream) {
-  std::visit([&](const auto& chosen) { launch_columns(chosen, firsts, seconds, stream); }, kernel);
+cudaError_t launch_column_sums(const ColumnKernel& kernel, float* partial_sums, float* firsts,
+                               float* seconds, cudaStream_t stream) {
+  std::visit(
+      [&](const auto& chosen) { launch_columns(chosen, partial_sums, firsts, seconds, stream); },
+      kernel);
   return cudaGetLastError();
 }
 

@@ -7,7 +7,7 @@
 
 namespace stoker::trainer {
 
-inline constexpr std::size_t kPartialSumCount = 256;
+inline constexpr std::size_t kPartialSumCount = 16384;
 
 [[nodiscard]] cudaError_t launch(const Kernel& kernel, cudaStream_t stream);
 
@@ -15,7 +15,7 @@ inline constexpr std::size_t kPartialSumCount = 256;
 [[nodiscard]] cudaError_t launch_sum(const SumKernel& kernel, float* partial_sums, float* total,
                                      cudaStream_t stream);
 
-[[nodiscard]] cudaError_t launch_column_sums(const ColumnKernel& kernel, float* firsts,
-                                             float* seconds, cudaStream_t stream);
+[[nodiscard]] cudaError_t launch_column_sums(const ColumnKernel& kernel, float* partial_sums,
+                                             float* firsts, float* seconds, cudaStream_t stream);
 
 }  // namespace stoker::trainer

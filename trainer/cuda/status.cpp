@@ -13,6 +13,7 @@ namespace {
 
 constexpr std::string_view kWhenFull = R"(Lower "batch_size", or free the GPU's memory.)";
 constexpr std::string_view kWhenUnsupported = R"(Lower "batch_size", or set "device" to "cpu".)";
+constexpr std::string_view kWhenIncomplete = "Install the whole of cuDNN, in one version.";
 constexpr std::string_view kOtherwise = R"(Check it with nvidia-smi, or set "device" to "cpu".)";
 
 [[noreturn]] void fail(const char* action, std::string_view status, std::string_view way_out) {
@@ -41,12 +42,19 @@ void check(cudnnStatus_t status, const char* action) {
   std::array<char, 256> condition{};  // the one that cuDNN found violated
   cudnnGetLastErrorString(condition.data(), condition.size() - 1);
   if (condition.front() != '\0') text += fmt::format(" [{}]", condition.data());
+  const bool is_unsupported = CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED;
+  if (status == CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED ||
+      status == CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH ||
+      status == CUDNN_STATUS_NOT_SUPPORTED_SUBLIBRARY_UNAVAILABLE) {
+    fail(action, text, kWhenIncomplete);
+  }
 #else
+  const bool is_unsupported = status == CUDNN_STATUS_NOT_SUPPORTED;
   const bool is_full = status == CUDNN_STATUS_ALLOC_FAILED;
 #endif
   if (is_full) fail(action, text, kWhenFull);
   // Such as a tensor of 2^31 values, or a pooling of 65,536 samples.
-  fail(action, text, status == CUDNN_STATUS_NOT_SUPPORTED ? kWhenUnsupported : kOtherwise);
+  fail(action, text, is_unsupported ? kWhenUnsupported : kOtherwise);
 }
 
 int as_int(std::size_t count) {

@@ -145,9 +145,11 @@ class Recurrence {
 class Uploader {
  public:
   virtual ~Uploader() = default;
+  // Starts the copy. The caller keeps `fields` unchanged until the work on them has been awaited.
+  virtual void upload(std::span<const std::span<const std::byte>> fields) = 0;
   // Returns each field's address on the device, good for the work queued before the next upload.
-  // The caller keeps `fields` unchanged until that work has been awaited.
-  virtual std::vector<const void*> upload(std::span<const std::span<const std::byte>> fields) = 0;
+  // Only work that is queued after this call waits for the copy.
+  virtual std::vector<const void*> receive() = 0;
 };
 
 // What a back end makes must not outlive it.

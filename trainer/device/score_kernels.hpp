@@ -152,8 +152,9 @@ struct ScoreRows {
   }
 
   STOKER_PORTABLE float class_target(std::size_t row, std::size_t j) const {
-    if (takes_class_numbers(formula.kind)) return targets[row] == static_cast<float>(j) ? 1 : 0;
-    return smoothed(targets[row * width + j], static_cast<float>(width));
+    const auto classes = static_cast<float>(width);
+    if (!takes_class_numbers(formula.kind)) return smoothed(targets[row * width + j], classes);
+    return smoothed(targets[row] == static_cast<float>(j) ? 1 : 0, classes);
   }
 
   STOKER_PORTABLE Term binary_crossentropy(float predicted, float target) const {

@@ -14,6 +14,15 @@
 namespace stoker::trainer {
 namespace {
 
+// A field's own files may move, as the stream's may. The fingerprint covers what they hold.
+Json fields_without_files(const std::string& text, const std::string& origin) {
+  Json fields = parse_json_text(text, origin);
+  for (Json& field : fields) {
+    if (field.is_object()) field.erase("files");
+  }
+  return fields;
+}
+
 void require_identity(const JsonValue& saved, const RunIdentity& identity,
                       const std::string& origin) {
   // Some keys are left out while they have their default.
@@ -23,6 +32,10 @@ void require_identity(const JsonValue& saved, const RunIdentity& identity,
   for (const auto& [key, value] : ours) {
     const std::string theirs = saved.find(key) ? saved.at(key).text() : kLeftOut;
     if (theirs == value) continue;
+    if (key == "train.fields" && saved.find(key) &&
+        fields_without_files(theirs, origin) == fields_without_files(value, origin)) {
+      continue;
+    }
     constexpr std::size_t kLongestShown = 40;
     const bool show = theirs.size() <= kLongestShown && value.size() <= kLongestShown;
     throw SpecError(fmt::format(

@@ -48,7 +48,12 @@ FedBatch Feed::next() {
   std::vector<std::span<const std::byte>> bytes;
   bytes.reserve(fields_.size());
   for (const UsedField& field : fields_) bytes.emplace_back(fed.batch.fields[field.place]);
-  std::vector<const void*> addresses = uploader_->upload(bytes);
+  uploader_->upload(bytes);
+  return fed;
+}
+
+void Feed::make_examples(FedBatch& fed) {
+  std::vector<const void*> addresses = uploader_->receive();
   for (std::size_t i = 0; i < fields_.size(); ++i) {
     const UsedField& field = fields_[i];
     if (!field.converted) continue;
@@ -59,7 +64,6 @@ FedBatch Feed::next() {
   for (const std::size_t field : field_of_array_) {
     fed.examples.arrays.push_back(static_cast<const float*>(addresses[field]));
   }
-  return fed;
 }
 
 void Feed::refuse_values(const FedBatch& fed, std::size_t array, ValueRange range) const {

@@ -24,8 +24,10 @@ class Feed {
   Stream& stream() const { return stream_; }
   const std::string& name() const { return name_; }
 
-  // Its examples are good for the work that is queued before the next call.
+  // Starts a batch on its way to the device. Work that is under way there doesn't wait for it.
   FedBatch next();
+  // For the latest batch. They are good for the work that is queued before the next one is fetched.
+  void make_examples(FedBatch& fed);
 
   // Throws a DataError that names the row in which the array has a value outside `range`.
   [[noreturn]] void refuse_values(const FedBatch& fed, std::size_t array, ValueRange range) const;

@@ -169,9 +169,9 @@ class Fit {
     progress.steps = feed.stream().steps_per_epoch();
     reporter_.enter(phase);
     TimeUse before = feed.stream().time_use();
-    Pass& pass = pass_.emplace(
-        learner_, feed, sums,
-        PassOptions{is_learning_, !resources_.backend->computes_on_host(), progress.epoch});
+    Pass& pass = pass_.emplace(learner_, feed, sums,
+                               PassOptions{is_learning_, !resources_.backend->computes_on_host(),
+                                           progress.epoch, is_learning_ && !validation_});
     while (!pass.is_over()) {
       throw_if_asked_to_stop();
       pass.step();

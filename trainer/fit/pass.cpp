@@ -29,6 +29,7 @@ Pass::Pass(Learner& learner, Feed& feed, PassSums& sums, const PassOptions& opti
 void Pass::step() {
   FedBatch fed = next_ ? *std::exchange(next_, std::nullopt) : fetch();
   is_sound_ = false;
+  feed_.make_examples(fed);
   learner_.start_step(fed.examples, options_.learn);
   under_way_ = std::move(fed);
   if (options_.overlap && sums_.steps + 1 < feed_.stream().steps_per_epoch()) next_ = fetch();
@@ -42,7 +43,11 @@ bool Pass::settle() {
   if (const auto array = result.invalid_array) {
     feed_.refuse_values(fed, *array, learner_.valid_range(*array));
   }
-  require_finite(result);
+  require_finite(result, "in");
+  if (options_.proves_last_step && sums_.steps + 1 == feed_.stream().steps_per_epoch()) {
+    learner_.start_step(fed.examples, false);
+    require_finite(learner_.finish_step(), "after");
+  }
   sums_.add(result.scores, fed.batch.size());
   ++pace_.steps;
   pace_.samples += fed.batch.size();
@@ -58,13 +63,13 @@ FedBatch Pass::fetch() {
   return fed;
 }
 
-void Pass::require_finite(const StepResult& result) const {
+void Pass::require_finite(const StepResult& result, std::string_view when) const {
   const auto wrong =
       std::ranges::find_if_not(result.scores, [](double x) { return std::isfinite(x); });
   if (wrong == result.scores.end()) return;
-  throw Error(fmt::format(R"({} became {} in {} step {}{}. {} the data nearer to 1 with "scale".)",
+  throw Error(fmt::format(R"({} became {} {} {} step {}{}. {} the data nearer to 1 with "scale".)",
                           wrong == result.scores.begin() ? "the loss" : "a metric",
-                          std::isnan(*wrong) ? "NaN" : "infinite",
+                          std::isnan(*wrong) ? "NaN" : "infinite", when,
                           options_.learn ? "training" : feed_.name(), sums_.steps + 1,
                           options_.epoch ? fmt::format(" of epoch {}", *options_.epoch) : "",
                           options_.epoch ? R"(Lower "learning_rate", or bring)" : "Bring"));

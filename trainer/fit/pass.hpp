@@ -27,6 +27,8 @@ struct PassOptions {
   bool learn;
   bool overlap;                        // fetch the next batch while the device computes
   std::optional<std::uint64_t> epoch;  // from 1, for messages
+  // A step that ruins the weights shows only in the next loss. This scores the last batch again.
+  bool proves_last_step = false;
 };
 
 // One epoch of training, or one round of scoring, or what is left of either.
@@ -51,7 +53,7 @@ class Pass {
 
  private:
   FedBatch fetch();
-  void require_finite(const StepResult& result) const;
+  void require_finite(const StepResult& result, std::string_view when) const;
 
   Learner& learner_;
   Feed& feed_;

@@ -31,6 +31,11 @@ Resources::Resources(Job requested, JobReporter& job_reporter)
   reporter.progress().epochs = job.epochs;
   reserve_cores(job.train);
   open(train, job.train, "train");
+  if (job.train.world_size > 1U) {
+    warnings.push_back(fmt::format(
+        R"(this trains on one of {} shares of the data, and trainers exchange no gradients. Set "world_size" to 1 for all of it.)",
+        *job.train.world_size));
+  }
   model =
       build_model(job.model.architecture(), resolve_input_shapes(job, train->fields(), "train"));
   require_matching_shapes(job, model.graph, train->fields(), "train");
@@ -98,6 +103,9 @@ void Resources::open(std::optional<Stream>& stream, StreamSpec& spec, const std:
 void Resources::open_held_out(std::optional<Stream>& stream, StreamSpec& spec,
                               const std::string& name) {
   inherit_statistics(job.train, spec);
+  spec.rank = 0;  // no other process would add its share of the scores
+  spec.world_size = 1;
+  spec.finds_ranks = false;
   open(stream, spec, name);
   if (stream->shares_rows_with(*train)) refuse_shared_rows(name);
   require_matching_shapes(job, model.graph, stream->fields(), name);

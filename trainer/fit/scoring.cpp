@@ -68,8 +68,9 @@ void SavedModel::predict(const std::function<void(const Batch&, const Prediction
   begin(Phase::kPredicting);
   for (const Instant start = Clock::now(); pace_.steps < feed_.stream().steps_per_epoch();) {
     throw_if_asked_to_stop();
-    const FedBatch fed = feed_.next();
+    FedBatch fed = feed_.next();
     feed_.require_finite(fed);
+    feed_.make_examples(fed);
     take(fed.batch, learner_.predict(fed.examples));
     ++pace_.steps;
     pace_.samples += fed.batch.size();

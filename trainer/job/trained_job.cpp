@@ -91,25 +91,42 @@ StreamSpec named_stream(const Job& job, const std::string& name, const StreamSpe
   return *spec;
 }
 
+void add_sources(const Json& keys, const std::filesystem::path& directory,
+                 std::vector<std::filesystem::path>& sources) {
+  if (!keys.is_object()) return;
+  for (const auto& [key, value] : keys.items()) {
+    if (key != "model") add_sources(value, directory, sources);
+    if (key != "model" && key != "files") continue;
+    for (const Json& name : value) {  // a string is its own only item
+      if (name.is_string() && !value.is_object())
+        sources.push_back(resolve_path(name.get<std::string>(), directory));
+    }
+  }
+}
+
 }  // namespace
 
 TrainedJob read_trained_job(const std::filesystem::path& job_file, std::string on,
                             Targets targets) {
   Json document = read_json_file(job_file);
   const std::filesystem::path output = output_of_job(document, job_file);
+  std::vector<std::filesystem::path> sources;
+  add_sources(document, absolute(job_file).parent_path(), sources);
+  document.erase("early_stopping");  // it may watch a metric that has since been removed
   document["model"] = result_in(output, OutputDirectory::kModel).string();
   Job job = parse_job(document, job_file);
   if (targets == Targets::kUnused) job.targets.clear();
 
   const Json resolved = read_json_file(result_in(output, OutputDirectory::kResolvedJob));
   const StreamSpec trained = parse_stream_spec(JsonValue(resolved, "").at("train"), output);
+  add_sources(resolved, output, sources);
   list_fields_as_trained(trained, job.train);
   inherit_statistics(trained, job.train);
   require_listed_fields(job, job.train, "train");
   std::vector<std::string> warnings = changes_since(trained, job);
 
   if (on.empty()) on = job.validation && !job.test ? "validation" : "test";
-  TrainedJob result{std::move(job), on, std::move(warnings), trained.files};
+  TrainedJob result{std::move(job), on, std::move(warnings), std::move(sources)};
   StreamSpec spec = result.is_on_file() ? stream_over_file(result.job, on)
                                         : named_stream(result.job, on, trained);
   spec.rank = 0;

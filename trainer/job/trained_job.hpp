@@ -17,7 +17,8 @@ struct TrainedJob {
   Job job;
   std::string on;  // "validation", "test", or a file
   std::vector<std::string> warnings;
-  std::vector<std::string> training_files;  // as they were found then
+  // The data and the starting model, of the job as it is and as it was trained. Some are globs.
+  std::vector<std::filesystem::path> sources;
 
   bool is_on_file() const { return on != "validation" && on != "test"; }
 };

@@ -1,8 +1,11 @@
 #include "trainer/keras/activations.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
 
+#include "common/error.hpp"
 #include "trainer/model/elementwise.hpp"
 #include "trainer/model/operations.hpp"
 
@@ -54,7 +57,10 @@ Activation parse_activation(const std::optional<JsonValue>& value) {
   if (!value) return {};
   // An object is a layer or a function of the user's own, whatever its name.
   if (value->is_object()) {
-    value->refuse("the name of one of Keras's activations (give another a layer of its own)");
+    throw SpecError(fmt::format(
+        R"("{}" is a layer or a function, but the trainer takes only an activation's name there. )"
+        "Put the layer after this one, or train this model in Keras, fed by Loader.keras().",
+        value->path()));
   }
   std::vector<std::string> names;
   for (const NamedActivation& candidate : kActivations) {

@@ -237,13 +237,13 @@ std::optional<std::vector<Shape>> Architecture::fixed_input_shapes() const {
 
 Architecture parse_architecture(const JsonValue& model, bool from_archive,
                                 bool means_training_flags) {
-  const JsonValue class_name = model.at("class_name");
+  const std::string class_name = keras_class_of(model);
   model.allow_keys(
       {"class_name", "config", "module", "registered_name", "build_config", "compile_config"});
   Architecture result;
-  result.sequential = class_name.is_text("Sequential");
-  if (!result.sequential && !class_name.is_text("Functional")) {
-    refuse_unimplemented(model, "model class", class_name.text(),
+  result.sequential = class_name == "Sequential";
+  if (!result.sequential && class_name != "Functional") {
+    refuse_unimplemented(model, "model class", class_name,
                          std::vector<std::string>{"Sequential", "Functional"});
   }
   KerasOptions options(model.at("config"), "the model");

@@ -56,7 +56,7 @@ const ScoreClass& score_class(const JsonValue& value, const std::string& name, b
   refuse_unimplemented(value, is_loss ? "loss" : "metric", name, names);
 }
 
-ScoreFormula parse_formula(ScoreKind kind, KerasOptions& options) {
+ScoreFormula parse_formula(ScoreKind kind, bool is_loss, KerasOptions& options) {
   ScoreFormula formula{kind};
   const auto share = [&](std::string_view key, double fallback) {
     return static_cast<float>(options.number_from(key, fallback, 0, 1));
@@ -65,9 +65,10 @@ ScoreFormula parse_formula(ScoreKind kind, KerasOptions& options) {
     case kHuber: formula.delta = static_cast<float>(options.positive("delta", 1)); break;
     case kBinaryCrossentropy:
     case kCategoricalCrossentropy:
-      formula.label_smoothing = share("label_smoothing", 0);
-      [[fallthrough]];
     case kSparseCrossentropy:
+      if (is_loss || kind != kSparseCrossentropy) {  // as in Keras
+        formula.label_smoothing = share("label_smoothing", 0);
+      }
       formula.from_logits = options.boolean("from_logits", false);
       options.require_default("axis", "-1");
       break;
@@ -103,7 +104,8 @@ ScoreFormula parse_formula(ScoreKind kind, KerasOptions& options) {
 Measure parse_measure(const JsonValue& value, bool is_loss) {
   auto [name, is_class, options] = read_keras_object(value, is_loss ? "loss" : "metric");
   const ScoreClass& score = score_class(value, name, is_loss);
-  Measure measure{is_class ? std::string(score.name) : name, parse_formula(score.kind, options)};
+  Measure measure{is_class ? std::string(score.name) : name,
+                  parse_formula(score.kind, is_loss, options)};
   if (const auto own_name = options.find("name")) measure.name = own_name->text();
   options.require_float32();
   if (const auto reduction = is_loss ? options.find("reduction") : std::nullopt) {

@@ -21,6 +21,16 @@ std::string folded(std::string_view name) {
   return result;
 }
 
+// Such as "mine." for a class or function that isn't Keras's own, and else nothing.
+std::string foreign_prefix(const JsonValue& object) {
+  const auto module = object.find("module");
+  // Keras saves no module for what a script or notebook defines, but does give it that name.
+  if (!module) return object.find("registered_name") ? "__main__." : "";
+  const std::string name = module->text();
+  // Older releases saved every function under "builtins".
+  return name == "keras" || name.starts_with("keras.") || name == "builtins" ? "" : name + ".";
+}
+
 }  // namespace
 
 KerasOptions::KerasOptions(std::optional<JsonValue> config, std::string subject)
@@ -83,7 +93,8 @@ void KerasOptions::require_float32() {
   if (name.is_text("float32")) return;
   throw SpecError(
       fmt::format("{} has the dtype {}, but the trainer computes in float32. Use \"float32\"; "
-                  "fields of any type are converted to it.",
+                  "fields of any type are converted to it. Or train this model in Keras, fed by "
+                  "Loader.keras().",
                   subject_, dump_json(name.json())));
 }
 
@@ -114,9 +125,7 @@ std::string keras_class_of(const JsonValue& object) {
       own && own->text().find('>') != std::string::npos) {
     return own->text();
   }
-  const auto module = object.find("module");
-  const bool is_foreign = module && !module->text().starts_with("keras");
-  return (is_foreign ? module->text() + "." : "") + object.at("class_name").text();
+  return foreign_prefix(object) + object.at("class_name").text();
 }
 
 KerasObject read_keras_object(const JsonValue& value, std::string_view kind) {
@@ -127,7 +136,10 @@ KerasObject read_keras_object(const JsonValue& value, std::string_view kind) {
   if (!value.is_object()) value.refuse(fmt::format("the name of a Keras {}, or an object", kind));
   if (const auto class_name = value.find("class_name")) {
     value.allow_keys({"class_name", "config", "module", "registered_name", "shared_object_id"});
-    if (class_name->is_text("function")) return read_keras_object(value.at("config"), kind);
+    if (class_name->is_text("function")) {
+      const std::string name = foreign_prefix(value) + value.at("config").text();
+      return {name, false, {std::nullopt, subject(name)}};
+    }
     const std::string name = keras_class_of(value);
     return {name, true, {value.find("config"), subject(name)}};
   }

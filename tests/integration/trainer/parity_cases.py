@@ -307,6 +307,35 @@ def weighted_class_numbers(random):
     return with_class_weights(model, {"x": normal(random, RAGGED_ROWS, 5), "y": y})
 
 
+def smoothed_class_numbers(random, from_logits):
+    model = small_net(7, None if from_logits else "softmax")
+    loss = keras.losses.SparseCategoricalCrossentropy(from_logits, label_smoothing=0.2)
+    model.compile(adam(), loss)
+    return Case(model, {"x": normal(random, ROWS, 5), "y": random.integers(0, 7, ROWS)})
+
+
+def every_loss_and_metric_as_an_object(random):
+    """Keras saves each option of an object, and none of a name."""
+    errors = ["MeanSquaredError", "MeanAbsoluteError", "MeanAbsolutePercentageError"]
+    errors += ["MeanSquaredLogarithmicError"]
+    binary = ["BinaryCrossentropy", "BinaryAccuracy", "Precision", "Recall", "AUC"]
+    classes = ["CategoricalCrossentropy", "CategoricalAccuracy", "TopKCategoricalAccuracy"]
+    heads = [(name, [name], "y") for name in errors]
+    heads += [("Huber", ["RootMeanSquaredError"], "y"), ("LogCosh", ["LogCoshError"], "y")]
+    heads += [(binary[0], binary, "one_hot"), (classes[0], classes, "one_hot")]
+    heads.append(("Sparse" + classes[0], ["Sparse" + name for name in classes], "number"))
+    losses = [getattr(keras.losses, loss)() for loss, _, _ in heads] + [keras.losses.huber]
+    metrics = [[getattr(keras.metrics, name)() for name in names] for _, names, _ in heads]
+    metrics.append([keras.metrics.mean_absolute_error])
+    features = keras.Input((5,))
+    model = keras.Model(features, [layers.Dense(7, "softmax")(features) for _ in losses])
+    model.compile(adam(), losses, metrics=metrics)
+    number = random.integers(0, 7, ROWS)
+    data = {"x": normal(random, ROWS, 5), "y": random.uniform(0.2, 1, (ROWS, 7))}
+    data |= {"number": number, "one_hot": np.eye(7)[number]}
+    return Case(model, data, "x", [target for _, _, target in heads] + ["y"])
+
+
 def twin_towers_with_a_shared_normalization(random):
     tower = [layers.Dense(4, "tanh"), layers.BatchNormalization(momentum=0.5), layers.Dense(3)]
     inputs = [keras.Input((5,)) for _ in range(2)]
@@ -376,7 +405,12 @@ CASES |= {
         weighted_binary_classes,
         weighted_one_hot_classes,
         weighted_class_numbers,
+        every_loss_and_metric_as_an_object,
         twin_towers_with_a_shared_normalization,
         last_batch_of_one_sample_and_one_step,
     )
+}
+CASES |= {
+    f"smoothed_{name}": functools.partial(smoothed_class_numbers, from_logits=name == "logits")
+    for name in ("logits", "probabilities")
 }

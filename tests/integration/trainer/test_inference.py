@@ -161,6 +161,16 @@ def test_a_file_is_replaced_only_when_asked_and_a_source_never(space, small_job)
     assert "--overwrite" in refusal("mine.h5")
     for name in ("train.h5", "test.h5", "job.json", "out/model.keras"):
         assert "one of the job's own files" in refusal(name, "--overwrite")
+    (space.path / "new.h5").write_bytes((space.path / "test.h5").read_bytes())
+    small_job["test"] = {"files": "mi*.h5"}
+    for name in ("test.h5", "mine.h5"):
+        assert "the job's own files" in refusal(name, "--overwrite", "--on", space.path / "new.h5")
+
+
+def test_a_metric_that_stopped_training_may_be_left_out(space, small_job):
+    job = small_job | {"early_stopping": {"monitor": "val_accuracy"}}
+    space.train(job)
+    assert list(space.evaluate(job | {"metrics": []})["scores"]) == ["loss"]
 
 
 def test_a_failed_prediction_leaves_no_file(space, small_job, small_disk):

@@ -285,6 +285,19 @@ def test_changed_data_is_not_resumed_but_moved_data_is(space, small_job, name, s
     assert 'field "x" has other data' in line
 
 
+def test_a_fields_own_files_may_move_but_not_change(space, small_job, random):
+    def job(name, epochs):
+        fields = {"x": "x", "y": {"dataset": "y", "files": name}}
+        return with_keys(small_job, "train", fields=fields) | {"validation": None, "epochs": epochs}
+
+    space.write_data("labels.h5", y=random.integers(0, 3, 200))
+    space.train(job("labels.h5", 1))
+    (space.path / "labels.h5").rename(space.path / "moved.h5")
+    assert space.train(job("moved.h5", 2), "--resume")["epochs"] == 2
+    space.write_data("others.h5", y=random.integers(0, 3, 200))
+    assert 'field "y" has other data' in space.failure(job("others.h5", 3), "--resume", status=2)
+
+
 def test_a_checkpoint_of_format_1_resumes(space, small_job):
     """The file is what Stoker 0.1.0 wrote after two epochs of this job."""
     rule = {"patience": 9, "restore_best_weights": True}

@@ -19,6 +19,10 @@ def has_nvidia_driver():
     return True
 
 
+def own_dropout(module):
+    return type("Dropout", (layers.Dropout,), {"__module__": module})(0.5)
+
+
 def spoil(space, name, dataset, index, value):
     with h5py.File(space.path / name, "r+") as file:
         file[dataset][index] = value
@@ -33,6 +37,10 @@ def spoil(space, name, dataset, index, value):
         (lambda: layers.Dense(3, kernel_constraint="non_neg"), '"kernel_constraint"'),
         (lambda: layers.Dense(3, activation="mish"), 'the activation "mish"'),
         (lambda: keras.Sequential([layers.Dense(3)]), 'the layer "Sequential"'),
+        (lambda: layers.Dense(3, layers.LeakyReLU()), "Put the layer after this one"),
+        (lambda: layers.Dense(3, dtype="mixed_float16"), "computes in float32"),
+        (lambda: own_dropout("__main__"), 'the layer "__main__.Dropout"'),
+        (lambda: own_dropout("keras_layers"), 'the layer "keras_layers.Dropout"'),
     ],
 )
 def test_what_is_not_implemented_is_refused_before_data_is_opened(
@@ -62,6 +70,27 @@ def test_a_call_that_is_not_implemented_is_refused(space, small_job, apply, name
     line = space.failure(small_job | {"model": "start.keras"}, status=2)
     assert named in line
     assert "Loader.keras()" in line
+
+
+@pytest.mark.parametrize("module", ["__main__", "mine"])
+def test_a_function_of_the_users_is_not_taken_for_that_of_keras(space, small_job, module):
+    def huber(target, predicted):
+        return keras.losses.huber(target, predicted, delta=0.1)
+
+    huber.__module__ = module
+    model = keras.Sequential([keras.Input((12, 2)), layers.Flatten(), layers.Dense(1)])
+    model.compile("adam", huber)
+    model.save(space.path / "start.keras")
+    job = small_job | {"model": "start.keras", "loss": None, "metrics": []}
+    assert f'the loss "{module}.huber"' in space.failure(job, status=2)
+
+
+def test_a_share_of_the_data_is_warned_of_and_validation_stays_whole(space, small_job):
+    job = small_job | {"train": small_job["train"] | {"rank": 1, "world_size": 2}}
+    report = space.train(job)
+    assert "one of 2 shares" in report["warnings"][0]
+    whole = space.evaluate(job)["scores"]["loss"]
+    assert report["history"]["val_loss"][-1] == pytest.approx(whole, rel=1e-6)
 
 
 def test_a_compiled_optimizer_that_is_not_implemented_must_be_replaced(space, small_job):
@@ -123,7 +152,13 @@ def test_a_bad_value_is_named_with_its_row(space, small_job, name, dataset, valu
     assert list(space.output.iterdir()) == []
 
 
-def test_a_loss_that_overflows_keeps_the_last_good_checkpoint(space, small_job):
+@pytest.mark.parametrize("batch_size", [32, 200])
+@pytest.mark.parametrize("validation", [None, {"files": "test.h5"}])
+def test_a_loss_that_overflows_keeps_the_last_good_checkpoint(
+    space, small_job, batch_size, validation
+):
+    small_job["train"]["batch_size"] = batch_size
+    small_job["validation"] = validation
     small_job["model"]["config"]["layers"][-1]["config"] = {"units": 1}
     job = small_job | {"loss": "mse", "metrics": []}
     space.train(job)

@@ -288,7 +288,8 @@ TEST_P(Conformance, PadsAndCropsImages) {
 }
 
 TEST_P(Conformance, SumsColumns) {
-  for (const auto& [rows, width] : {std::pair(1U, 1U), {5003U, 9U}, {3U, 4099U}, {70U, 32U}}) {
+  for (const auto& [rows, width] :
+       {std::pair(1U, 1U), {5003U, 9U}, {3U, 4099U}, {600U, 300U}, {70U, 32U}}) {
     const Floats values = random_floats(std::size_t{rows} * width);
     Floats sums(width);
     Floats squares(width);

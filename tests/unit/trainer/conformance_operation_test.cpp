@@ -140,7 +140,9 @@ TEST_P(Conformance, ConvolvesForwardAndBackward) {
 
 TEST_P(Conformance, PoolsForwardAndBackward) {
   std::vector<Window> windows(kWindows.begin(), kWindows.begin() + kUndilatedWindows);
-  windows.push_back({3, {}, {3000, 1, 3000}});  // global, over more steps than a block has threads
+  // Larger than a block has threads. The second is a global pooling of 224 x 224.
+  windows.push_back({3, {}, {3000, 1, 3000}});
+  windows.push_back({3, {50176, 1, 50176}, {}});
   for (std::size_t i = 0; i < 2 * windows.size(); ++i) {
     SCOPED_TRACE(i);
     const Window& window = windows[i / 2];
@@ -157,7 +159,7 @@ TEST_P(Conformance, PoolsForwardAndBackward) {
     float* input_gradient = room_for(input.size());
     pooling->forward(upload(input), output);
     pooling->backward(upload(input), output, upload(gradient), input_gradient);
-    expect_near(output, expected.output);
+    expect_near(output, expected.output, window.input_positions() > 3000 ? 1e-4F : 1e-5F);
     expect_near(input_gradient, expected.input_gradient);
   }
 }
@@ -209,31 +211,34 @@ TEST_P(Conformance, AllocatesZeros) {
 
 // As in training, each upload is issued before the work on the one before it has been awaited.
 TEST_P(Conformance, UploadsFromTheRingAndFromElsewhere) {
-  constexpr std::size_t kFloats = 4096;
-  constexpr std::size_t kBytes = kFloats * sizeof(float);
+  // On a GPU, so many that a kernel which didn't wait would overtake their copy.
+  const std::size_t floats = backend_->computes_on_host() ? 4096 : 4 << 20;
+  const std::size_t bytes = floats * sizeof(float);
   constexpr std::size_t kBatches = 6;
-  const std::unique_ptr<void, void (*)(void*)> mapping(
-      mmap(nullptr, kBatches * kBytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0),
-      [](void* start) { munmap(start, kBatches * kBytes); });
+  const auto unmap = [&](void* start) { munmap(start, kBatches * bytes); };
+  const std::unique_ptr<void, decltype(unmap)> mapping(
+      mmap(nullptr, kBatches * bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0),
+      unmap);
   ASSERT_NE(mapping.get(), MAP_FAILED);
-  const std::span ring(static_cast<std::byte*>(mapping.get()), kBatches * kBytes);
-  const Floats shared = random_floats(kBatches * kFloats);
-  const Floats copied = random_floats(kBatches * kFloats);
+  const std::span ring(static_cast<std::byte*>(mapping.get()), kBatches * bytes);
+  const Floats shared = random_floats(kBatches * floats);
+  const Floats copied = random_floats(kBatches * floats);
   std::memcpy(ring.data(), shared.data(), ring.size());
 
   const std::array<float*, 2> results{room_for(shared.size()), room_for(copied.size())};
-  const auto uploader = backend_->uploader(ring, std::array{kBytes, kBytes});
+  const auto uploader = backend_->uploader(ring, std::array{bytes, bytes});
   for (std::size_t batch = 0; batch < kBatches; ++batch) {
     const std::array<std::span<const std::byte>, 2> fields{
-        ring.subspan(batch * kBytes, kBytes),
-        std::as_bytes(std::span(copied)).subspan(batch * kBytes, kBytes)};
-    const std::vector<const void*> addresses = uploader->upload(fields);
+        ring.subspan(batch * bytes, bytes),
+        std::as_bytes(std::span(copied)).subspan(batch * bytes, bytes)};
+    uploader->upload(fields);
+    const std::vector<const void*> addresses = uploader->receive();
     if (backend_->computes_on_host()) {
       EXPECT_EQ(addresses[0], fields[0].data());
     }
     for (std::size_t i = 0; i < fields.size(); ++i) {
       backend_->run(
-          ConvertToFloat{kFloats, DType::kFloat32, addresses[i], results[i] + batch * kFloats});
+          ConvertToFloat{floats, DType::kFloat32, addresses[i], results[i] + batch * floats});
     }
   }
   expect_near(results[0], shared, 0);
