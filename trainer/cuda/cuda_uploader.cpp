@@ -70,6 +70,7 @@ class CudaUploader final : public Uploader {
     const Slot& slot = slots_[current_];
     check(cudaStreamWaitEvent(compute_, slot.arrived.get(), 0), "await a batch");
     std::vector<const void*> addresses;
+    addresses.reserve(offsets_.size());
     for (const std::size_t offset : offsets_)
       addresses.push_back(static_cast<const std::byte*>(slot.device.get()) + offset);
     return addresses;
