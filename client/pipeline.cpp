@@ -31,11 +31,18 @@ void build_index(Crew& crew, const Survey& survey, const Plan& plan) {
       "more slowly. \"stoker repack\" makes a copy that needs no index.");
 }
 
-// On small pages, a small sample from a random place takes up to twice as long.
-HugePages huge_pages_for(const Plan& plan) {
+// On small pages, a small sample from a random place takes up to twice as long. So does putting a
+// tile in its place, since it has a little of each of many rows.
+HugePages huge_pages_for(const Survey& survey, const Plan& plan) {
   const auto is_large_and_held = [](const FieldPlan& field) {
     return field.access != Access::kByRow && field.stored_sample_bytes() >= kKiB;
   };
+  const auto is_pooled_in_tiles = [&](const FieldPlan& field) {
+    const FieldSurvey& found = survey.fields[field.surveyed];
+    return field.access == Access::kPooled && found.chunk_rows > 1 &&
+           found.chunk_bytes / found.chunk_rows < found.row_bytes();
+  };
+  if (std::ranges::any_of(plan.fields, is_pooled_in_tiles)) return HugePages::kWorthAWait;
   return plan.order == Order::kUnshuffled || std::ranges::any_of(plan.fields, is_large_and_held)
              ? HugePages::kIfReady
              : HugePages::kWorthAWait;
@@ -58,7 +65,7 @@ Pipeline::Pipeline(Crew& crew, const Survey& survey, Plan plan, const SampleTabl
   write_plan(crew.segment(kBriefSegment), plan_);
   crew.allocate(kSamplesSegment, samples.summary.table_bytes());
   samples.write_to(Mapping(crew.segment(kSamplesSegment)).bytes());
-  crew.allocate(kPoolSegment, plan_.pools.segment_bytes(), huge_pages_for(plan_));
+  crew.allocate(kPoolSegment, plan_.pools.segment_bytes(), huge_pages_for(survey, plan_));
   crew.allocate(kRingSegment, plan_.buffers * plan_.buffer_bytes);
 
   cpus_ = crew.start({plan_.workers, plan_.prefetch, plan_.are_workers_auto, plan_.is_prefetch_auto,

@@ -6,25 +6,30 @@ namespace stoker {
 namespace {
 
 template <typename CopyItem>
-void copy_items(std::byte* target, const std::byte* source, std::span<const CopyAxis> axes,
-                CopyItem copy_item) {
-  const CopyAxis axis = axes.front();
-  if (axes.size() == 1) {
-#pragma GCC unroll 4
-    for (std::uint64_t i = 0; i < axis.count; ++i) {
-      copy_item(target + i * axis.target_stride, source + i * axis.source_stride);
-    }
-    return;
-  }
+void copy_plane(std::byte* target, const std::byte* source, const CopyAxis rows,
+                const CopyAxis items, CopyItem copy_item) {
   // A tile puts a few bytes into each of many rows, a stride too long for the processor to follow.
   constexpr std::uint64_t kRowsAhead = 8;
-  const std::uint64_t row_bytes = axes[1].count * axes[1].target_stride;
-  const bool prefetches = axes.size() == 2 && row_bytes <= 1024;
+  const std::uint64_t row_bytes = items.count * items.target_stride;
+  const std::uint64_t prefetched = row_bytes <= 1024 ? row_bytes : 0;
+  for (std::uint64_t row = 0; row < rows.count; ++row) {
+    for (std::uint64_t line = 0; row + kRowsAhead < rows.count && line < prefetched; line += 64)
+      __builtin_prefetch(target + kRowsAhead * rows.target_stride + line, 1);
+#pragma GCC unroll 4
+    for (std::uint64_t i = 0; i < items.count; ++i)
+      copy_item(target + i * items.target_stride, source + i * items.source_stride);
+    target += rows.target_stride;
+    source += rows.source_stride;
+  }
+}
+
+template <typename CopyItem>
+void copy_items(std::byte* target, const std::byte* source, std::span<const CopyAxis> axes,
+                CopyItem copy_item) {
+  if (axes.size() == 1) return copy_plane(target, source, {1, 0, 0}, axes[0], copy_item);
+  if (axes.size() == 2) return copy_plane(target, source, axes[0], axes[1], copy_item);
+  const CopyAxis axis = axes.front();
   for (std::uint64_t i = 0; i < axis.count; ++i) {
-    for (std::uint64_t line = 0; prefetches && i + kRowsAhead < axis.count && line < row_bytes;
-         line += 64) {
-      __builtin_prefetch(target + (i + kRowsAhead) * axis.target_stride + line, 1);
-    }
     copy_items(target + i * axis.target_stride, source + i * axis.source_stride, axes.subspan(1),
                copy_item);
   }

@@ -9,6 +9,7 @@
 #include "loader_worker/decode/filters.hpp"
 #include "loader_worker/decode/half_floats.hpp"
 #include "loader_worker/decode/streaming_copy.hpp"
+#include "loader_worker/decode/strided_copy.hpp"
 
 namespace stoker {
 namespace {
@@ -30,6 +31,28 @@ TEST(StreamingCopy, CopiesExactlyItsBytesAtAnyAlignment) {
         finish_streaming_copies();
         std::memcpy(expected.data() + start, source.data() + 3, size);
         ASSERT_EQ(target, expected) << start << ", " << size;
+      }
+    }
+  }
+}
+
+TEST(StridedCopy, FillsOneChannelAndLeavesTheOthers) {
+  for (std::uint64_t bytes = 1; bytes <= 9; ++bytes) {
+    for (std::uint64_t stride = bytes; stride <= 36; stride += bytes) {
+      for (const std::uint64_t count : {1, 7, 8, 13, 32, 45}) {
+        std::array<CopyAxis, 3> axes{{{2, 11 * count * bytes, 12 * (count + 1) * stride},
+                                      {11, count * bytes, (count + 1) * stride},
+                                      {count, bytes, stride}}};
+        const std::vector<std::byte> source = counting_bytes(2 * axes[0].source_stride);
+        std::vector<std::byte> expected(2 * axes[0].target_stride, std::byte{255});
+        std::vector<std::byte> target = expected;
+        for (std::uint64_t item = 0; item < 22 * count; ++item) {
+          const std::uint64_t row = item / count + item / count / 11;
+          std::memcpy(&expected[(row * (count + 1) + item % count) * stride], &source[item * bytes],
+                      bytes);
+        }
+        strided_copy(target.data(), source.data(), axes, bytes);
+        ASSERT_EQ(target, expected) << bytes << ", " << stride << ", " << count;
       }
     }
   }
