@@ -68,7 +68,7 @@ std::uint64_t next_batch_in(const Json& state, const Stream& stream) {
   }
   const Json order = order_json(stream);
   for (const auto& [key, value] : order.items()) {
-    const Json& then = saved.at("order").at(key).json();
+    const Json then = saved.at("order").at(key).json();
     if (then == value) continue;
     throw SpecError(fmt::format(
         R"(the state was saved with "{}" {}, but here it is {}. Open the stream with the same files and keys, "memory" among them.)",

@@ -107,7 +107,7 @@ LearningRateSchedule parse_schedule(const JsonValue& value) {
     RateAfter rate_after = candidate.parse(object.options);
     object.options.skip("name");
     object.options.finish();
-    const Json& config = object.is_class ? value.at("config").json() : value.json();
+    const Json config = object.is_class ? value.at("config").json() : value.json();
     return {std::move(rate_after),
             dump_json(keras_object_json("keras.optimizers.schedules", candidate.name, config))};
   }
