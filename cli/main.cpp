@@ -101,7 +101,9 @@ void add_service_commands(CLI::App& app, ServiceArguments& given) {
     control.as_json ? run_status(control.socket, true) : run_top(control.socket);
   });
   CLI::App* set = add_with_id("set", "Change a running stream, or those of a job");
-  set->add_option("KEY=VALUE", given.changes, "workers, prefetch or cpus")->required();
+  set->add_option("CHANGES", given.changes, "Of workers, prefetch or cpus")
+      ->type_name("KEY=VALUE")
+      ->required();
   set->callback([&] { run_set(control, given.changes); });
   for (const auto& [name, help] :
        {std::pair{"pause", "Checkpoint a job, and hold it still in memory"},

@@ -188,7 +188,7 @@ void rethrow_driver_failure() {
 }
 
 std::string hdf5_failure() {
-  std::string innermost;
+  std::string innermost = take_filter_failure();
   const auto visit = [](unsigned, const H5E_error2_t* error, void* text) {
     auto& found = *static_cast<std::string*>(text);
     if (found.empty() && error->desc != nullptr) found = error->desc;

@@ -17,6 +17,7 @@ namespace {
 constexpr std::uint64_t kLargestChunkBytes = 4 * kGiB;
 
 bool has_short_lzf_chunk = false;
+std::string filter_failure;
 
 // Replaces libhdf5's buffer with a decoded one, and returns how much of that is filled. A filter
 // isn't told the chunk's size, so it starts from `least_bytes` or the size of the one before.
@@ -58,8 +59,7 @@ std::size_t run_filter(unsigned flags, std::size_t value_count, const unsigned* 
     has_short_lzf_chunk |= bytes < whole_bytes;
     return bytes;
   } catch (const std::exception& error) {
-    H5Epush2(H5E_DEFAULT, "stoker", name_of_filter(kId), 0, H5E_ERR_CLS, H5E_PLINE, H5E_CANTFILTER,
-             "a corrupt chunk: %s", error.what());
+    filter_failure = std::string("a corrupt chunk: ") + error.what();
     return 0;
   }
 }
@@ -87,6 +87,10 @@ void lend_filters_to_hdf5() {
 
 bool take_short_lzf_chunk() {
   return std::exchange(has_short_lzf_chunk, false);
+}
+
+std::string take_filter_failure() {
+  return std::exchange(filter_failure, {});
 }
 
 }  // namespace stoker

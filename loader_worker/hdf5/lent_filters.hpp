@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string>
+
 namespace stoker {
 
 // Lets libhdf5 decode with those of our filters that it isn't built with. They take the place of
@@ -9,5 +11,9 @@ void lend_filters_to_hdf5();
 // Whether, since the last call, LZF gave libhdf5 less than a whole chunk. libhdf5 doesn't mind, and
 // LZF alone has no size or checksum by which to notice damage. See refuse_short_chunks.
 bool take_short_lzf_chunk();
+
+// Why one of them has failed since the last call, or nothing. From 1.14.5 on, libhdf5 drops what a
+// filter adds to its stack of errors.
+std::string take_filter_failure();
 
 }  // namespace stoker

@@ -26,6 +26,17 @@ Handle decode_type(std::span<const char> encoded) {
 #endif
 }
 
+const char* way_out_of_failed_read([[maybe_unused]] hid_t dataset) {
+#if H5_VERSION_GE(1, 14, 5) && H5_VERSION_LE(1, 14, 6)
+  if (H5Pget_filter_by_id2(Handle(H5Dget_create_plist(dataset)).get(), H5Z_FILTER_SCALEOFFSET,
+                           nullptr, nullptr, nullptr, 0, nullptr, nullptr) >= 0) {
+    return "This libhdf5 refuses scale-offset chunks that saved no bits. Build Stoker with another "
+           "version than 1.14.5 or 1.14.6.";
+  }
+#endif
+  return "The file is probably damaged; restore it.";
+}
+
 }  // namespace
 
 const LibraryReader::OpenDataset& LibraryReader::open(const Source& source) {
@@ -88,9 +99,9 @@ std::span<const std::byte> LibraryReader::read(const Source& source, const Box& 
     refuse_short_chunks(opened.dataset.get(), catalog_.describe(source), pulse_);
   if (is_read) return layout.is_text ? hash_strings(opened, dense.get(), bytes) : bytes;
   check_other_files();
-  throw DataError(
-      fmt::format("{} can't be read at row {} ({}). The file is probably damaged; restore it.",
-                  catalog_.describe(source), format_count(box.origin[layout.axis]), cause));
+  throw DataError(fmt::format("{} can't be read at row {} ({}). {}", catalog_.describe(source),
+                              format_count(box.origin[layout.axis]), cause,
+                              way_out_of_failed_read(opened.dataset.get())));
 }
 
 std::span<const std::byte> LibraryReader::hash_strings(const OpenDataset& opened, hid_t space,

@@ -108,7 +108,7 @@ def test_a_field_may_have_files_of_its_own(tmp_path):
 
 
 def write_groups(path, count):
-    images = values((count, 5, 6), "u1")
+    images = values((count, 5, 6), "u1") // 2  # libhdf5 1.14.5 can't undo a scale-offset of 8 bits
     with h5py.File(path, "w") as file:
         for index in np.random.default_rng(0).permutation(count):
             options = [{}, {"compression": 1}, {"chunks": (2, 4)}, {"scaleoffset": 0}][index % 4]
