@@ -31,6 +31,8 @@ class Case:
         return {name: values[::-1][:20] for name, values in self.data.items()}
 
     def pick(self, data):
+        """JAX has no int64, and its newer releases warn of one."""
+        data = {name: x.astype("int32") if x.dtype == "int64" else x for name, x in data.items()}
         return keras.tree.map_structure(data.get, (self.inputs, self.targets))
 
     def write_files(self, folder):
