@@ -103,9 +103,7 @@ void Resources::open(std::optional<Stream>& stream, StreamSpec& spec, const std:
 void Resources::open_held_out(std::optional<Stream>& stream, StreamSpec& spec,
                               const std::string& name) {
   inherit_statistics(job.train, spec);
-  spec.rank = 0;  // no other process would add its share of the scores
-  spec.world_size = 1;
-  spec.finds_ranks = false;
+  drop_ranks(spec);
   open(stream, spec, name);
   if (stream->shares_rows_with(*train)) refuse_shared_rows(name);
   require_matching_shapes(job, model.graph, stream->fields(), name);

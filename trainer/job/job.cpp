@@ -145,6 +145,12 @@ void require_listed_fields(const Job& job, const StreamSpec& spec, std::string_v
   if (!names.empty()) require_fields(job, names, stream);
 }
 
+void drop_ranks(StreamSpec& spec) {
+  spec.rank = 0;
+  spec.world_size = 1;
+  spec.finds_ranks = false;
+}
+
 void require_fields(const Job& job, const std::vector<std::string>& fields,
                     std::string_view stream) {
   for (const auto& [key, names] :

@@ -52,4 +52,7 @@ void require_fields(const Job& job, const std::vector<std::string>& fields,
 // The same for a stream that isn't open. One without "fields" has them named only then.
 void require_listed_fields(const Job& job, const StreamSpec& spec, std::string_view stream);
 
+// For a stream that is scored: no other process would add its share.
+void drop_ranks(StreamSpec& spec);
+
 }  // namespace stoker::trainer

@@ -129,9 +129,7 @@ TrainedJob read_trained_job(const std::filesystem::path& job_file, std::string o
   TrainedJob result{std::move(job), on, std::move(warnings), std::move(sources)};
   StreamSpec spec = result.is_on_file() ? stream_over_file(result.job, on)
                                         : named_stream(result.job, on, trained);
-  spec.rank = 0;
-  spec.world_size = 1;
-  spec.finds_ranks = false;
+  drop_ranks(spec);
   if (targets == Targets::kUnused) {
     spec.shuffle = Shuffle::kOff;
     spec.drop_last = false;
