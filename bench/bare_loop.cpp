@@ -110,7 +110,7 @@ char* allocate(std::size_t bytes) {
 
 void copy_sample(char* target, const char* source, std::size_t bytes) {
 #if defined(__x86_64__)
-  if (bytes >= kPage / 2 && bytes % 32 == 0 && __builtin_cpu_supports("avx2"))
+  if (bytes > kPage && bytes % 32 == 0 && __builtin_cpu_supports("avx2"))
     return stream_avx2(target, source, bytes);
 #endif
   std::memcpy(target, source, bytes);
