@@ -15,6 +15,7 @@ stoker_library(stoker_backends
     cpu/dnnl_operations.cpp
     cpu/kernel_loops.cpp
     device/cuda_module.cpp
+    device/pip_libraries.cpp
   PUBLIC stoker_common
   PRIVATE ${DNNL_LIBRARY} OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 target_include_directories(stoker_backends SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})
@@ -28,6 +29,10 @@ endif()
 
 stoker_library(stoker_training
   SOURCES
+    check/device_check.cpp
+    check/layer_trial.cpp
+    check/step_trials.cpp
+    check/trial.cpp
     files/atomic_file.cpp
     files/hdf5_file.cpp
     files/zip_archive.cpp
@@ -71,6 +76,7 @@ stoker_library(stoker_training
     model/objective.cpp
     model/operations.cpp
     model/optimizer.cpp
+    model/pooling.cpp
     model/recurrence.cpp
     model/scoreboard.cpp
   PUBLIC stoker_backends

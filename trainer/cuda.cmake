@@ -15,14 +15,35 @@ if(NOT STOKER_CUDA)
   return()
 endif()
 
+# pip installs cuDNN and cuBLAS with PyTorch or JAX, and can install nvcc. Python names the user's
+# own packages even while pip hides them from a build.
+set(pip_folders "")
+foreach(python IN ITEMS ${Python_EXECUTABLE} python3)
+  execute_process(
+    COMMAND ${python} -c "import site; print(*site.getsitepackages(), site.getusersitepackages(), sep=';', end='')"
+    OUTPUT_VARIABLE package_folders ERROR_QUIET)
+  foreach(packages IN LISTS package_folders)
+    file(GLOB found LIST_DIRECTORIES ON ${packages}/nvidia/*)
+    list(APPEND pip_folders ${found})
+  endforeach()
+endforeach()
+# It leaves out the links that have no version.
+list(APPEND CMAKE_FIND_LIBRARY_SUFFIXES .so.13 .so.9)
+
 find_package(CUDAToolkit 11.5 QUIET)
+if(NOT CUDAToolkit_NVCC_EXECUTABLE)
+  find_program(CUDAToolkit_NVCC_EXECUTABLE nvcc PATHS ${pip_folders} PATH_SUFFIXES bin)
+  find_package(CUDAToolkit 11.5 QUIET)
+endif()
 if(NOT CUDAToolkit_FOUND OR NOT TARGET CUDA::cublas OR NOT TARGET CUDA::cudart_static)
   stoker_without_cuda("CUDA Toolkit (11.5 or later, with cuBLAS)")
   return()
 endif()
 
-find_path(CUDNN_INCLUDE_DIR cudnn.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
-find_library(CUDNN_LIBRARY cudnn HINTS ${CUDAToolkit_LIBRARY_DIR})
+find_path(CUDNN_INCLUDE_DIR cudnn.h
+          HINTS ${CUDAToolkit_INCLUDE_DIRS} PATHS ${pip_folders} PATH_SUFFIXES include)
+find_library(CUDNN_LIBRARY cudnn NAMES_PER_DIR
+             HINTS ${CUDNN_INCLUDE_DIR}/../lib ${CUDAToolkit_LIBRARY_DIR})
 if(NOT CUDNN_INCLUDE_DIR OR NOT CUDNN_LIBRARY)
   stoker_without_cuda("cuDNN")
   return()
@@ -49,19 +70,24 @@ if(NOT CMAKE_CUDA_COMPILER)
 endif()
 enable_language(CUDA)
 
-add_library(stoker_cuda MODULE
-  cuda/cuda_backend.cpp
-  cuda/cuda_uploader.cpp
-  cuda/cudnn_context.cpp
-  cuda/cudnn_operations.cpp
-  cuda/cudnn_recurrence.cpp
-  cuda/launch.cu
-  cuda/status.cpp)
+# All of the module but its kernels.
+stoker_library(stoker_cuda_calls
+  SOURCES
+    cuda/cuda_backend.cpp
+    cuda/cuda_uploader.cpp
+    cuda/cudnn_context.cpp
+    cuda/cudnn_operations.cpp
+    cuda/cudnn_recurrence.cpp
+    cuda/status.cpp
+  PUBLIC stoker_common ${CUDNN_LIBRARY})
+target_include_directories(stoker_cuda_calls SYSTEM
+                           PUBLIC ${CUDNN_INCLUDE_DIR} ${CUDAToolkit_INCLUDE_DIRS})
+target_link_options(stoker_cuda_calls
+                    INTERFACE LINKER:--no-undefined,--undefined=stoker_cuda_open)
+
+add_library(stoker_cuda MODULE cuda/launch.cu)
 stoker_configure_target(stoker_cuda)
-target_include_directories(stoker_cuda SYSTEM PRIVATE ${CUDNN_INCLUDE_DIR})
-target_link_libraries(stoker_cuda
-  PRIVATE stoker_common CUDA::cudart_static CUDA::cublas ${CUDNN_LIBRARY})
-target_link_options(stoker_cuda PRIVATE LINKER:--no-undefined)
+target_link_libraries(stoker_cuda PRIVATE stoker_cuda_calls CUDA::cudart_static CUDA::cublas)
 set_target_properties(stoker_cuda PROPERTIES
   CUDA_STANDARD 17
   PREFIX ""

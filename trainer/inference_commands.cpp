@@ -38,10 +38,10 @@ class Inference {
   void print(const std::string& line, const Json& results) {
     Json report{{"on", resources_.test_name},
                 {"model", resources_.job.model.file()->string()},
-                {"device", resources_.backend->name()},
                 {"samples", model_.pace().samples},
                 {"samples_per_second", model_.pace().samples_per_second()},
                 {"warnings", resources_.warnings}};
+    report.update(resources_.device_report(model_.has_locked_ring()));
     report.update(results);
     display_.clear_bar();
     Outlet(STDOUT_FILENO).deliver((json_ ? dump_json(report, 2) : printable(line)) + "\n", [&] {

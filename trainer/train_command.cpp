@@ -30,25 +30,26 @@ Json pace_json(const Pace& pace) {
 
 Json report_json(const Resources& resources, const FitReport& report) {
   const Job& job = resources.job;
-  return {{"device", resources.backend->name()},
-          {"cpus", *job.cpus},
-          {"threads", *job.threads},
-          {"worker_cpus", job.train.cpus.value_or(CpuList{})},
-          {"parameters", resources.model.graph.parameter_count()},
-          {"epochs", epochs_in(report.history)},
-          {"stopped_early", report.stopped_early},
-          {"interrupted", report.interrupted_at.has_value()},
-          {"stopped_at", report.interrupted_at ? place_json(*report.interrupted_at) : Json()},
-          {"saved_epoch", report.saved_epoch > 0 ? Json(report.saved_epoch) : Json()},
-          {"samples_per_second", or_null(report.samples_per_second)},
-          {"waiting_share", or_null(report.waiting_share)},
-          {"last_epoch", pace_json(report.last_epoch)},
-          {"bottleneck", or_null(report.bottleneck)},
-          {"verdict", or_null(report.verdict)},
-          {"history", report.history},
-          {"test", report.test ? scores_json(*report.test) : Json()},
-          {"output", job.output.string()},
-          {"warnings", resources.warnings}};
+  Json json = resources.device_report(report.has_locked_ring);
+  json.update({{"cpus", *job.cpus},
+               {"threads", *job.threads},
+               {"worker_cpus", job.train.cpus.value_or(CpuList{})},
+               {"parameters", resources.model.graph.parameter_count()},
+               {"epochs", epochs_in(report.history)},
+               {"stopped_early", report.stopped_early},
+               {"interrupted", report.interrupted_at.has_value()},
+               {"stopped_at", report.interrupted_at ? place_json(*report.interrupted_at) : Json()},
+               {"saved_epoch", report.saved_epoch > 0 ? Json(report.saved_epoch) : Json()},
+               {"samples_per_second", or_null(report.samples_per_second)},
+               {"waiting_share", or_null(report.waiting_share)},
+               {"last_epoch", pace_json(report.last_epoch)},
+               {"bottleneck", or_null(report.bottleneck)},
+               {"verdict", or_null(report.verdict)},
+               {"history", report.history},
+               {"test", report.test ? scores_json(*report.test) : Json()},
+               {"output", job.output.string()},
+               {"warnings", resources.warnings}});
+  return json;
 }
 
 Json open_and_fit(Job job, OutputDirectory& output, JobReporter& reporter,

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
     from stoker.keras_dataset import KerasDataset, Names
     from stoker.torch_loader import Device, TorchLoader
+    from stoker.torch_upload import PageLock
 
 Transform: TypeAlias = Callable[[Batch], Any]
 
@@ -78,6 +79,7 @@ class Loader:
         ]
         self._next_number = 0
         self._resumes = False  # whether the next loop starts there, even in mid-epoch
+        self._page_lock: PageLock | None = None  # from the first loop on a GPU
         _open_loaders.add(self)
         for warning in self._description["plan"]["warnings"]:
             warnings.warn(warning, stacklevel=3)
@@ -142,7 +144,7 @@ class Loader:
     def stats(self) -> dict[str, Any]:
         """This stream's entry in `stoker status`: `workers`, `restarts`, `bottleneck` and more."""
         stats: dict[str, Any] = json.loads(self._stream.stats())
-        return stats
+        return stats | {"page_locked": self._page_lock is not None and self._page_lock.is_locked}
 
     def keras(
         self, x: Names, y: Names | None = None, sample_weight: Names | None = None
@@ -170,6 +172,7 @@ class Loader:
     def close(self) -> None:
         """Ends the workers. Arrays that are still referenced stay right."""
         _open_loaders.discard(self)
+        self._page_lock = None
         self._stream.close()
 
     def __enter__(self) -> Self:

@@ -11,7 +11,7 @@ import torch
 from stoker.batch import Batch
 from stoker.errors import SpecError
 from stoker.loader import _refuse_dataloader_worker
-from stoker.torch_upload import CudaUploader
+from stoker.torch_upload import CudaUploader, PageLock
 
 if TYPE_CHECKING:
     from stoker.loader import Loader
@@ -75,7 +75,9 @@ class TorchLoader(torch.utils.data.IterableDataset[TensorBatch]):
             return map(self._to_device, self.loader)
         _refuse_dataloader_worker()
         if self._uploader is None:
-            self._uploader = CudaUploader(self.device, self.loader._stream.ring())
+            if self.loader._page_lock is None:
+                self.loader._page_lock = PageLock(self.loader._stream.ring(), self.device)
+            self._uploader = CudaUploader(self.device, self.loader._page_lock)
         return _UploadedEpoch(self.loader, self._uploader)
 
     @property

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import warnings
 import weakref
 from collections import deque
@@ -21,14 +22,28 @@ _MOST_COPIES_IN_FLIGHT = 2
 cuda: Any = torch.cuda  # it has few annotations
 
 
+class PageLock:
+    """Keeps a ring page-locked, if CUDA will, while its Loader or any uploader refers to this."""
+
+    def __init__(self, ring: NDArray[np.uint8], device: torch.device) -> None:
+        with cuda.device(device):
+            status = cuda.cudart().cudaHostRegister(ring.ctypes.data, ring.nbytes, _PORTABLE)
+            self.is_locked = int(status) == 0
+            if self.is_locked:
+                weakref.finalize(self, _unlock, ring, os.getpid()).atexit = False
+                return
+            with contextlib.suppress(RuntimeError):  # CUDA reports it again at the next launch
+                torch.zeros(1, device=device).add_(1)
+        warnings.warn("CUDA won't page-lock the ring, so uploads will be slower.", stacklevel=3)
+
+
 class CudaUploader:
-    def __init__(self, device: torch.device, ring: NDArray[np.uint8]) -> None:
+    def __init__(self, device: torch.device, lock: PageLock) -> None:
         self._device = device
         self._stream = cuda.Stream(device)
         # Each copy's event, with the batch that it reads. That holds its buffer.
         self._in_flight: deque[tuple[Any, Any]] = deque()
-        is_locked = _page_lock(ring, device)
-        weakref.finalize(self, _finish, self._in_flight, ring if is_locked else None).atexit = False
+        weakref.finalize(self, _finish, self._in_flight, lock, os.getpid()).atexit = False
 
     def start(self, batch: Any, map_tensors: MapTensors) -> Callable[[], Any]:
         """Starts the copy. The result gives the batch on the GPU, safe for the caller's stream."""
@@ -62,21 +77,13 @@ class CudaUploader:
         return hand_over
 
 
-def _page_lock(ring: NDArray[np.uint8], device: torch.device) -> bool:
-    with cuda.device(device):
-        if torch.from_numpy(ring).is_pinned():
-            return False  # by another torch() of this Loader, which also unlocks it
-        if int(cuda.cudart().cudaHostRegister(ring.ctypes.data, ring.nbytes, _PORTABLE)) == 0:
-            return True
-        with contextlib.suppress(RuntimeError):  # CUDA reports the refusal again at the next launch
-            torch.zeros(1, device=device).add_(1)
-    warnings.warn("CUDA won't page-lock the ring, so uploads will be slower.", stacklevel=4)
-    return False
+# A forked child, such as a DataLoader's worker, may collect these objects but can't use CUDA.
+def _unlock(ring: NDArray[np.uint8], owner: int) -> None:
+    if os.getpid() == owner:
+        cuda.cudart().cudaHostUnregister(ring.ctypes.data)
 
 
-def _finish(in_flight: deque[tuple[Any, Any]], locked_ring: NDArray[np.uint8] | None) -> None:
-    for copied, _ in in_flight:
-        copied.synchronize()
-    in_flight.clear()
-    if locked_ring is not None:
-        cuda.cudart().cudaHostUnregister(locked_ring.ctypes.data)
+def _finish(in_flight: deque[tuple[Any, Any]], _held: PageLock, owner: int) -> None:
+    while in_flight and os.getpid() == owner:
+        in_flight[0][0].synchronize()
+        in_flight.popleft()

@@ -1,6 +1,12 @@
-"""What the check needs of h5py, over the pack's own libhdf5, since h5py may not be installed."""
+"""What the check needs of h5py, over the pack's own libhdf5, since h5py may not be installed.
+
+As a program, it runs a script for which it is h5py.
+"""
 
 import ctypes
+import runpy
+import sys
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -9,16 +15,22 @@ Id = ctypes.c_int64
 DEFAULT = ALL = Id(0)
 READ_ONLY, TRUNCATE = 0, 2
 
-(_path,) = (p for p in Path(__file__).with_name("lib").glob("libhdf5*") if "_hl" not in p.name)
-library = ctypes.CDLL(str(_path))
+_FOLDER = Path(__file__).parents[1] / "lib"
+for _name in (_FOLDER / "hdf5_needs").read_text().split():  # ends with libhdf5
+    library = ctypes.CDLL(_FOLDER / _name)
 library.H5open()
 FLOAT = Id.in_dll(library, "H5T_NATIVE_FLOAT_g")
+
+
+_lock = threading.Lock()  # libhdf5 need not be built for threads
 
 
 def call(name, *arguments, returns=ctypes.c_int):
     function = getattr(library, name)
     function.restype = returns
-    if (result := function(*arguments)) < 0:
+    with _lock:
+        result = function(*arguments)
+    if result < 0:
         raise OSError(f"{name} failed on {arguments}")
     return returns(result)
 
@@ -62,3 +74,15 @@ class File:
         call(function, dataset, FLOAT, ALL, ALL, DEFAULT, ctypes.c_void_p(values.ctypes.data))
         call("H5Sclose", space)
         call("H5Dclose", dataset)
+
+
+def write(path, **datasets):
+    with File(path, "w") as file:
+        for name, values in datasets.items():
+            file.create_dataset(name, values.shape, values.dtype)[:] = values
+
+
+if __name__ == "__main__":
+    sys.modules["h5py"] = sys.modules[__name__]
+    del sys.argv[0]
+    runpy.run_path(sys.argv[0], run_name="__main__")

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import stoker
-from stoker import torch_loader, torch_upload
+from stoker import torch_upload
 from tests.support.processes import run_python
 
 
@@ -112,44 +112,82 @@ def test_cuda_uploads_the_same_batches_or_says_what_is_missing(path):
 
 
 class LateCopies:
-    """Stands in for CUDA: a copy reads its source only when something waits for it."""
+    """Stands in for torch.cuda: a copy reads its source only when something waits for it."""
+
+    Stream = id
+    stream = device = contextlib.nullcontext
 
     def __init__(self):
         self.pending = []
+        self.locked = set()
+        self.locks_taken = self.unlocked_copies = 0
 
     def upload(self, tensor):
         target = torch.empty_like(tensor)
         self.pending.append((target, tensor.data_ptr()))  # a raw address holds nothing
         return target
 
+    def copy(self, copies):
+        while copies:
+            target, source = copies.pop()
+            self.unlocked_copies += not self.locked
+            ctypes.memmove(target.data_ptr(), source, target.nbytes)
+
     def Event(self):
         event = types.SimpleNamespace(query=lambda: False)
 
         def record(stream):
             copies, self.pending = self.pending, []
-            event.synchronize = lambda: [
-                ctypes.memmove(to.data_ptr(), source, to.nbytes) for to, source in copies
-            ]
+            event.synchronize = lambda: self.copy(copies)
 
         event.record = record
         return event
 
+    def current_stream(self, device):
+        return types.SimpleNamespace(wait_event=lambda event: None)
 
-def test_a_buffer_is_held_until_its_upload_has_finished(path, monkeypatch):
+    def cudart(self):
+        return self
+
+    def cudaHostRegister(self, address, size, flags):
+        assert address not in self.locked
+        self.locked.add(address)
+        self.locks_taken += 1
+        return 0
+
+    def cudaHostUnregister(self, address):
+        self.locked.remove(address)
+
+
+@pytest.fixture
+def late(monkeypatch):
     late = LateCopies()
-    user = types.SimpleNamespace(wait_event=lambda event: None)
-    cuda = types.SimpleNamespace(
-        Event=late.Event, Stream=id, stream=contextlib.nullcontext, current_stream=lambda _: user
-    )
-    monkeypatch.setattr(torch_upload, "cuda", cuda)
-    monkeypatch.setattr(torch_upload, "_page_lock", lambda ring, device: False)
+    monkeypatch.setattr(torch_upload, "cuda", late)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.Tensor, "to", lambda tensor, *_, **__: late.upload(tensor))
     monkeypatch.setattr(torch.Tensor, "record_stream", lambda *_: None)
+    return late
+
+
+def test_a_buffer_is_held_until_its_upload_has_finished(path, late):
     loader = stoker.Loader(path, batch_size=1, prefetch=2)
-    epoch = torch_loader._UploadedEpoch(loader, torch_upload.CudaUploader("cuda", None))
+    epoch = iter(loader.torch(device="cuda"))
     batches = [next(epoch)]
     assert loader.state_dict()["next_batch"] == 1  # not the one that is on its way
     batches += epoch
     del epoch
     assert [batch["y"].item() for batch in batches] == [batch.indices.item() for batch in batches]
     assert len(batches) == 203
+
+
+def test_the_ring_is_locked_once_and_until_the_last_copy_from_it(path, late):
+    loader = stoker.Loader(path)
+    assert not loader.stats()["page_locked"]
+    for _ in range(4):
+        epoch = iter(loader.torch(device="cuda"))  # the earlier one goes only after this is made
+        assert len(list(epoch)) == 7
+        assert loader.stats()["page_locked"]
+    loader.close()
+    assert late.locked
+    del epoch
+    assert (late.locked, late.locks_taken, late.unlocked_copies) == (set(), 1, 0)

@@ -51,10 +51,12 @@ void undo_openmp_binding() {
 }
 
 std::size_t default_thread_limit() {
-  return static_cast<std::size_t>(omp_get_max_threads());
+  static const auto at_first = static_cast<std::size_t>(omp_get_max_threads());
+  return at_first;
 }
 
 void start_compute_threads(const CpuList& cpus, std::size_t threads) {
+  default_thread_limit();  // before it changes
   omp_set_dynamic(0);
   omp_set_num_threads(static_cast<int>(threads));
   bool pinned = true;

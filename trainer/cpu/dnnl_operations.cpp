@@ -198,8 +198,7 @@ class DnnlPooling final : public Pooling {
                        {DNNL_ARG_WORKSPACE, winners_}});
   }
 
-  void backward(const float* /*input*/, const float* /*output*/, const float* output_gradient,
-                float* input_gradient) override {
+  void backward(const float* output_gradient, float* input_gradient) override {
     execute(backward_, {{DNNL_ARG_DIFF_DST, view(geometry_.output, output_gradient)},
                         {DNNL_ARG_DIFF_SRC, view(geometry_.input, input_gradient)},
                         {DNNL_ARG_WORKSPACE, winners_}});

@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include <cstdlib>
+
 #include "common/error.hpp"
 #include "trainer/cuda/cuda_uploader.hpp"
 #include "trainer/cuda/cudnn_operations.hpp"
@@ -66,6 +68,7 @@ class CudaBackend final : public Backend {
   }
 
   bool computes_on_host() const override { return false; }
+  bool is_repeatable() const override { return cudnn_.is_repeatable(); }
 
   DeviceArray allocate(std::size_t floats) override {
     const std::size_t bytes = saturating_product(std::max<std::size_t>(floats, 1), sizeof(float));
@@ -133,10 +136,6 @@ class CudaBackend final : public Backend {
     return make_cudnn_convolution(cudnn_, shape);
   }
 
-  std::unique_ptr<Pooling> pooling(const PoolingShape& shape) override {
-    return make_cudnn_pooling(cudnn_, shape);
-  }
-
   // cuDNN divides by one less than the number of rows.
   std::unique_ptr<Normalization> normalization(const NormalizationShape& shape) override {
     if (shape.rows() == 1 || shape.samples > kLargestCudnnExtent) return nullptr;
@@ -167,6 +166,8 @@ const char* stoker_cuda_version() {
 }
 
 stoker::trainer::Backend* stoker_cuda_open(int device) {
+  // cuDNN's RNN calls use cuBLAS on several streams, and repeat only if its buffers have one size.
+  setenv("CUBLAS_WORKSPACE_CONFIG", ":4096:8", 0);
   stoker::trainer::select_device(device);
   return new stoker::trainer::CudaBackend(device);
 }

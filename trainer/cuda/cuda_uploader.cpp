@@ -76,6 +76,8 @@ class CudaUploader final : public Uploader {
     return addresses;
   }
 
+  bool has_locked_ring() const override { return ring_lock_ != nullptr; }
+
  private:
   struct Slot {
     DeviceMemory device;

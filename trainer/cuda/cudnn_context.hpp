@@ -18,11 +18,15 @@ class CudnnContext {
   void reserve_workspace(std::size_t bytes);
   void* workspace() const { return workspace_.get(); }
 
+  void note_varying_algorithm() { is_repeatable_ = false; }
+  bool is_repeatable() const { return is_repeatable_; }
+
  private:
   cudaStream_t stream_;
   DnnHandle handle_;
   DeviceMemory workspace_;
   std::size_t workspace_bytes_ = 0;
+  bool is_repeatable_ = true;
 };
 
 }  // namespace stoker::trainer

@@ -1,15 +1,16 @@
-// cuDNN 9 deprecates the classic convolution, pooling and batch-norm calls. All are in this file.
+// cuDNN 9 deprecates the classic convolution and batch-norm calls. All are in this file.
 #include "trainer/cuda/cudnn_operations.hpp"
 
+#include <algorithm>
 #include <array>
 #include <optional>
+#include <vector>
 
 namespace stoker::trainer {
 namespace {
 
 using FilterLayout = Owned<cudnnFilterDescriptor_t, cudnnDestroyFilterDescriptor>;
 using ConvolutionRule = Owned<cudnnConvolutionDescriptor_t, cudnnDestroyConvolutionDescriptor>;
-using PoolingRule = Owned<cudnnPoolingDescriptor_t, cudnnDestroyPoolingDescriptor>;
 
 constexpr float kOne = 1;
 constexpr float kZero = 0;
@@ -41,32 +42,34 @@ template <typename Algorithm>
 struct Choice {
   Algorithm algorithm;
   std::size_t workspace_bytes;
+  bool varies;
 };
 
-// The first in cuDNN's ranking that repeats bit for bit and fits, else the first that fits,
-// else the one that needs least.
-// `rank` and `measure` take the four descriptors in the same order.
+// The first in cuDNN's ranking that repeats bit for bit and fits, else the first that fits, else
+// the one that needs least. `rank` and `measure` take the four descriptors in the same order.
 template <typename Result, typename Rank, typename Measure, typename... Descriptors>
-auto choose_algorithm(cudnnHandle_t handle, Rank rank, Measure measure,
+auto choose_algorithm(CudnnContext& context, Rank rank, Measure measure,
                       Descriptors... descriptors) {
   std::array<Result, 16> results{};
   int count = 0;
-  check(rank(handle, descriptors..., static_cast<int>(results.size()), &count, results.data()),
+  check(rank(context.handle(), descriptors..., static_cast<int>(results.size()), &count,
+             results.data()),
         "rank the ways to convolve");
-  std::optional<Choice<decltype(Result::algo)>> fallback;
+  std::vector<Choice<decltype(Result::algo)>> choices;
   for (const Result& result : std::span(results.data(), count)) {
     std::size_t bytes = 0;
-    if (result.status != CUDNN_STATUS_SUCCESS ||
-        measure(handle, descriptors..., result.algo, &bytes) != CUDNN_STATUS_SUCCESS) {
-      continue;
+    if (result.status == CUDNN_STATUS_SUCCESS &&
+        measure(context.handle(), descriptors..., result.algo, &bytes) == CUDNN_STATUS_SUCCESS) {
+      choices.push_back({result.algo, bytes, result.determinism != CUDNN_DETERMINISTIC});
     }
-    const Choice<decltype(Result::algo)> choice{result.algo, bytes};
-    if (result.determinism == CUDNN_DETERMINISTIC && bytes <= kLargestWorkspaceBytes) return choice;
-    if (!fallback || fallback->workspace_bytes > std::max(bytes, kLargestWorkspaceBytes))
-      fallback = choice;
   }
-  if (!fallback) check(CUDNN_STATUS_NOT_SUPPORTED, "find a way to convolve");
-  return *fallback;
+  if (choices.empty()) check(CUDNN_STATUS_NOT_SUPPORTED, "find a way to convolve");
+  const auto best = *std::ranges::min_element(choices, {}, [](const auto& choice) {
+    return std::pair(std::max(choice.workspace_bytes, kLargestWorkspaceBytes), choice.varies);
+  });
+  context.reserve_workspace(best.workspace_bytes);
+  if (best.varies) context.note_varying_algorithm();
+  return best;
 }
 
 class CudnnConvolution final : public Convolution {
@@ -103,7 +106,24 @@ class CudnnConvolution final : public Convolution {
     if (padded_.rows != given_.rows || padded_.row_floats != given_.row_floats) {
       padded_copy_ = allocate_on_device(floats_in(padded_) * sizeof(float));
     }
-    choose_algorithms();
+    forward_ = choose_algorithm<cudnnConvolutionFwdAlgoPerf_t>(
+        context_, cudnnGetConvolutionForwardAlgorithm_v7, cudnnGetConvolutionForwardWorkspaceSize,
+        input_.get(), filter_.get(), rule_.get(), output_.get());
+  }
+
+  void prepare_backward(bool to_input, bool to_weights) override {
+    if (to_input && !to_input_) {
+      to_input_ = choose_algorithm<cudnnConvolutionBwdDataAlgoPerf_t>(
+          context_, cudnnGetConvolutionBackwardDataAlgorithm_v7,
+          cudnnGetConvolutionBackwardDataWorkspaceSize, filter_.get(), output_.get(), rule_.get(),
+          input_.get());
+    }
+    if (to_weights && !to_weights_) {
+      to_weights_ = choose_algorithm<cudnnConvolutionBwdFilterAlgoPerf_t>(
+          context_, cudnnGetConvolutionBackwardFilterAlgorithm_v7,
+          cudnnGetConvolutionBackwardFilterWorkspaceSize, input_.get(), output_.get(), rule_.get(),
+          filter_.get());
+    }
   }
 
   void forward(const float* input, const float* kernel, const float* bias, float* output) override {
@@ -121,12 +141,13 @@ class CudnnConvolution final : public Convolution {
 
   void backward_input(const float* kernel, const float* output_gradient,
                       float* input_gradient) override {
+    prepare_backward(true, false);
     const float* filters = transpose_kernel(kernel);
     float* result = padded_copy_ ? floats_of(padded_copy_) : input_gradient;
     check(cudnnConvolutionBackwardData(context_.handle(), &kOne, filter_.get(), filters,
                                        output_.get(), output_gradient, rule_.get(),
-                                       to_input_.algorithm, context_.workspace(),
-                                       to_input_.workspace_bytes, &kZero, input_.get(), result),
+                                       to_input_->algorithm, context_.workspace(),
+                                       to_input_->workspace_bytes, &kZero, input_.get(), result),
           "find a convolution's input gradient");
     if (padded_copy_) {
       context_.run(Reframe{floats_in(given_), padded_, given_, -rows_down(), -floats_right(),
@@ -136,11 +157,12 @@ class CudnnConvolution final : public Convolution {
 
   void backward_weights(const float* input, const float* output_gradient, float* kernel_gradient,
                         float* bias_gradient) override {
+    prepare_backward(false, true);
     const float* source = pad(input);
     check(cudnnConvolutionBackwardFilter(
               context_.handle(), &kOne, input_.get(), source, output_.get(), output_gradient,
-              rule_.get(), to_weights_.algorithm, context_.workspace(), to_weights_.workspace_bytes,
-              &kZero, filter_.get(), filters_first_.get()),
+              rule_.get(), to_weights_->algorithm, context_.workspace(),
+              to_weights_->workspace_bytes, &kZero, filter_.get(), filters_first_.get()),
           "find a convolution's kernel gradient");
     context_.run(Transpose{kernel_floats_, kernel_floats_ / shape_.filters,
                            floats_of(filters_first_), kernel_gradient});
@@ -152,23 +174,6 @@ class CudnnConvolution final : public Convolution {
   }
 
  private:
-  void choose_algorithms() {
-    forward_ = choose_algorithm<cudnnConvolutionFwdAlgoPerf_t>(
-        context_.handle(), cudnnGetConvolutionForwardAlgorithm_v7,
-        cudnnGetConvolutionForwardWorkspaceSize, input_.get(), filter_.get(), rule_.get(),
-        output_.get());
-    to_input_ = choose_algorithm<cudnnConvolutionBwdDataAlgoPerf_t>(
-        context_.handle(), cudnnGetConvolutionBackwardDataAlgorithm_v7,
-        cudnnGetConvolutionBackwardDataWorkspaceSize, filter_.get(), output_.get(), rule_.get(),
-        input_.get());
-    to_weights_ = choose_algorithm<cudnnConvolutionBwdFilterAlgoPerf_t>(
-        context_.handle(), cudnnGetConvolutionBackwardFilterAlgorithm_v7,
-        cudnnGetConvolutionBackwardFilterWorkspaceSize, input_.get(), output_.get(), rule_.get(),
-        filter_.get());
-    context_.reserve_workspace(std::max(
-        {forward_.workspace_bytes, to_input_.workspace_bytes, to_weights_.workspace_bytes}));
-  }
-
   std::size_t floats_in(const Reframe::Frame& frame) const {
     return shape_.samples * frame.rows * frame.row_floats;
   }
@@ -205,50 +210,8 @@ class CudnnConvolution final : public Convolution {
   DeviceMemory filters_first_;  // the kernel, or its gradient
   DeviceMemory padded_copy_;    // the input, or its gradient; only for uneven padding
   Choice<cudnnConvolutionFwdAlgo_t> forward_{};
-  Choice<cudnnConvolutionBwdDataAlgo_t> to_input_{};
-  Choice<cudnnConvolutionBwdFilterAlgo_t> to_weights_{};
-};
-
-// Uneven padding needs no copy here: cuDNN's pooling takes the output's size as given.
-class CudnnPooling final : public Pooling {
- public:
-  CudnnPooling(CudnnContext& context, const PoolingShape& shape)
-      : context_(context),
-        input_(image_layout(shape.samples, shape.window.rows.input, shape.window.columns.input,
-                            shape.window.channels)),
-        output_(image_layout(shape.samples, shape.window.rows.output, shape.window.columns.output,
-                             shape.window.channels)),
-        rule_(create<PoolingRule>("describe a pooling", cudnnCreatePoolingDescriptor)) {
-    const WindowAxis& rows = shape.window.rows;
-    const WindowAxis& columns = shape.window.columns;
-    const auto mode = shape.kind == PoolingKind::kMax ? CUDNN_POOLING_MAX_DETERMINISTIC
-                                                      : CUDNN_POOLING_AVERAGE_COUNT_EXCLUDE_PADDING;
-    check(cudnnSetPooling2dDescriptor(rule_.get(), mode, CUDNN_PROPAGATE_NAN, as_int(rows.size),
-                                      as_int(columns.size), as_int(rows.pad_before),
-                                      as_int(columns.pad_before), as_int(rows.stride),
-                                      as_int(columns.stride)),
-          "describe a pooling");
-  }
-
-  void forward(const float* input, float* output) override {
-    check(cudnnPoolingForward(context_.handle(), rule_.get(), &kOne, input_.get(), input, &kZero,
-                              output_.get(), output),
-          "pool");
-  }
-
-  void backward(const float* input, const float* output, const float* output_gradient,
-                float* input_gradient) override {
-    check(cudnnPoolingBackward(context_.handle(), rule_.get(), &kOne, output_.get(), output,
-                               output_.get(), output_gradient, input_.get(), input, &kZero,
-                               input_.get(), input_gradient),
-          "find a pooling's gradient");
-  }
-
- private:
-  CudnnContext& context_;
-  TensorLayout input_;
-  TensorLayout output_;
-  PoolingRule rule_;
+  std::optional<Choice<cudnnConvolutionBwdDataAlgo_t>> to_input_;
+  std::optional<Choice<cudnnConvolutionBwdFilterAlgo_t>> to_weights_;
 };
 
 class CudnnNormalization final : public Normalization {
@@ -300,10 +263,6 @@ class CudnnNormalization final : public Normalization {
 std::unique_ptr<Convolution> make_cudnn_convolution(CudnnContext& context,
                                                     const ConvolutionShape& shape) {
   return std::make_unique<CudnnConvolution>(context, shape);
-}
-
-std::unique_ptr<Pooling> make_cudnn_pooling(CudnnContext& context, const PoolingShape& shape) {
-  return std::make_unique<CudnnPooling>(context, shape);
 }
 
 std::unique_ptr<Normalization> make_cudnn_normalization(CudnnContext& context,

@@ -10,7 +10,6 @@ namespace stoker::trainer {
 
 std::unique_ptr<Convolution> make_cudnn_convolution(CudnnContext& context,
                                                     const ConvolutionShape& shape);
-std::unique_ptr<Pooling> make_cudnn_pooling(CudnnContext& context, const PoolingShape& shape);
 std::unique_ptr<Normalization> make_cudnn_normalization(CudnnContext& context,
                                                         const NormalizationShape& shape);
 

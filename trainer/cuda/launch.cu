@@ -95,13 +95,20 @@ struct ReadPairs {
   }
 };
 
+// Not <<<>>>, so that any C++ compiler can read this file. A failure shows in cudaGetLastError().
+template <typename... Parameters>
+void start(void (*function)(Parameters...), dim3 grid, cudaStream_t stream,
+           Parameters... arguments) {
+  void* addresses[] = {&arguments...};
+  static_cast<void>(cudaLaunchKernel(function, grid, dim3(kBlockThreads), addresses, 0, stream));
+}
+
 template <typename K>
 void launch_each(const K& kernel, cudaStream_t stream) {
   if constexpr (kTakesColumns<K>) {
-    const unsigned blocks = blocks_for(kernel.count * kernel.width, kMostBlocks);
-    run_each_cell<<<blocks, kBlockThreads, 0, stream>>>(kernel);
+    start(run_each_cell<K>, blocks_for(kernel.count * kernel.width, kMostBlocks), stream, kernel);
   } else {
-    run_each<<<blocks_for(kernel.count, kMostBlocks), kBlockThreads, 0, stream>>>(kernel);
+    start(run_each<K>, blocks_for(kernel.count, kMostBlocks), stream, kernel);
   }
 }
 
@@ -114,23 +121,19 @@ void launch_columns(const K& kernel, float* partial_sums, float* firsts, float* 
   const auto slices = static_cast<unsigned>(
       std::min(kernel.count / (kBlockRows * kLeastRowsPerThread),
                kPartialPairs / std::max<std::size_t>(kernel.width, kBlockColumns)));
-  if (slices <= 1) {
-    sum_each_column<<<blocks, kBlockThreads, 0, stream>>>(kernel, firsts, seconds);
-    return;
-  }
+  if (slices <= 1) return start(sum_each_column<K>, blocks, stream, kernel, firsts, seconds);
   float* partial_seconds = partial_sums + kPartialPairs;
-  sum_each_column<<<dim3(blocks, slices), kBlockThreads, 0, stream>>>(kernel, partial_sums,
-                                                                      partial_seconds);
-  sum_each_column<<<blocks, kBlockThreads, 0, stream>>>(
-      ReadPairs{slices, kernel.width, partial_sums, partial_seconds}, firsts, seconds);
+  start(sum_each_column<K>, dim3(blocks, slices), stream, kernel, partial_sums, partial_seconds);
+  start(sum_each_column<ReadPairs>, blocks, stream,
+        ReadPairs{slices, kernel.width, partial_sums, partial_seconds}, firsts, seconds);
 }
 
 template <typename K>
 void launch_tree(const K& kernel, float* partial_sums, float* total, cudaStream_t stream) {
   const unsigned blocks = blocks_for(kernel.count, kBlockThreads);
-  sum_each_block<<<blocks, kBlockThreads, 0, stream>>>(kernel, blocks == 1 ? total : partial_sums);
+  start(sum_each_block<K>, blocks, stream, kernel, blocks == 1 ? total : partial_sums);
   if (blocks > 1) {
-    sum_each_block<<<1, kBlockThreads, 0, stream>>>(ReadValues{blocks, partial_sums}, total);
+    start(sum_each_block<ReadValues>, 1, stream, ReadValues{blocks, partial_sums}, total);
   }
 }
 

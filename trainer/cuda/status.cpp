@@ -5,19 +5,21 @@
 #include <array>
 #include <limits>
 
-#include "common/error.hpp"
 #include "common/text.hpp"
+#include "trainer/device/backend.hpp"
 
 namespace stoker::trainer {
 namespace {
 
 constexpr std::string_view kWhenFull = R"(Lower "batch_size", or free the GPU's memory.)";
-constexpr std::string_view kWhenUnsupported = R"(Lower "batch_size", or set "device" to "cpu".)";
+constexpr std::string_view kWhenUnsupported = R"(Lower "batch_size", or update cuDNN.)";
 constexpr std::string_view kWhenIncomplete = "Install the whole of cuDNN, in one version.";
-constexpr std::string_view kOtherwise = R"(Check it with nvidia-smi, or set "device" to "cpu".)";
+constexpr std::string_view kOtherwise = "Check it with nvidia-smi.";
 
 [[noreturn]] void fail(const char* action, std::string_view status, std::string_view way_out) {
-  throw Error(fmt::format("the GPU could not {}: {}. {}", action, status, way_out));
+  const std::string message = fmt::format("the GPU could not {}: {}. {}", action, status, way_out);
+  if (way_out == kWhenFull) throw DeviceFull(message);
+  throw Error(message);
 }
 
 }  // namespace
@@ -53,7 +55,7 @@ void check(cudnnStatus_t status, const char* action) {
   const bool is_full = status == CUDNN_STATUS_ALLOC_FAILED;
 #endif
   if (is_full) fail(action, text, kWhenFull);
-  // Such as a tensor of 2^31 values, or a pooling of 65,536 samples.
+  // Such as a tensor of 2^31 values.
   fail(action, text, is_unsupported ? kWhenUnsupported : kOtherwise);
 }
 

@@ -11,10 +11,17 @@
 #include <string>
 #include <vector>
 
+#include "common/error.hpp"
 #include "trainer/device/kernels.hpp"
 #include "trainer/device/window.hpp"
 
 namespace stoker::trainer {
+
+// The device works, but the job is too large for its memory.
+class DeviceFull : public Error {
+ public:
+  using Error::Error;
+};
 
 using DeviceArray = std::unique_ptr<float, void (*)(float*)>;
 
@@ -54,6 +61,8 @@ struct ConvolutionShape {
 class Convolution {
  public:
   virtual ~Convolution() = default;
+  // Settles what these backward passes need, or else their first call does.
+  virtual void prepare_backward(bool /*to_input*/, bool /*to_weights*/) {}
   virtual void forward(const float* input, const float* kernel, const float* bias,
                        float* output) = 0;
   virtual void backward_input(const float* kernel, const float* output_gradient,
@@ -61,8 +70,6 @@ class Convolution {
   virtual void backward_weights(const float* input, const float* output_gradient,
                                 float* kernel_gradient, float* bias_gradient) = 0;
 };
-
-enum class PoolingKind : std::uint8_t { kMax, kAverage };
 
 // Padding takes no part in a maximum or an average.
 struct PoolingShape {
@@ -76,8 +83,7 @@ class Pooling {
   virtual ~Pooling() = default;
   virtual void forward(const float* input, float* output) = 0;
   // For the latest forward().
-  virtual void backward(const float* input, const float* output, const float* output_gradient,
-                        float* input_gradient) = 0;
+  virtual void backward(const float* output_gradient, float* input_gradient) = 0;
 };
 
 // Images, or rows if `positions` is 1, normalised over all but their channels.
@@ -150,6 +156,7 @@ class Uploader {
   // Returns each field's address on the device, good for the work queued before the next upload.
   // Only work that is queued after this call waits for the copy.
   virtual std::vector<const void*> receive() = 0;
+  virtual bool has_locked_ring() const { return false; }
 };
 
 // What a back end makes must not outlive it.
@@ -161,6 +168,8 @@ class Backend {
   virtual std::string description() const = 0;  // the hardware and libraries
   virtual bool computes_on_host() const = 0;
   virtual std::string pci_address() const { return ""; }  // "0000:3B:00.0"
+  // False once it has had to take an algorithm whose results vary from run to run.
+  virtual bool is_repeatable() const { return true; }
 
   // Filled with zeros.
   virtual DeviceArray allocate(std::size_t floats) = 0;
@@ -179,10 +188,10 @@ class Backend {
   virtual void multiply(const MatrixProduct& product, const float* a, const float* b, float* c) = 0;
   virtual void copy_rows(const RowCopy& copy, const float* source, float* destination) = 0;
   virtual std::unique_ptr<Convolution> convolution(const ConvolutionShape& shape) = 0;
-  virtual std::unique_ptr<Pooling> pooling(const PoolingShape& shape) = 0;
 
   // Null where the back end has nothing better than the kernels and products above, from which
   // model/ then composes one.
+  virtual std::unique_ptr<Pooling> pooling(const PoolingShape& /*shape*/) { return nullptr; }
   virtual std::unique_ptr<Normalization> normalization(const NormalizationShape& /*shape*/) {
     return nullptr;
   }

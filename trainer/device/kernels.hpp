@@ -13,6 +13,7 @@
 #include "trainer/device/array_kernels.hpp"
 #include "trainer/device/channel_kernels.hpp"
 #include "trainer/device/optimizer_kernels.hpp"
+#include "trainer/device/pooling_kernels.hpp"
 #include "trainer/device/recurrent_kernels.hpp"
 #include "trainer/device/score_kernels.hpp"
 
@@ -22,9 +23,9 @@ using Kernel =
     std::variant<Activate, ActivateBackward, Rectify, RectifyBackward, Softmax, SoftmaxBackward,
                  ConvertToFloat, Fill, AddTo, Combine, AddBias, Transpose, Reframe, Rescale,
                  FinishMoments, TrackStatistics, MovingGains, Normalize, NormalizeBackward,
-                 LeakByChannel, Drop, LstmStep, LstmStepBackward, GruStep, GruStepBackward,
-                 SwapTime, MoveGates, ClipNorm, ClipValues, MomentumUpdate, RmsPropUpdate,
-                 AdamUpdate>;
+                 LeakByChannel, Drop, PoolSlices, JoinSlices, PoolBackward, LstmStep,
+                 LstmStepBackward, GruStep, GruStepBackward, SwapTime, MoveGates, ClipNorm,
+                 ClipValues, MomentumUpdate, RmsPropUpdate, AdamUpdate>;
 
 // These return a float for each index, and the back end adds them up.
 using SumKernel = std::variant<ScoreRows, CountOutside, Penalize, SumSquares>;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 
 namespace stoker::trainer {
 
@@ -30,5 +31,7 @@ struct Window {
   std::size_t input_positions() const { return rows.input * columns.input; }
   std::size_t output_positions() const { return rows.output * columns.output; }
 };
+
+enum class PoolingKind : std::uint8_t { kMax, kAverage };
 
 }  // namespace stoker::trainer

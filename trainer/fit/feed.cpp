@@ -96,10 +96,15 @@ std::size_t largest_batch(const Stream& stream) {
   return std::min(stream.spec().batch_size, stream.sample_count());
 }
 
-void prepare_for(Learner& learner, const Stream& stream) {
-  learner.prepare(largest_batch(stream));
+std::vector<std::size_t> batch_sizes(const Stream& stream) {
+  std::vector<std::size_t> sizes{largest_batch(stream)};
   const std::uint64_t rest = stream.sample_count() % stream.spec().batch_size;
-  if (rest > 0 && !stream.spec().drop_last) learner.prepare(rest);
+  if (rest > 0 && rest < sizes.front() && !stream.spec().drop_last) sizes.push_back(rest);
+  return sizes;
+}
+
+void prepare_for(Learner& learner, const Stream& stream, bool learn) {
+  for (const std::size_t samples : batch_sizes(stream)) learner.prepare(samples, learn);
 }
 
 }  // namespace stoker::trainer

@@ -23,6 +23,7 @@ class Feed {
 
   Stream& stream() const { return stream_; }
   const std::string& name() const { return name_; }
+  bool has_locked_ring() const { return uploader_->has_locked_ring(); }
 
   // Starts a batch on its way to the device. Work that is under way there doesn't wait for it.
   FedBatch next();
@@ -52,9 +53,11 @@ class Feed {
 
 // The most samples that a batch of the stream has.
 std::size_t largest_batch(const Stream& stream);
+// That, and the size of a short last batch.
+std::vector<std::size_t> batch_sizes(const Stream& stream);
 
 // Makes room for each size of batch that the stream has, so that no step allocates, and a model too
 // large for the device fails at once.
-void prepare_for(Learner& learner, const Stream& stream);
+void prepare_for(Learner& learner, const Stream& stream, bool learn);
 
 }  // namespace stoker::trainer

@@ -53,8 +53,8 @@ class Fit {
         checkpointer_(resources, learner_, output),
         state_(checkpointer_.state()) {
     if (resources.validation) validation_.emplace(make_feed(*resources.validation, "validation"));
-    prepare_for(learner_, *resources.train);
-    if (resources.validation) prepare_for(learner_, *resources.validation);
+    prepare_for(learner_, *resources.train, true);
+    if (resources.validation) prepare_for(learner_, *resources.validation, false);
     resources_.while_waiting = [this] { save_if_kept_waiting(); };
     reporter_.around_pause = [this](const auto& hold_still) { save_and_pause(hold_still); };
   }
@@ -90,6 +90,13 @@ class Fit {
     const Backend& backend = *resources_.backend;
     display_.say(fmt::format("device      {} ({}), {} {}", backend.name(), backend.description(),
                              counted(*job_.threads, "thread"), on_cores(*job_.cpus)));
+    if (const auto& check = resources_.check) {
+      display_.say(fmt::format(
+          "checked     {} against the CPU in {}; the ring is {}page-locked; a run {} bit for bit",
+          counted(check->operations, "operation"), format_duration(check->elapsed),
+          train_.has_locked_ring() ? "" : "not ",
+          backend.is_repeatable() ? "repeats" : "does not repeat"));
+    }
     display_.say(fmt::format("model       {}, {}", job_.model.architecture().name,
                              counted(resources_.model.graph.parameter_count(), "parameter")));
     display_.say("train       " + describe(train_.stream()));
@@ -213,7 +220,8 @@ class Fit {
     FitReport report{.history = state_.history,
                      .stopped_early = verdict().stop && epochs_done() < job_.epochs,
                      .saved_epoch = checkpointer_.restored_epoch().value_or(epochs_done()),
-                     .last_epoch = training_pace_};
+                     .last_epoch = training_pace_,
+                     .has_locked_ring = train_.has_locked_ring()};
     if (pass_ && is_learning_) all_training_ += pass_->pace();
     if (all_training_.steps > 0) {
       report.samples_per_second = all_training_.samples_per_second();

@@ -21,6 +21,7 @@ struct FitReport {
   std::optional<std::string> bottleneck;
   std::optional<std::string> verdict;
   Pace last_epoch;  // its training steps, as far as this run took them
+  bool has_locked_ring = false;
 };
 
 // When asked to stop, it writes a checkpoint and returns.

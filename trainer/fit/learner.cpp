@@ -11,6 +11,10 @@ Learner::Learner(Backend& backend, const Graph& graph, const Objective& objectiv
       network_(backend, graph, most_samples),
       optimizer_(backend, graph, objective.optimizer) {}
 
+void Learner::prepare(std::size_t samples, bool learn) {
+  learn ? network_.prepare_backward(samples) : network_.prepare(samples);
+}
+
 void Learner::load(const LearnedState& state) {
   backend_.write(state.weights, network_.weights());
   optimizer_.load(state);
@@ -27,9 +31,13 @@ void Learner::start_step(const Examples& examples, bool learn) {
   network_.forward(
       std::span(examples.arrays).first(graph_.inputs.size()), examples.samples,
       learn ? std::optional(TrainingStep{seed_, optimizer_.iterations()}) : std::nullopt);
-  scoreboard_.score(network_, examples.arrays, examples.samples, learn);
+  std::vector<Prediction> predictions(graph_.outputs.size());
+  for (std::size_t i = 0; i < predictions.size(); ++i) {
+    predictions[i] = {network_.output(i), network_.output_gradient(i)};
+  }
+  scoreboard_.score(predictions, examples.arrays, examples.samples, learn);
   if (learn) network_.backward();
-  scoreboard_.penalize(network_, learn);
+  scoreboard_.penalize(network_.weights(), learn ? network_.weight_gradients() : nullptr);
   if (learn) optimizer_.update(network_.weight_gradients(), network_.weights());
 }
 

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "trainer/model/network.hpp"
 #include "trainer/model/optimizer.hpp"
 #include "trainer/model/scoreboard.hpp"
 
@@ -22,7 +23,7 @@ class Learner {
           std::size_t most_samples, std::uint64_t seed = 0);
 
   // After this, a step of that size allocates nothing on the device.
-  void prepare(std::size_t samples) { network_.prepare(samples); }
+  void prepare(std::size_t samples, bool learn);
 
   void load(const LearnedState& state);
   LearnedState save();

@@ -3,12 +3,14 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
 #include "common/error.hpp"
 #include "common/protocol/rpc.hpp"
 #include "trainer/cpu/compute_threads.hpp"
 #include "trainer/cpu/cpu_backend.hpp"
 #include "trainer/device/cuda_module.hpp"
+#include "trainer/fit/feed.hpp"
 #include "trainer/fit/field_shapes.hpp"
 #include "trainer/fit/stop_signals.hpp"
 
@@ -27,7 +29,87 @@ namespace {
 Resources::Resources(Job requested, JobReporter& job_reporter)
     : job(std::move(requested)), reporter(job_reporter) {
   if (job.test) require_listed_fields(job, *job.test, "test");
-  open_device();
+  open_on_sound_device([this] { open_for_training(); });
+}
+
+Resources::Resources(const TrainedJob& trained, JobReporter& job_reporter)
+    : job(trained.job), reporter(job_reporter), warnings(trained.warnings), test_name(trained.on) {
+  open_on_sound_device([&] { open_for_inference(trained.is_on_file()); });
+}
+
+Json Resources::device_report(bool has_locked_ring) const {
+  return {{"device", backend->name()},
+          {"device_description", backend->description()},
+          {"device_check",
+           check ? Json{{"operations", check->operations}, {"seconds", check->elapsed.count()}}
+                 : Json()},
+          {"page_locked", backend->computes_on_host() ? Json() : Json(has_locked_ring)},
+          {"repeatable", backend->is_repeatable()}};
+}
+
+// The device decides the cores, and so where the workers go. But only open streams give the model
+// its shapes, so a GPU that then fails its check means opening them again.
+void Resources::open_on_sound_device(const std::function<void()>& open_streams) {
+  using enum DeviceChoice::Kind;
+  if (job.cpus) require_allowed_cpus(*job.cpus, allowed_, "cpus");
+  const Job requested = job;
+  const std::size_t earlier_warnings = warnings.size();
+  const auto take_cpu = [&](const Error& error) {
+    if (requested.device.kind == kCuda) {
+      throw Error(
+          fmt::format(R"("device" asks for a GPU, but {} Or set it to "cpu".)", error.what()));
+    }
+    warnings.resize(earlier_warnings);
+    warnings.push_back(fmt::format("running on the CPU, since {}", error.what()));
+    backend.reset();
+  };
+  const auto open_all = [&] {
+    job.device.kind = backend ? kCuda : kCpu;
+    if (!backend) backend = open_cpu_backend();
+    reporter.progress().device = backend->name();
+    open_streams();
+  };
+
+  try {
+    if (job.device.kind == kCuda || (job.device.kind == kAuto && has_cuda_driver())) {
+      backend = open_cuda_backend(job.device.number);
+    }
+  } catch (const Error& error) {
+    take_cpu(error);
+  }
+  open_all();
+  try {
+    if (!backend->computes_on_host()) check_against_cpu(requested);
+  } catch (const UnsoundDevice& error) {
+    take_cpu(error);
+    for (auto* stream : {&test, &validation, &train}) stream->reset();
+    job = requested;
+    start_compute_threads(allowed_, 1);
+    open_all();
+  }
+  // Last, since workers may use only the cores of the thread that opens their stream.
+  start_compute_threads(*job.cpus, *job.threads);
+}
+
+// A trainer on a GPU keeps one core, but for this it borrows those that it would have on the CPU.
+void Resources::check_against_cpu(const Job& requested) {
+  constexpr std::size_t kMostThreads = 16;
+  const CpuList cpus = requested.cpus.value_or(allowed_);
+  start_compute_threads(cpus, requested.threads.value_or(
+                                  std::min({cpus.size(), default_thread_limit(), kMostThreads})));
+  BatchSizes sizes;
+  for (const auto* stream : {&train, &validation, &test}) {
+    if (!*stream) continue;
+    for (const std::size_t samples : batch_sizes(**stream))
+      sizes.emplace(samples, stream == &train);
+  }
+  check = check_device(*backend, model.graph, job.objective, sizes, [this] {
+    reporter.beat();
+    throw_if_asked_to_stop();
+  });
+}
+
+void Resources::open_for_training() {
   reporter.progress().epochs = job.epochs;
   reserve_cores(job.train);
   open(train, job.train, "train");
@@ -49,40 +131,16 @@ Resources::Resources(Job requested, JobReporter& job_reporter)
     warnings.emplace_back(
         R"("test" shares rows with "validation", by which training stops, so its scores will flatter the model.)");
   }
-  take_cores();
 }
 
-Resources::Resources(const TrainedJob& trained, JobReporter& job_reporter)
-    : job(trained.job), reporter(job_reporter), warnings(trained.warnings), test_name(trained.on) {
+void Resources::open_for_inference(bool is_on_file) {
   StreamSpec& spec = job.test.value();
-  open_device();
   reserve_cores(spec);
   open(test, spec, test_name);
-  if (!trained.is_on_file()) require_apart_from_training_files();
+  if (!is_on_file) require_apart_from_training_files();
   model =
       build_model(job.model.architecture(), resolve_input_shapes(job, test->fields(), test_name));
   require_matching_shapes(job, model.graph, test->fields(), test_name);
-  take_cores();
-}
-
-void Resources::open_device() {
-  using enum DeviceChoice::Kind;
-  if (job.cpus) require_allowed_cpus(*job.cpus, allowed_, "cpus");
-  DeviceChoice& device = job.device;
-  if (device.kind == kCuda || (device.kind == kAuto && has_cuda_driver())) {
-    try {
-      backend = open_cuda_backend(device.number);
-    } catch (const Error& error) {
-      if (device.kind == kCuda) {
-        throw Error(
-            fmt::format(R"("device" asks for a GPU, but {} Or set it to "cpu".)", error.what()));
-      }
-      warnings.push_back(fmt::format("running on the CPU, since {}", error.what()));
-    }
-  }
-  device.kind = backend ? kCuda : kCpu;
-  if (!backend) backend = open_cpu_backend();
-  reporter.progress().device = backend->name();
 }
 
 StreamOptions Resources::options_for(const std::string& name) {
@@ -145,11 +203,6 @@ void Resources::reserve_cores(const StreamSpec& beside) {
     job.threads =
         backend->computes_on_host() ? std::min(job.cpus->size(), default_thread_limit()) : 1;
   }
-}
-
-// Last, since workers may use only the cores of the thread that opens their stream.
-void Resources::take_cores() {
-  start_compute_threads(*job.cpus, *job.threads);
 }
 
 }  // namespace stoker::trainer

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "client/stream.hpp"
-#include "trainer/device/backend.hpp"
+#include "trainer/check/device_check.hpp"
 #include "trainer/fit/job_reporter.hpp"
 #include "trainer/job/trained_job.hpp"
 #include "trainer/keras/built_model.hpp"
@@ -21,11 +21,15 @@ struct Resources {
   // Opens only `test`.
   Resources(const TrainedJob& trained, JobReporter& job_reporter);
 
+  // The keys of a report that tell of the device.
+  Json device_report(bool has_locked_ring) const;
+
   Job job;  // with every choice filled in
   JobReporter& reporter;
   std::function<void()> while_waiting;  // for a batch; may be empty
   std::vector<std::string> warnings;
   std::unique_ptr<Backend> backend;
+  std::optional<DeviceCheck> check;  // that a GPU has passed
   std::optional<Stream> train;
   std::optional<Stream> validation;
   std::optional<Stream> test;
@@ -33,13 +37,15 @@ struct Resources {
   BuiltModel model;
 
  private:
-  void open_device();
+  void open_on_sound_device(const std::function<void()>& open_streams);
+  void check_against_cpu(const Job& requested);
+  void open_for_training();
+  void open_for_inference(bool is_on_file);
   StreamOptions options_for(const std::string& name);
   void open(std::optional<Stream>& stream, StreamSpec& spec, const std::string& name);
   void open_held_out(std::optional<Stream>& stream, StreamSpec& spec, const std::string& name);
   void require_apart_from_training_files();
   void reserve_cores(const StreamSpec& beside);
-  void take_cores();
 
   CpuList allowed_ = allowed_cpus();
 };

@@ -46,7 +46,7 @@ SavedModel::SavedModel(Resources& resources, ProgressDisplay& display)
   const Json file = std::string(OutputDirectory::kModel);
   const ModelSource saved(JsonValue(file, "model"), resources.job.output);
   learner_.load(LearnedState::starting_from(saved.starting_weights(resources.model.graph, 0)));
-  prepare_for(learner_, *resources.test);
+  prepare_for(learner_, *resources.test, false);
 }
 
 Scores SavedModel::score() {

@@ -30,6 +30,7 @@ class SavedModel {
   void predict(const std::function<void(const Batch&, const Predictions&)>& take);
 
   const Pace& pace() const { return pace_; }
+  bool has_locked_ring() const { return feed_.has_locked_ring(); }
 
  private:
   void begin(Phase phase);

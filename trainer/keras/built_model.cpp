@@ -42,7 +42,9 @@ BuiltModel build_model(const Architecture& architecture, std::span<const Shape> 
     if (layer.is_input()) continue;
     std::vector<TensorView> reads;
     for (const CallId& read : layer.calls[id.call]) reads.push_back(model.results.at(read));
+    const std::size_t earlier_nodes = graph.nodes.size();
     model.results[id] = layer.recipe(sites[id.layer], reads);
+    for (Node& node : std::span(graph.nodes).subspan(earlier_nodes)) node.layer = layer.subject();
   }
   const Ports& outputs = architecture.outputs;
   for (std::size_t i = 0; i < outputs.sources.size(); ++i) {

@@ -10,6 +10,7 @@
 #include "trainer/keras/shaping_layers.hpp"
 #include "trainer/keras/windows.hpp"
 #include "trainer/model/operations.hpp"
+#include "trainer/model/pooling.hpp"
 
 namespace stoker::trainer {
 namespace {

@@ -10,6 +10,8 @@ class ActivationOperation final : public Operation {
   ActivationOperation(Backend& backend, ActivationKind kind, float alpha, std::size_t count)
       : backend_(backend), kind_(kind), alpha_(alpha), count_(count) {}
 
+  std::string_view name() const override { return "activation"; }
+
   void forward(const Call& call) override {
     backend_.run(Activate{count_, kind_, alpha_, call.inputs[0], call.output});
   }
@@ -31,6 +33,8 @@ class RectifierOperation final : public Operation {
   RectifierOperation(Backend& backend, const Rectifier& rule, std::size_t count)
       : backend_(backend), rule_(rule), count_(count) {}
 
+  std::string_view name() const override { return "activation"; }
+
   void forward(const Call& call) override {
     backend_.run(Rectify{count_, rule_, call.inputs[0], call.output});
   }
@@ -50,6 +54,8 @@ class PreluOperation final : public Operation {
  public:
   PreluOperation(Backend& backend, std::size_t rows, std::size_t width)
       : backend_(backend), rows_(rows), width_(width) {}
+
+  std::string_view name() const override { return "activation"; }
 
   void forward(const Call& call) override { leak(call, call.inputs[0], call.output); }
 
@@ -84,6 +90,8 @@ class RescalingOperation final : public Operation {
     backend.write(offsets, offsets_.get());
   }
 
+  std::string_view name() const override { return "rescaling"; }
+
   void forward(const Call& call) override {
     backend_.run(
         Rescale{rows_, width_, scales_.get(), offsets_.get(), call.inputs[0], call.output});
@@ -106,6 +114,8 @@ class WeightedSumOperation final : public Operation {
  public:
   WeightedSumOperation(Backend& backend, std::size_t count, const std::vector<float>& factors)
       : backend_(backend), count_(count), factors_(factors) {}
+
+  std::string_view name() const override { return "sum"; }
 
   void forward(const Call& call) override {
     if (factors_.size() == 1) scale(factors_[0], call.inputs[0], call.output);
@@ -137,6 +147,8 @@ class DropoutOperation final : public Operation {
  public:
   DropoutOperation(Backend& backend, const DropoutSettings& settings, std::size_t samples)
       : backend_(backend), settings_(settings), rows_(samples * settings.rows) {}
+
+  std::string_view name() const override { return "dropout"; }
 
   void forward(const Call& call) override { drop(call, call.inputs[0], call.output); }
 

@@ -68,6 +68,13 @@ class Planner {
 
 }  // namespace
 
+std::vector<bool> GradientPlan::Step::wanted() const {
+  std::vector<bool> flags;
+  flags.reserve(inputs.size());
+  for (const auto& input : inputs) flags.push_back(input.has_value());
+  return flags;
+}
+
 GradientPlan plan_gradients(const Graph& graph, std::size_t most_samples) {
   return Planner(graph, most_samples).plan();
 }

@@ -20,6 +20,8 @@ struct GradientPlan {
   struct Step {
     std::size_t node;
     std::vector<std::optional<Contribution>> inputs;
+
+    std::vector<bool> wanted() const;  // by input
   };
 
   std::vector<std::size_t> buffer_floats;

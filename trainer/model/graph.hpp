@@ -49,6 +49,7 @@ struct Node {
   std::vector<TensorId> inputs;
   TensorId output;
   std::vector<TensorId> updated;  // see Call
+  std::string layer;              // for messages
 };
 
 // An input or output of the model.

@@ -45,6 +45,13 @@ void Network::prepare(std::size_t samples) {
   }
 }
 
+void Network::prepare_backward(std::size_t samples) {
+  prepare(samples);
+  for (const GradientPlan::Step& step : plan_.steps) {
+    operations_.at(samples)[step.node]->prepare_backward(step.wanted());
+  }
+}
+
 void Network::forward(std::span<const float* const> inputs, std::size_t samples,
                       std::optional<TrainingStep> training) {
   require(inputs.size() == graph_.inputs.size(), "each of a network's inputs is given");

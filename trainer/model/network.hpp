@@ -21,6 +21,7 @@ class Network {
 
   // Makes all that batches of this size need, or else the first of them does.
   void prepare(std::size_t samples);
+  void prepare_backward(std::size_t samples);
 
   // `inputs` are read where they lie, here and by backward(), which only follows `training`.
   void forward(std::span<const float* const> inputs, std::size_t samples,

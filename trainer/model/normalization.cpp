@@ -76,6 +76,8 @@ class NormalizationOperation final : public Operation {
         means_(backend.allocate(width_)),
         gains_(backend.allocate(width_)) {}
 
+  std::string_view name() const override { return "normalisation"; }
+
   void forward(const Call& call) override {
     float* moving_means = call.updated[0];
     float* moving_variances = call.updated[1];

@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <string_view>
 #include <vector>
 
 #include "trainer/device/backend.hpp"
@@ -30,8 +31,14 @@ struct Call {
 class Operation {
  public:
   virtual ~Operation() = default;
+  virtual std::string_view name() const = 0;  // for messages
+  // True if a gradient jumps where a value that it works out for itself crosses zero, so that two
+  // back ends' rounding can change it by much.
+  virtual bool has_inner_corners() const { return false; }
   // For large arrays, since a node's operations for all batch sizes share it.
   virtual std::size_t scratch_floats() const { return 0; }
+  // Makes what the gradients of the `wanted` inputs need, so that backward() allocates nothing.
+  virtual void prepare_backward(const std::vector<bool>& /*wanted*/) {}
   virtual void forward(const Call& call) = 0;
   // Follows a training forward(), and only if some input needs its gradient.
   virtual void backward(const Call& call) = 0;

@@ -20,6 +20,8 @@ class DenseOperation final : public Operation {
     backend.run(Fill{rows, 1, ones_.get()});
   }
 
+  std::string_view name() const override { return "matrix product"; }
+
   void forward(const Call& call) override {
     backend_.multiply({rows_, units_, width_}, call.inputs[kData], call.inputs[kKernel],
                       call.output);
@@ -56,6 +58,12 @@ class ConvolutionOperation final : public Operation {
   ConvolutionOperation(Backend& backend, const ConvolutionShape& shape)
       : backend_(backend), shape_(shape), convolution_(backend.convolution(shape)) {}
 
+  std::string_view name() const override { return "convolution"; }
+
+  void prepare_backward(const std::vector<bool>& wanted) override {
+    convolution_->prepare_backward(wanted[kData], wanted[kKernel]);
+  }
+
   void forward(const Call& call) override {
     convolution_->forward(call.inputs[kData], call.inputs[kKernel],
                           shape_.has_bias ? call.inputs[kBias] : nullptr, call.output);
@@ -82,26 +90,12 @@ class ConvolutionOperation final : public Operation {
   std::unique_ptr<Convolution> convolution_;
 };
 
-class PoolingOperation final : public Operation {
- public:
-  PoolingOperation(Backend& backend, const PoolingShape& shape)
-      : pooling_(backend.pooling(shape)) {}
-
-  void forward(const Call& call) override { pooling_->forward(call.inputs[kData], call.output); }
-
-  void backward(const Call& call) override {
-    pooling_->backward(call.inputs[kData], call.output, call.output_gradient,
-                       call.input_gradients[kData]);
-  }
-
- private:
-  std::unique_ptr<Pooling> pooling_;
-};
-
 class SoftmaxOperation final : public Operation {
  public:
   SoftmaxOperation(Backend& backend, std::size_t rows, std::size_t width, std::size_t stride)
       : backend_(backend), rows_(rows), width_(width), stride_(stride) {}
+
+  std::string_view name() const override { return "softmax"; }
 
   void forward(const Call& call) override {
     backend_.run(Softmax{rows_, width_, call.inputs[kData], call.output, stride_});
@@ -127,6 +121,8 @@ class ConcatenateOperation final : public Operation {
         widths_(widths),
         total_width_(std::accumulate(widths.begin(), widths.end(), std::size_t{0})) {}
 
+  std::string_view name() const override { return "concatenation"; }
+
   void forward(const Call& call) override {
     for (std::size_t i = 0, start = 0; i < widths_.size(); start += widths_[i++]) {
       backend_.copy_rows({rows_, widths_[i], widths_[i], total_width_}, call.inputs[i],
@@ -149,12 +145,6 @@ class ConcatenateOperation final : public Operation {
   std::size_t total_width_;
 };
 
-template <typename Geometry>
-Geometry for_samples(Geometry shape, std::size_t samples) {
-  shape.samples = samples;
-  return shape;
-}
-
 }  // namespace
 
 OperationFactory dense_operation(std::size_t rows, std::size_t width, std::size_t units) {
@@ -165,13 +155,9 @@ OperationFactory dense_operation(std::size_t rows, std::size_t width, std::size_
 
 OperationFactory convolution_operation(const ConvolutionShape& shape) {
   return [=](Backend& backend, std::size_t samples) {
-    return std::make_unique<ConvolutionOperation>(backend, for_samples(shape, samples));
-  };
-}
-
-OperationFactory pooling_operation(const PoolingShape& shape) {
-  return [=](Backend& backend, std::size_t samples) {
-    return std::make_unique<PoolingOperation>(backend, for_samples(shape, samples));
+    ConvolutionShape sized = shape;
+    sized.samples = samples;
+    return std::make_unique<ConvolutionOperation>(backend, sized);
   };
 }
 

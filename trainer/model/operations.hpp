@@ -1,4 +1,4 @@
-// The operations of dense, windowed and joining layers. Sizes are those of one sample.
+// The operations of dense, convolutional and joining layers. Sizes are those of one sample.
 #pragma once
 
 #include <vector>
@@ -10,9 +10,8 @@ namespace stoker::trainer {
 // Inputs: rows of `width` values, a kernel, and perhaps a bias.
 OperationFactory dense_operation(std::size_t rows, std::size_t width, std::size_t units);
 
-// Inputs: images, a kernel, and a bias if the shape has one. Both ignore the shape's `samples`.
+// Inputs: images, a kernel, and a bias if the shape has one. It ignores the shape's `samples`.
 OperationFactory convolution_operation(const ConvolutionShape& shape);
-OperationFactory pooling_operation(const PoolingShape& shape);
 
 // A row's values lie `stride` apart.
 OperationFactory softmax_operation(std::size_t rows, std::size_t width, std::size_t stride);

@@ -142,6 +142,9 @@ class RecurrentOperation final : public Operation {
         zero_bias_(backend.allocate(shape_.bias_rows() * shape_.gate_floats())),
         unwanted_gradient_(backend.allocate(shape_.bias_rows() * shape_.gate_floats())) {}
 
+  std::string_view name() const override { return "recurrence"; }
+  bool has_inner_corners() const override { return shape_.activation == CellActivation::kRelu; }
+
   std::size_t scratch_floats() const override {
     return 2 * input_floats() + 2 * state_floats() + recurrence_->scratch_floats();
   }

@@ -79,8 +79,8 @@ void Scoreboard::upload_class_weights() {
   backend_.write(weights, class_weights_.get());
 }
 
-void Scoreboard::score(const Network& network, std::span<const float* const> arrays,
-                       std::size_t samples, bool learn) {
+void Scoreboard::score(std::span<const Prediction> predictions,
+                       std::span<const float* const> arrays, std::size_t samples, bool learn) {
   samples_ = samples;
   float* total = totals_.get();
   // A NaN needn't reach the loss: a ReLU or a maximum can swallow it.
@@ -92,7 +92,7 @@ void Scoreboard::score(const Network& network, std::span<const float* const> arr
   for (std::size_t i = 0; i < scores_.size(); ++i, ++total) {
     const Score& score = scores_[i];
     ScoreRows rows{samples * score.sample_rows, score.width, score.formula,
-                   network.output(score.output), arrays[graph_.inputs.size() + score.output]};
+                   predictions[score.output].values, arrays[graph_.inputs.size() + score.output]};
     if (score.thresholds) {
       backend_.sum_columns(CountAbove{rows.count * rows.width, score.threshold_count,
                                       score.thresholds.get(), rows.predictions, rows.targets},
@@ -101,7 +101,7 @@ void Scoreboard::score(const Network& network, std::span<const float* const> arr
       continue;
     }
     if (learn && i < graph_.outputs.size()) {
-      rows.gradient = network.output_gradient(i);
+      rows.gradient = predictions[i].gradient;
       rows.gradient_scale =
           static_cast<float>(objective_.outputs[i].weight / static_cast<double>(rows.count));
       rows.class_weights = class_weights_.get();
@@ -111,13 +111,13 @@ void Scoreboard::score(const Network& network, std::span<const float* const> arr
   }
 }
 
-void Scoreboard::penalize(Network& network, bool learn) {
+void Scoreboard::penalize(const float* weights, float* gradients) {
   float* total = totals_.get() + checks_.size() + scores_.size();
   for (const Weight* weight : penalized_) {
-    backend_.sum(Penalize{element_count(weight->shape), weight->regularizer,
-                          network.weights() + weight->offset,
-                          learn ? network.weight_gradients() + weight->offset : nullptr},
-                 total++);
+    backend_.sum(
+        Penalize{element_count(weight->shape), weight->regularizer, weights + weight->offset,
+                 gradients != nullptr ? gradients + weight->offset : nullptr},
+        total++);
   }
 }
 

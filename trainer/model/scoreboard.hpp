@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "trainer/model/network.hpp"
+#include "trainer/model/graph.hpp"
 #include "trainer/model/objective.hpp"
 
 namespace stoker::trainer {
@@ -14,6 +14,12 @@ struct StepResult {
   std::optional<std::size_t> invalid_array;  // the first with a value outside its valid_range()
 };
 
+// One of the model's outputs, and where its loss's gradient goes if that is wanted.
+struct Prediction {
+  const float* values;
+  float* gradient;
+};
+
 // All that a step measures, gathered in one array on the device so that one copy fetches it. A
 // batch's `arrays` are the model's inputs and then its targets. The arguments outlive it.
 class Scoreboard {
@@ -21,13 +27,14 @@ class Scoreboard {
   // Refuses class weights that don't fit the model.
   Scoreboard(Backend& backend, const Graph& graph, const Objective& objective);
 
+  std::size_t sample_floats(std::size_t array) const { return checks_[array].sample_floats; }
   ValueRange valid_range(std::size_t array) const { return checks_[array].range; }
 
-  // After the forward pass. If it is to `learn`, this fills in the outputs' gradients.
-  void score(const Network& network, std::span<const float* const> arrays, std::size_t samples,
-             bool learn);
-  // After the backward pass, if any, to whose gradients it adds the regularisers'.
-  void penalize(Network& network, bool learn);
+  // After the forward pass. If it is to `learn`, this fills in the predictions' gradients.
+  void score(std::span<const Prediction> predictions, std::span<const float* const> arrays,
+             std::size_t samples, bool learn);
+  // After the backward pass, if any, to whose `gradients` it adds the regularisers'.
+  void penalize(const float* weights, float* gradients);
 
   // Awaits the device.
   StepResult read();

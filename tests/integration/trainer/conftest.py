@@ -23,6 +23,7 @@ class Workspace:
     def __init__(self, path):
         self.path = path
         self.output = path / "out"
+        self.program = STOKER
 
     def write_data(self, name, **datasets):
         with h5py.File(self.path / name, "w") as file:
@@ -31,7 +32,7 @@ class Workspace:
 
     def command(self, job, *flags, verb="train"):
         (self.path / "job.json").write_text(json.dumps({"output": "out", "device": "cpu"} | job))
-        return [STOKER, verb, self.path / "job.json", *flags]
+        return [self.program, verb, self.path / "job.json", *flags]
 
     def run(self, job, *flags, verb="train", **options):
         command = self.command(job, *flags, verb=verb)

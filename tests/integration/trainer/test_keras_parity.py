@@ -8,6 +8,8 @@ import pytest
 from keras import layers
 from parity_cases import CASES, ROWS, TRAIN, Case, adam
 
+from tests.gpu import expected as kept_for_gpu_check
+
 # Keras only warns when it can't load an optimizer's state or build a model.
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -22,11 +24,13 @@ def assert_same_variables(ours, theirs):
         np.testing.assert_allclose(our.numpy(), their.numpy(), 1e-4, 2e-5, err_msg=their.path)
 
 
-def assert_parity(space, case):
+def assert_parity(space, case, keep_as=None):
     """Trains a compiled model both ways."""
     model, job = case.model, case.write_files(space.path)
     report = space.train(job)
     expected = case.fit_in_keras()
+    if keep_as:
+        kept_for_gpu_check.keep(keep_as, space.path, case, job, expected)
     history = space.history()
     assert history == report["history"]
     assert history.keys() == expected.keys()
@@ -54,8 +58,9 @@ def assert_keras_scores_the_same(space, x, y):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_the_same_steps_end_with_the_same_model(space, random, name):
-    assert_parity(space, CASES[name](random))
+def test_the_same_steps_end_with_the_same_model(space, random, name, stoker_program):
+    folder = kept_for_gpu_check.cache_in(stoker_program.parents[1]) / name
+    assert_parity(space, CASES[name](random), folder)
 
 
 def test_early_stopping_restores_the_same_epoch(space, random):

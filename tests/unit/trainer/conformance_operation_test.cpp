@@ -1,12 +1,12 @@
 // The operations that each back end implements for itself, against plain loops.
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstring>
 
+#include "common/shm/segment.hpp"
 #include "tests/unit/trainer/backend_fixture.hpp"
+#include "trainer/model/pooling.hpp"
 
 namespace stoker::trainer {
 namespace {
@@ -143,6 +143,7 @@ TEST_P(Conformance, PoolsForwardAndBackward) {
   // Larger than a block has threads. The second is a global pooling of 224 x 224.
   windows.push_back({3, {}, {3000, 1, 3000}});
   windows.push_back({3, {50176, 1, 50176}, {}});
+  windows.push_back({2, {40, 14, 23, 3, 1, 11}, {30, 15, 20, 2, 1, 9}});  // large, and they overlap
   for (std::size_t i = 0; i < 2 * windows.size(); ++i) {
     SCOPED_TRACE(i);
     const Window& window = windows[i / 2];
@@ -154,24 +155,28 @@ TEST_P(Conformance, PoolsForwardAndBackward) {
     const Floats gradient = random_floats(kSamples * window.output_positions() * window.channels);
     const Results expected = pool(shape, input, gradient);
 
-    const auto pooling = backend_->pooling(shape);
+    const auto pooling = make_pooling(*backend_, shape);
     float* output = room_for(gradient.size());
     float* input_gradient = room_for(input.size());
     pooling->forward(upload(input), output);
-    pooling->backward(upload(input), output, upload(gradient), input_gradient);
+    pooling->backward(upload(gradient), input_gradient);
     expect_near(output, expected.output, window.input_positions() > 3000 ? 1e-4F : 1e-5F);
     expect_near(input_gradient, expected.input_gradient);
   }
 }
 
 TEST_P(Conformance, GivesATiedMaximumsGradientToTheFirst) {
-  const auto pooling = backend_->pooling({1, {1, {}, {4, 1, 4}}, PoolingKind::kMax});
-  const float* input = upload({1, 5, 5, 2});
-  float* output = room_for(1);
-  float* input_gradient = room_for(4);
-  pooling->forward(input, output);
-  pooling->backward(input, output, upload({3}), input_gradient);
-  expect_near(input_gradient, {0, 3, 0, 0});
+  for (const std::size_t length : {4, 1000}) {
+    const auto pooling = make_pooling(*backend_, {1, {1, {length, 1, length}}, PoolingKind::kMax});
+    Floats input(length, 5);
+    input[0] = 1;
+    Floats expected(length);
+    expected[1] = 3;
+    float* input_gradient = room_for(length);
+    pooling->forward(upload(input), room_for(1));
+    pooling->backward(upload({3}), input_gradient);
+    expect_near(input_gradient, expected);
+  }
 }
 
 TEST_P(Conformance, MultipliesMatricesInEveryArrangement) {
@@ -215,12 +220,8 @@ TEST_P(Conformance, UploadsFromTheRingAndFromElsewhere) {
   const std::size_t floats = backend_->computes_on_host() ? 4096 : 4 << 20;
   const std::size_t bytes = floats * sizeof(float);
   constexpr std::size_t kBatches = 6;
-  const auto unmap = [&](void* start) { munmap(start, kBatches * bytes); };
-  const std::unique_ptr<void, decltype(unmap)> mapping(
-      mmap(nullptr, kBatches * bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0),
-      unmap);
-  ASSERT_NE(mapping.get(), MAP_FAILED);
-  const std::span ring(static_cast<std::byte*>(mapping.get()), kBatches * bytes);
+  const Mapping segment(create_segment(kBatches * bytes).get());
+  const std::span ring = segment.bytes().first(kBatches * bytes);
   const Floats shared = random_floats(kBatches * floats);
   const Floats copied = random_floats(kBatches * floats);
   std::memcpy(ring.data(), shared.data(), ring.size());

@@ -200,7 +200,7 @@ TEST_P(Conformance, AStepAllocatesNothingWaitsOnceAndRepeatsFromASavedState) {
     WatchedBackend watched(*backend_);
     const auto train = [&](const LearnedState& start, std::initializer_list<bool> learning) {
       Learner learner(watched, graph, objective, kGradientSamples, 7);
-      learner.prepare(kGradientSamples);
+      learner.prepare(kGradientSamples, true);
       learner.load(start);
       watched.take_waits();
       for (const bool learn : learning) {
