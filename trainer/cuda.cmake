@@ -70,6 +70,10 @@ if(NOT CMAKE_CUDA_COMPILER)
 endif()
 enable_language(CUDA)
 
+# CMake would leave these off the module's path if they lie in the checkout, as build/venv does.
+cmake_path(GET CUDNN_LIBRARY PARENT_PATH nvidia_folders)
+list(APPEND nvidia_folders ${CUDAToolkit_LIBRARY_DIR})
+
 # All of the module but its kernels.
 stoker_library(stoker_cuda_calls
   SOURCES
@@ -93,6 +97,6 @@ set_target_properties(stoker_cuda PROPERTIES
   PREFIX ""
   OUTPUT_NAME cuda
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${module_directory}
-  INSTALL_RPATH_USE_LINK_PATH ON)
+  INSTALL_RPATH "${nvidia_folders}")
 install(TARGETS stoker_cuda LIBRARY DESTINATION ${CMAKE_INSTALL_BINDIR}/${module_directory}
         COMPONENT cuda)

@@ -2,6 +2,7 @@
 # installed, and tests/gpu/stand_in.py is what puts it where a trainer would load it.
 find_package(Boost 1.74 CONFIG REQUIRED COMPONENTS context)
 set(stand_in_folder ${PROJECT_BINARY_DIR}/stand-in)
+get_target_property(nvidia_folders stoker_cuda INSTALL_RPATH)
 set(cuda_sources ${PROJECT_SOURCE_DIR}/trainer/cuda)
 
 stoker_library(stand_in
@@ -39,6 +40,7 @@ function(stand_in_module name)
   target_link_options(${name} PRIVATE LINKER:-Bsymbolic)
   add_dependencies(${name} stand_in_driver)
   set_target_properties(${name} PROPERTIES
+    INSTALL_RPATH "${nvidia_folders}"
     PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${stand_in_folder} EXPORT_COMPILE_COMMANDS OFF)
 endfunction()
 
