@@ -32,40 +32,54 @@ PLACES = {
 }
 
 
+def run_tests(runner, step, tests, deadline):
+    lanes = 1 if step in TIMED_STEPS else min(8, len(os.sched_getaffinity(0)))
+    return runner.run_tests(step, tests, lanes, deadline)
+
+
 def run_step(runner, step, deadline):
     """Returns its tests' results."""
     tests = {}
     listing = runner.attempt(step, lambda trial: tests.update(TESTS[step](trial)), deadline)
-    if listing["verdict"] != "passed":
-        return [listing]
-    lanes = 1 if step in TIMED_STEPS else min(8, len(os.sched_getaffinity(0)))
-    results = runner.run_tests(step, tests, lanes, deadline)
-    if step == "speed":
-        runner.evidence.say(speed.table(results))
-    return results
+    return run_tests(runner, step, tests, deadline) if tests else [listing]
+
+
+def finish_step(runner, step, deadline):
+    """Tries again the tests that had too little time."""
+    names = [name for name in runner.unfinished if name.startswith(f"{step}/")]
+    return run_tests(runner, step, {n.split("/")[1]: runner.unfinished[n] for n in names}, deadline)
 
 
 def run_steps(runner, steps, seconds):
     """True if nothing failed."""
     start, say = time.monotonic(), runner.evidence.say
-    is_gpu = runner.target == "gpu"
-    if is_gpu and runner.attempt("machine", describe_machine, start + 60)["verdict"] == "FAILED":
-        return False
-    verdicts = Counter()
-    for number, step in enumerate(steps):
-        now = time.monotonic()
-        share = request.SHARES[step] / sum(request.SHARES[later] for later in steps[number:])
-        say(step)
-        results = run_step(runner, step, now + share * (start + seconds - now))
-        own = Counter(result["verdict"] for result in results)
-        say(f"  {tally(own)}, in {time.monotonic() - now:.0f} s")
-        verdicts += own
+    if runner.target == "gpu":
+        if runner.attempt("machine", describe_machine, start + 60)["verdict"] == "FAILED":
+            return False
+        runner.attempt("warm-up", conformance.warm_up, start + 90)
+    results = {}
+
+    def go_through(steps, run, title):
+        for number, step in enumerate(steps):
+            now = time.monotonic()
+            share = request.SHARES[step] / sum(request.SHARES[later] for later in steps[number:])
+            say(step + title)
+            own = run(runner, step, now + share * (start + seconds - now))
+            results.update((result["test"], result) for result in own)
+            if step == "speed":
+                say(speed.table(results))
+            say(f"  {tally(own)}, in {time.monotonic() - now:.0f} s")
+
+    go_through(steps, run_step, "")
+    short_of_time = {name.split("/")[0] for name in runner.unfinished if "/" in name}
+    go_through([step for step in steps if step in short_of_time], finish_step, ", again")
     say(f"In {time.monotonic() - start:.0f} s on {PLACES[runner.target]}.")
-    say(f"The evidence is in {runner.evidence.folder}.\n{tally(verdicts)}")
-    return not verdicts["FAILED"]
+    say(f"The evidence is in {runner.evidence.folder}.\n{tally(results.values())}")
+    return all(result["verdict"] != "FAILED" for result in results.values())
 
 
-def tally(verdicts):
+def tally(results):
+    verdicts = Counter(result["verdict"] for result in results)
     return (
         f"{verdicts['passed']} passed, {verdicts['FAILED']} failed, {verdicts['skipped']} skipped"
     )

@@ -9,11 +9,11 @@ from .trial import KIT, Failure, Unavailable, with_our_libraries
 
 PROGRAM = KIT / "bin/trainer_tests"
 STAND_IN_MODES = ("late", "eager", "unlocked")
-# Only sums use shared memory and barriers, and cuDNN's own kernels would take minutes.
+# Only sums use shared memory and barriers, and a search for races in cuDNN's kernels is slow.
 OUR_SUMS = ["--kernel-name", "kns=sum_each"]
 SANITIZERS = {"memcheck": [], "racecheck": OUR_SUMS, "synccheck": OUR_SUMS}
 # Thousands of tiny steps, which show a sanitizer nothing that the other tests don't.
-TOO_SLOW_TO_SANITIZE = "*.NetworkGradients*"
+TOO_SLOW_TO_SANITIZE = "NetworkGradients"
 
 
 def names_of_tests(trial):
@@ -28,6 +28,10 @@ def names_of_tests(trial):
     return [f"{suite['name']}.{test['name']}" for suite in suites for test in suite["testsuite"]]
 
 
+def short(name):
+    return name.split(".")[1].split("/")[0]
+
+
 def run_tests(pattern, trial, under=(), **environment):
     path = trial.work / "results.json"
     command = [*under, PROGRAM, f"--gtest_filter={pattern}", f"--gtest_output=json:{path}"]
@@ -35,6 +39,11 @@ def run_tests(pattern, trial, under=(), **environment):
     tests = [t for suite in json.loads(path.read_text())["testsuites"] for t in suite["testsuite"]]
     if not tests or any(test["result"] != "COMPLETED" for test in tests):
         raise Failure("tests were skipped")
+
+
+def warm_up(trial):
+    """Brings NVIDIA's libraries from the disk, on no step's time."""
+    run_tests("*.ConvolvesForwardAndBackward/cuda:*.MultipliesMatrices*/cuda", trial)
 
 
 def modes_of(trial):
@@ -46,17 +55,17 @@ def modes_of(trial):
 
 def tests(trial):
     return {
-        name.split(".")[1].split("/")[0] + mode: functools.partial(run_tests, name, **environment)
+        short(name) + mode: functools.partial(run_tests, name, **environment)
         for name in names_of_tests(trial)
         for mode, environment in modes_of(trial).items()
     }
 
 
-def sanitize(program, tool, suite, trial):
+def sanitize(program, tool, names, trial):
     under = [program, "--tool", tool, "--error-exitcode", "86", *SANITIZERS[tool]]
     under += ["--report-api-errors", "no"]  # cuDNN tries calls that may fail
     try:
-        run_tests(f"{suite}.*/cuda:-{TOO_SLOW_TO_SANITIZE}", trial, under)
+        run_tests(":".join(names), trial, under)
     except Failure:
         if any("Device not supported" in line for line in trial.lines):
             raise Unavailable("compute-sanitizer doesn't support this device") from None
@@ -67,9 +76,10 @@ def sanitized_tests(trial):
     program = shutil.which("compute-sanitizer", path=f"{os.environ['PATH']}:/usr/local/cuda/bin")
     if program is None:
         raise Unavailable("there is no compute-sanitizer on PATH")
-    suites = dict.fromkeys(name.split(".")[0] for name in names_of_tests(trial))
+    names = [name for name in names_of_tests(trial) if TOO_SLOW_TO_SANITIZE not in name]
+    groups = {(tool, tool): names for tool in SANITIZERS if tool != "memcheck"}
+    groups |= {("memcheck", f"memcheck-{short(name)}"): [name] for name in names}
     return {
-        f"{tool}-{suite.split('/')[-1]}": functools.partial(sanitize, program, tool, suite)
-        for tool in SANITIZERS
-        for suite in suites
+        title: functools.partial(sanitize, program, tool, group)
+        for (tool, title), group in groups.items()
     }

@@ -6,12 +6,13 @@ import traceback
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from .trial import Failure, Trial, Unavailable
+from .trial import Failure, OutOfTime, Trial, Unavailable
 
 
 class Runner:
     def __init__(self, target, evidence):
         self.target, self.evidence = target, evidence
+        self.unfinished = {}  # the tests whose time ran out, by name
 
     def attempt(self, name, test, deadline):
         """Whatever the test does, this returns its result."""
@@ -20,11 +21,13 @@ class Runner:
             trial = Trial(name, self.target, Path(work), deadline, self.evidence)
             try:
                 if start >= deadline:
-                    raise Failure("no time was left for it")
+                    raise OutOfTime("no time was left for it")
                 verdict, said = "passed", test(trial)
             except Unavailable as reason:
                 verdict, said = "skipped", str(reason)
             except Exception as error:
+                if isinstance(error, OutOfTime):
+                    self.unfinished[name] = test
                 cause = str(error) if isinstance(error, Failure) else traceback.format_exc()
                 verdict, said = "FAILED", "\n".join([cause, *trial.lines[-8:]])
         result = {"test": name, "on": self.target, "verdict": verdict, "said": said}

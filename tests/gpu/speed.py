@@ -63,7 +63,7 @@ def tests(_trial):
 
 
 def table(results):
-    figures = {result["test"].split("/")[1]: result["figures"] for result in results}
+    figures = {name.removeprefix("speed/"): result["figures"] for name, result in results.items()}
 
     def row(title, cells):
         return f"  {title:28}" + "".join(f"{cell:>14}" for cell in cells)

@@ -1,5 +1,6 @@
 """DEVICE FOLDER: shuffled samples a second on the device, by three ways of getting them there."""
 
+import itertools
 import os
 import sys
 import time
@@ -13,7 +14,7 @@ from .packed_stoker import import_stoker
 from .trial import report_figures
 
 BATCH_SIZE = 128
-TIMED_EPOCHS = 3
+TIMED_SECONDS = 1
 
 
 class Rows(torch.utils.data.Dataset):
@@ -30,13 +31,13 @@ class Rows(torch.utils.data.Dataset):
 
 
 def rate(epoch, use, device):
-    """The first epoch is not timed."""
-    for epochs in (1, TIMED_EPOCHS):
+    """Of an endless run of epochs, in the second of two equal times."""
+    batches = itertools.chain.from_iterable(epoch() for _ in itertools.count())
+    for _ in range(2):
         start, samples = time.perf_counter(), 0
-        for _ in range(epochs):
-            for x in epoch():
-                use(x)
-                samples += len(x)
+        while time.perf_counter() - start < TIMED_SECONDS:
+            use(x := next(batches))
+            samples += len(x)
         if device == "cuda":
             torch.cuda.synchronize()
     return samples / (time.perf_counter() - start)
@@ -68,7 +69,9 @@ def main(device, folder):
     )
 
     keys = {"num_workers": min(8, len(os.sched_getaffinity(0))), "persistent_workers": True}
-    peer = torch.utils.data.DataLoader(rows, BATCH_SIZE, True, pin_memory=device == "cuda", **keys)
+    # One long epoch, so that its workers never drain.
+    keys["sampler"] = torch.utils.data.RandomSampler(rows, num_samples=1000 * len(rows))
+    peer = torch.utils.data.DataLoader(rows, BATCH_SIZE, pin_memory=device == "cuda", **keys)
     measure("a pinned DataLoader", lambda: (x.to(device, non_blocking=True) for x in peer))
 
 

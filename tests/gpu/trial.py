@@ -21,6 +21,10 @@ class Failure(Exception):
     pass
 
 
+class OutOfTime(Failure):
+    pass
+
+
 class Unavailable(Exception):
     """The machine lacks a tool that the check can do without."""
 
@@ -72,7 +76,7 @@ class Trial:
         try:
             while process.poll() is None and not (kill_when and kill_when()):
                 if time.monotonic() > self.deadline:
-                    raise Failure(
+                    raise OutOfTime(
                         f"{Path(command[0]).name} was still running when its time ran out"
                     )
                 time.sleep(0.005)

@@ -41,6 +41,8 @@ void apply_fault(std::string_view call, std::span<float> result) {
       (has_fault("wrong_if_large", call) && result.size() >= kLargeResult)) {
     for (float& value : result.subspan(result.size() / 2)) value *= 1.1F;
   }
+  if (has_fault("wrong_inside", call) && result.size() >= kLargeResult)
+    result[result.size() / 2] += 1;
 }
 
 void insist(bool holds, std::string_view rule) {

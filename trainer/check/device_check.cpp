@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 
 #include "common/text.hpp"
 #include "trainer/check/layer_trial.hpp"
@@ -90,7 +91,7 @@ DeviceCheck check_device(Backend& device, const Graph& graph, const Objective& o
   checker.check("the scoring of a batch", [&](Backend& backend) {
     return try_scores(backend, graph, objective, sizes.rbegin()->first);
   });
-  if (std::ranges::count(sizes, true, &BatchSizes::value_type::second) > 0) {
+  if (std::ranges::count(sizes, true, &BatchSizes::key_type::second) > 0) {
     checker.check("the optimizer's update", [&](Backend& backend) {
       return try_optimizer(backend, graph, objective.optimizer);
     });

@@ -6,7 +6,8 @@
 #pragma once
 
 #include <functional>
-#include <map>
+#include <set>
+#include <utility>
 
 #include "common/os/clock.hpp"
 #include "trainer/model/graph.hpp"
@@ -21,7 +22,7 @@ class UnsoundDevice : public Error {
 };
 
 // The job's sizes of batch, each with whether it is trained on.
-using BatchSizes = std::map<std::size_t, bool>;
+using BatchSizes = std::set<std::pair<std::size_t, bool>>;
 
 struct DeviceCheck {
   std::size_t operations = 0;

@@ -8,7 +8,7 @@
 namespace stoker::trainer {
 namespace {
 
-constexpr std::size_t kFewSamples = 3;
+constexpr std::size_t kSmallFloats = 4096;
 constexpr std::size_t kLeastNormalizedRows = 16;
 // Winograd's and Fourier's convolutions lose digits that plain sums keep.
 constexpr float kLibraryTolerance = 1e-2F;
@@ -38,17 +38,15 @@ bool LayerTrial::depends_on_batch_size(const Graph& graph, const Node& node) {
 
 std::size_t LayerTrial::samples_for(const Graph& graph, const Node& node, std::size_t batch) {
   const std::size_t floats = graph.tensors[node.output].size;
-  if (!mixes_samples(node)) {
-    const std::size_t both = floats + graph.tensors[node.inputs.front()].size;
-    return std::clamp<std::size_t>(kTrialFloats / both, 1, std::min(kFewSamples, batch));
-  }
+  if (!mixes_samples(node)) return std::min<std::size_t>(batch, floats > kSmallFloats ? 2 : 3);
   // A batch's statistics are those of a few samples only if it has each equally often.
   const std::size_t rows = floats / graph.tensors[node.updated.front()].size;
-  std::size_t samples = 1;
-  while (samples < batch && (batch % samples != 0 || samples * rows < kLeastNormalizedRows)) {
-    ++samples;
+  for (std::size_t samples = 2; samples < batch; ++samples) {
+    if (samples * rows < kLeastNormalizedRows) continue;
+    if (batch % samples == 0) return samples;
+    if (samples * floats > 4 * kTrialFloats && rows >= kLeastNormalizedRows) return 1;
   }
-  return samples;
+  return batch;
 }
 
 std::string LayerTrial::name() const {
@@ -76,6 +74,7 @@ Outcomes LayerTrial::run(Backend& backend, std::size_t batch) {
 
   Outcomes outcomes{
       {"the output", both_ends(backend, call.output, node_.output, batch), tolerance_}};
+  outcomes.push_back(stray_copies(backend, call.output, batch, outcomes.back()));
   for (std::size_t i = 0; i < call.updated.size(); ++i) {
     outcomes.push_back({"a moving statistic",
                         arrays.read(call.updated[i], graph_.tensors[node_.updated[i]].size)});
@@ -117,10 +116,12 @@ void LayerTrial::run_backward(Backend& backend, Operation& operation, Call& call
       outcome.name = "the input's gradient";
       outcome.values = both_ends(backend, call.input_gradients[i], node_.inputs[i], batch);
       outcome.least_scale = mixes_samples(node_) ? 0.1F : 0;
+      const Outcome strays = stray_copies(backend, call.input_gradients[i], batch, outcome);
       for (const std::size_t end : {0, 1}) {
         const std::size_t floats = samples_ * tensor.size;
         scale_by_copies(std::span(outcome.values).subspan(end * floats, floats), batch, 1);
       }
+      if (!outcome.by_mean_error) outcomes.push_back(strays);
     }
   }
 }
@@ -146,6 +147,24 @@ std::vector<float> LayerTrial::both_ends(Backend& backend, const float* array, T
   backend.read(array + (batch - samples_) * size, last);
   std::ranges::rotate(last, last.end() - static_cast<std::ptrdiff_t>(batch % samples_ * size));
   return values;
+}
+
+// What lies between the ends stays on the device, where each copy is compared with the one before.
+Outcome LayerTrial::stray_copies(Backend& backend, const float* array, std::size_t batch,
+                                 const Outcome& ends) const {
+  Outcome strays{fmt::format("the count of unequal copies in {}", ends.name), {0}, 0};
+  if (batch == samples_) return strays;
+  float scale = ends.least_scale;
+  for (const float value : ends.values) scale = std::max(scale, std::abs(value));
+  const std::size_t period = ends.values.size() / 2;
+  const std::size_t count = period / samples_ * batch - period;
+  TrialArrays arrays(backend);
+  float* differences = arrays.room_for(count);
+  float* total = arrays.room_for(1);
+  backend.run(Combine{count, 1, array, -1, array + period, differences});
+  backend.sum(CountOutside{count, {-tolerance_ * scale, tolerance_ * scale}, differences}, total);
+  strays.values = arrays.read(total, 1);
+  return strays;
 }
 
 void LayerTrial::scale_by_copies(std::span<float> values, std::size_t batch, float power) const {

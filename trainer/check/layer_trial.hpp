@@ -34,6 +34,8 @@ class LayerTrial {
   std::vector<float> operand(TensorId id) const;
   std::vector<float> both_ends(Backend& backend, const float* array, TensorId id,
                                std::size_t batch) const;
+  Outcome stray_copies(Backend& backend, const float* array, std::size_t batch,
+                       const Outcome& ends) const;
   void scale_by_copies(std::span<float> values, std::size_t batch, float power) const;
 
   const Graph& graph_;

@@ -10,7 +10,7 @@
 
 namespace stoker::trainer {
 
-// A trial takes no more samples than make so many floats, but at least one.
+// About the most that a trial takes, where it has the choice.
 inline constexpr std::size_t kTrialFloats = 1 << 20;
 
 struct Outcome {

@@ -95,8 +95,7 @@ void Resources::open_on_sound_device(const std::function<void()>& open_streams) 
 void Resources::check_against_cpu(const Job& requested) {
   constexpr std::size_t kMostThreads = 16;
   const CpuList cpus = requested.cpus.value_or(allowed_);
-  start_compute_threads(cpus, requested.threads.value_or(
-                                  std::min({cpus.size(), default_thread_limit(), kMostThreads})));
+  start_compute_threads(cpus, std::min({cpus.size(), default_thread_limit(), kMostThreads}));
   BatchSizes sizes;
   for (const auto* stream : {&train, &validation, &test}) {
     if (!*stream) continue;

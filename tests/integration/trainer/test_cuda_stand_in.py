@@ -125,8 +125,9 @@ def test_auto_then_does_just_what_the_cpu_would(space, job, kit, use, fault):
     assert space.evaluate(job)["device"] == "cpu"
 
 
-def test_a_library_that_is_wrong_only_for_the_jobs_own_batch_is_caught(space, job, kit, use):
-    use(kit, fault="wrong_if_large:cudnnConvolutionForward")
+@pytest.mark.parametrize("fault", ["wrong_if_large", "wrong_inside"])
+def test_a_library_that_is_wrong_only_for_the_jobs_own_batch_is_caught(space, job, kit, use, fault):
+    use(kit, fault=f"{fault}:cudnnConvolutionForward")
     job = with_layers(
         job,
         layer("Conv1D", "wide", filters=40, kernel_size=3),
@@ -220,7 +221,7 @@ def test_a_planted_fault_fails_the_conformance_suite(planted_kit, use, planted, 
         ("no_wait_for_a_batch", "the upload of a batch is wrong"),
         ("wrong_leading_dimension", 'the matrix product of the layer "last" (Dense)'),
         ("wrong_gate_order", 'the recurrence of the layer "cell" (GRU)'),
-        ("no_barrier", "the scoring of a batch is wrong"),
+        ("no_barrier", "is wrong on cuda:0"),
     ],
 )
 def test_a_planted_fault_never_trains_a_model(space, job, planted_kit, use, planted, named):
