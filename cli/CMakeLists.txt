@@ -8,7 +8,6 @@ stoker_program(stoker INSTALL
     inspect.cpp
     job_control.cpp
     main.cpp
-    progress_bar.cpp
     repack.cpp
     status.cpp
     stream_arguments.cpp

@@ -1,7 +1,6 @@
 #include "cli/job_control.hpp"
 
 #include <fmt/core.h>
-#include <sys/wait.h>
 
 #include <cstdlib>
 #include <nlohmann/json.hpp>
@@ -11,7 +10,7 @@
 
 #include "cli/daemons.hpp"
 #include "client/daemon_connection.hpp"
-#include "common/os/process.hpp"
+#include "client/progress_display.hpp"
 #include "common/spec/json_reader.hpp"
 #include "common/text.hpp"
 
@@ -19,18 +18,6 @@ namespace stoker {
 namespace {
 
 using namespace std::chrono_literals;
-
-// The trainer knows what a job may say. It prints what is wrong.
-int check_job(const std::string& path, const SubmitArguments& job) {
-  std::vector<std::string> arguments{"--check"};
-  if (job.resume) arguments.emplace_back("--resume");
-  if (job.overwrite) arguments.emplace_back("--overwrite");
-  arguments.push_back(path);
-  int status = 0;
-  waitpid(spawn_process(sibling_program("stoker-trainer"), arguments, {}), &status, 0);
-  if (WIFEXITED(status)) return WEXITSTATUS(status);
-  throw Error(fmt::format("stoker-trainer {} while it checked the job.", describe_exit(status)));
-}
 
 // A job runs in the service's environment, but for the choice of a GPU.
 Json carried_environment() {
@@ -56,6 +43,25 @@ void await_foreground_end(const Target& target, const Json& pid) {
       pid.dump()));
 }
 
+bool has_ended(std::string_view state) {
+  return state == "finished" || state == "failed" || state == "stopped";
+}
+
+// A job outlives its daemon, so whoever waits for it allows for a restart.
+Json ask_patiently(Target& target, const ControlArguments& control, std::string_view method,
+                   const Json& params) {
+  constexpr Seconds kLongestRestart{120};
+  for (const Instant start = Clock::now();; std::this_thread::sleep_for(200ms)) {
+    try {
+      if (!target.daemon) target = find_target(control.socket, control.label);
+      return target.daemon->call(method, params, kCommandPatience);
+    } catch (const Error& error) {
+      if (error.kind() == ErrorKind::kSpec || Clock::now() - start > kLongestRestart) throw;
+      target.daemon.reset();
+    }
+  }
+}
+
 void print_lines(const std::string& text) {
   std::istringstream lines(text);
   for (std::string line; std::getline(lines, line);) fmt::print("{}\n", printable(line));
@@ -64,9 +70,8 @@ void print_lines(const std::string& text) {
 
 }  // namespace
 
-int run_submit(const SubmitArguments& job, const ControlArguments& control) {
+void run_submit(const SubmitArguments& job, const ControlArguments& control) {
   const std::string path = std::filesystem::absolute(job.job_file);
-  if (const int status = check_job(path, job); status != 0) return status;
   Json params{{"path", path},
               {"job", read_json_text(path)},
               {"resume", job.resume},
@@ -74,14 +79,23 @@ int run_submit(const SubmitArguments& job, const ControlArguments& control) {
               {"environment", carried_environment()}};
   if (job.max_restarts) params["max_restarts"] = *job.max_restarts;
   if (job.hang_timeout) params["hang_timeout"] = *job.hang_timeout;
-  const Json status = connect_to_service(control.socket)->call("submit", params, kCommandPatience);
+  // The answer comes once the data is open, however long that takes. Meanwhile a second connection
+  // shows that the daemon still answers.
+  const auto service = connect_to_service(control.socket);
+  const auto probe = connect_to_service(control.socket);
+  ProgressDisplay display = display_for_a_wait();
+  const Json status = service->connection()->await("submit", params, [&] {
+    if (!display.is_due()) return;
+    probe->call("status", Json::object(), kCommandPatience);
+    display.show_count("checking the job", 0, 0);
+  });
+  display.clear_bar();
   if (control.as_json) {
     fmt::print("{}\n", dump_json(status, 2));
   } else {
     fmt::print("Submitted job {0}. Watch it with \"stoker logs -f {0}\" or \"stoker top\".\n",
                status.at("id").dump());
   }
-  return 0;
 }
 
 void run_order(const std::string& method, const ControlArguments& control) {
@@ -134,12 +148,14 @@ void run_set(const ControlArguments& control, const std::vector<std::string>& ch
   }
 }
 
-void run_logs(const ControlArguments& control, bool follow) {
-  const Target target = find_target(control.socket, control.label);
+int run_logs(const ControlArguments& control, bool follow) {
+  Target target = find_target(control.socket, control.label);
   std::string whole;
   for (Json offset = 0;;) {
-    const Json excerpt =
-        target.daemon->call("logs", {{"id", target.id}, {"offset", offset}}, kCommandPatience);
+    const Json params{{"id", target.id}, {"offset", offset}};
+    const Json excerpt = follow && offset != 0
+                             ? ask_patiently(target, control, "logs", params)
+                             : target.daemon->call("logs", params, kCommandPatience);
     const std::string text = excerpt.value("text", "");
     const std::string state = excerpt.value("state", "");
     offset = excerpt.at("offset");
@@ -149,15 +165,35 @@ void run_logs(const ControlArguments& control, bool follow) {
       print_lines(text);
     }
     if (!text.empty()) continue;
-    const bool has_ended = state == "finished" || state == "failed" || state == "stopped";
-    if (excerpt.value("late", false) || (follow && !has_ended)) {
+    if (excerpt.value("late", false) || (follow && !has_ended(state))) {
       std::this_thread::sleep_for(200ms);
       continue;
     }
     if (control.as_json)
       fmt::print("{}\n", dump_json({{"id", target.id}, {"state", state}, {"text", whole}}, 2));
-    return;
+    return follow && state != "finished" ? 1 : 0;
   }
+}
+
+void run_wait(const ControlArguments& control) {
+  Target target = find_target(control.socket, control.label);
+  const Json params{{"id", target.id}};
+  Json status = target.daemon->call("job.status", params, kCommandPatience);
+  if (!status.value("submitted", true)) {
+    throw SpecError(
+        fmt::format("job {} runs in the foreground, so only its own exit status tells how "
+                    "it ends. Wait for process {}.",
+                    control.label, status.at("pid").dump()));
+  }
+  while (!has_ended(status.value("state", ""))) {
+    std::this_thread::sleep_for(100ms);
+    status = ask_patiently(target, control, "job.status", params);
+  }
+  if (control.as_json) fmt::print("{}\n", dump_json(status, 2));
+  const std::string outcome = fmt::format("job {}: {}", control.label, status.value("state", ""));
+  if (status.contains("error")) throw Error(outcome + ": " + status.value("error", ""));
+  if (status.at("state") != "finished") throw Error(outcome + " before its end.");
+  if (!control.as_json) fmt::print("{}\n", printable(outcome));
 }
 
 void run_remove(const ControlArguments& control) {

@@ -22,8 +22,7 @@ struct SubmitArguments {
   std::optional<double> hang_timeout;
 };
 
-// Returns the exit status.
-int run_submit(const SubmitArguments& job, const ControlArguments& control);
+void run_submit(const SubmitArguments& job, const ControlArguments& control);
 
 // "pause", "resume" or "stop". Returns once the trainer has obeyed.
 void run_order(const std::string& method, const ControlArguments& control);
@@ -31,7 +30,10 @@ void run_order(const std::string& method, const ControlArguments& control);
 // Each of `changes` is KEY=VALUE.
 void run_set(const ControlArguments& control, const std::vector<std::string>& changes);
 
-void run_logs(const ControlArguments& control, bool follow);
+// Returns the exit status: 1 if it followed a job that didn't finish.
+int run_logs(const ControlArguments& control, bool follow);
+// Throws unless the job finishes.
+void run_wait(const ControlArguments& control);
 void run_remove(const ControlArguments& control);
 
 }  // namespace stoker

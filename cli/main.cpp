@@ -92,7 +92,7 @@ void add_service_commands(CLI::App& app, ServiceArguments& given) {
       ->check(CLI::NonNegativeNumber);
   submit->add_option("--hang-timeout", job.hang_timeout, "Seconds that a step may take [30]")
       ->check(CLI::PositiveNumber);
-  submit->callback([&] { given.exit_status = run_submit(job, control); });
+  submit->callback([&] { run_submit(job, control); });
 
   add("status", "Show jobs, streams and workers")->callback([&] {
     run_status(control.socket, control.as_json);
@@ -113,7 +113,10 @@ void add_service_commands(CLI::App& app, ServiceArguments& given) {
   }
   CLI::App* logs = add_with_id("logs", "Print what a job has said");
   logs->add_flag("-f,--follow", given.follow, "Go on until the job ends");
-  logs->callback([&] { run_logs(control, given.follow); });
+  logs->callback([&] { given.exit_status = run_logs(control, given.follow); });
+  add_with_id("wait", "Wait for a job to end; fail unless it finishes")->callback([&] {
+    run_wait(control);
+  });
   add_with_id("remove", "Forget a job that has ended; its output is kept")->callback([&] {
     run_remove(control);
   });
@@ -127,6 +130,7 @@ void add_trainer_commands(CLI::App& app) {
     for (const char* flag : flags) command->add_flag(flag);
   };
   add("train", "Train the model of a job file", {"--resume", "--overwrite"});
+  add("check", "List all that is wrong with a job, without training", {"--resume", "--overwrite"});
   add("evaluate", "Score the model that a job has trained", {"--on"});
   add("predict", "Write what it predicts, as HDF5", {"--on", "--output", "--overwrite"});
 }
@@ -154,8 +158,8 @@ void add_examples(CLI::App& app) {
   for (const std::string example :
        {"inspect 'data/*.h5'", "bench train.h5 --fields x,y --batch-size 128",
         "repack train.h5 -o fast.h5", "submit job.json", "status --json", "top",
-        "set 3 workers=4 cpus=2-5", "pause 3", "resume 3", "stop 3", "logs -f 3", "remove 3",
-        "completion bash >> ~/.bash_completion"}) {
+        "set 3 workers=4 cpus=2-5", "pause 3", "resume 3", "stop 3", "logs -f 3", "wait 3",
+        "remove 3", "completion bash >> ~/.bash_completion"}) {
     app.get_subcommand(example.substr(0, example.find(' ')))
         ->footer("Example:\n  stoker " + example);
   }
@@ -176,7 +180,8 @@ int run_command(int count, char** arguments) {
   if (!words.empty() && words.front() == "train") {
     replace_process(sibling_program("stoker-trainer"), {words.begin() + 1, words.end()});
   }
-  if (!words.empty() && (words.front() == "evaluate" || words.front() == "predict")) {
+  if (!words.empty() &&
+      (words.front() == "check" || words.front() == "evaluate" || words.front() == "predict")) {
     std::vector<std::string> passed = words;
     passed.front().insert(0, "--");
     replace_process(sibling_program("stoker-trainer"), passed);
@@ -222,7 +227,7 @@ int run_command(int count, char** arguments) {
     if (error.get_exit_code() == 0) return app.exit(error);
     throw SpecError(std::string(error.what()) + ". See stoker --help.");
   }
-  for (const char* name : {"train", "evaluate", "predict"}) {
+  for (const char* name : {"train", "check", "evaluate", "predict"}) {
     if (!app.got_subcommand(name)) continue;
     throw SpecError(fmt::format(R"(options go after "{0}". See stoker {0} --help.)", name));
   }

@@ -1,12 +1,14 @@
 #include "cli/repack.hpp"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <nlohmann/json.hpp>
+#include <utility>
 
-#include "cli/progress_bar.hpp"
 #include "cli/stream_arguments.hpp"
+#include "client/progress_display.hpp"
 #include "client/repack.hpp"
 #include "common/arithmetic.hpp"
 #include "common/error.hpp"
@@ -47,22 +49,37 @@ RepackRequest request_from(const RepackArguments& arguments) {
   return request;
 }
 
+std::string figures_of(double share, std::uint64_t bytes, Seconds elapsed) {
+  const auto rate =
+      static_cast<std::uint64_t>(share * static_cast<double>(bytes) / elapsed.count());
+  return fmt::format(
+      "{}% of {}, {}/s{}", static_cast<int>(100 * share), format_bytes(bytes), format_bytes(rate),
+      share > 0 && share < 1 ? ", " + format_duration(elapsed * (1 / share - 1)) + " left" : "");
+}
+
 RepackResult repack_in_view(const RepackRequest& request, std::vector<std::string>& warnings) {
-  ProgressBar bar;
+  ProgressDisplay display(STDERR_FILENO, Seconds(0.1));
+  const Instant start = Clock::now();
+  bool is_complete = false;
   const auto on_progress = [&](std::uint64_t done, std::uint64_t total) {
     if (caught_signal != 0) throw Error("interrupted");
-    bar.update(done, total);
+    if (total == 0) return display.show_count("reading the file's contents", 0, 0);
+    const Seconds elapsed = Clock::now() - start;
+    const double share = static_cast<double>(done) / static_cast<double>(total);
+    if (done < total && display.is_due())
+      display.show("", share, figures_of(share, total, elapsed));
+    if (done == total && !std::exchange(is_complete, true))
+      display.say(figures_of(1, total, elapsed));
   };
   const auto on_warning = [&](const std::string& warning) {
-    bar.erase();
-    fmt::print(stderr, "stoker: warning: {}\n", printable(warning));
+    display.warn(warning);
     warnings.push_back(warning);
   };
   catch_signals();
   try {
     return repack(request, {on_progress, on_warning});
   } catch (const std::exception&) {
-    bar.erase();
+    display.clear_bar();
     if (caught_signal != 0) std::raise(caught_signal);  // so that a shell sees why we ended
     throw;
   }

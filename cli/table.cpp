@@ -7,13 +7,6 @@
 #include "common/text.hpp"
 
 namespace stoker {
-namespace {
-
-std::size_t width_of(const std::string& text) {
-  return std::ranges::count_if(text, [](char byte) { return (byte & 0xc0) != 0x80; });  // UTF-8
-}
-
-}  // namespace
 
 void print_table(const std::vector<TableRow>& rows) {
   std::vector<std::size_t> widths;
@@ -21,7 +14,7 @@ void print_table(const std::vector<TableRow>& rows) {
     widths.resize(std::max(widths.size(), row.size()));
     // A row's last cell may run on, as an error does.
     for (std::size_t column = 0; column + 1 < row.size(); ++column) {
-      widths[column] = std::max(widths[column], width_of(printable(row[column])));
+      widths[column] = std::max(widths[column], display_width(printable(row[column])));
     }
   }
   for (const TableRow& row : rows) {
@@ -29,7 +22,7 @@ void print_table(const std::vector<TableRow>& rows) {
     for (std::size_t column = 0; column < row.size(); ++column) {
       const std::string cell = printable(row[column]);
       line.append("  ").append(cell);
-      if (column + 1 < row.size()) line.append(widths[column] - width_of(cell), ' ');
+      if (column + 1 < row.size()) line.append(widths[column] - display_width(cell), ' ');
     }
     fmt::print("{}\n", line);
   }

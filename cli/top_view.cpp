@@ -32,11 +32,9 @@ std::string short_count(double count) {
 }
 
 // The end of a path says most.
-std::string last_columns(std::string_view text, std::size_t columns) {
-  if (text.size() <= columns) return std::string(text);
-  text.remove_prefix(text.size() - columns + 2);
-  while (!text.empty() && (text.front() & 0xc0) == 0x80) text.remove_prefix(1);  // UTF-8
-  return ".." + std::string(text);
+std::string end_of_path(std::string_view text, std::size_t columns) {
+  if (display_width(text) <= columns) return std::string(text);
+  return ".." + std::string(last_columns(text, columns - 2));
 }
 
 class View {
@@ -70,9 +68,9 @@ class View {
     cells.push_back(
         {fmt::format("{:>4} ", restarts), restarts > 0 ? Tone::kWarning : Tone::kFaint});
     std::size_t used = 0;
-    for (const Span& cell : cells) used += cell.text.size();
+    for (const Span& cell : cells) used += display_width(cell.text);
     const std::size_t room = std::max(columns_, used + kLeastNameColumns) - used;
-    cells.push_back({last_columns(printable(item.value("name", "")), room)});
+    cells.push_back({end_of_path(printable(item.value("name", "")), room)});
     lines.push_back(std::move(cells));
     if (item.contains("error")) add_note(item.value("error", ""), Tone::kBad);
   }
@@ -81,12 +79,12 @@ class View {
   void add_wrapped(const std::vector<Span>& words) {
     std::size_t used = columns_;
     for (const Span& word : words) {
-      if (used + word.text.size() >= columns_) {
+      if (used + display_width(word.text) >= columns_) {
         used = id_columns_ + 1;
         lines.push_back({{std::string(used, ' ')}});
       }
       lines.back().push_back({word.text + ' ', word.tone});
-      used += word.text.size() + 1;
+      used += display_width(word.text) + 1;
     }
   }
 

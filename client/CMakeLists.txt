@@ -7,9 +7,10 @@ stoker_library(stoker_client
     memos.cpp
     opening.cpp
     opening_pass.cpp
+    outlet.cpp
     pending_file.cpp
     pipeline.cpp
-    progress_line.cpp
+    progress_display.cpp
     read_ahead.cpp
     repack.cpp
     ring.cpp

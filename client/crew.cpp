@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "client/daemon_connection.hpp"
-#include "client/progress_line.hpp"
+#include "client/progress_display.hpp"
 #include "common/os/cgroup.hpp"
 #include "common/protocol/diagnosis.hpp"
 #include "common/shm/fence.hpp"
@@ -228,11 +228,11 @@ void Crew::run(WorkKind kind, std::uint32_t parts) {
   for (std::uint32_t part = 0; part < parts; ++part) {
     tickets.push_back(control_->board.post({.kind = kind, .part = part, .parts = parts}));
   }
-  std::optional<ProgressLine> progress;
-  if (const char* task = task_of(kind)) progress.emplace(task);
+  const char* task = task_of(kind);
+  ProgressDisplay display = display_for_a_wait();
   for (std::uint32_t part = 0; part < parts; ++part) {
     wait_until([&] {
-      if (progress) progress->update(part, parts);
+      if (task != nullptr) display.show_count(task, part, parts);
       return is_done(tickets[part]);
     });
     control_->board.withdraw(tickets[part]);

@@ -96,6 +96,22 @@ bool DaemonConnection::is_reaped_within(Seconds patience) {
 Json DaemonConnection::call(std::string_view method, const Json& params, Seconds patience,
                             std::span<const int> descriptors,
                             const std::function<void()>& while_waiting) {
+  WakingTime clock;
+  Seconds waited{};
+  const auto give_up_in_time = [&] {
+    if (while_waiting) while_waiting();
+    waited += clock.advance_to(Clock::now());
+    if (waited <= patience && !is_too_long(waited)) return;
+    throw DaemonLost(
+        fmt::format("the daemon has not answered for {:.0f} s. Restart stokerd.", waited.count()),
+        ErrorKind::kStalled);
+  };
+  return await(method, params, give_up_in_time, descriptors);
+}
+
+Json DaemonConnection::await(std::string_view method, const Json& params,
+                             const std::function<void()>& while_waiting,
+                             std::span<const int> descriptors) {
   const std::uint64_t id = ++last_id_;
   std::string request =
       dump_json(
@@ -118,17 +134,13 @@ Json DaemonConnection::call(std::string_view method, const Json& params, Seconds
     answers_.erase(id);
   });
 
-  WakingTime clock;
-  for (Seconds waited{};; waited += clock.advance_to(Clock::now())) {
+  while (true) {
     if (const auto answer = exchange_lines()) return result_in(*answer);
-    if (waited > patience || is_too_long(waited)) {
-      throw DaemonLost(
-          fmt::format("the daemon has not answered for {:.0f} s. Restart stokerd.", waited.count()),
-          ErrorKind::kStalled);
-    }
     // Briefly, since another thread may read our answer.
     pollfd watched{socket_.get(), POLLIN, 0};
-    if (poll(&watched, 1, 10) <= 0 && while_waiting) while_waiting();
+    poll(&watched, 1, 10);
+    if (const auto answer = exchange_lines()) return result_in(*answer);
+    while_waiting();
   }
 }
 

@@ -42,6 +42,9 @@ class DaemonConnection {
   // Returns the method's result, or throws its error, or DaemonLost. `while_waiting` may throw.
   Json call(std::string_view method, const Json& params, Seconds patience,
             std::span<const int> descriptors = {}, const std::function<void()>& while_waiting = {});
+  // Like call(), for an answer that may take any time. Only `while_waiting` ends the wait.
+  Json await(std::string_view method, const Json& params,
+             const std::function<void()>& while_waiting, std::span<const int> descriptors = {});
   // Never waits: a line that the daemon has no room for is dropped.
   void notify(std::string line);
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "client/pipeline.hpp"
-#include "client/progress_line.hpp"
+#include "client/progress_display.hpp"
 #include "common/arithmetic.hpp"
 #include "common/plan/planner.hpp"
 #include "common/plan/sample_table.hpp"
@@ -36,11 +36,12 @@ void make_opening_pass(const Surveyed& stream, std::vector<FieldPlan> fields, co
       stream.crew, stream.survey,
       make_plan(keys, stream.survey, table.summary, std::move(fields), stream.crew.usable_cores()),
       table, stage);
-  ProgressLine progress(fmt::format("{}, in {} rows", stage, format_count(table.summary.count)));
+  ProgressDisplay display = display_for_a_wait();
+  const std::string task = fmt::format("{}, in {} rows", stage, format_count(table.summary.count));
   for (std::uint64_t done = 0; done < table.summary.count;) {
     const Batch batch = pipeline.next();
     consume(batch);
-    progress.update(done += batch.size(), table.summary.count);
+    display.show_count(task, done += batch.size(), table.summary.count);
     stream.crew.allow_interruption();
   }
 }

@@ -4,7 +4,7 @@
 #include <thread>
 
 #include "client/memos.hpp"
-#include "client/progress_line.hpp"
+#include "client/progress_display.hpp"
 #include "common/arithmetic.hpp"
 #include "common/protocol/documents.hpp"
 
@@ -84,11 +84,12 @@ Pipeline::Pipeline(Crew& crew, const Survey& survey, Plan plan, const SampleTabl
 void Pipeline::await_first_loads() {
   if (read_ahead_->ready_buffer()) return;
   const std::uint32_t loads = read_ahead_->unfinished_loads();
-  ProgressLine progress(plan_.pools.count > 0 ? "loading the first pool" : "loading the data");
+  const char* task = plan_.pools.count > 0 ? "loading the first pool" : "loading the data";
+  ProgressDisplay display = display_for_a_wait();
   crew_.wait_until([&] {
     const bool is_ready = read_ahead_->ready_buffer().has_value();
     const std::uint32_t left = std::min(read_ahead_->unfinished_loads(), loads);
-    if (left > 0) progress.update(loads - left, loads);
+    if (left > 0) display.show_count(task, loads - left, loads);
     return is_ready || left == 0;
   });
 }

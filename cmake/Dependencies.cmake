@@ -12,6 +12,7 @@ find_package(Boost 1.74 CONFIG REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
 find_package(HDF5 1.10.5 REQUIRED COMPONENTS C)
+find_library(DEFLATE_LIBRARY deflate REQUIRED)  # older packages have no pkg-config file
 
 find_program(CCACHE_PROGRAM ccache)
 if(CCACHE_PROGRAM AND NOT CMAKE_CXX_COMPILER_LAUNCHER)

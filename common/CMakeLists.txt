@@ -1,3 +1,5 @@
+pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET GLOBAL libutf8proc)
+
 stoker_library(stoker_common
   SOURCES
     error.cpp
@@ -35,11 +37,12 @@ stoker_library(stoker_common
     shm/worker_slot.cpp
     spec/dtype.cpp
     spec/field_spec.cpp
+    spec/json_parser.cpp
     spec/json_reader.cpp
     spec/ranks.cpp
     spec/sample_spec.cpp
     spec/stream_spec.cpp
     spec/surveyed_fields.cpp
   PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
-  PRIVATE Boost::headers)
+  PRIVATE Boost::headers PkgConfig::utf8proc)
 set_source_files_properties(plan/permutation.cpp PROPERTIES COMPILE_OPTIONS -O3)

@@ -2,11 +2,12 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <utf8proc.h>
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cctype>
+#include <cmath>
 #include <numeric>
 #include <vector>
 
@@ -37,22 +38,23 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
   return row.back();
 }
 
-// The bytes of the UTF-8 character that starts `text`; 0 if it is none, or is a control character,
-// a line break or a change of direction.
-std::size_t plain_character_length(std::string_view text) {
-  const auto first = static_cast<unsigned char>(text.front());
-  if (first < 0x80) return first >= 0x20 && first != 0x7f ? 1 : 0;
-  const auto length = static_cast<std::size_t>(std::countl_one(first));
-  if (length < 2 || length > 4 || length > text.size()) return 0;
-  std::uint32_t code = first & (0x7fU >> length);
-  for (const char byte : text.substr(1, length - 1)) {
-    if ((byte & 0xc0) != 0x80) return 0;
-    code = code << 6 | (byte & 0x3fU);
-  }
-  constexpr std::array<std::uint32_t, 3> kLeastCodes{0xa0, 0x800, 0x10000};
+struct Character {
+  std::size_t bytes;
+  utf8proc_int32_t code;  // negative if the first byte starts none
+};
+
+Character first_character(std::string_view text) {
+  utf8proc_int32_t code = 0;
+  const auto bytes = utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()),
+                                      std::ssize(text), &code);
+  return bytes > 0 ? Character{static_cast<std::size_t>(bytes), code} : Character{1, -1};
+}
+
+// No control character, line break or change of direction, and none that XML forbids.
+bool is_plain(utf8proc_int32_t code) {
   const bool steers = (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
-  const bool is_character = code <= 0x10ffff && (code < 0xd800 || code > 0xdfff);
-  return code >= kLeastCodes.at(length - 2) && is_character && !steers ? length : 0;
+  return code >= 0 && !steers && utf8proc_category(code) != UTF8PROC_CATEGORY_CC &&
+         (code & 0xfffe) != 0xfffe;
 }
 
 }  // namespace
@@ -85,21 +87,54 @@ std::string format_names(std::span<const std::string> names) {
   return text;
 }
 
+std::string counted(std::uint64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", format_count(count), noun, count == 1 ? "" : "s");
+}
+
+std::string format_duration(std::chrono::duration<double> duration) {
+  if (duration.count() < 59.95) return fmt::format("{:.1f}s", duration.count());
+  const long long seconds = std::llround(duration.count());
+  if (seconds < 3600) return fmt::format("{}m{:02}s", seconds / 60, seconds % 60);
+  return fmt::format("{}h{:02}m", seconds / 3600, seconds / 60 % 60);
+}
+
 std::string printable(std::string_view text) {
   std::string result;
   while (!text.empty()) {
-    const std::size_t length = plain_character_length(text);
-    result += length > 0 ? std::string(text.substr(0, length))
-                         : fmt::format("\\x{:02x}", static_cast<unsigned char>(text.front()));
-    text.remove_prefix(std::max<std::size_t>(length, 1));
+    const auto [bytes, code] = first_character(text);
+    for (const char byte : text.substr(0, bytes)) {
+      result += is_plain(code) ? std::string(1, byte)
+                               : fmt::format("\\x{:02x}", static_cast<unsigned char>(byte));
+    }
+    text.remove_prefix(bytes);
   }
   return result;
 }
 
+std::size_t display_width(std::string_view text) {
+  std::size_t columns = 0;
+  while (!text.empty()) {
+    const auto [bytes, code] = first_character(text);
+    columns += code < 0 ? 1 : utf8proc_charwidth(code);
+    text.remove_prefix(bytes);
+  }
+  return columns;
+}
+
+std::string_view last_columns(std::string_view text, std::size_t columns) {
+  for (std::size_t width = display_width(text); width > columns;) {
+    const std::size_t bytes = first_character(text).bytes;
+    width -= display_width(text.substr(0, bytes));
+    text.remove_prefix(bytes);
+  }
+  return text;
+}
+
 std::optional<std::string> nearest_name(std::string_view word,
-                                        std::span<const std::string> candidates) {
+                                        std::span<const std::string> candidates,
+                                        std::size_t most_edits) {
   std::optional<std::string> nearest;
-  std::size_t fewest_edits = std::max<std::size_t>(1, (word.size() + 1) / 3) + 1;
+  std::size_t fewest_edits = std::clamp<std::size_t>((word.size() + 1) / 3, 1, most_edits) + 1;
   for (const std::string& candidate : candidates) {
     const std::size_t edits = edit_distance(word, candidate);
     if (edits < fewest_edits) {

@@ -3,14 +3,13 @@
 #include <fmt/core.h>
 
 #include "common/text.hpp"
-#include "daemon/methods.hpp"
 
 namespace stoker {
 
 Conversation::Next Conversation::take_turn(int socket, Registry& registry) {
   // A client that doesn't read its answers isn't listened to, so nothing piles up.
   bool has_answered = false;
-  if (unsent_.empty()) {
+  if (unsent_.empty() && !reply_) {
     has_answered = answer_one(registry);
     if (!has_answered) {
       if (has_hung_up_) return Next::kEnd;
@@ -23,6 +22,12 @@ Conversation::Next Conversation::take_turn(int socket, Registry& registry) {
                                         format_bytes(kLongestLineBytes)));
       return Next::kEnd;
     }
+  }
+  if (reply_) {
+    auto line = reply_();
+    if (!line) return Next::kTurnAfterTick;
+    unsent_ = std::move(*line);
+    reply_ = nullptr;
   }
   if (!unsent_.empty()) {
     const auto sent = send_some(socket, unsent_);
@@ -38,7 +43,7 @@ bool Conversation::answer_one(Registry& registry) {
   const auto line = receiver_.take_line();
   if (!line) return false;
   has_spoken_ = true;
-  unsent_ = answer_line(registry, client_, *line, receiver_);
+  reply_ = answer_line(registry, client_, *line, receiver_);
   return true;
 }
 

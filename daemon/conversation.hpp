@@ -5,7 +5,7 @@
 
 #include "common/os/socket.hpp"
 #include "daemon/client.hpp"
-#include "daemon/registry.hpp"
+#include "daemon/methods.hpp"
 
 namespace stoker {
 
@@ -15,7 +15,7 @@ class Conversation {
  public:
   static constexpr std::size_t kLongestLineBytes = 16 << 20;
 
-  enum class Next : std::uint8_t { kRead, kWrite, kTurnAgain, kEnd };
+  enum class Next : std::uint8_t { kRead, kWrite, kTurnAgain, kTurnAfterTick, kEnd };
 
   explicit Conversation(Client client) : client_(client) {}
 
@@ -29,6 +29,7 @@ class Conversation {
 
   Client client_;
   LineReceiver receiver_;
+  Reply reply_;  // that isn't ready
   std::string unsent_;
   bool has_spoken_ = false;
   bool has_hung_up_ = false;

@@ -12,7 +12,6 @@
 #include <cstring>
 #include <deque>
 #include <fstream>
-#include <future>
 #include <nlohmann/json.hpp>
 #include <thread>
 
@@ -28,8 +27,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Less than a client waits for a daemon's heartbeat.
-constexpr Seconds kStorePatience{5};
 constexpr Seconds kLogPatience{0.05};
 constexpr std::uint64_t kLongestExcerptBytes = 256 << 10;
 constexpr std::size_t kMostQueuedTasks = 10'000;
@@ -125,7 +122,7 @@ JobStore::~JobStore() {
   std::unique_lock lock(clerk_->mutex);
   clerk_->is_dismissed = true;
   clerk_->changed.notify_all();
-  clerk_->changed.wait_for(lock, kStorePatience, [&] { return clerk_->tasks.empty(); });
+  clerk_->changed.wait_for(lock, kPatience, [&] { return clerk_->tasks.empty(); });
 }
 
 fs::path JobStore::directory_of(std::uint64_t id) const {
@@ -146,18 +143,16 @@ void JobStore::post(std::function<void()> task) {
   clerk_->changed.notify_all();
 }
 
-bool JobStore::await(std::function<void()> task, Seconds patience) {
+template <typename Task>
+auto JobStore::promise(Task task) {
   {
     const std::scoped_lock lock(clerk_->mutex);
-    if (!clerk_->tasks.empty() && Clock::now() - clerk_->busy_since >= kStorePatience)
-      throw_no_answer();
+    if (!clerk_->tasks.empty() && Clock::now() - clerk_->busy_since >= kPatience) throw_no_answer();
   }
-  const auto awaited = std::make_shared<std::packaged_task<void()>>(std::move(task));
-  std::future<void> result = awaited->get_future();
-  post([awaited] { (*awaited)(); });
-  if (result.wait_for(patience) != std::future_status::ready) return false;
-  result.get();
-  return true;
+  const auto promised = std::make_shared<std::packaged_task<decltype(task())()>>(std::move(task));
+  auto result = promised->get_future();
+  post([promised] { (*promised)(); });
+  return result;
 }
 
 void JobStore::throw_no_answer() const {
@@ -165,11 +160,10 @@ void JobStore::throw_no_answer() const {
                           directory_.string()));
 }
 
-std::optional<std::vector<StoredJob>> JobStore::open(bool create) {
-  const auto jobs = std::make_shared<std::optional<std::vector<StoredJob>>>();
-  const auto lock_and_read = [jobs, create, directory = directory_, clerk = clerk_.get()] {
+std::future<JobStore::Contents> JobStore::open(bool create) {
+  return promise([create, directory = directory_, clerk = clerk_.get()]() -> Contents {
     std::error_code failure;
-    if (!create && !exists(directory, failure)) return;
+    if (!create && !exists(directory, failure)) return std::nullopt;
     if (create_directories(directory, failure)) chmod(directory.c_str(), 0700);
     clerk->directory_lock = {};
     Descriptor lock(::open((directory / "lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
@@ -183,29 +177,21 @@ std::optional<std::vector<StoredJob>> JobStore::open(bool create) {
           fmt::format("another daemon keeps its jobs in {}. Stop it, or give this one --state-dir.",
                       directory.string()));
     }
-    *jobs = read_stored_jobs(directory);
+    std::vector<StoredJob> jobs = read_stored_jobs(directory);
     clerk->directory_lock = std::move(lock);
-  };
-  if (!await(lock_and_read, kStorePatience)) throw_no_answer();
-  return *jobs;
+    return jobs;
+  });
 }
 
-void JobStore::add(const JobRecord& record, const std::optional<std::string>& job_text) {
-  try {
-    const auto write = [directory = directory_of(record.id), text = job_record_text(record),
-                        job_text] {
-      remove_all(directory);
-      create_directory(directory);
-      if (job_text) store_file(directory / kJobTextFile, *job_text);
-      store_file(directory / kJobRecordFile, text);
-      if (!sync_directory(directory.parent_path()))
-        throw_errno("can't write " + directory.string());
-    };
-    if (!await(write, kStorePatience)) throw_no_answer();
-  } catch (const std::exception&) {
-    remove(record.id);  // a job that was refused must not turn up later
-    throw;
-  }
+std::future<void> JobStore::add(const JobRecord& record,
+                                const std::optional<std::string>& job_text) {
+  return promise([directory = directory_of(record.id), text = job_record_text(record), job_text] {
+    remove_all(directory);
+    create_directory(directory);
+    if (job_text) store_file(directory / kJobTextFile, *job_text);
+    store_file(directory / kJobRecordFile, text);
+    if (!sync_directory(directory.parent_path())) throw_errno("can't write " + directory.string());
+  });
 }
 
 void JobStore::save(const JobRecord& record) {
@@ -221,18 +207,18 @@ void JobStore::append_to_log(std::uint64_t id, const std::string& line) {
 }
 
 LogExcerpt JobStore::read_log(std::uint64_t id, std::uint64_t offset) {
-  const auto excerpt = std::make_shared<LogExcerpt>();
-  const auto read = [excerpt, offset, path = directory_of(id) / kJobLogFile] {
-    std::string& text = excerpt->text;
+  auto excerpt = promise([offset, path = directory_of(id) / kJobLogFile] {
+    std::string text;
     std::ifstream file(path, std::ios::binary);
     file.seekg(static_cast<std::streamoff>(offset));
     text.resize(kLongestExcerptBytes);
     text.resize(file.read(text.data(), std::ssize(text)).gcount());
     // Whole lines, so that no character is cut in two.
     if (const std::size_t last = text.rfind('\n'); last != std::string::npos) text.resize(last + 1);
-    excerpt->end = offset + text.size();
-  };
-  return await(read, kLogPatience) ? *excerpt : LogExcerpt{.end = offset, .is_late = true};
+    return LogExcerpt{text, offset + text.size()};
+  });
+  const bool is_late = excerpt.wait_for(kLogPatience) != std::future_status::ready;
+  return is_late ? LogExcerpt{.end = offset, .is_late = true} : excerpt.get();
 }
 
 void JobStore::remove(std::uint64_t id) {

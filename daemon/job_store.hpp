@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <future>
 #include <memory>
 #include <optional>
 #include <string>
@@ -27,10 +28,12 @@ struct LogExcerpt {
 };
 
 // The submitted jobs' files: one directory a job. A thread of its own does the work, so that a slow
-// or dead disk holds up no supervision. Only opening the store and adding a job wait for it, 5 s at
-// most, and then throw.
+// or dead disk holds up no supervision.
 class JobStore {
  public:
+  static constexpr Seconds kPatience{5};  // after which the disk counts as dead
+  using Contents = std::optional<std::vector<StoredJob>>;
+
   explicit JobStore(std::filesystem::path directory);
   JobStore(const JobStore&) = delete;
   JobStore& operator=(const JobStore&) = delete;
@@ -40,8 +43,9 @@ class JobStore {
 
   // Locks the store against other daemons, and reads it. Without `create`, a store that isn't there
   // is left so, and gives nothing.
-  std::optional<std::vector<StoredJob>> open(bool create);
-  void add(const JobRecord& record, const std::optional<std::string>& job_text);
+  std::future<Contents> open(bool create);
+  std::future<void> add(const JobRecord& record, const std::optional<std::string>& job_text);
+  // Waits a moment at most.
   LogExcerpt read_log(std::uint64_t id, std::uint64_t offset);
 
   // These don't wait. A failure is logged.
@@ -49,13 +53,15 @@ class JobStore {
   void append_to_log(std::uint64_t id, const std::string& line);
   void remove(std::uint64_t id);
 
+  [[noreturn]] void throw_no_answer() const;
+
  private:
   struct Clerk;
 
   void post(std::function<void()> task);
-  // False if the task isn't done within `patience`. Throws if the disk seems dead.
-  bool await(std::function<void()> task, Seconds patience);
-  [[noreturn]] void throw_no_answer() const;
+  // Throws if the disk seems dead.
+  template <typename Task>
+  auto promise(Task task);
 
   std::filesystem::path directory_;
   std::shared_ptr<Clerk> clerk_;  // its thread may outlast the store, stuck in the kernel

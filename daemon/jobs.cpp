@@ -17,58 +17,101 @@ constexpr auto kStoreRetryInterval = std::chrono::seconds(2);
 constexpr std::size_t kMostJobs = 1000;
 constexpr std::size_t kMostFinishedJobs = 100;
 
+template <typename Result>
+bool is_ready(const std::future<Result>& result) {
+  return result.wait_for(Seconds(0)) == std::future_status::ready;
+}
+
 }  // namespace
 
 Jobs::Jobs(std::optional<ServiceSettings> service, std::uint64_t& last_id)
     : service_(std::move(service)), last_id_(last_id) {
   if (!service_ || service_->state_directory.empty()) return;
   store_.emplace(service_->state_directory);
-  try_to_open_store();
+  opening_ = store_->open(false);
+  opening_.wait_for(JobStore::kPatience);  // nothing is served yet
+  finish_opening_store();
 }
 
 // Streams need no store, and a home may be mounted late, so a failure is only tried again.
-void Jobs::try_to_open_store() {
+void Jobs::finish_opening_store() {
+  if (!opening_.valid() || !is_ready(opening_)) return;
   try {
-    open_store(false);
-    next_store_try_.reset();
+    JobStore::Contents stored = opening_.get();
+    store_failure_.reset();
+    if (!stored) return;
+    is_store_open_ = true;
+    for (StoredJob& job : *stored) {
+      const std::uint64_t id = job.record.id;
+      last_id_ = std::max(last_id_, id);
+      submitted_[id] = std::make_unique<SubmittedJob>(std::move(job), *store_, service_->socket);
+    }
   } catch (const std::exception& error) {
-    if (!next_store_try_) log_warning(error.what());
+    if (!store_failure_) log_warning(error.what());
+    store_failure_.emplace(error.what());
     next_store_try_ = Clock::now() + kStoreRetryInterval;
+    for (const auto& submission : submissions_) submission->refusal = store_failure_;
   }
 }
 
-void Jobs::open_store(bool create) {
-  if (is_store_open_) return;
-  auto stored = store_->open(create);
-  if (!stored) return;
-  is_store_open_ = true;
-  for (StoredJob& job : *stored) {
-    const std::uint64_t id = job.record.id;
-    last_id_ = std::max(last_id_, id);
-    submitted_[id] = std::make_unique<SubmittedJob>(std::move(job), *store_, service_->socket);
-  }
-}
-
-std::uint64_t Jobs::submit(const JobRequest& request, const std::optional<std::string>& job_text) {
+std::shared_ptr<const Submission> Jobs::submit(const JobRequest& request,
+                                               const std::optional<std::string>& job_text) {
   if (!service_) {
     throw SpecError("this daemon ends with the process that started it. Submit to the service.");
   }
   if (!store_) throw Error("there is nowhere to keep jobs. Set HOME, or give stokerd --state-dir.");
   if (is_shutting_down_)
     throw Error("the service is stopping. Submit again once it has restarted.");
-  open_store(true);
   forget_old_jobs();
-  if (submitted_.size() >= kMostJobs) {
+  if (submitted_.size() + submissions_.size() >= kMostJobs) {
     throw Error(
         fmt::format("the service has {} jobs. Clear some with \"stoker remove\".", kMostJobs));
   }
-  const JobRecord record{.id = ++last_id_, .request = request};
-  store_->add(record, job_text);
-  log_info(fmt::format("job {}: submitted from {}", record.id, request.path));
-  auto& job = submitted_[record.id];
-  job = std::make_unique<SubmittedJob>(StoredJob{record}, *store_, service_->socket);
-  job->on_tick(Clock::now());
-  return record.id;
+  return submissions_.emplace_back(std::make_shared<Submission>(Submission{request, job_text}));
+}
+
+// Takes it as far as it can go now. Throws what refuses it.
+bool Jobs::is_settled(Submission& submission) {
+  if (submission.refusal) return true;
+  if (submission.id == 0 && is_store_open_) {
+    submission.id = ++last_id_;
+    submission.storing = store_->add({submission.id, submission.request}, submission.job_text);
+  }
+  if (submission.id == 0 || (submission.storing.valid() && !is_ready(submission.storing))) {
+    if (Clock::now() - submission.start > JobStore::kPatience) store_->throw_no_answer();
+    if (!is_store_open_ && !opening_.valid()) opening_ = store_->open(true);
+    return false;
+  }
+  if (submission.storing.valid()) {
+    submission.storing.get();
+    log_info(fmt::format("job {}: submitted from {}", submission.id, submission.request.path));
+    auto& job = submitted_[submission.id] = std::make_unique<SubmittedJob>(
+        StoredJob{{submission.id, submission.request}}, *store_, service_->socket);
+    if (is_shutting_down_) job->supervisor().shut_down();
+  }
+  const SubmittedJob& job = submitted(submission.id);
+  const JobRecord& record = job.record();
+  if (record.state == JobState::kFailed && record.progress.epoch == 0 && job.reported_error()) {
+    throw_error(*job.reported_error(), record.error);
+  }
+  return record.state != JobState::kRunning || record.progress.epoch > 0 || record.restarts > 0 ||
+         is_shutting_down_;
+}
+
+void Jobs::settle_submissions() {
+  for (const auto& submission : submissions_) {
+    try {
+      submission->is_settled = is_settled(*submission);
+    } catch (const std::exception& error) {
+      const auto* ours = dynamic_cast<const Error*>(&error);
+      submission->refusal.emplace(error.what(), ours != nullptr ? ours->kind() : ErrorKind::kOther);
+      submission->is_settled = true;
+      // A job that was refused must not turn up later.
+      submitted_.erase(submission->id);
+      if (submission->id != 0) store_->remove(submission->id);
+    }
+  }
+  std::erase_if(submissions_, [](const auto& submission) { return submission->is_settled; });
 }
 
 void Jobs::forget_old_jobs() {
@@ -150,13 +193,15 @@ std::optional<std::uint64_t> Jobs::id_of_process(pid_t pid) const {
 }
 
 bool Jobs::needs_ticks() const {
-  return (next_store_try_ && !is_shutting_down_) ||
+  return !submissions_.empty() || ((store_failure_ || opening_.valid()) && !is_shutting_down_) ||
          std::ranges::any_of(submitted_ | std::views::values,
                              [](const auto& job) { return job->supervisor().needs_ticks(); });
 }
 
 void Jobs::on_tick(Instant now) {
-  if (next_store_try_ && now > *next_store_try_ && !is_shutting_down_) try_to_open_store();
+  if (!is_shutting_down_) finish_opening_store();
+  if (store_failure_ && !opening_.valid() && now > next_store_try_) opening_ = store_->open(false);
+  settle_submissions();
   for (const auto& job : submitted_ | std::views::values) job->on_tick(now);
 }
 

@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 
+#include "common/error.hpp"
 #include "daemon/client.hpp"
 #include "daemon/submitted_job.hpp"
 
@@ -17,13 +18,27 @@ struct ServiceSettings {
   std::filesystem::path state_directory;
 };
 
+// A job on its way in: it is stored, and then its first trainer tries it as far as its first step.
+struct Submission {
+  JobRequest request;
+  std::optional<std::string> job_text;
+  Instant start = Clock::now();
+  std::uint64_t id = 0;
+  std::future<void> storing;
+
+  bool is_settled = false;
+  std::optional<Error> refusal;  // if set, the job is forgotten
+};
+
 // The daemon's jobs: those submitted to it, and those that run in the foreground and report to it.
 class Jobs {
  public:
   // Goes on with the stored jobs. Jobs and streams draw their numbers from one counter.
   Jobs(std::optional<ServiceSettings> service, std::uint64_t& last_id);
 
-  std::uint64_t submit(const JobRequest& request, const std::optional<std::string>& job_text);
+  // Doesn't wait. Ticks settle it.
+  std::shared_ptr<const Submission> submit(const JobRequest& request,
+                                           const std::optional<std::string>& job_text);
   void pause(std::uint64_t id);
   void resume(std::uint64_t id);
   void stop(std::uint64_t id);
@@ -54,8 +69,9 @@ class Jobs {
     JobProgress progress;
   };
 
-  void try_to_open_store();
-  void open_store(bool create);
+  void finish_opening_store();
+  void settle_submissions();
+  bool is_settled(Submission& submission);
   void forget_old_jobs();
   const ForegroundJob* foreground(std::uint64_t id) const;
   SubmittedJob& submitted(std::uint64_t id) const;
@@ -64,7 +80,10 @@ class Jobs {
   std::optional<ServiceSettings> service_;
   std::uint64_t& last_id_;
   std::optional<JobStore> store_;
-  std::optional<Instant> next_store_try_;
+  std::future<JobStore::Contents> opening_;
+  std::optional<Error> store_failure_;  // of the latest try
+  Instant next_store_try_;
+  std::vector<std::shared_ptr<Submission>> submissions_;
   bool is_store_open_ = false;
   bool is_shutting_down_ = false;
   std::map<std::uint64_t, std::unique_ptr<SubmittedJob>> submitted_;

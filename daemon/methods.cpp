@@ -4,6 +4,7 @@
 
 #include <array>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "common/text.hpp"
 #include "daemon/metrics.hpp"
@@ -20,6 +21,12 @@ struct Call {
   Client client;
   JsonValue params;
   LineReceiver& receiver;
+  std::shared_ptr<const Submission>& awaited;  // for a method to set, if its result depends on one
+};
+
+struct Answer {
+  Json message;  // null for a notification
+  std::shared_ptr<const Submission> awaited;
 };
 
 struct Method {
@@ -34,8 +41,8 @@ Json submit_job(const Call& call) {
     if (!job->is_text() && !job->is_object()) job->refuse("a job, or a job file's text");
     text = job->is_text() ? job->text() : dump_json(job->json(), 2);
   }
-  Jobs& jobs = call.registry.jobs();
-  return jobs.status_of(jobs.submit(request, text));
+  call.awaited = call.registry.jobs().submit(request, text);
+  return {};
 }
 
 std::uint64_t sole_id(const Call& call) {
@@ -142,21 +149,41 @@ Json run_method(const std::string& name, const Json& id, const Call& call) {
       fmt::format("unknown method \"{}\". The methods are {}.", name, format_names(names)));
 }
 
-// Null for a notification.
-Json answer_request(Registry& registry, Client client, const Json& request,
-                    LineReceiver& receiver) {
+Answer answer_request(Registry& registry, Client client, const Json& request,
+                      LineReceiver& receiver) {
   const auto member = [&](const char* key) {
     return request.contains(key) ? request[key] : Json();
   };
   const Json id = member("id");
   if (member("jsonrpc") != "2.0" || !member("method").is_string() || id.is_structured()) {
-    return error_answer(id.is_structured() ? Json() : id, kRpcInvalidRequest,
-                        R"(a request looks like {"jsonrpc":"2.0","id":1,"method":"status"}.)");
+    return {error_answer(id.is_structured() ? Json() : id, kRpcInvalidRequest,
+                         R"(a request looks like {"jsonrpc":"2.0","id":1,"method":"status"}.)")};
   }
   const Json params = request.contains("params") ? request["params"] : Json::object();
-  Json answer = run_method(request["method"].get<std::string>(), id,
-                           {registry, client, JsonValue(params, "params"), receiver});
-  return request.contains("id") ? std::move(answer) : Json();
+  Answer answer;
+  answer.message =
+      run_method(request["method"].get<std::string>(), id,
+                 {registry, client, JsonValue(params, "params"), receiver, answer.awaited});
+  return request.contains("id") ? std::move(answer) : Answer{};
+}
+
+// False while it still awaits its job.
+bool complete(Answer& answer, const Jobs& jobs) {
+  if (!answer.awaited) return true;
+  if (!answer.awaited->is_settled) return false;
+  const auto submission = std::exchange(answer.awaited, nullptr);
+  if (const auto& refusal = submission->refusal) {
+    answer.message =
+        error_answer(answer.message["id"], rpc_code_of(refusal->kind()), refusal->what());
+  } else {
+    const std::uint64_t id = submission->id;
+    answer.message["result"] = jobs.contains(id) ? jobs.status_of(id) : Json{{"id", id}};
+  }
+  return true;
+}
+
+Reply reply_of(std::string line) {
+  return [line = std::move(line)] { return line; };
 }
 
 }  // namespace
@@ -165,29 +192,35 @@ std::string refusal_line(const std::string& reason) {
   return dump_json(error_answer(nullptr, kRpcInvalidRequest, reason)) + '\n';
 }
 
-std::string answer_line(Registry& registry, Client client, std::string_view line,
-                        LineReceiver& receiver) {
-  if (line.find_first_not_of(" \t\r") == std::string_view::npos) return "";
+Reply answer_line(Registry& registry, Client client, std::string_view line,
+                  LineReceiver& receiver) {
+  if (line.find_first_not_of(" \t\r") == std::string_view::npos) return reply_of("");
   Json message;
   try {
     message = parse_json_text(line, "the request", kMostValuesInLine);
   } catch (const Error& error) {
-    return dump_json(error_answer(nullptr, kRpcParseError, error.what())) + '\n';
+    return reply_of(dump_json(error_answer(nullptr, kRpcParseError, error.what())) + '\n');
   }
   if (message.is_array() && message.size() > kMostRequestsInBatch) {
-    return refusal_line(
-        fmt::format("the batch has more than {} requests. Split it.", kMostRequestsInBatch));
+    return reply_of(refusal_line(
+        fmt::format("the batch has more than {} requests. Split it.", kMostRequestsInBatch)));
   }
-  Json answer;
-  if (message.is_array() && !message.empty()) {
-    for (const Json& request : message) {
-      Json one = answer_request(registry, client, request, receiver);
-      if (!one.is_null()) answer.push_back(std::move(one));
-    }
-  } else {
-    answer = answer_request(registry, client, message, receiver);
+  const bool is_batch = message.is_array() && !message.empty();
+  std::vector<Answer> answers;
+  for (const Json& request : is_batch ? std::move(message) : Json::array({std::move(message)})) {
+    Answer answer = answer_request(registry, client, request, receiver);
+    if (!answer.message.is_null()) answers.push_back(std::move(answer));
   }
-  return answer.is_null() ? "" : dump_json(answer) + '\n';
+  if (answers.empty()) return reply_of("");
+  return
+      [&registry, is_batch, answers = std::move(answers)]() mutable -> std::optional<std::string> {
+        for (Answer& answer : answers) {
+          if (!complete(answer, registry.jobs())) return std::nullopt;
+        }
+        Json all = Json::array();
+        for (Answer& answer : answers) all.push_back(std::move(answer.message));
+        return dump_json(is_batch ? all : all.front()) + '\n';
+      };
 }
 
 }  // namespace stoker

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -8,10 +10,12 @@
 
 namespace stoker {
 
-// Carries out one line of JSON-RPC, and returns the line to send back; "" for a notification.
-// A method that needs descriptors takes them from `receiver`.
-std::string answer_line(Registry& registry, Client client, std::string_view line,
-                        LineReceiver& receiver);
+// Gives the line to send back, or "" for a notification. It gives nothing while a job that was
+// submitted is still on its way in, and is then asked again.
+using Reply = std::function<std::optional<std::string>()>;
+
+// Carries out one line of JSON-RPC. A method that needs descriptors takes them from `receiver`.
+Reply answer_line(Registry& registry, Client client, std::string_view line, LineReceiver& receiver);
 
 // The error that answers no request in particular.
 std::string refusal_line(const std::string& reason);

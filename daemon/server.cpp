@@ -154,6 +154,8 @@ class Server {
     if (next == kEnd) return drop(id);
     if (next == kTurnAgain) {
       asio::post(loop_, [this, id] { take_turn(id); });
+    } else if (next == kTurnAfterTick) {
+      after_tick_.push_back(id);
     } else {
       socket.async_wait(next == kRead ? Watched::wait_read : Watched::wait_write,
                         [this, id](Status status) { status ? drop(id) : take_turn(id); });
@@ -219,6 +221,8 @@ class Server {
     ticker_.async_wait([this](Status) {
       is_ticking_ = false;
       registry_.on_tick();
+      for (const std::uint64_t id : std::exchange(after_tick_, {})) take_turn(id);
+      if (is_shutting_down_ && !registry_.jobs().needs_ticks()) loop_.stop();
       start_ticking();
     });
   }
@@ -233,6 +237,7 @@ class Server {
   const ServiceManager* manager_;
   Registry registry_;
   std::map<std::uint64_t, Connection> connections_;
+  std::vector<std::uint64_t> after_tick_;  // the clients whose answers aren't ready
   std::uint64_t last_client_id_ = 0;
   std::uint64_t owner_ = 0;
   std::size_t held_bytes_ = 0;

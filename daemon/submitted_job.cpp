@@ -37,6 +37,7 @@ void SubmittedJob::read_lifeline() {
         const Json json = parse_json_text(*line, "the trainer's report");
         const JsonValue report(json, "");
         if (const auto error = report.find("error")) {
+          reported_error_ = error_kind_of(static_cast<int>(report.at("code").number()));
           supervisor_.on_error(error->text());
         } else {
           supervisor_.on_report(parse_job_progress(report));
@@ -74,6 +75,7 @@ pid_t SubmittedJob::spawn() {
   const pid_t pid = spawn_process(sibling_program("stoker-trainer"), arguments, options);
   lifeline_ = std::move(our_end);
   receiver_ = {};
+  reported_error_.reset();
   log(fmt::format("started trainer {}", pid), false);
   return pid;
 }

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "common/error.hpp"
 #include "common/os/socket.hpp"
 #include "daemon/job_store.hpp"
 #include "daemon/job_supervisor.hpp"
@@ -25,6 +26,9 @@ class SubmittedJob final : private TrainerControl {
   void on_exit(int wait_status);
   Json status() const;
 
+  // What kind of error its last trainer ended with, if it told of one.
+  const std::optional<ErrorKind>& reported_error() const { return reported_error_; }
+
  private:
   void read_lifeline();
 
@@ -38,6 +42,7 @@ class SubmittedJob final : private TrainerControl {
 
   JobRecord record_;
   bool is_readable_;
+  std::optional<ErrorKind> reported_error_;
   JobStore& store_;
   std::filesystem::path daemon_socket_;
   Descriptor lifeline_;

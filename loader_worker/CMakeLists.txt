@@ -1,4 +1,3 @@
-find_library(DEFLATE_LIBRARY deflate REQUIRED)  # older packages have no pkg-config file
 pkg_check_modules(codecs REQUIRED IMPORTED_TARGET blosc liblz4 liblzf libzstd)
 pkg_check_modules(liburing REQUIRED IMPORTED_TARGET liburing)
 
@@ -47,7 +46,6 @@ stoker_library(stoker_worker
     io/data_file.cpp
     io/fetcher.cpp
     io/file_table.cpp
-    io/memory_limit.cpp
     io/uring_reader.cpp
     memo/disk_cache.cpp
     memo/memos.cpp

@@ -40,9 +40,8 @@ stoker_library(stoker_training
     fit/early_stopping.cpp
     fit/learner.cpp
     fit/loss_curve.cpp
-    fit/outlet.cpp
     fit/output_directory.cpp
-    fit/progress_display.cpp
+    fit/progress_text.cpp
     fit/stop_signals.cpp
     job/job.cpp
     job/resolved_job.cpp
@@ -58,8 +57,10 @@ stoker_library(stoker_training
     keras/measures.cpp
     keras/model_source.cpp
     keras/model_writer.cpp
+    keras/optimizer_state.cpp
     keras/optimizers.cpp
     keras/options.cpp
+    keras/problems.cpp
     keras/recurrent_layers.cpp
     keras/regularizing_layers.cpp
     keras/schedules.cpp
@@ -68,6 +69,7 @@ stoker_library(stoker_training
     keras/windows.cpp
     model/counted_scores.cpp
     model/elementwise.cpp
+    model/footprint.cpp
     model/gradient_plan.cpp
     model/graph.cpp
     model/initializer.cpp
@@ -79,7 +81,7 @@ stoker_library(stoker_training
     model/pooling.cpp
     model/recurrence.cpp
     model/scoreboard.cpp
-  PUBLIC stoker_backends
+  PUBLIC stoker_backends stoker_client
   PRIVATE HDF5::HDF5 PkgConfig::LIBZIP)
 
 stoker_program(stoker-trainer INSTALL
@@ -88,6 +90,7 @@ stoker_program(stoker-trainer INSTALL
     fit/feed.cpp
     fit/field_shapes.cpp
     fit/fit.cpp
+    fit/job_folder.cpp
     fit/job_reporter.cpp
     fit/pass.cpp
     fit/prediction_file.cpp
@@ -98,4 +101,4 @@ stoker_program(stoker-trainer INSTALL
     inference_commands.cpp
     main.cpp
     train_command.cpp
-  PRIVATE stoker_client stoker_training CLI11::CLI11)
+  PRIVATE stoker_training CLI11::CLI11 ${DEFLATE_LIBRARY})

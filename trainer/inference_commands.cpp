@@ -44,14 +44,12 @@ class Inference {
     report.update(resources_.device_report(model_.has_locked_ring()));
     report.update(results);
     display_.clear_bar();
-    Outlet(STDOUT_FILENO).deliver((json_ ? dump_json(report, 2) : printable(line)) + "\n", [&] {
-      reporter_.beat();
-    });
+    print_result(json_ ? dump_json(report, 2) : printable(line), [&] { reporter_.beat(); });
   }
 
  private:
   bool json_;
-  ProgressDisplay display_{STDERR_FILENO};
+  ProgressDisplay display_{STDERR_FILENO, Seconds(0.5)};
   JobReporter reporter_;
   Resources resources_;
   SavedModel model_;

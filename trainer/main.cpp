@@ -1,12 +1,13 @@
-// stoker-trainer, which `stoker train` becomes. With --evaluate or --predict first, it is those.
+// stoker-trainer, which `stoker train` becomes. With --check, --evaluate or --predict first, it is
+// those.
 #include <fmt/core.h>
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
 
+#include "client/outlet.hpp"
 #include "common/error.hpp"
 #include "trainer/cpu/compute_threads.hpp"
-#include "trainer/fit/outlet.hpp"
 #include "trainer/fit/stop_signals.hpp"
 #include "trainer/inference_commands.hpp"
 #include "trainer/train_command.hpp"
@@ -30,35 +31,44 @@ bool parse(CLI::App& app, Words words) {
   }
 }
 
-int run_train(const Words& words) {
-  CLI::App app("Trains the Keras model of a job file, in the foreground.", "stoker train");
-  std::string job_file;
+struct JobArguments {
+  explicit JobArguments(CLI::App& app, const std::string& json_help) {
+    app.add_option("JOB", file, "The job file")->required();
+    auto* resume_flag = app.add_flag(
+        "--resume", resume, "Continue from the checkpoint in \"output\", or start if it has none");
+    app.add_flag("--overwrite", overwrite, "Replace the results in \"output\"")
+        ->excludes(resume_flag);
+    app.add_flag("--json", json, json_help);
+  }
+
+  EarlierRun earlier() const {
+    if (resume) return EarlierRun::kResume;
+    return overwrite ? EarlierRun::kOverwrite : EarlierRun::kRefuse;
+  }
+
+  std::string file;
   bool resume = false;
   bool overwrite = false;
   bool json = false;
-  app.add_option("JOB", job_file, "The job file")->required();
-  auto* resume_flag = app.add_flag(
-      "--resume", resume, "Continue from the checkpoint in \"output\", or start if it has none");
-  app.add_flag("--overwrite", overwrite, "Replace the results in \"output\"")
-      ->excludes(resume_flag);
-  app.add_flag("--json", json, "Print a report as JSON, and progress on standard error");
+};
+
+int run_train(const Words& words) {
+  CLI::App app("Trains the Keras model of a job file, in the foreground.", "stoker train");
+  JobArguments job(app, "Print a report as JSON, and progress on standard error");
   app.footer("Example:\n  stoker train job.json --resume");
-  // For `stoker submit` and stokerd.
-  bool only_check = false;
-  std::string service_directory;
-  app.add_flag("--check", only_check)->group("");
+  std::string service_directory;  // for stokerd
   app.add_option("--service", service_directory)->group("");
   if (!parse(app, words)) return 0;
-  const EarlierRun fresh = overwrite ? EarlierRun::kOverwrite : EarlierRun::kRefuse;
-  const EarlierRun earlier = resume ? EarlierRun::kResume : fresh;
-  if (!service_directory.empty())
-    return stoker::trainer::train_for_service(job_file, earlier, service_directory);
-  if (only_check) {
-    stoker::trainer::check_job(job_file, earlier);
-  } else {
-    stoker::trainer::train(job_file, earlier, json);
-  }
-  return 0;
+  if (service_directory.empty()) return stoker::trainer::train(job.file, job.earlier(), job.json);
+  return stoker::trainer::train_for_service(job.file, job.earlier(), service_directory);
+}
+
+int run_check(const Words& words) {
+  CLI::App app("Does all that train would before its first step, and lists what is wrong.",
+               "stoker check");
+  JobArguments job(app, "Report as JSON");
+  app.footer("Example:\n  stoker check job.json");
+  return parse(app, words) ? stoker::trainer::check_job(job.file, job.earlier(), job.json) : 0;
 }
 
 void add_inference_options(CLI::App& app, stoker::trainer::InferenceArguments& arguments) {
@@ -95,7 +105,7 @@ void run_predict(const Words& words) {
 int run(int argc, char** argv) {
   stoker::trainer::undo_openmp_binding();
   stoker::trainer::restart_with_short_spins(argv);
-  stoker::trainer::reserve_standard_descriptors();
+  stoker::reserve_standard_descriptors();
   stoker::trainer::catch_stop_signals();
 
   const Words words(argv + 1, argv + argc);
@@ -105,11 +115,13 @@ int run(int argc, char** argv) {
       run_evaluate({words.begin() + 1, words.end()});
     } else if (command == "--predict") {
       run_predict({words.begin() + 1, words.end()});
+    } else if (command == "--check") {
+      return run_check({words.begin() + 1, words.end()});
     } else {
       return run_train(words);
     }
   } catch (const stoker::trainer::Interrupted&) {
-    // There is no result, so not even SIGTERM may look like success.
+    // So that neither a shell nor a scheduler takes it for finished.
     stoker::trainer::die_of_stop_signal();
     throw;
   }

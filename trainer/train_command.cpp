@@ -5,7 +5,9 @@
 
 #include <nlohmann/json.hpp>
 
+#include "common/text.hpp"
 #include "trainer/fit/fit.hpp"
+#include "trainer/fit/job_folder.hpp"
 #include "trainer/fit/service_link.hpp"
 #include "trainer/fit/stop_signals.hpp"
 
@@ -64,22 +66,105 @@ Json open_and_fit(Job job, OutputDirectory& output, JobReporter& reporter,
                             stop_signal_name(), directory));
     return {{"interrupted", true}, {"stopped_at", nullptr}, {"output", directory}};
   }
-  for (const std::string& warning : resources->warnings) display.warn(warning);
   return report_json(*resources, fit(*resources, output, display));
 }
 
-OutputDirectory output_of(const Job& job, const std::filesystem::path& job_file,
-                          EarlierRun earlier) {
-  OutputDirectory output(job.output, earlier);
+OutputDirectory output_of(const Job& job, const std::filesystem::path& job_file, EarlierRun earlier,
+                          OutputWatcher* watcher = nullptr) {
+  OutputDirectory output(job.output, earlier, watcher);
   output.protect(job_file);
   if (job.model.file()) output.protect(*job.model.file());
   return output;
 }
 
+std::optional<std::filesystem::path> starting_model(const Json& document,
+                                                    const std::filesystem::path& job_file) {
+  const auto model = JsonValue(document, "").find("model");
+  return model ? model_file(*model, absolute(job_file).parent_path()) : std::nullopt;
+}
+
+KeptModel model_in_output(const Json& document, const std::filesystem::path& job_file) {
+  const auto checkpoints = OutputDirectory::checkpoints_in(output_of_job(document, job_file));
+  return {.description = checkpoints.empty() ? "" : model_in_checkpoint(checkpoints.front())};
+}
+
+// A starting model that is still there counts, so that a change to it isn't ignored.
+Job parse_in_foreground(const Json& document, const std::filesystem::path& job_file,
+                        EarlierRun earlier) {
+  const auto file = starting_model(document, job_file);
+  std::error_code unknown;
+  const bool has_gone = earlier == EarlierRun::kResume && file && !exists(*file, unknown);
+  return parse_job(document, job_file,
+                   has_gone ? model_in_output(document, job_file) : KeptModel{});
+}
+
+// The model is the one that was submitted, whatever has become of its file.
+Job parse_in_service(const JobFolder& folder, const std::filesystem::path& job_file,
+                     EarlierRun submitted, ServiceLink& service) {
+  const Json document = folder.read_job(job_file);
+  const auto file = starting_model(document, job_file);
+  if (!file) return parse_job(document, job_file);
+  if (folder.is_claimed())
+    return parse_job(document, job_file, model_in_output(document, job_file));
+  if (const KeptModel kept = folder.kept_model(); !kept.copy.empty()) {
+    return parse_job(document, job_file, kept);
+  }
+  Job job = parse_in_foreground(document, job_file, submitted);
+  if (exists(*file)) folder.keep_model(*file, [&] { service.report({.state = "starting"}); });
+  return job;
+}
+
+// Each by itself, so that one's fault, or the job's, hides no other's.
+void try_streams(const Json& document, const std::filesystem::path& job_file,
+                 const JobReporter& reporter, Problems& problems) {
+  const JsonValue keys(document, "");
+  StreamSpec train;
+  if (!problems.attempt(
+          [&] { train = parse_stream_spec(keys.at("train"), absolute(job_file).parent_path()); })) {
+    return;
+  }
+  for (const std::string name : {"train", "validation", "test"}) {
+    if (!keys.find(name)) continue;
+    problems.attempt([&] {
+      StreamSpec spec = name == "train" ? train : derive_stream_spec(train, keys.at(name));
+      for (FieldSpec& field : spec.fields) field.normalize.reset();
+      drop_ranks(spec);
+      spec.workers = 0;
+      const Stream stream(reporter.daemon(), spec, {name, throw_if_asked_to_stop});
+    });
+  }
+}
+
 }  // namespace
 
-void check_job(const std::filesystem::path& job_file, EarlierRun earlier) {
-  output_of(parse_job(read_json_file(job_file), job_file), job_file, earlier);
+int check_job(const std::filesystem::path& job_file, EarlierRun earlier, bool json) {
+  const Json document = read_json_file(job_file);
+  JobReporter reporter(DaemonLink::open(), job_file.string());
+  ProgressDisplay display(json ? STDERR_FILENO : STDOUT_FILENO);
+  Problems problems;
+  std::optional<Job> job;
+  std::optional<OutputDirectory> output;
+  std::vector<std::string> warnings;
+  problems.attempt([&] { job = parse_in_foreground(document, job_file, earlier); });
+  problems.attempt([&] {
+    output = job ? output_of(*job, job_file, earlier)
+                 : OutputDirectory(output_of_job(document, job_file), earlier);
+  });
+  const bool is_open = job && problems.attempt([&] {
+    Resources resources(*job, reporter);
+    if (output) rehearse(resources, *output, display);
+    warnings = resources.warnings;
+  });
+  if (!is_open) try_streams(document, job_file, reporter, problems);
+
+  for (const std::string& line : problems.lines())
+    fmt::print(stderr, "stoker: {}\n", printable(line));
+  if (json) {
+    print_result(dump_json({{"problems", problems.lines()}, {"warnings", warnings}}, 2), [] {});
+  } else if (problems.empty()) {
+    display.say("nothing is wrong");
+  }
+  return problems.empty() ? 0 : (problems.has_wrong_request() ? 2 : 1);
 }
 
 int train_for_service(const std::filesystem::path& job_file, EarlierRun earlier,
@@ -87,9 +172,10 @@ int train_for_service(const std::filesystem::path& job_file, EarlierRun earlier,
   ServiceLink service(directory);
   try {
     service.take_over();
-    Job job = parse_job(service.read_job(job_file), job_file);
-    OutputDirectory output = output_of(job, job_file, service.earlier_run(earlier));
-    output.after_claim = [&] { service.note_claim(); };
+    JobFolder folder(directory);
+    Job job = parse_in_service(folder, job_file, earlier, service);
+    OutputDirectory output =
+        output_of(job, job_file, folder.is_claimed() ? EarlierRun::kResume : earlier, &folder);
 
     JobReporter reporter(DaemonLink::open(), job_file.string(), &service);
     ProgressDisplay display(STDOUT_FILENO);
@@ -99,19 +185,23 @@ int train_for_service(const std::filesystem::path& job_file, EarlierRun earlier,
   } catch (const Interrupted&) {
     return 0;
   } catch (const std::exception& error) {
-    if (!service.report_error(error.what())) throw;
+    const auto* ours = dynamic_cast<const Error*>(&error);
+    if (!service.report_error(error.what(), ours != nullptr ? ours->kind() : ErrorKind::kOther))
+      throw;
     return 1;
   }
   return 0;
 }
 
-void train(const std::filesystem::path& job_file, EarlierRun earlier, bool json) {
-  Job job = parse_job(read_json_file(job_file), job_file);
+int train(const std::filesystem::path& job_file, EarlierRun earlier, bool json) {
+  Job job = parse_in_foreground(read_json_file(job_file), job_file, earlier);
   OutputDirectory output = output_of(job, job_file, earlier);
   JobReporter reporter(DaemonLink::open(), job_file.string());
   ProgressDisplay display(json ? STDERR_FILENO : STDOUT_FILENO);
   const Json report = open_and_fit(std::move(job), output, reporter, display);
-  if (json) Outlet(STDOUT_FILENO).deliver(dump_json(report, 2) + "\n", [&] { reporter.beat(); });
+  if (json) print_result(dump_json(report, 2), [&] { reporter.beat(); });
+  if (report.at("interrupted") == true) throw Interrupted();
+  return 0;
 }
 
 }  // namespace stoker::trainer

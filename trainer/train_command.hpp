@@ -1,3 +1,4 @@
+// `stoker train` and `stoker check`, and a submitted job's trainer. Each returns its exit status.
 #pragma once
 
 #include <filesystem>
@@ -6,14 +7,13 @@
 
 namespace stoker::trainer {
 
-// `stoker train`. With `json`, standard output gets only a report, and progress goes to standard
-// error.
-void train(const std::filesystem::path& job_file, EarlierRun earlier, bool json);
+// A run that was cut short prints its report, and throws Interrupted.
+int train(const std::filesystem::path& job_file, EarlierRun earlier, bool json);
 
-// Throws what train() would before it opened the data, and changes nothing.
-void check_job(const std::filesystem::path& job_file, EarlierRun earlier);
+// All that train() does up to its first step, without writing. It prints all that is wrong.
+int check_job(const std::filesystem::path& job_file, EarlierRun earlier, bool json);
 
-// A submitted job, whose files are in `directory`. Returns the exit status.
+// `directory` is the job's own in the service.
 int train_for_service(const std::filesystem::path& job_file, EarlierRun earlier,
                       const std::filesystem::path& directory);
 

@@ -1,5 +1,7 @@
 #include "common/os/cgroup.hpp"
 
+#include <sys/sysinfo.h>
+
 #include <algorithm>
 #include <cmath>
 #include <fstream>
@@ -37,6 +39,20 @@ std::uint32_t cores_within_quota(const std::filesystem::path& root) {
     if (quota > 0 && period > 0) cores = std::min(cores, std::ceil(quota / period));
   }
   return static_cast<std::uint32_t>(cores);
+}
+
+std::uint64_t memory_limit_bytes() {
+  struct sysinfo machine{};
+  sysinfo(&machine);
+  std::uint64_t limit = std::uint64_t{machine.totalram} * machine.mem_unit;
+
+  for (const std::filesystem::path& directory : cgroup_directories("memory")) {
+    for (const char* name : {"memory.max", "memory.limit_in_bytes"}) {
+      if (std::uint64_t bytes = 0; std::ifstream(directory / name) >> bytes)
+        limit = std::min(limit, bytes);
+    }
+  }
+  return limit;
 }
 
 }  // namespace stoker

@@ -15,4 +15,7 @@ std::vector<std::filesystem::path> cgroup_directories(const std::string& control
 // How many cores the CPU quota can keep busy, rounded up. A great many if there is none.
 std::uint32_t cores_within_quota(const std::filesystem::path& root = "/");
 
+// The machine's memory, or its control group's limit if that is less.
+std::uint64_t memory_limit_bytes();
+
 }  // namespace stoker

@@ -47,11 +47,6 @@ Json crew_request_json(const CrewRequest& request) {
 }
 
 CrewRequest parse_crew_request(const JsonValue& params) {
-  if (!params.find("workers")) {
-    throw SpecError(
-        "the client is from another version of Stoker than the daemon. Restart the daemon from the "
-        "client's version.");
-  }
   const auto count = [&](const char* key) {
     return static_cast<std::uint32_t>(params.at(key).whole_number(0, 1 << 20));
   };

@@ -8,34 +8,12 @@
 #include <cstring>
 #include <fstream>
 #include <nlohmann/json.hpp>
-#include <set>
 
 #include "common/error.hpp"
 #include "common/text.hpp"
 
 namespace stoker {
 namespace {
-
-constexpr int kDeepestNesting = 128;
-constexpr std::uintmax_t kLargestFileBytes = 64 << 20;
-
-// The library's messages start with its own code: "[json.exception.parse_error.101] ...".
-std::string without_exception_code(std::string_view message) {
-  const std::size_t end = message.find("] ");
-  return std::string(end == std::string_view::npos ? message : message.substr(end + 2));
-}
-
-// What Windows PowerShell's `>` writes. Beyond ASCII it becomes JSON's escapes, which are UTF-16.
-std::string from_utf16(std::string_view bytes) {
-  const std::size_t low = bytes.starts_with("\xff\xfe") ? 0 : 1;
-  std::string text;
-  for (std::size_t i = 2; i + 1 < bytes.size(); i += 2) {
-    const unsigned unit = static_cast<unsigned char>(bytes[i + low]) +
-                          256U * static_cast<unsigned char>(bytes[i + 1 - low]);
-    text += unit < 128 ? std::string(1, static_cast<char>(unit)) : fmt::format("\\u{:04x}", unit);
-  }
-  return text;
-}
 
 // Where the string, comment or other character at `start` has its last byte.
 std::size_t end_of_token(std::string_view text, std::size_t start) {
@@ -65,42 +43,19 @@ void blank_trailing_commas(std::string& text) {
 
 }  // namespace
 
-Json parse_json_text(std::string_view text, const std::string& origin, std::size_t most_values) {
-  std::vector<std::set<std::string>> open_objects;
-  std::size_t values = 0;
-  const auto check = [&](int depth, Json::parse_event_t event, Json& parsed) {
-    using enum Json::parse_event_t;
-    if ((event == value || event == object_start || event == array_start) &&
-        ++values > most_values) {
-      throw SpecError(fmt::format("{}: more than {} values. Send a job as text.", origin,
-                                  format_count(most_values)));
-    }
-    if (depth > kDeepestNesting) {
-      throw SpecError(fmt::format("{}: nested more than {} deep.", origin, kDeepestNesting));
-    }
-    if (event == object_start) open_objects.emplace_back();
-    if (event == object_end) open_objects.pop_back();
-    if (event == key && !open_objects.back().insert(parsed.get<std::string>()).second) {
-      throw SpecError(
-          fmt::format("{}: the key {} is given twice. Remove one.", origin, dump_json(parsed)));
-    }
-    return true;
-  };
-  try {
-    return Json::parse(text, check, /*allow_exceptions=*/true, /*ignore_comments=*/true);
-  } catch (const Json::exception& error) {
-    throw SpecError(
-        fmt::format("{}: not valid JSON: {}.", origin, without_exception_code(error.what())));
-  }
-}
-
 std::string read_json_text(const std::filesystem::path& path) {
   std::ifstream file(path, std::ios::binary);
   std::string text;
   std::string block(1 << 16, '\0');
   while (file.read(block.data(), std::ssize(block)).gcount() > 0) {
     text.append(block, 0, static_cast<std::size_t>(file.gcount()));
-    if (text.size() > kLargestFileBytes || text.starts_with("\x89HDF")) {
+    if (text.size() > kLargestJsonBytes) {
+      throw SpecError(
+          fmt::format("{}: is larger than {}, the limit for JSON. Check the path, or keep long "
+                      "lists in a dataset.",
+                      path.string(), format_bytes(kLargestJsonBytes)));
+    }
+    if (text.starts_with("\x89HDF")) {
       throw SpecError(
           fmt::format("{}: this is data, not JSON. Give the path of a JSON file.", path.string()));
     }
@@ -108,7 +63,6 @@ std::string read_json_text(const std::filesystem::path& path) {
   if (!file.eof()) {
     throw SpecError(fmt::format("{}: {}. Check the path.", path.string(), std::strerror(errno)));
   }
-  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) text = from_utf16(text);
   if (text.find_first_not_of(" \t\r\n") == std::string::npos) {
     throw SpecError(fmt::format("{}: is empty, so not valid JSON. Check the path.", path.string()));
   }
@@ -212,13 +166,18 @@ JsonValue JsonValue::at(std::string_view key) const {
 
 void JsonValue::allow_keys(std::initializer_list<std::string_view> known) const {
   const std::vector<std::string> names(known.begin(), known.end());
-  for (const auto& [key, member] : members()) {
-    if (std::ranges::count(known, key) > 0) continue;
+  constexpr std::size_t kMostTold = 10;
+  std::string message;
+  bool lacks_a_guess = false;
+  for (std::size_t told = 0; const auto& [key, member] : members()) {
+    if (std::ranges::count(known, key) > 0 || told++ >= kMostTold) continue;
+    message += fmt::format("{}unknown key \"{}\".", message.empty() ? "" : " And ", member.path());
     const auto nearest = nearest_name(key, names);
-    throw SpecError(fmt::format("unknown key \"{}\". {}", member.path(),
-                                nearest ? fmt::format("Did you mean \"{}\"?", *nearest)
-                                        : fmt::format("The keys are {}.", format_names(names))));
+    if (nearest) message += fmt::format(" Did you mean \"{}\"?", *nearest);
+    lacks_a_guess |= !nearest;
   }
+  if (lacks_a_guess) message += fmt::format(" The keys are {}.", format_names(names));
+  if (!message.empty()) throw SpecError(message);
 }
 
 void JsonValue::refuse(std::string_view expected) const {

@@ -14,6 +14,8 @@
 
 namespace stoker {
 
+inline constexpr std::size_t kLargestJsonBytes = 64 << 20;
+
 // Allows comments and a byte-order mark; refuses a repeated key. `origin` names it in errors.
 Json parse_json_text(std::string_view text, const std::string& origin,
                      std::size_t most_values = std::numeric_limits<std::size_t>::max());

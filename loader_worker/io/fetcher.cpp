@@ -8,9 +8,9 @@
 #include <cstdlib>
 
 #include "common/arithmetic.hpp"
+#include "common/os/cgroup.hpp"
 #include "common/plan/budget.hpp"
 #include "common/plan/permutation.hpp"
-#include "loader_worker/io/memory_limit.hpp"
 
 namespace stoker {
 namespace {

@@ -15,8 +15,7 @@ def bench(directory, text, encoding="utf-8"):
     return run_stoker("bench", directory / "my job.json", "--epochs", 1, env=environment)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
-def test_ordinary_habits_just_work(tmp_path, encoding):
+def test_ordinary_habits_just_work(tmp_path):
     (tmp_path / "données [1,] 📁").mkdir()
     write(
         tmp_path / "données [1,] 📁" / "a b.h5",
@@ -27,8 +26,14 @@ def test_ordinary_habits_just_work(tmp_path, encoding):
         "train": {"files": ["~/données [1,] 📁/a b.h5", "données [1,] 📁/a b.h5"], /* another */
                   "fields": ["/température", "y",], "batch_size": 128.0, "memory": "2 GiB"}, // "end
     }"""
-    result = bench(tmp_path, text.replace("\n", "\r\n"), encoding)
+    result = bench(tmp_path, text.replace("\n", "\r\n"))
     assert "600 samples in batches of 128" in result.stdout, result.stderr
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be", "utf-32", "cp1252"])
+def test_another_encoding_is_refused_with_the_name_of_the_right_one(tmp_path, encoding):
+    result = bench(tmp_path, '{"train": {"files": "données.h5"}}', encoding)
+    assert (result.returncode, "UTF-8" in result.stderr) == (2, True)
 
 
 @pytest.mark.parametrize(

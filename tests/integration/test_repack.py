@@ -350,7 +350,7 @@ def test_what_happens_meanwhile_is_noticed(slow_source, output, meddling):
     assert not output.exists() or output.stat().st_size == 0
 
 
-def test_progress_is_a_bar_on_a_terminal_and_lines_elsewhere(source, output):
+def test_progress_leaves_one_line_on_a_terminal_and_is_plain_elsewhere(source, output):
     write(source, {"x": counting(5000, 1000)})
     result = run_stoker("repack", source, "-o", output)
     assert result.stderr.splitlines()[-1].startswith("100% of 19")
@@ -363,5 +363,5 @@ def test_progress_is_a_bar_on_a_terminal_and_lines_elsewhere(source, output):
     shown = os.read(screen, 1 << 16).decode()
     os.close(screen)
     os.close(terminal)
-    assert f"\r[{'=' * 30}] 100%" in shown
-    assert "\n" not in shown
+    assert "100% of 19" in shown.split("\r")[-2]
+    assert shown.count("\n") == 1

@@ -13,8 +13,8 @@ import stoker
 from tests.support.files import write
 from tests.support.processes import BIN, run_stoker, wait_until
 
-COMMANDS = """train evaluate predict inspect bench repack submit status top set pause resume stop
-    logs remove completion""".split()  # noqa: SIM905
+COMMANDS = """train check evaluate predict inspect bench repack submit status top set pause resume
+stop wait     logs remove completion""".split()  # noqa: SIM905
 
 
 @contextlib.contextmanager

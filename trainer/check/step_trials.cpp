@@ -15,7 +15,7 @@ namespace {
 
 // The model's ports and weights, with each weight cut to a size that shows all that it can.
 Graph outline_of(const Graph& graph) {
-  Graph outline{.inputs = graph.inputs, .outputs = graph.outputs};
+  Graph outline{.tensors = graph.tensors, .inputs = graph.inputs, .outputs = graph.outputs};
   const std::size_t most = std::max<std::size_t>(kTrialFloats / graph.weights.size(), 1);
   for (const Weight& weight : graph.weights) {
     outline.add_weight(weight.path, {std::min<std::size_t>(element_count(weight.shape), most)}, {},
@@ -82,8 +82,8 @@ Outcomes try_scores(Backend& backend, const Graph& graph, const Objective& objec
   std::vector<Prediction> predictions;
   for (const Port& port : graph.outputs) {
     const std::size_t count = samples * element_count(port.tensor.shape);
-    predictions.push_back(
-        {arrays.holding(noise(++key, count, 0.05F, 0.95F)), arrays.room_for(count)});
+    const float* values = arrays.holding(noise(++key, count, 0.05F, 0.95F));
+    predictions.push_back({values, values, arrays.room_for(count)});
   }
   float* gradients = arrays.holding(std::vector<float>(outline.trainable_floats));
   scoreboard.score(predictions, examples, samples, true);

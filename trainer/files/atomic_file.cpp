@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <cstring>
+#include <fstream>
+#include <sstream>
 
 #include "common/error.hpp"
 #include "common/os/file_io.hpp"
@@ -15,6 +17,14 @@ void write_atomically(const std::filesystem::path& path, std::string_view conten
   if (code == 0) return;
   throw Error(fmt::format("cannot write {}: {}. Put that right, and continue with --resume.",
                           path.string(), std::strerror(code)));
+}
+
+std::string read_whole_file(const std::filesystem::path& path) {
+  const std::ifstream file(path, std::ios::binary);
+  if (!file) throw_errno(fmt::format("cannot read {}", path.string()));
+  std::ostringstream bytes;
+  bytes << file.rdbuf();
+  return std::move(bytes).str();
 }
 
 }  // namespace stoker::trainer

@@ -6,13 +6,12 @@
 
 #include <algorithm>
 #include <atomic>
-#include <fstream>
-#include <sstream>
 #include <utility>
 
 #include "common/error.hpp"
 #include "common/os/descriptor.hpp"
 #include "common/os/file_io.hpp"
+#include "trainer/files/atomic_file.hpp"
 
 namespace stoker::trainer {
 namespace {
@@ -156,11 +155,7 @@ Hdf5File Hdf5File::from_bytes(std::string_view bytes, const std::string& origin)
 
 Hdf5File Hdf5File::open(const std::filesystem::path& path) {
   // Not through libhdf5, whose file locks fail on some network file systems.
-  std::ifstream file(path, std::ios::binary);
-  std::ostringstream bytes;
-  if (!file) throw_errno(fmt::format("cannot read {}", path.string()));
-  bytes << file.rdbuf();
-  return from_bytes(bytes.view(), path.string());
+  return from_bytes(read_whole_file(path), path.string());
 }
 
 void Hdf5File::write(const std::string& path, const Shape& shape, std::span<const float> values) {

@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "common/error.hpp"
+#include "common/text.hpp"
 
 namespace stoker::trainer {
 namespace {
@@ -72,21 +73,36 @@ std::string make_zip(std::span<const ZipMember> members) {
   return std::move(*bytes);
 }
 
-std::optional<std::string> read_zip_member(const std::filesystem::path& archive, const char* name) {
-  const auto damaged = [&](std::string_view cause) {
-    return SpecError(fmt::format("{}: cannot be read as an archive: {}. Save or copy it again.",
-                                 archive.string(), cause));
-  };
+ZipArchive::ZipArchive(std::filesystem::path path) : path_(std::move(path)) {
   int code = 0;
-  const Archive opened(zip_open(archive.c_str(), ZIP_RDONLY, &code));
-  if (!opened) throw damaged(error_text(code));
-  if (zip_name_locate(opened.get(), name, 0) < 0) return std::nullopt;
-  const File file(zip_fopen(opened.get(), name, 0));
-  if (!file) throw damaged(zip_strerror(opened.get()));
-  auto content =
-      read_all([&](char* block, std::size_t size) { return zip_fread(file.get(), block, size); });
-  if (!content) throw damaged(zip_file_strerror(file.get()));
+  opened_ = Archive(zip_open(path_.c_str(), ZIP_RDONLY, &code));
+  if (!opened_) refuse(error_text(code));
+}
+
+std::optional<std::string> ZipArchive::read(const char* name, std::uint64_t most_bytes) const {
+  zip_stat_t facts{};
+  if (zip_stat(opened_.get(), name, 0, &facts) != 0) return std::nullopt;
+  if (facts.size > most_bytes) {
+    throw SpecError(fmt::format("{}: its {} takes {}, and the limit is {}. Save the model again.",
+                                path_.string(), name, format_bytes(facts.size),
+                                format_bytes(most_bytes)));
+  }
+  const File file(zip_fopen(opened_.get(), name, 0));
+  if (!file) refuse(zip_strerror(opened_.get()));
+  std::uint64_t bytes = 0;
+  auto content = read_all([&](char* block, std::size_t size) {
+    const zip_int64_t count = zip_fread(file.get(), block, size);
+    bytes += std::max<zip_int64_t>(count, 0);
+    if (bytes > facts.size) refuse("a member is larger than it says");
+    return count;
+  });
+  if (!content) refuse(zip_file_strerror(file.get()));
   return content;
+}
+
+void ZipArchive::refuse(std::string_view cause) const {
+  throw SpecError(fmt::format("{}: cannot be read as an archive: {}. Save or copy it again.",
+                              path_.string(), cause));
 }
 
 }  // namespace stoker::trainer

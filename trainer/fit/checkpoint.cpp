@@ -102,10 +102,11 @@ bool is_finite(const LearnedState& learned) {
 }
 
 std::string checkpoint_bytes(const Checkpoint& checkpoint, const Graph& graph,
-                             const RunIdentity& identity) {
+                             const RunIdentity& identity, const std::string& model) {
   Hdf5File file = Hdf5File::create("the checkpoint");
   file.write_integer("format_version", kCheckpointVersion);
   file.write_text("identity", dump_json(identity, 2));
+  file.write_text("model", model);
   file.write_text("history", history_text(checkpoint.history));
   write_learned(file, graph, checkpoint.learned);
   if (!checkpoint.best_weights.empty()) {
@@ -121,9 +122,9 @@ Checkpoint read_checkpoint(const std::filesystem::path& path, const Graph& graph
   const std::string origin = path.string();
   const Hdf5File file = Hdf5File::open(path);
   const std::int64_t version = file.read_integer("format_version");
-  if (version < 1 || version > kCheckpointVersion) {
+  if (version != kCheckpointVersion) {
     throw Error(
-        fmt::format("{}: has checkpoint format {}, and Stoker {} reads formats 1 to {}. Resume "
+        fmt::format("{}: has checkpoint format {}, and Stoker {} reads format {}. Resume "
                     "with a newer Stoker.",
                     origin, version, STOKER_VERSION, kCheckpointVersion));
   }
@@ -136,12 +137,16 @@ Checkpoint read_checkpoint(const std::filesystem::path& path, const Graph& graph
   if (file.shape("best_weights/" + graph.weights.front().path)) {
     checkpoint.best_weights = read_weights(file, "best_weights/", graph, origin);
   }
-  if (version == 1) return checkpoint;
   checkpoint.train = read_progress(file, "train", origin);
   if (file.shape("validation/sums")) {
     checkpoint.validation = read_progress(file, "validation", origin);
   }
   return checkpoint;
+}
+
+std::string model_in_checkpoint(const std::filesystem::path& path) {
+  const Hdf5File file = Hdf5File::open(path);
+  return file.shape("model") ? file.read_text("model") : "";
 }
 
 std::string history_text(const History& history) {

@@ -29,7 +29,7 @@ struct Place {
 
 struct StreamProgress {
   PassSums sums;             // of the epoch under way
-  std::string stream_state;  // JSON text; format 1 has none
+  std::string stream_state;  // JSON text
 };
 
 struct Checkpoint {
@@ -44,12 +44,16 @@ struct Checkpoint {
 
 bool is_finite(const LearnedState& learned);
 
+// `model` is a ModelSource's description.
 std::string checkpoint_bytes(const Checkpoint& checkpoint, const Graph& graph,
-                             const RunIdentity& identity);
+                             const RunIdentity& identity, const std::string& model);
 
 // Refuses a newer format, and a checkpoint of a run with another identity.
 Checkpoint read_checkpoint(const std::filesystem::path& path, const Graph& graph,
                            const RunIdentity& identity);
+
+// Empty if it has none.
+std::string model_in_checkpoint(const std::filesystem::path& path);
 
 // The text of history.json.
 std::string history_text(const History& history);

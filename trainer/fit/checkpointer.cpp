@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <utility>
+
 #include "common/error.hpp"
 #include "trainer/fit/loss_curve.hpp"
 #include "trainer/fit/stream_positions.hpp"
@@ -20,16 +22,32 @@ Checkpointer::Checkpointer(Resources& resources, Learner& learner, OutputDirecto
       job_(resources.job),
       learner_(learner),
       output_(output),
-      identity_(run_identity(job_, resources.train->sample_count())) {
-  // Before --overwrite removes anything.
-  state_.learned =
-      LearnedState::starting_from(job_.model.starting_weights(resources.model.graph, job_.seed));
-  if (const auto path = output_.claim()) resume(*path);
+      identity_(run_identity(job_, resources.train->sample_count())),
+      model_(job_.model.description()) {
+  const std::vector<std::filesystem::path> checkpoints = output_.claim();
+  if (checkpoints.empty()) {
+    state_.learned = job_.model.starting_state(
+        resources.model, job_.seed, job_.continues_optimizer ? &job_.objective.optimizer : nullptr,
+        resources.warnings);
+  } else {
+    resume_first_that_fits(checkpoints);
+  }
   learner_.load(state_.learned);
+}
+
+// While one run is replacing another, the job may be either's.
+void Checkpointer::resume_first_that_fits(std::span<const std::filesystem::path> checkpoints) {
+  try {
+    resume(checkpoints.front());
+  } catch (const SpecError&) {
+    if (checkpoints.size() == 1 || !Problems().attempt([&] { resume(checkpoints.back()); })) throw;
+  }
 }
 
 void Checkpointer::resume(const std::filesystem::path& path) {
   state_ = read_checkpoint(path, resources_.model.graph, identity_);
+  verdict_ = {};
+  output_.note_resuming(path);
   restore_positions(state_, *resources_.train, validation(), path.string());
   for (const std::string& slot : job_.objective.optimizer.slots()) {
     if (state_.learned.slots.contains(slot)) continue;
@@ -40,7 +58,7 @@ void Checkpointer::resume(const std::filesystem::path& path) {
   // The last run may have ended between an epoch's checkpoint and the files that follow it.
   if (saved_place_->epochs == 0 || output_.is_up_to_date(history_text(state_.history))) return;
   if (saved_place_->steps == 0 || !state_.best_weights.empty()) {
-    write_results();
+    write_results(state_.learned);
   } else if (job_.epochs <= saved_place_->epochs) {
     throw SpecError(fmt::format(
         R"({}: a result of epoch {} is missing, and the checkpoint is past it. Raise "epochs".)",
@@ -50,7 +68,8 @@ void Checkpointer::resume(const std::filesystem::path& path) {
 
 EarlyStopping::Verdict Checkpointer::verdict() const {
   if (!job_.early_stopping || state_.history.empty()) return {};
-  return job_.early_stopping->review(state_.history.at(job_.early_stopping->monitor));
+  return verdict_ =
+             job_.early_stopping->review(state_.history.at(job_.early_stopping->monitor), verdict_);
 }
 
 std::optional<std::size_t> Checkpointer::restored_epoch() const {
@@ -68,9 +87,25 @@ void Checkpointer::capture() {
                   epochs_in(state_.history) + 1));
 }
 
+// Each file holds the whole history. So that late epochs cost no more than early ones, a long run
+// of short epochs saves after a hundredth of them, or once saving is a small share of the time.
 void Checkpointer::save_epoch() {
+  constexpr std::size_t kEpochsForEachSave = 100;
+  constexpr int kTimeForEachSave = 20;
+  held_back_.reset();
+  const std::size_t epochs = epochs_in(state_.history);
+  const std::size_t unsaved = epochs - saved_place_.value_or(Place{}).epochs;
+  const Seconds since = Clock::now() - last_save_;
+  if (unsaved * kEpochsForEachSave < epochs && since < kTimeForEachSave * saving_time_ &&
+      since < job_.checkpoint_every) {
+    unsaved_epoch_ = state_.learned;
+    return;
+  }
+  const Instant start = Clock::now();
+  unsaved_epoch_.reset();
   write_checkpoint(state_);
-  write_results();
+  write_results(state_.learned);
+  saving_time_ = Clock::now() - start;
 }
 
 void Checkpointer::save_now() {
@@ -96,24 +131,26 @@ bool Checkpointer::is_due_while_waiting() const {
 void Checkpointer::write_checkpoint(Checkpoint& checkpoint) {
   const Phase phase = resources_.reporter.enter(Phase::kSaving);
   note_positions(checkpoint, *resources_.train, validation());
-  write(OutputDirectory::kCheckpoint,
-        checkpoint_bytes(checkpoint, resources_.model.graph, identity_));
+  output_.write_checkpoint(checkpoint_bytes(checkpoint, resources_.model.graph, identity_, model_),
+                           [this] { resources_.reporter.beat(); });
   saved_place_ = checkpoint.place();
   held_back_.reset();
+  if (unsaved_epoch_) write_results(*std::exchange(unsaved_epoch_, std::nullopt));
   last_save_ = Clock::now();
   resources_.reporter.enter(phase);
 }
 
-void Checkpointer::write_results() {
+void Checkpointer::write_results(const LearnedState& learned) {
   const Phase phase = resources_.reporter.enter(Phase::kSaving);
   const std::vector<float>& best = state_.best_weights;
   output_.remove(OutputDirectory::kTestScores);  // they are of the model that is about to go
   write(OutputDirectory::kModel,
-        make_keras_file(job_.model.architecture(), resources_.model, job_.objective, state_.learned,
-                        best.empty() ? state_.learned.weights : best));
+        make_keras_file(job_.model.architecture(), resources_.model, job_.objective, learned,
+                        best.empty() ? learned.weights : best));
   write(OutputDirectory::kResolvedJob, resolved_job_text(job_));
   write(OutputDirectory::kLossCurve, loss_curve_svg(state_.history, restored_epoch()));
   write(OutputDirectory::kHistory, history_text(state_.history));
+  output_.results_are_whole();
   resources_.reporter.enter(phase);
 }
 

@@ -28,7 +28,7 @@ class Checkpointer {
 
   // Fetches what the learner has learned.
   void capture();
-  // Writes the checkpoint and the results, of an epoch that has been captured.
+  // Writes the checkpoint and the results, of an epoch that has been captured, now or soon.
   void save_epoch();
   // Writes a checkpoint of this moment, unless that is the one on the disk.
   void save_now();
@@ -39,9 +39,10 @@ class Checkpointer {
   bool is_due_while_waiting() const;
 
  private:
+  void resume_first_that_fits(std::span<const std::filesystem::path> checkpoints);
   void resume(const std::filesystem::path& path);
   void write_checkpoint(Checkpoint& checkpoint);
-  void write_results();
+  void write_results(const LearnedState& learned);
   void write(std::string_view name, std::string_view content);
   Stream* validation() const;
 
@@ -50,7 +51,11 @@ class Checkpointer {
   Learner& learner_;
   OutputDirectory& output_;
   RunIdentity identity_;
+  std::string model_;
   Checkpoint state_;
+  mutable EarlyStopping::Verdict verdict_;     // as far as it has been asked for
+  std::optional<LearnedState> unsaved_epoch_;  // whose results go with the next checkpoint
+  Seconds saving_time_{};
   std::optional<Checkpoint> held_back_;
   std::optional<Place> saved_place_;
   Instant last_save_ = Clock::now();

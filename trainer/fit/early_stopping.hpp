@@ -20,10 +20,14 @@ struct EarlyStopping {
   struct Verdict {
     bool stop = false;
     std::optional<std::size_t> best_epoch;  // from 0
+    std::uint64_t waited = 0;
+    std::size_t epochs = 0;  // that it has reviewed
   };
 
   // `values` are the monitored score's, one for each finished epoch.
-  Verdict review(std::span<const double> values) const;
+  Verdict review(std::span<const double> values) const { return review(values, {}); }
+  // The same, going on from a verdict on the first of them.
+  Verdict review(std::span<const double> values, Verdict verdict) const;
 };
 
 }  // namespace stoker::trainer

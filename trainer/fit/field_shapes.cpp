@@ -44,6 +44,19 @@ void require_target_shape(const FieldInfo& field, const Port& output, const Meas
                            format_shape(wanted), advice));
 }
 
+// Keras converts a field to its input's type, and the trainer never rounds or wraps a value.
+void require_input_type(const FieldInfo& field, const Layer& input, std::string_view stream) {
+  const DType wanted = input.input_dtype;
+  const bool is_roomy =
+      dtype_size(wanted) >= 4 &&
+      (dtype_kind(wanted) == NumberKind::kFloat || (dtype_kind(wanted) == NumberKind::kSigned &&
+                                                    dtype_kind(field.dtype) != NumberKind::kFloat));
+  if (is_roomy || promote_dtypes(field.dtype, wanted) == wanted) return;
+  throw SpecError(fmt::format(
+      R"(the field "{}" of "{}" is {}, but the model's input "{}" takes {}. Change the "dtype" of either.)",
+      field.name, stream, dtype_name(field.dtype), input.name, dtype_name(wanted)));
+}
+
 }  // namespace
 
 std::vector<std::size_t> used_fields(const Job& job, std::span<const FieldInfo> fields,
@@ -89,6 +102,9 @@ void require_matching_shapes(const Job& job, const Graph& graph, std::span<const
   const std::vector<std::size_t> places = used_fields(job, fields, stream);
   for (std::size_t i = 0; i < graph.inputs.size(); ++i) {
     const Port& input = graph.inputs[i];
+    const Architecture& architecture = job.model.architecture();
+    require_input_type(fields[places[i]], architecture.layers[architecture.inputs.sources[i].layer],
+                       stream);
     if (fits(fields[places[i]].shape, input.tensor.shape)) continue;
     refuse_shape(
         fields[places[i]], stream,

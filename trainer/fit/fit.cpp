@@ -77,16 +77,8 @@ class Fit {
     }
   }
 
- private:
-  Feed make_feed(Stream& stream, const std::string& name) const {
-    return {*resources_.backend, stream, name, used_fields(job_, stream.fields(), name)};
-  }
-
-  std::size_t epochs_done() const { return epochs_in(state_.history); }
-
-  EarlyStopping::Verdict verdict() const { return checkpointer_.verdict(); }
-
   void introduce() {
+    for (const std::string& warning : resources_.warnings) display_.warn(warning);
     const Backend& backend = *resources_.backend;
     display_.say(fmt::format("device      {} ({}), {} {}", backend.name(), backend.description(),
                              counted(*job_.threads, "thread"), on_cores(*job_.cpus)));
@@ -107,10 +99,20 @@ class Fit {
     if (state_.place() != Place{}) display_.say("resuming after " + describe(state_.place()));
   }
 
+ private:
+  Feed make_feed(Stream& stream, const std::string& name) const {
+    return {*resources_.backend, stream, name, used_fields(job_, stream.fields(), name)};
+  }
+
+  std::size_t epochs_done() const { return epochs_in(state_.history); }
+
+  EarlyStopping::Verdict verdict() const { return checkpointer_.verdict(); }
+
   // False if it was stopped.
   bool train_until_done_or_stopped() {
     try {
       while (epochs_done() < job_.epochs && !verdict().stop) run_epoch();
+      checkpointer_.save_now();
       return true;
     } catch (const Interrupted&) {
       if (settle()) checkpointer_.save_now();
@@ -190,7 +192,7 @@ class Fit {
       // The first step shows at once, however short the pass.
       if (const bool is_first = !std::exchange(has_shown_progress_, true);
           reporter_.beat() || is_first) {
-        display_.show(progress, time_left());
+        show_step(display_, progress, time_left());
       }
       checkpointer_.after_step();
     }
@@ -284,6 +286,11 @@ void run_test(Resources& resources, const OutputDirectory& output, ProgressDispl
 }
 
 }  // namespace
+
+void rehearse(Resources& resources, OutputDirectory& output, ProgressDisplay& display) {
+  output.only_pretend();
+  Fit(resources, output, display).introduce();
+}
 
 FitReport fit(Resources& resources, OutputDirectory& output, ProgressDisplay& display) {
   FitReport report = Fit(resources, output, display).run();

@@ -24,6 +24,9 @@ struct FitReport {
   bool has_locked_ring = false;
 };
 
+// All that fit() does before its first step, but for writing.
+void rehearse(Resources& resources, OutputDirectory& output, ProgressDisplay& display);
+
 // When asked to stop, it writes a checkpoint and returns.
 FitReport fit(Resources& resources, OutputDirectory& output, ProgressDisplay& display);
 

@@ -8,7 +8,7 @@ Learner::Learner(Backend& backend, const Graph& graph, const Objective& objectiv
       graph_(graph),
       seed_(seed),
       scoreboard_(backend, graph, objective),
-      network_(backend, graph, most_samples),
+      network_(backend, graph, most_samples, tensors_of_losses(objective, graph)),
       optimizer_(backend, graph, objective.optimizer) {}
 
 void Learner::prepare(std::size_t samples, bool learn) {
@@ -33,7 +33,9 @@ void Learner::start_step(const Examples& examples, bool learn) {
       learn ? std::optional(TrainingStep{seed_, optimizer_.iterations()}) : std::nullopt);
   std::vector<Prediction> predictions(graph_.outputs.size());
   for (std::size_t i = 0; i < predictions.size(); ++i) {
-    predictions[i] = {network_.output(i), network_.output_gradient(i)};
+    const auto& logits = graph_.tensors[graph_.outputs[i].tensor.id].logits;
+    predictions[i] = {network_.output(i), logits ? network_.values(logits->id) : nullptr,
+                      network_.output_gradient(i)};
   }
   scoreboard_.score(predictions, examples.arrays, examples.samples, learn);
   if (learn) network_.backward();

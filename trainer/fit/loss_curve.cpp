@@ -7,7 +7,7 @@
 #include <span>
 
 #include "common/text.hpp"
-#include "trainer/fit/progress_display.hpp"
+#include "trainer/fit/progress_text.hpp"
 
 namespace stoker::trainer {
 namespace {

@@ -9,8 +9,10 @@
 #include <cstring>
 #include <fstream>
 #include <sstream>
+#include <utility>
 
 #include "common/error.hpp"
+#include "common/os/file_io.hpp"
 #include "trainer/files/atomic_file.hpp"
 
 namespace stoker::trainer {
@@ -21,11 +23,36 @@ bool is_present(const std::filesystem::path& path) {
   return exists(symlink_status(path, unknown));
 }
 
+[[noreturn]] void refuse_directory(const std::filesystem::path& path, int code) {
+  throw Error(fmt::format(R"(cannot write to the directory {}: {}. Change "output".)",
+                          path.string(), std::strerror(code)));
+}
+
+// It, or else the nearest folder above it.
+void require_writable(const std::filesystem::path& path) {
+  std::filesystem::path nearest = path;
+  while (!is_present(nearest) && nearest.has_relative_path()) nearest = nearest.parent_path();
+  if (faccessat(AT_FDCWD, (nearest / ".").c_str(), W_OK, AT_EACCESS) != 0) {
+    refuse_directory(path, errno);
+  }
+}
+
 }  // namespace
 
-OutputDirectory::OutputDirectory(std::filesystem::path path, EarlierRun earlier)
-    : path_(std::move(path)), earlier_(earlier) {
+OutputDirectory::OutputDirectory(std::filesystem::path path, EarlierRun earlier,
+                                 OutputWatcher* watcher)
+    : path_(std::move(path)), earlier_(earlier), watcher_(watcher) {
+  require_writable(path_);
+  lock_ = lock();
   check_earlier_run();
+  if (watcher_ != nullptr) watcher_->on_claim(checkpoints_in(path_));
+}
+
+std::vector<std::filesystem::path> OutputDirectory::checkpoints_in(
+    const std::filesystem::path& path) {
+  std::vector<std::filesystem::path> found{path / kNextCheckpoint, path / kCheckpoint};
+  std::erase_if(found, [](const auto& file) { return !is_present(file); });
+  return found;
 }
 
 void OutputDirectory::protect(const std::filesystem::path& input) const {
@@ -38,50 +65,77 @@ void OutputDirectory::protect(const std::filesystem::path& input) const {
   }
 }
 
-std::optional<std::filesystem::path> OutputDirectory::claim() {
-  std::error_code error;
-  create_directories(path_, error);
-  lock_ = Descriptor(open(path_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  if (error || !lock_ || faccessat(lock_.get(), ".", W_OK, AT_EACCESS) != 0) {
-    throw Error(fmt::format(R"(cannot write to the directory {}: {}. Change "output".)",
-                            path_.string(), error ? error.message() : std::strerror(errno)));
+std::vector<std::filesystem::path> OutputDirectory::claim() {
+  if (!lock_ && !pretends_) {
+    std::error_code error;
+    create_directories(path_, error);
+    lock_ = lock();
+    if (!lock_) refuse_directory(path_, error ? error.value() : errno);
+    // What is there now came while the data opened, and nobody asked to replace that.
+    if (earlier_ == EarlierRun::kOverwrite) earlier_ = EarlierRun::kRefuse;
+    check_earlier_run();
+    if (watcher_ != nullptr) watcher_->on_claim(checkpoints_in(path_));
   }
-  // Some network file systems have no locks, which is no reason not to train.
-  if (flock(lock_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-    throw Error(
-        fmt::format(R"({}: another trainer is writing here. Wait for it, or change "output".)",
-                    path_.string()));
-  }
-  check_earlier_run();
-  if (earlier_ == EarlierRun::kOverwrite) {
-    for (const std::string_view name : kOwnFiles) remove(name);
-  }
-  if (after_claim) after_claim();
-  if (!is_present(path_ / kCheckpoint)) return std::nullopt;
-  return path_ / kCheckpoint;
+  is_replacing_ =
+      std::ranges::any_of(kOwnFiles, [&](auto name) { return is_present(path_ / name); });
+  if (earlier_ != EarlierRun::kResume) return {};
+  return checkpoints_in(path_);
+}
+
+void OutputDirectory::note_resuming(const std::filesystem::path& checkpoint) {
+  is_replacing_ = checkpoint.filename() == kNextCheckpoint;
+}
+
+void OutputDirectory::write_checkpoint(std::string_view content,
+                                       const std::function<void()>& while_writing) const {
+  const std::string_view name = is_replacing_ ? kNextCheckpoint : kCheckpoint;
+  if (watcher_ != nullptr) watcher_->before_checkpoint(path_ / name, content);
+  write(name, content, while_writing);
+  if (!is_replacing_) remove(kNextCheckpoint);  // of a run that was to replace this one
+  if (watcher_ != nullptr) watcher_->after_checkpoint();
 }
 
 void OutputDirectory::write(std::string_view name, std::string_view content,
                             const std::function<void()>& while_writing) const {
-  write_atomically(path_ / name, content, while_writing);
+  if (!pretends_) write_atomically(path_ / name, content, while_writing);
 }
 
 void OutputDirectory::remove(std::string_view name) const {
-  if (unlink((path_ / name).c_str()) != 0 && errno != ENOENT) {
+  if (!pretends_ && unlink((path_ / name).c_str()) != 0 && errno != ENOENT) {
     throw_errno(fmt::format("cannot remove {}", (path_ / name).string()));
+  }
+}
+
+void OutputDirectory::results_are_whole() {
+  if (!std::exchange(is_replacing_, false) || pretends_) return;
+  if (std::rename((path_ / kNextCheckpoint).c_str(), (path_ / kCheckpoint).c_str()) != 0 ||
+      !sync_directory(path_)) {
+    throw_errno(fmt::format("cannot replace {}", (path_ / kCheckpoint).string()));
   }
 }
 
 bool OutputDirectory::is_up_to_date(std::string_view history) const {
   std::ostringstream saved;
   saved << std::ifstream(path_ / kHistory).rdbuf();
-  return saved.view() == history && std::ranges::all_of(kOwnFiles, [&](auto name) {
-           return name == kTestScores || is_present(path_ / name);
-         });
+  return !is_replacing_ && saved.view() == history &&
+         std::ranges::all_of(std::array{kModel, kResolvedJob, kLossCurve},
+                             [&](auto name) { return is_present(path_ / name); });
+}
+
+// Empty if there is no directory.
+Descriptor OutputDirectory::lock() const {
+  Descriptor directory(open(path_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  // Some network file systems have no locks, which is no reason not to train.
+  if (directory && flock(directory.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    throw Error(
+        fmt::format(R"({}: another trainer is writing here. Wait for it, or change "output".)",
+                    path_.string()));
+  }
+  return directory;
 }
 
 void OutputDirectory::check_earlier_run() const {
-  const bool resumable = is_present(path_ / kCheckpoint);
+  const bool resumable = !checkpoints_in(path_).empty();
   if (earlier_ == EarlierRun::kOverwrite || (earlier_ == EarlierRun::kResume && resumable)) return;
   for (const std::string_view name : kOwnFiles) {
     if (!is_present(path_ / name)) continue;

@@ -6,13 +6,16 @@
 #include <nlohmann/json.hpp>
 
 #include "common/error.hpp"
+#include "common/os/cgroup.hpp"
 #include "common/protocol/rpc.hpp"
+#include "common/text.hpp"
 #include "trainer/cpu/compute_threads.hpp"
 #include "trainer/cpu/cpu_backend.hpp"
 #include "trainer/device/cuda_module.hpp"
 #include "trainer/fit/feed.hpp"
 #include "trainer/fit/field_shapes.hpp"
 #include "trainer/fit/stop_signals.hpp"
+#include "trainer/model/footprint.hpp"
 
 namespace stoker::trainer {
 namespace {
@@ -68,6 +71,7 @@ void Resources::open_on_sound_device(const std::function<void()>& open_streams) 
     if (!backend) backend = open_cpu_backend();
     reporter.progress().device = backend->name();
     open_streams();
+    require_memory();
   };
 
   try {
@@ -106,6 +110,22 @@ void Resources::check_against_cpu(const Job& requested) {
     reporter.beat();
     throw_if_asked_to_stop();
   });
+}
+
+// The kernel would grant it all, and kill some process once it is used. A GPU refuses by itself.
+void Resources::require_memory() const {
+  std::size_t most_samples = 0;
+  for (const auto* stream : {&train, &validation, &test}) {
+    if (*stream) most_samples = std::max(most_samples, largest_batch(**stream));
+  }
+  const Footprint need = footprint_of(model.graph, job.objective.optimizer, most_samples);
+  const std::uint64_t step_bytes = backend->computes_on_host() ? need.device_bytes : 0;
+  const std::uint64_t bytes = step_bytes + (train ? need.saving_bytes : 0);
+  if (bytes <= memory_limit_bytes()) return;
+  throw Error(fmt::format(
+      R"(the model needs {} of memory, with {} in batches of {}, and there is {}. Shrink the model, or lower "batch_size".)",
+      format_bytes(bytes), counted(model.graph.parameter_count(), "parameter"),
+      format_count(most_samples), format_bytes(memory_limit_bytes())));
 }
 
 void Resources::open_for_training() {

@@ -39,6 +39,7 @@ struct Resources {
  private:
   void open_on_sound_device(const std::function<void()>& open_streams);
   void check_against_cpu(const Job& requested);
+  void require_memory() const;
   void open_for_training();
   void open_for_inference(bool is_on_file);
   StreamOptions options_for(const std::string& name);

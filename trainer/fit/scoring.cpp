@@ -44,8 +44,10 @@ SavedModel::SavedModel(Resources& resources, ProgressDisplay& display)
       feed_(*resources.backend, *resources.test, resources.test_name,
             used_fields(resources.job, resources.test->fields(), resources.test_name)) {
   const Json file = std::string(OutputDirectory::kModel);
-  const ModelSource saved(JsonValue(file, "model"), resources.job.output);
-  learner_.load(LearnedState::starting_from(saved.starting_weights(resources.model.graph, 0)));
+  Problems problems;
+  const ModelSource saved(JsonValue(file, "model"), resources.job.output, problems);
+  problems.throw_if_any();
+  learner_.load(saved.starting_state(resources.model, 0, nullptr, resources.warnings));
   prepare_for(learner_, *resources.test, false);
 }
 
@@ -92,7 +94,7 @@ void SavedModel::show_progress() {
   progress.step = pace_.steps;
   progress.samples_per_second = pace_.samples_per_second();
   if (!resources_.reporter.beat()) return;
-  display_.show(progress, pace_.time_for(progress.steps - progress.step));
+  show_step(display_, progress, pace_.time_for(progress.steps - progress.step));
 }
 
 }  // namespace stoker::trainer

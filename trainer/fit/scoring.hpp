@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "trainer/fit/pass.hpp"
-#include "trainer/fit/progress_display.hpp"
+#include "trainer/fit/progress_text.hpp"
 #include "trainer/fit/resources.hpp"
 
 namespace stoker::trainer {

@@ -13,7 +13,6 @@
 #include "common/os/socket.hpp"
 #include "common/protocol/job_files.hpp"
 #include "common/protocol/rpc.hpp"
-#include "trainer/files/atomic_file.hpp"
 #include "trainer/fit/stop_signals.hpp"
 
 namespace stoker::trainer {
@@ -62,20 +61,6 @@ void ServiceLink::take_over() {
   }
 }
 
-Json ServiceLink::read_job(const std::filesystem::path& job_file) const {
-  const std::filesystem::path copy = directory_ / kJobTextFile;
-  if (!exists(copy)) write_atomically(copy, read_json_text(job_file));
-  return parse_json_text(read_json_text(copy), job_file);
-}
-
-EarlierRun ServiceLink::earlier_run(EarlierRun submitted) const {
-  return exists(directory_ / kJobClaimedFile) ? EarlierRun::kResume : submitted;
-}
-
-void ServiceLink::note_claim() const {
-  if (!exists(directory_ / kJobClaimedFile)) write_atomically(directory_ / kJobClaimedFile, "");
-}
-
 void ServiceLink::report(const JobProgress& progress) {
   if (!unsent_.empty() && !flush()) return;
   unsent_ = dump_json(job_progress_json(progress)) + '\n';
@@ -87,8 +72,8 @@ bool ServiceLink::report_finish(JobProgress progress) {
   return deliver(job_progress_json(progress));
 }
 
-bool ServiceLink::report_error(const std::string& message) {
-  return deliver({{"error", message}});
+bool ServiceLink::report_error(const std::string& message, ErrorKind kind) {
+  return deliver({{"error", message}, {"code", rpc_code_of(kind)}});
 }
 
 bool ServiceLink::deliver(const Json& message) {

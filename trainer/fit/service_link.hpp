@@ -3,10 +3,10 @@
 #include <filesystem>
 #include <string>
 
+#include "common/error.hpp"
 #include "common/os/descriptor.hpp"
 #include "common/protocol/job_progress.hpp"
 #include "common/spec/json_fwd.hpp"
-#include "trainer/fit/output_directory.hpp"
 
 namespace stoker::trainer {
 
@@ -20,17 +20,11 @@ class ServiceLink {
   // Sends the output to the job's log, and waits until no earlier trainer of this job is left.
   void take_over();
 
-  // The job file as it was when it was submitted.
-  Json read_job(const std::filesystem::path& job_file) const;
-  // Once the job has claimed its output, whatever is there is its own.
-  EarlierRun earlier_run(EarlierRun submitted) const;
-  void note_claim() const;
-
   // Never waits: a report that the daemon has no room for is dropped.
   void report(const JobProgress& progress);
   // The last word does wait for room. False if it never came.
   bool report_finish(JobProgress progress);
-  bool report_error(const std::string& message);
+  bool report_error(const std::string& message, ErrorKind kind);
 
   bool is_told_to_pause();
   // Until the job is resumed or stopped.

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <csignal>
+#include <cstring>
 
 namespace stoker::trainer {
 namespace {
@@ -22,10 +23,10 @@ void catch_stop_signals() {
   std::signal(SIGXFSZ, SIG_IGN);
   sigset_t caught;
   sigemptyset(&caught);
-  for (const int signal : {SIGTERM, SIGINT, SIGHUP}) {
+  for (const int signal : {SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2}) {
     struct sigaction action{};
     sigaction(signal, nullptr, &action);
-    if (signal != SIGTERM && action.sa_handler == SIG_IGN) continue;
+    if ((signal == SIGINT || signal == SIGHUP) && action.sa_handler == SIG_IGN) continue;
     // Without SA_RESTART, so that a write to a stalled terminal returns.
     action = {};
     action.sa_handler = note_signal;
@@ -41,9 +42,8 @@ bool is_asked_to_stop() {
   return caught_signal != 0;
 }
 
-std::string_view stop_signal_name() {
-  if (caught_signal == SIGINT) return "SIGINT";
-  return caught_signal == SIGHUP ? "SIGHUP" : "SIGTERM";
+std::string stop_signal_name() {
+  return std::string("SIG") + sigabbrev_np(caught_signal);
 }
 
 void throw_if_asked_to_stop() {
@@ -57,7 +57,7 @@ void die_of_stop_signal() {
 }
 
 void die_of_terminal_signal() {
-  if (caught_signal != SIGTERM) die_of_stop_signal();
+  if (caught_signal == SIGINT || caught_signal == SIGHUP) die_of_stop_signal();
 }
 
 }  // namespace stoker::trainer

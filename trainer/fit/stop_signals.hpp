@@ -1,9 +1,9 @@
-// SIGTERM, SIGINT and SIGHUP ask the trainer to stop. The handler only notes the signal; the main
-// thread looks between steps and while it waits.
+// SIGTERM, SIGINT, SIGHUP, and SIGUSR1 and SIGUSR2, by which schedulers warn, ask the trainer to
+// stop. The handler only notes the signal; the main thread looks between steps and while it waits.
 #pragma once
 
 #include <exception>
-#include <string_view>
+#include <string>
 
 namespace stoker::trainer {
 
@@ -12,7 +12,7 @@ namespace stoker::trainer {
 void catch_stop_signals();
 
 bool is_asked_to_stop();
-std::string_view stop_signal_name();  // "SIGTERM"
+std::string stop_signal_name();  // "SIGTERM"
 
 // Leaves a wait or a pass. It is no failure, so it is no Error.
 class Interrupted : public std::exception {
@@ -24,7 +24,7 @@ void throw_if_asked_to_stop();
 
 // Dies of the signal that was caught, if any, so that a shell's loop or script ends too.
 void die_of_stop_signal();
-// The same, but for SIGTERM, to which a clean exit is the answer.
+// The same, but only for SIGINT and SIGHUP.
 void die_of_terminal_signal();
 
 }  // namespace stoker::trainer

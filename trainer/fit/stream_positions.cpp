@@ -40,9 +40,8 @@ void note_positions(Checkpoint& checkpoint, const Stream& train, const Stream* v
 
 void restore_positions(Checkpoint& checkpoint, Stream& train, Stream* validation,
                        const std::string& origin) {
-  if (const std::string& text = checkpoint.train.stream_state; !text.empty()) {
-    require_same_stream(parse_json_text(text, origin), train, "train", origin);
-  }
+  require_same_stream(parse_json_text(checkpoint.train.stream_state, origin), train, "train",
+                      origin);
   train.seek(next_batch(checkpoint, train, checkpoint.train.sums));
   if (validation == nullptr) return;
 

@@ -81,6 +81,47 @@ EarlyStopping parse_early_stopping(const JsonValue& keys, const std::vector<Scor
   return stopping;
 }
 
+// What goes by the model's inputs and outputs. False if the objective is wrong.
+bool parse_ports_and_scores(const JsonValue& keys, Job& job, Problems& problems) {
+  const Architecture& model = job.model.architecture();
+  problems.attempt([&] {
+    if (const auto shapes = model.fixed_input_shapes()) build_model(model, *shapes);
+  });
+  problems.attempt(
+      [&] { job.inputs = parse_field_names(keys.at("inputs"), model.inputs, "inputs"); });
+  problems.attempt(
+      [&] { job.targets = parse_field_names(keys.at("targets"), model.outputs, "outputs"); });
+  problems.attempt([&] {
+    require_listed_fields(job, job.train, "train");
+    if (job.validation) require_listed_fields(job, *job.validation, "validation");
+  });
+  job.continues_optimizer = !keys.find("optimizer") && job.model.has_optimizer();
+  return problems.attempt([&] {
+    job.objective = parse_objective(keys, job.model.compile_config(), model.outputs.names);
+    const auto key = keys.find("early_stopping");
+    if (key && job.validation.has_value() == keys.find("validation").has_value()) {
+      job.early_stopping = parse_early_stopping(*key, job.history_names());
+    }
+  });
+}
+
+void parse_settings(const JsonValue& keys, Job& job, Problems& problems) {
+  const auto read = [&](std::string_view name, const std::function<void(const JsonValue&)>& take) {
+    if (const auto key = keys.find(name)) problems.attempt([&] { take(*key); });
+  };
+  read("epochs", [&](const JsonValue& key) { job.epochs = key.whole_number(1, kMostEpochs); });
+  read("checkpoint_every", [&](const JsonValue& key) {
+    if (!key.is_number() || key.number() <= 0) key.refuse("a number of seconds above 0");
+    job.checkpoint_every = Seconds(key.number());
+  });
+  read("seed", [&](const JsonValue& key) { job.seed = key.whole_number(); });
+  read("device", [&](const JsonValue& key) { job.device = parse_device(key); });
+  read("cpus", [&](const JsonValue& key) { job.cpus = parse_cpus(key); });
+  read("threads", [&](const JsonValue& key) {
+    if (!key.is_text("auto")) job.threads = key.whole_number(1, kMostThreads);
+  });
+}
+
 }  // namespace
 
 std::vector<ScoreName> Job::history_names() const {
@@ -92,43 +133,33 @@ std::vector<ScoreName> Job::history_names() const {
   return names;
 }
 
-Job parse_job(const Json& document, const std::filesystem::path& file) {
+Job parse_job(const Json& document, const std::filesystem::path& file, const KeptModel& kept) {
   const JsonValue keys(document, "");
-  keys.allow_keys({"train", "validation", "test", "model", "inputs", "targets", "loss",
-                   "loss_weights", "class_weight", "optimizer", "metrics", "epochs",
-                   "early_stopping", "checkpoint_every", "seed", "device", "cpus", "threads",
-                   "output"});
+  if (!keys.is_object()) keys.refuse("an object");
+  Problems problems;
+  problems.attempt([&] {
+    keys.allow_keys({"train", "validation", "test", "model", "inputs", "targets", "loss",
+                     "loss_weights", "class_weight", "optimizer", "metrics", "epochs",
+                     "early_stopping", "checkpoint_every", "seed", "device", "cpus", "threads",
+                     "output"});
+  });
   const std::filesystem::path directory = absolute(file).parent_path();
-  Job job{ModelSource(keys.at("model"), directory), parse_stream_spec(keys.at("train"), directory)};
-  job.train.missing = Missing::kError;
-  if (const auto key = keys.find("validation"))
-    job.validation = derive_stream_spec(job.train, *key);
-  // Its fields are checked by the command, since one that only predicts needs no targets.
-  if (const auto key = keys.find("test")) job.test = derive_stream_spec(job.train, *key);
-
-  const Architecture& architecture = job.model.architecture();
-  if (const auto shapes = architecture.fixed_input_shapes()) build_model(architecture, *shapes);
-  job.inputs = parse_field_names(keys.at("inputs"), architecture.inputs, "inputs");
-  job.targets = parse_field_names(keys.at("targets"), architecture.outputs, "outputs");
-  require_listed_fields(job, job.train, "train");
-  if (job.validation) require_listed_fields(job, *job.validation, "validation");
-  job.objective = parse_objective(keys, job.model.compile_config(), architecture.outputs.names);
-
-  if (const auto key = keys.find("epochs")) job.epochs = key->whole_number(1, kMostEpochs);
-  if (const auto key = keys.find("early_stopping")) {
-    job.early_stopping = parse_early_stopping(*key, job.history_names());
+  Job job;
+  problems.attempt([&] { job.model = ModelSource(keys.at("model"), directory, problems, kept); });
+  if (problems.attempt([&] { job.train = parse_stream_spec(keys.at("train"), directory); })) {
+    job.train.missing = Missing::kError;
+    // The fields of "test" are checked by the command: one that only predicts needs no targets.
+    for (const auto& stream : {std::pair("validation", &job.validation), {"test", &job.test}}) {
+      const auto key = keys.find(stream.first);
+      if (key) problems.attempt([&] { *stream.second = derive_stream_spec(job.train, *key); });
+    }
   }
-  if (const auto key = keys.find("checkpoint_every")) {
-    if (!key->is_number() || key->number() <= 0) key->refuse("a number of seconds above 0");
-    job.checkpoint_every = Seconds(key->number());
+  if (job.model.architecture().layers.empty() || !parse_ports_and_scores(keys, job, problems)) {
+    problems.attempt([&] { review_objective(keys, job.model.compile_config()); });
   }
-  if (const auto key = keys.find("seed")) job.seed = key->whole_number();
-  if (const auto key = keys.find("device")) job.device = parse_device(*key);
-  if (const auto key = keys.find("cpus")) job.cpus = parse_cpus(*key);
-  if (const auto key = keys.find("threads"); key && !key->is_text("auto")) {
-    job.threads = key->whole_number(1, kMostThreads);
-  }
-  job.output = output_of_job(document, file);
+  parse_settings(keys, job, problems);
+  problems.attempt([&] { job.output = output_of_job(document, file); });
+  problems.throw_if_any();
   return job;
 }
 

@@ -27,6 +27,7 @@ struct Job {
   std::vector<std::string> inputs;   // a field for each of the model's inputs
   std::vector<std::string> targets;  // and for each of its outputs
   Objective objective;
+  bool continues_optimizer = false;  // the model's own, from the state in its file
   std::uint64_t epochs = 1;
   std::optional<EarlyStopping> early_stopping;
   Seconds checkpoint_every{60};
@@ -40,8 +41,9 @@ struct Job {
   std::vector<ScoreName> history_names() const;
 };
 
-// Checks all that can be checked without opening data. Relative paths start at `file`'s directory.
-Job parse_job(const Json& document, const std::filesystem::path& file);
+// Refuses, at once, all that shows without opening data. Relative paths start at `file`'s
+// directory.
+Job parse_job(const Json& document, const std::filesystem::path& file, const KeptModel& kept = {});
 
 // The job's "output", though the rest of it may be wrong.
 std::filesystem::path output_of_job(const Json& document, const std::filesystem::path& file);

@@ -29,9 +29,12 @@ Json job_json(const Job& job) {
   json["inputs"] = job.inputs;
   json["targets"] = job.targets;
   json.update(compile_config_json(job.objective, job.model.architecture().outputs));
+  if (job.continues_optimizer) json.erase("optimizer");  // to give one is to start it afresh
+  Json::object_t class_weights;
   for (const auto& [number, weight] : job.objective.class_weights) {
-    json["class_weight"][std::to_string(number)] = weight;
+    class_weights.emplace_back(std::to_string(number), weight);
   }
+  if (!class_weights.empty()) json["class_weight"] = class_weights;
   json["epochs"] = job.epochs;
   if (job.early_stopping) json["early_stopping"] = early_stopping_json(*job.early_stopping);
   json["checkpoint_every"] = job.checkpoint_every.count();

@@ -46,9 +46,11 @@ LayerRecipe recipe_for(const Activation& activation) {
 TensorView add_softmax(Graph& graph, const TensorView& input, std::size_t axis) {
   const Shape& shape = input.shape;
   const Shape after(shape.begin() + static_cast<std::ptrdiff_t>(axis) + 1, shape.end());
-  return graph.add_node(
+  const TensorView result = graph.add_node(
       softmax_operation(element_count(shape) / shape[axis], shape[axis], element_count(after)),
       {input.id}, shape);
+  if (element_count(after) == 1) graph.tensors[result.id].logits = {input.id, shape[axis]};
+  return result;
 }
 
 }  // namespace
@@ -73,9 +75,11 @@ Activation parse_activation(const std::optional<JsonValue>& value) {
 TensorView apply_activation(const Activation& activation, Graph& graph, const TensorView& input) {
   if (activation.softmax) return add_softmax(graph, input, input.shape.size() - 1);
   if (!activation.kind) return input;
-  return graph.add_node(
+  const TensorView result = graph.add_node(
       activation_operation(*activation.kind, activation.alpha, element_count(input.shape)),
       {input.id}, input.shape);
+  if (activation.kind == kSigmoid) graph.tensors[result.id].logits = {input.id};
+  return result;
 }
 
 LayerRecipe parse_activation_layer(LayerOptions& options) {
@@ -135,7 +139,7 @@ LayerRecipe parse_elu_layer(LayerOptions& options) {
 
 LayerRecipe parse_softmax_layer(LayerOptions& options) {
   if (const auto axes = options.find("axis"); axes && axes->is_list()) options.refuse("axis");
-  const double axis = options.number("axis", -1);
+  const double axis = options.axis();
   return [=](LayerSite& site, std::span<const TensorView> inputs) {
     const TensorView& input = site.only_input(inputs);
     return add_softmax(site.graph(), input, site.sample_axis(axis, input.shape));

@@ -7,12 +7,14 @@
 #include <set>
 
 #include "common/error.hpp"
+#include "common/text.hpp"
 #include "trainer/keras/layer_order.hpp"
 
 namespace stoker::trainer {
 namespace {
 
 constexpr std::size_t kMostLayers = 4096;
+constexpr std::size_t kMostCalls = 4 * kMostLayers;
 
 std::string numbered(std::string_view stem, std::size_t number) {
   return number == 0 ? std::string(stem) : fmt::format("{}_{}", stem, number);
@@ -55,8 +57,44 @@ OpenShape parse_input_layer(LayerOptions& options) {
   return parse_open_shape(options.at("batch_shape"), true);
 }
 
-std::vector<Layer> parse_layers(const std::vector<JsonValue>& entries, bool draws_weights,
-                                bool trainable) {
+DType parse_input_dtype(LayerOptions& options) {
+  const auto given = options.find("dtype");
+  if (!given || given->is_object()) {
+    options.require_float32();
+    return DType::kFloat32;
+  }
+  const auto dtype = dtype_named(given->text());
+  if (!dtype || dtype_kind(*dtype) == NumberKind::kComplex) options.refuse("dtype");
+  return *dtype;
+}
+
+void parse_layer(const JsonValue& entry, bool trainable, Layer& layer) {
+  const auto config = entry.find("config");
+  layer.config = config ? dump_json(config->json()) : "{}";
+  LayerOptions options{{config, layer.subject()}, layer.draws_weights};
+  options.skip("name");
+  options.attempt([&] {
+    entry.allow_keys({"class_name", "config", "name", "inbound_nodes", "module", "registered_name",
+                      "build_config", "shared_object_id"});
+  });
+  const bool is_read_through = options.attempt([&] {
+    if (layer.is_input()) {
+      layer.calls.emplace_back();
+      layer.input_dtype = parse_input_dtype(options);
+      layer.input_shape = parse_input_layer(options);
+      return;
+    }
+    options.require_float32();
+    layer.trainable = options.boolean("trainable", trainable);
+    layer.recipe = layer.kind->parse(options);
+    layer.training_effect = options.training_effect;
+  });
+  is_read_through ? options.finish() : options.give_up();
+}
+
+// One whose class is unknown has no `kind`.
+std::vector<Layer> parse_layers(const std::vector<JsonValue>& entries, bool from_archive,
+                                bool is_built, bool trainable, Problems& problems) {
   std::set<std::string> taken;
   for (const JsonValue& entry : entries) {
     if (const auto name = given_name(entry); name && !taken.insert(*name).second) {
@@ -65,27 +103,14 @@ std::vector<Layer> parse_layers(const std::vector<JsonValue>& entries, bool draw
   }
   std::vector<Layer> layers;
   for (const JsonValue& entry : entries) {
-    Layer layer{&layer_class_of(entry)};
-    entry.allow_keys({"class_name", "config", "name", "inbound_nodes", "module", "registered_name",
-                      "build_config", "shared_object_id"});
-    const auto name = given_name(entry);
-    layer.name = name ? *name : take_free_name(layer.kind->stem, taken);
-    const auto config = entry.find("config");
-    layer.config = config ? dump_json(config->json()) : "{}";
-
-    LayerOptions options{{config, layer.subject()}, draws_weights};
-    options.skip("name");
-    options.require_float32();
-    if (layer.is_input()) {
-      layer.input_shape = parse_input_layer(options);
-      layer.calls.emplace_back();
-    } else {
-      layer.trainable = options.boolean("trainable", trainable);
-      layer.recipe = layer.kind->parse(options);
-      layer.training_effect = options.training_effect;
-    }
-    options.finish();
-    layers.push_back(std::move(layer));
+    Layer& layer = layers.emplace_back();
+    problems.attempt([&] {
+      layer.name = given_name(entry).value_or("");
+      layer.kind = &layer_class_of(entry);
+      if (layer.name.empty()) layer.name = take_free_name(layer.kind->stem, taken);
+      layer.draws_weights = !from_archive || !(is_built || entry.find("build_config"));
+      parse_layer(entry, trainable, layer);
+    });
   }
   return layers;
 }
@@ -156,10 +181,12 @@ std::vector<CallId> parse_call(const JsonValue& node, const Layer& layer,
       for (const JsonValue& tensor :
            argument.is_list() ? argument.items() : std::vector{argument}) {
         if (!tensor.is_object() || !tensor.at("config").find("keras_history")) {
-          throw SpecError(fmt::format(
-              "{} is called with a constant, which the trainer does not implement. Use a Rescaling "
-              "layer, or train this model in Keras, fed by Loader.keras().",
-              layer.subject()));
+          throw Unimplemented(
+              fmt::format("{} is called with a constant, which the trainer does not implement. Use "
+                          "a Rescaling "
+                          "layer, or train this model in Keras, fed by Loader.keras().",
+                          layer.subject()),
+              "a constant in a call of " + layer.subject(), "a constant");
         }
         reads.push_back(parse_reference(tensor.at("config").at("keras_history"), layers));
       }
@@ -192,15 +219,23 @@ Ports parse_ports(const JsonValue& value, const std::vector<Layer>& layers) {
 }
 
 void wire_functional(Architecture& model, const std::vector<JsonValue>& entries,
-                     KerasOptions& options, bool means_training_flags) {
+                     KerasOptions& options, bool means_training_flags, Problems& problems) {
+  std::size_t calls = 0;
   for (std::size_t i = 0; i < entries.size(); ++i) {
     Layer& layer = model.layers[i];
-    if (layer.is_input()) continue;
+    if (layer.kind == nullptr || layer.is_input()) continue;
     for (const JsonValue& node : entries[i].at("inbound_nodes").items()) {
-      if (node.is_object()) check_call_keywords(node, layer, means_training_flags);
-      layer.calls.push_back(parse_call(node, layer, model.layers));
+      if (++calls > kMostCalls) {
+        throw SpecError(fmt::format("the model calls its layers more than {} times. Shrink it.",
+                                    format_count(kMostCalls)));
+      }
+      problems.attempt([&] {
+        if (node.is_object()) check_call_keywords(node, layer, means_training_flags);
+        layer.calls.push_back(parse_call(node, layer, model.layers));
+      });
     }
   }
+  problems.throw_if_any();
   model.inputs = parse_ports(options.at("input_layers"), model.layers);
   model.outputs = parse_ports(options.at("output_layers"), model.layers);
   for (std::size_t i = 0; i < model.layers.size(); ++i) {
@@ -256,15 +291,18 @@ Architecture parse_architecture(const JsonValue& model, bool from_archive,
   if (entries.empty() || entries.size() > kMostLayers) {
     options.at("layers").refuse(fmt::format("a list of 1 to {} layers", kMostLayers));
   }
-  const bool built = !result.sequential || &layer_class_of(entries[0]) == &input_layer_class();
-  result.draws_weights = !(from_archive && built);
-  result.layers = parse_layers(entries, result.draws_weights, options.boolean("trainable", true));
+  const bool is_built = !result.sequential || keras_class_of(entries[0]) == "InputLayer";
+  Problems problems;
+  result.layers =
+      parse_layers(entries, from_archive, is_built, options.boolean("trainable", true), problems);
   if (result.sequential) {
+    problems.attempt([&] { options.finish(); });
+    problems.throw_if_any();
     wire_sequential(result);
   } else {
-    wire_functional(result, entries, options, means_training_flags);
+    wire_functional(result, entries, options, means_training_flags, problems);
+    options.finish();
   }
-  options.finish();
   order_layers(result);
   return result;
 }

@@ -26,9 +26,11 @@ struct Layer {
   std::string name;
   std::string config;  // JSON text, repeated in the saved model
   bool trainable = true;
+  bool draws_weights = true;  // false if a file must have them
   LayerRecipe recipe;
   TrainingEffect training_effect = TrainingEffect::kNone;
-  std::optional<OpenShape> input_shape;    // of an InputLayer, if it says
+  std::optional<OpenShape> input_shape;  // of an InputLayer, if it says
+  DType input_dtype = DType::kFloat32;
   std::vector<std::vector<CallId>> calls;  // what each call reads; an InputLayer's reads nothing
 
   bool is_input() const { return kind == &input_layer_class(); }
@@ -50,14 +52,14 @@ struct Architecture {
   std::vector<CallId> schedule;  // each call after those that it reads
   Ports inputs;
   Ports outputs;
-  bool draws_weights = true;  // false if they come from a file
 
   // The inputs' shapes, unless the data has a say in them.
   std::optional<std::vector<Shape>> fixed_input_shapes() const;
 };
 
-// Refuses, by name, whatever isn't implemented. `from_archive`: saved with its weights, if it has
-// any. `means_training_flags`: saved by Keras 3.16 or later, which obeys a call's "training".
+// Refuses, by name and all at once, whatever isn't implemented. `from_archive`: saved with its
+// weights, if it has any. `means_training_flags`: saved by Keras 3.16 or later, which obeys a
+// call's "training".
 Architecture parse_architecture(const JsonValue& model, bool from_archive,
                                 bool means_training_flags = false);
 

@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <numeric>
+#include <set>
 
 #include "common/error.hpp"
 
@@ -21,9 +23,33 @@ std::vector<std::string> weight_groups(const std::vector<Layer>& layers) {
   return groups;
 }
 
+// Integers wrap around and round where the trainer's floats would not. Other floats are converted.
+void require_no_integer_arithmetic(const Architecture& architecture) {
+  std::set<CallId> integers;
+  for (const CallId& id : architecture.schedule) {
+    const Layer& layer = architecture.layers[id.layer];
+    const auto& reads = layer.calls[id.call];
+    if (layer.is_input()
+            ? dtype_kind(layer.input_dtype) == NumberKind::kFloat
+            : !std::ranges::all_of(reads, [&](auto read) { return integers.contains(read); })) {
+      continue;
+    }
+    const WithOtherTypes use = with_other_types(*layer.kind);
+    if (layer.is_input() || use == WithOtherTypes::kMovesThem) {
+      integers.insert(id);
+    } else if (use == WithOtherTypes::kComputesInThem) {
+      throw SpecError(fmt::format(
+          "{} would compute in its input's integers, and the trainer computes in float32. Put a "
+          R"(Rescaling before it, or give the Input the dtype "float32".)",
+          layer.subject()));
+    }
+  }
+}
+
 }  // namespace
 
 BuiltModel build_model(const Architecture& architecture, std::span<const Shape> input_shapes) {
+  require_no_integer_arithmetic(architecture);
   BuiltModel model;
   Graph& graph = model.graph;
   const std::vector<std::string> groups = weight_groups(architecture.layers);
@@ -45,6 +71,7 @@ BuiltModel build_model(const Architecture& architecture, std::span<const Shape> 
     const std::size_t earlier_nodes = graph.nodes.size();
     model.results[id] = layer.recipe(sites[id.layer], reads);
     for (Node& node : std::span(graph.nodes).subspan(earlier_nodes)) node.layer = layer.subject();
+    model.layer_of_weight.resize(graph.weights.size(), id.layer);
   }
   const Ports& outputs = architecture.outputs;
   for (std::size_t i = 0; i < outputs.sources.size(); ++i) {
@@ -57,11 +84,9 @@ BuiltModel build_model(const Architecture& architecture, std::span<const Shape> 
     throw SpecError(
         R"(the model has no weights to train. Add a layer that has some, or set "trainable".)");
   }
-  for (const std::string& group : groups) {
-    for (std::size_t i = 0; i < graph.weights.size(); ++i) {
-      if (graph.weights[i].path.starts_with(group + '/')) model.saved_order.push_back(i);
-    }
-  }
+  model.saved_order.resize(graph.weights.size());
+  std::iota(model.saved_order.begin(), model.saved_order.end(), 0);
+  std::ranges::stable_sort(model.saved_order, {}, [&](auto i) { return model.layer_of_weight[i]; });
   return model;
 }
 

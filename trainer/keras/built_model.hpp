@@ -13,6 +13,7 @@ struct BuiltModel {
   Graph graph;
   std::map<CallId, TensorView> results;
   std::vector<std::size_t> saved_order;  // indices of graph.weights, as in Keras's `model.weights`
+  std::vector<std::size_t> layer_of_weight;
 };
 
 // Refuses layers that don't fit together, and a model that has nothing to learn.

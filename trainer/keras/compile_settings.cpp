@@ -10,6 +10,7 @@
 #include "common/text.hpp"
 #include "trainer/keras/measures.hpp"
 #include "trainer/keras/optimizers.hpp"
+#include "trainer/keras/problems.hpp"
 
 namespace stoker::trainer {
 namespace {
@@ -80,14 +81,41 @@ void parse_class_weights(const JsonValue& value, Objective& into) {
   }
 }
 
+std::optional<JsonValue> setting_in(const JsonValue& job, const std::optional<JsonValue>& compiled,
+                                    std::string_view key) {
+  const auto own = job.find(key);
+  return own || !compiled ? own : compiled->find(key);
+}
+
+void review_each(const JsonValue& value, void (*review)(const JsonValue&), Problems& problems) {
+  if (value.is_list()) {
+    for (const JsonValue& item : value.items()) review_each(item, review, problems);
+  } else if (value.is_object() && !is_one_object(value, {})) {
+    for (const auto& [name, item] : value.members()) review_each(item, review, problems);
+  } else if (value.is_object() || value.is_text()) {
+    problems.attempt([&] { review(value); });
+  }
+}
+
 }  // namespace
+
+void review_objective(const JsonValue& job, const std::optional<JsonValue>& compiled) {
+  Problems problems;
+  if (const auto value = setting_in(job, compiled, "loss")) {
+    review_each(*value, [](const JsonValue& loss) { parse_loss(loss); }, problems);
+  }
+  if (const auto value = setting_in(job, compiled, "metrics")) {
+    review_each(*value, review_metric, problems);
+  }
+  if (const auto value = setting_in(job, compiled, "optimizer")) {
+    problems.attempt([&] { parse_optimizer(*value); });
+  }
+  problems.throw_if_any();
+}
 
 Objective parse_objective(const JsonValue& job, const std::optional<JsonValue>& compiled,
                           const std::vector<std::string>& output_names) {
-  const auto setting = [&](std::string_view key) {
-    const auto own = job.find(key);
-    return own || !compiled ? own : compiled->find(key);
-  };
+  const auto setting = [&](std::string_view key) { return setting_in(job, compiled, key); };
   Objective objective;
   parse_losses(setting("loss") ? *setting("loss") : job.at("loss"), output_names, objective);
   if (const auto value = setting("loss_weights"))

@@ -22,4 +22,7 @@ std::vector<std::optional<JsonValue>> one_for_each(const JsonValue& value,
                                                    const std::vector<std::string>& names,
                                                    std::string_view what);
 
+// Refuses every loss, metric and optimizer that is wrong in itself, whatever the model's outputs.
+void review_objective(const JsonValue& job, const std::optional<JsonValue>& compiled);
+
 }  // namespace stoker::trainer

@@ -63,13 +63,21 @@ void LayerSite::refuse(std::string_view problem) const {
 }
 
 Initializer LayerOptions::initializer(const std::string& stem, const Initializer& fallback) {
-  const auto given = find(stem + "_initializer");
-  return given && draws_weights ? parse_initializer(*given) : fallback;
+  const std::string key = stem + "_initializer";
+  // To Keras, null is the default of all weights, and not of this one.
+  Initializer chosen = has_null(key) ? glorot_uniform() : fallback;
+  if (const auto given = find(key); given && draws_weights) {
+    attempt([&] { chosen = parse_initializer(*given); });
+  }
+  return chosen;
 }
 
 WeightOptions LayerOptions::weight(const std::string& stem, const Initializer& fallback) {
-  const auto given = find(stem + "_regularizer");
-  return {initializer(stem, fallback), given ? parse_regularizer(*given) : Regularizer{}};
+  WeightOptions options{initializer(stem, fallback)};
+  if (const auto given = find(stem + "_regularizer")) {
+    attempt([&] { options.regularizer = parse_regularizer(*given); });
+  }
+  return options;
 }
 
 }  // namespace stoker::trainer

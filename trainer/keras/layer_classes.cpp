@@ -20,10 +20,11 @@ using Inputs = std::span<const TensorView>;
 // What Dense and the convolutions share.
 struct KernelAndBias {
   explicit KernelAndBias(LayerOptions& options)
-      : activation(parse_activation(options.find("activation"))),
-        has_bias(options.boolean("use_bias", true)),
+      : has_bias(options.boolean("use_bias", true)),
         kernel(options.weight("kernel", glorot_uniform())),
-        bias(options.weight("bias")) {}
+        bias(options.weight("bias")) {
+    options.attempt([&] { activation = parse_activation(options.find("activation")); });
+  }
 
   std::vector<TensorId> operands(LayerSite& site, const TensorView& input,
                                  const Shape& kernel_shape) const {
@@ -170,6 +171,19 @@ const LayerClass& layer_class_of(const JsonValue& entry) {
     names.emplace_back(candidate.name);
   }
   refuse_unimplemented(entry, "layer", name, names);
+}
+
+WithOtherTypes with_other_types(const LayerClass& kind) {
+  const auto is_among = [&](std::initializer_list<std::string_view> names) {
+    return std::ranges::count(names, kind.name) > 0;
+  };
+  if (is_among({"Rescaling", "Dense", "Conv1D", "Conv2D", "BatchNormalization", "LSTM", "GRU",
+                "Bidirectional"})) {
+    return WithOtherTypes::kConverts;
+  }
+  return is_among({"Identity", "Reshape", "Flatten", "Concatenate"})
+             ? WithOtherTypes::kMovesThem
+             : WithOtherTypes::kComputesInThem;
 }
 
 const LayerClass& input_layer_class() {

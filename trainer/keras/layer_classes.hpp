@@ -7,6 +7,9 @@
 
 namespace stoker::trainer {
 
+// What Keras makes of inputs that aren't float32.
+enum class WithOtherTypes : std::uint8_t { kComputesInThem, kMovesThem, kConverts };
+
 struct LayerClass {
   std::string_view name;                // "Conv2D"
   std::string_view stem;                // Keras's snake case of it, for default names and weights
@@ -18,5 +21,6 @@ struct LayerClass {
 const LayerClass& layer_class_of(const JsonValue& entry);
 
 const LayerClass& input_layer_class();
+WithOtherTypes with_other_types(const LayerClass& kind);
 
 }  // namespace stoker::trainer

@@ -108,10 +108,17 @@ Measure parse_measure(const JsonValue& value, bool is_loss) {
                   parse_formula(score.kind, is_loss, options)};
   if (const auto own_name = options.find("name")) measure.name = own_name->text();
   options.require_float32();
-  if (const auto reduction = is_loss ? options.find("reduction") : std::nullopt) {
-    if (!reduction->is_text("sum_over_batch_size") && !reduction->is_text("mean")) {
-      options.refuse("reduction");
-    }
+  const auto reduction = is_loss ? options.find("reduction") : std::nullopt;
+  if (reduction ? !reduction->is_text("sum_over_batch_size") && !reduction->is_text("mean")
+                : is_loss && options.has_null("reduction")) {
+    options.attempt([&, &own = options] { own.refuse("reduction"); });
+  }
+  // What Keras itself has saved always has a "reduction".
+  if (score.kind == kHuber && is_class && reduction && !options.find("delta")) {
+    throw SpecError(fmt::format(
+        R"(the Huber loss at "{}" has no "delta", which some releases of Keras don't save. Give )"
+        R"(the job "loss": {{"name": "huber", "delta": 1.0}}, with your delta.)",
+        value.path()));
   }
   options.finish();
   return measure;
@@ -136,6 +143,10 @@ Measure parse_metric(const JsonValue& value, const Measure& loss) {
         metric.name, loss.name));
   }
   return metric;
+}
+
+void review_metric(const JsonValue& value) {
+  if (!value.is_text("accuracy") && !value.is_text("acc")) parse_measure(value, false);
 }
 
 Json measure_json(const Measure& measure, bool is_loss) {

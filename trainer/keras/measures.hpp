@@ -13,4 +13,7 @@ Measure parse_metric(const JsonValue& value, const Measure& loss);
 // Says only what isn't the default, so that a checkpoint's identity outlives new options.
 Json measure_json(const Measure& measure, bool is_loss);
 
+// Refuses a metric that would be wrong beside any loss.
+void review_metric(const JsonValue& value);
+
 }  // namespace stoker::trainer

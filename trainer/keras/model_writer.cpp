@@ -7,6 +7,7 @@
 
 #include "trainer/files/zip_archive.hpp"
 #include "trainer/keras/measures.hpp"
+#include "trainer/keras/optimizer_state.hpp"
 #include "trainer/keras/optimizers.hpp"
 #include "trainer/keras/weight_file.hpp"
 
@@ -114,30 +115,6 @@ class ConfigWriter {
   const BuiltModel& model_;
 };
 
-// Keras numbers them: the step, the learning rate unless it has a schedule, and then each slot for
-// each trainable weight. But Adam's two moments alternate.
-void write_optimizer(Hdf5File& file, const BuiltModel& model, const OptimizerSettings& settings,
-                     const LearnedState& state) {
-  int count = 0;
-  const auto next_path = [&] { return fmt::format("optimizer/vars/{}", count++); };
-  file.write_integer(next_path(), static_cast<std::int64_t>(state.iterations));
-  if (!settings.schedule) {
-    file.write(next_path(), {}, std::array{static_cast<float>(settings.learning_rate)});
-  }
-  const std::vector<std::string> slots = settings.slots();
-  for (std::span<const std::string> rest = slots; !rest.empty();) {
-    const auto together = rest.first(settings.is_adam() && rest.size() == slots.size() ? 2 : 1);
-    for (const std::size_t index : model.saved_order) {
-      const Weight& weight = model.graph.weights[index];
-      if (!weight.trainable) continue;
-      for (const std::string& slot : together) {
-        file.write(next_path(), weight.shape, weight.part_of(state.slots.at(slot)));
-      }
-    }
-    rest = rest.subspan(together.size());
-  }
-}
-
 }  // namespace
 
 Json compile_config_json(const Objective& objective, const Ports& outputs) {
@@ -165,7 +142,7 @@ std::string make_keras_file(const Architecture& architecture, const BuiltModel& 
 
   Hdf5File file = Hdf5File::create("model.weights.h5");
   write_weights(file, "", model.graph, weights);
-  write_optimizer(file, model, objective.optimizer, state);
+  write_optimizer_state(file, model, objective.optimizer, state);
   return make_zip(std::array{ZipMember{"metadata.json", dump_json(metadata)},
                              ZipMember{"config.json", dump_json(config)},
                              ZipMember{"model.weights.h5", file.bytes()}});

@@ -76,14 +76,22 @@ double KerasOptions::positive(std::string_view key, double fallback) {
 
 bool KerasOptions::boolean(std::string_view key, bool fallback) {
   const auto value = find(key);
-  return value ? value->boolean() : fallback;
+  return value ? value->boolean() : fallback && !has_null(key);
+}
+
+// To Keras, null is all axes.
+double KerasOptions::axis() {
+  if (has_null("axis")) attempt([&] { refuse("axis"); });
+  return number("axis", -1);
 }
 
 void KerasOptions::require_default(std::string_view key, std::string_view value) {
   const auto given = find(key);
-  if (!given) return;
-  const std::string text = dump_json(given->json());
-  if (text != value && !(given->is_number() && text == fmt::format("{}.0", value))) refuse(key);
+  // Null is as good as false, 0 or Keras's own format, and is something else than the rest.
+  const bool takes_null = value == "false" || value == "0" || key == "data_format";
+  if (!given && (takes_null || !has_null(key))) return;
+  const std::string text = given ? dump_json(given->json()) : "null";
+  if (text != value && text != fmt::format("{}.0", value)) attempt([&] { refuse(key); });
 }
 
 void KerasOptions::require_float32() {
@@ -91,33 +99,45 @@ void KerasOptions::require_float32() {
   if (!dtype) return;
   const JsonValue name = dtype->is_object() ? dtype->at("config").at("name") : *dtype;
   if (name.is_text("float32")) return;
-  throw SpecError(
-      fmt::format("{} has the dtype {}, but the trainer computes in float32. Use \"float32\"; "
-                  "fields of any type are converted to it. Or train this model in Keras, fed by "
-                  "Loader.keras().",
-                  subject_, dump_json(name.json())));
+  const std::string category = "the dtype " + dump_json(name.json());
+  attempt([&] {
+    throw Unimplemented(
+        fmt::format(
+            "{} has {}, but the trainer computes in float32. Use \"float32\"; fields of any "
+            "type are converted to it. Or train this model in Keras, fed by Loader.keras().",
+            subject_, category),
+        fmt::format("{} in {}", category, subject_), category);
+  });
 }
 
 void KerasOptions::refuse(std::string_view key) const {
   const Json& value = config_->json().at(key);
-  const std::string shown = value.is_object() ? "" : ": " + dump_json(value);
-  throw SpecError(
-      fmt::format("{} has \"{}\"{}, which the trainer does not implement. Remove it, or train this "
-                  "model in Keras, fed by Loader.keras().",
-                  subject_, key, shown));
+  const std::string option =
+      fmt::format("\"{}\"{}", key, value.is_object() ? "" : ": " + dump_json(value));
+  throw Unimplemented(fmt::format("{} has {}, which the trainer does not implement. Remove it, or "
+                                  "train this model in Keras, fed by Loader.keras().",
+                                  subject_, option),
+                      fmt::format("{} in {}", option, subject_), option);
 }
 
-void KerasOptions::finish() const {
+void KerasOptions::finish() {
   if (!config_) return;
   for (const auto& [key, value] : config_->members()) {
-    if (std::ranges::count(known_keys_, key) > 0 || !config_->find(key)) continue;
-    if (const auto nearest = nearest_name(key, known_keys_); nearest && !config_->find(*nearest)) {
+    if (std::ranges::count(known_keys_, key) > 0 || value.json().is_null()) continue;
+    attempt([&, &unknown = key] {
+      // Only a slip of the finger: Keras has options that differ by one word, or by one digit.
+      const auto nearest = nearest_name(unknown, known_keys_, 2);
+      const bool is_numbered = unknown.find_first_of("0123456789") != std::string::npos;
+      if (!nearest || config_->find(*nearest) ||
+          (is_numbered && !same_keras_name(unknown, *nearest))) {
+        refuse(unknown);
+      }
       throw SpecError(
           fmt::format(R"({} has "{}", which the trainer does not know. Did you mean "{}"?)",
-                      subject_, key, *nearest));
-    }
-    refuse(key);
+                      subject_, unknown, *nearest));
+    });
   }
+  problems_.throw_if_any();
 }
 
 std::string keras_class_of(const JsonValue& object) {
@@ -162,10 +182,13 @@ bool same_keras_name(std::string_view first, std::string_view second) {
 
 void refuse_unimplemented(const JsonValue& where, std::string_view kind, const std::string& name,
                           std::span<const std::string> implemented) {
-  throw SpecError(fmt::format(
-      R"(the {} "{}" at "{}" is not implemented by the trainer. Train this model in Keras, )"
-      "fed by Loader.keras(), or use one of: {}.",
-      kind, name, where.path(), fmt::join(implemented, ", ")));
+  const std::string category = fmt::format(R"(the {} "{}")", kind, name);
+  const std::string thing = fmt::format(R"({} at "{}")", category, where.path());
+  throw Unimplemented(
+      fmt::format("{} is not implemented by the trainer. Train this model in Keras, "
+                  "fed by Loader.keras(), or use one of: {}.",
+                  thing, fmt::join(implemented, ", ")),
+      thing, category);
 }
 
 }  // namespace stoker::trainer

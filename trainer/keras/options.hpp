@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "common/spec/json_reader.hpp"
+#include "trainer/keras/problems.hpp"
 
 namespace stoker::trainer {
 
@@ -26,9 +27,11 @@ class KerasOptions {
   double number_from(std::string_view key, double fallback, double least, double most = FLT_MAX);
   double fraction(std::string_view key, double fallback);  // from 0 to below 1
   double positive(std::string_view key, double fallback);
-  bool boolean(std::string_view key, bool fallback);
+  bool boolean(std::string_view key, bool fallback);  // null is false, as in Python
+  double axis();                                      // the last, unless told
 
-  // For an option of which only Keras's default is implemented. `value` is JSON text.
+  // These two refuse in finish(). The first is for an option of which only Keras's default is
+  // implemented. `value` is JSON text.
   void require_default(std::string_view key, std::string_view value);
   void require_float32();
   // For a key that has no bearing on training.
@@ -36,13 +39,19 @@ class KerasOptions {
 
   [[noreturn]] void refuse(std::string_view key) const;
 
+  // Puts off what `work` throws until finish(), so that all is told at once.
+  bool attempt(const std::function<void()>& work) { return problems_.attempt(work); }
+
   // Keys that are null are unset, and pass.
-  void finish() const;
+  void finish();
+  // In its place, where not all keys were asked for.
+  void give_up() const { problems_.throw_if_any(); }
 
  private:
   std::optional<JsonValue> config_;
   std::string subject_;
   std::vector<std::string> known_keys_;
+  Problems problems_;
 };
 
 // Written as a name, as {"class_name": ..., "config": {...}} or as {"name": ..., options}.
@@ -64,7 +73,7 @@ Json keras_object_json(std::string_view module, std::string_view class_name, con
 // "GlorotUniform" and "glorot_uniform" are one name.
 bool same_keras_name(std::string_view first, std::string_view second);
 
-// Throws a SpecError for a name that isn't among `implemented`.
+// For a name that isn't among `implemented`.
 [[noreturn]] void refuse_unimplemented(const JsonValue& where, std::string_view kind,
                                        const std::string& name,
                                        std::span<const std::string> implemented);

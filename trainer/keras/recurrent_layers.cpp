@@ -23,7 +23,8 @@ CellActivation parse_cell_activation(LayerOptions& options) {
   if (name->is_text("tanh")) return CellActivation::kTanh;
   if (name->is_text("relu")) return CellActivation::kRelu;
   if (name->is_text("linear")) return CellActivation::kLinear;
-  options.refuse("activation");
+  options.attempt([&] { options.refuse("activation"); });
+  return CellActivation::kTanh;
 }
 
 struct RecurrentLayer {
@@ -68,8 +69,12 @@ struct RecurrentLayer {
                                   shape.bias_rows() == 1 ? Shape{gates} : Shape{2, gates}, bias));
     }
     const Shape every_step{shape.steps, shape.units};
-    return site.graph().add_node(recurrent_operation(sized), reads,
-                                 settings.return_sequences ? every_step : Shape{shape.units});
+    const TensorView result =
+        site.graph().add_node(recurrent_operation(sized), reads,
+                              settings.return_sequences ? every_step : Shape{shape.units});
+    site.graph().nodes.back().kept_floats =
+        shape.steps * (2 * shape.width + 3 * shape.units + gates);
+    return result;
   }
 
   RecurrenceSettings settings;

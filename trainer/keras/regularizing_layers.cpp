@@ -47,7 +47,7 @@ LayerRecipe parse_spatial_dropout(LayerOptions& options, std::size_t axes) {
 
 LayerRecipe parse_batch_normalization(LayerOptions& options) {
   const Initializer ones{Initializer::Distribution::kConstant, 1};
-  const double axis = options.number("axis", -1);
+  const double axis = options.axis();
   const NormalizationSettings settings{
       {.epsilon = static_cast<float>(options.positive("epsilon", 1e-3))},
       options.number_from("momentum", 0.99, 0, 1),

@@ -87,7 +87,7 @@ LayerRecipe parse_rescaling(LayerOptions& options) {
 }
 
 LayerRecipe parse_concatenate(LayerOptions& options) {
-  const double axis = options.number("axis", -1);
+  const double axis = options.axis();
   return [=](LayerSite& site, Inputs inputs) { return concatenate(site, inputs, axis); };
 }
 

@@ -17,22 +17,26 @@ void write_weights(Hdf5File& file, const std::string& prefix, const Graph& graph
   }
 }
 
+void read_weight(const Hdf5File& file, const std::string& path, const Weight& weight,
+                 const std::string& origin, std::span<float> all) {
+  const auto shape = file.shape(path);
+  if (shape != weight.shape) {
+    throw SpecError(fmt::format(
+        R"({}: "{}" is {}, but the model needs {}. Use a file that was saved from this model.)",
+        origin, path, shape ? format_shape(*shape) : "missing", format_shape(weight.shape)));
+  }
+  file.read(path, weight.part_of(all));
+  if (!std::ranges::all_of(weight.part_of(all), [](float x) { return std::isfinite(x); })) {
+    throw SpecError(
+        fmt::format(R"({}: "{}" holds NaN or infinity. Start from other weights.)", origin, path));
+  }
+}
+
 std::vector<float> read_weights(const Hdf5File& file, const std::string& prefix, const Graph& graph,
                                 const std::string& origin) {
   std::vector<float> values(graph.weight_floats);
   for (const Weight& weight : graph.weights) {
-    const std::string path = prefix + weight.path;
-    const auto shape = file.shape(path);
-    if (shape != weight.shape) {
-      throw SpecError(fmt::format(
-          R"({}: "{}" is {}, but the model needs {}. Use a file that was saved from this model.)",
-          origin, path, shape ? format_shape(*shape) : "missing", format_shape(weight.shape)));
-    }
-    file.read(path, weight.part_of(values));
-    if (!std::ranges::all_of(weight.part_of(values), [](float x) { return std::isfinite(x); })) {
-      throw SpecError(fmt::format(R"({}: "{}" holds NaN or infinity. Start from other weights.)",
-                                  origin, path));
-    }
+    read_weight(file, prefix + weight.path, weight, origin, values);
   }
   return values;
 }

@@ -13,7 +13,9 @@ namespace stoker::trainer {
 void write_weights(Hdf5File& file, const std::string& prefix, const Graph& graph,
                    std::span<const float> values);
 
-// Refuses weights that are missing, of another shape, or not finite. `origin` names the file.
+// These refuse weights that are missing, of another shape, or not finite. `origin` names the file.
+void read_weight(const Hdf5File& file, const std::string& path, const Weight& weight,
+                 const std::string& origin, std::span<float> all);
 std::vector<float> read_weights(const Hdf5File& file, const std::string& prefix, const Graph& graph,
                                 const std::string& origin);
 

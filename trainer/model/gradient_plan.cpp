@@ -12,8 +12,10 @@ class Planner {
     plan_.buffer_of.resize(graph.tensors.size());
   }
 
-  GradientPlan plan() {
-    for (const Port& port : graph_.outputs) plan_.outputs.push_back(contribute(port.tensor.id));
+  GradientPlan plan(std::span<const TensorId> scored) {
+    for (std::size_t i = 0; i < graph_.outputs.size(); ++i) {
+      plan_.outputs.push_back(contribute(scored.empty() ? graph_.outputs[i].tensor.id : scored[i]));
+    }
     release_spares(plan_.outputs);
     for (std::size_t node = graph_.nodes.size(); node-- > 0;) {
       const TensorId output = graph_.nodes[node].output;
@@ -75,8 +77,9 @@ std::vector<bool> GradientPlan::Step::wanted() const {
   return flags;
 }
 
-GradientPlan plan_gradients(const Graph& graph, std::size_t most_samples) {
-  return Planner(graph, most_samples).plan();
+GradientPlan plan_gradients(const Graph& graph, std::size_t most_samples,
+                            std::span<const TensorId> scored) {
+  return Planner(graph, most_samples).plan(scored);
 }
 
 }  // namespace stoker::trainer

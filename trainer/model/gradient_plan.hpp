@@ -30,6 +30,8 @@ struct GradientPlan {
   std::vector<Step> steps;                            // in the order of the backward pass
 };
 
-GradientPlan plan_gradients(const Graph& graph, std::size_t most_samples);
+// `scored` has the tensor that each output's loss reads. Unless told, that is the output.
+GradientPlan plan_gradients(const Graph& graph, std::size_t most_samples,
+                            std::span<const TensorId> scored = {});
 
 }  // namespace stoker::trainer

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -15,10 +16,17 @@ namespace stoker::trainer {
 
 using TensorId = std::size_t;
 
+// What a sigmoid, or a softmax over rows of so many classes, was taken of.
+struct Logits {
+  TensorId id;
+  std::optional<std::size_t> classes;
+};
+
 struct Tensor {
   std::size_t size;  // floats in a sample, or in all of a weight
   bool is_weight;
   bool needs_gradient;  // it is, or depends on, a weight that learns
+  std::optional<Logits> logits;
 };
 
 // A tensor seen with the shape of one sample. Flattening changes only the view.
@@ -49,6 +57,7 @@ struct Node {
   std::vector<TensorId> inputs;
   TensorId output;
   std::vector<TensorId> updated;  // see Call
+  std::size_t kept_floats = 0;    // about what it keeps of each sample for its backward pass
   std::string layer;              // for messages
 };
 

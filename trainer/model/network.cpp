@@ -4,11 +4,12 @@
 
 namespace stoker::trainer {
 
-Network::Network(Backend& backend, const Graph& graph, std::size_t most_samples)
+Network::Network(Backend& backend, const Graph& graph, std::size_t most_samples,
+                 std::span<const TensorId> scored)
     : backend_(backend),
       graph_(graph),
       most_samples_(most_samples),
-      plan_(plan_gradients(graph, most_samples)),
+      plan_(plan_gradients(graph, most_samples, scored)),
       weights_(backend.allocate(graph.weight_floats)),
       weight_gradients_(backend.allocate(graph.trainable_floats)),
       values_(graph.tensors.size()),

@@ -14,7 +14,9 @@ namespace stoker::trainer {
 // addresses on that device. The graph and the back end outlive it.
 class Network {
  public:
-  Network(Backend& backend, const Graph& graph, std::size_t most_samples);
+  // `scored` is as for plan_gradients().
+  Network(Backend& backend, const Graph& graph, std::size_t most_samples,
+          std::span<const TensorId> scored = {});
 
   float* weights() { return weights_.get(); }                    // Graph::weight_floats
   float* weight_gradients() { return weight_gradients_.get(); }  // Graph::trainable_floats
@@ -27,8 +29,10 @@ class Network {
   void forward(std::span<const float* const> inputs, std::size_t samples,
                std::optional<TrainingStep> training = std::nullopt);
   const float* output(std::size_t index) const;
+  const float* values(TensorId id) const { return values_[id]; }
 
-  // To be filled before backward(). Null for an output that no trainable weight affects.
+  // Of what its loss reads, to be filled before backward(). Null for an output that no trainable
+  // weight affects.
   float* output_gradient(std::size_t index) const;
   void backward();
 

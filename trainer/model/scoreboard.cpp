@@ -44,7 +44,9 @@ const Scoreboard::Score& Scoreboard::add_score(std::size_t output, const Measure
   const Shape& shape = graph_.outputs[output].tensor.shape;
   const std::size_t width = shape.back();
   Score& score = scores_.emplace_back(
-      Score{output, formula_for_width(measure, width), element_count(shape) / width, width});
+      Score{output, formula_for_width(measure, width), element_count(shape) / width, width,
+            logits_for(measure.formula.kind, graph_, output).has_value()});
+  score.formula.from_logits |= score.reads_logits;
   if (comes_from_counts(score.formula.kind)) {
     const std::vector<float> thresholds = counting_thresholds(score.formula);
     score.threshold_count = thresholds.size();
@@ -91,8 +93,10 @@ void Scoreboard::score(std::span<const Prediction> predictions,
   float* counts = total + scores_.size() + penalized_.size();
   for (std::size_t i = 0; i < scores_.size(); ++i, ++total) {
     const Score& score = scores_[i];
+    const Prediction& prediction = predictions[score.output];
     ScoreRows rows{samples * score.sample_rows, score.width, score.formula,
-                   predictions[score.output].values, arrays[graph_.inputs.size() + score.output]};
+                   score.reads_logits ? prediction.logits : prediction.values,
+                   arrays[graph_.inputs.size() + score.output]};
     if (score.thresholds) {
       backend_.sum_columns(CountAbove{rows.count * rows.width, score.threshold_count,
                                       score.thresholds.get(), rows.predictions, rows.targets},

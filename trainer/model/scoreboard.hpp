@@ -17,6 +17,7 @@ struct StepResult {
 // One of the model's outputs, and where its loss's gradient goes if that is wanted.
 struct Prediction {
   const float* values;
+  const float* logits;  // if it has any
   float* gradient;
 };
 
@@ -49,6 +50,7 @@ class Scoreboard {
     ScoreFormula formula;
     std::size_t sample_rows;
     std::size_t width;
+    bool reads_logits;
     // Of a score that comes from counts.
     std::size_t threshold_count = 0;
     DeviceArray thresholds{nullptr, nullptr};

@@ -1,5 +1,6 @@
 """Runs `stoker train` as a user does. Keras, on JAX, is the oracle."""
 
+import contextlib
 import json
 import os
 import subprocess
@@ -8,6 +9,9 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
+from service import Service
+
+from tests.support.processes import PATIENCE
 
 os.environ["KERAS_BACKEND"] = "jax"
 os.environ["JAX_PLATFORMS"] = "cpu"
@@ -103,6 +107,21 @@ def small_job(space, random):
         "metrics": ["accuracy"],
         "epochs": 2,
     }
+
+
+@pytest.fixture
+def service(space, tmp_path_factory):
+    with contextlib.ExitStack() as stack:
+        service = Service(space, tmp_path_factory.mktemp("run"), stack)
+        service.start()
+        yield service
+        service.daemon.terminate()
+        service.daemon.wait(PATIENCE)
+
+
+@pytest.fixture
+def endless_job(small_job):
+    return small_job | {"train": small_job["train"] | {"steps_per_epoch": 10**9}, "threads": 1}
 
 
 @pytest.fixture

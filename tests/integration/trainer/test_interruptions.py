@@ -1,16 +1,13 @@
 """However a run is stopped, --resume ends with the bytes of an unbroken one."""
 
 import contextlib
-import gzip
 import json
 import os
 import signal
 import subprocess
 import time
-from pathlib import Path
 
 import h5py
-import numpy as np
 import pytest
 
 from tests.support.disks import faulty_disk
@@ -78,11 +75,13 @@ def watcher(space, tmp_path_factory):
 def stop(trainer, how=signal.SIGTERM):
     trainer.send_signal(how)
     out, err = trainer.communicate(timeout=PATIENCE)
-    assert trainer.returncode == (0 if how == signal.SIGTERM else -how), err
+    assert trainer.returncode == -how, err
     return out, err
 
 
-@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
+@pytest.mark.parametrize(
+    "how", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2]
+)
 def test_a_signal_in_training_saves_the_step_that_it_came_in(space, small_job, watcher, how):
     job = with_keys(small_job, "train", steps_per_epoch=ENDLESS)
     with watcher.start(job, "--json", preexec_fn=lambda: signal.signal(how, signal.SIG_DFL)) as run:
@@ -296,21 +295,3 @@ def test_a_fields_own_files_may_move_but_not_change(space, small_job, random):
     assert space.train(job("moved.h5", 2), "--resume")["epochs"] == 2
     space.write_data("others.h5", y=random.integers(0, 3, 200))
     assert 'field "y" has other data' in space.failure(job("others.h5", 3), "--resume", status=2)
-
-
-def test_a_checkpoint_of_format_1_resumes(space, small_job):
-    """The file is what Stoker 0.1.0 wrote after two epochs of this job."""
-    rule = {"patience": 9, "restore_best_weights": True}
-    job = small_job | {"early_stopping": rule, "epochs": 4}
-    unbroken = space.train(job | {"output": "unbroken"})["history"]
-    space.output.mkdir()
-    stored = Path(__file__).with_name("checkpoint_format_1.h5.gz")
-    (space.output / "checkpoint.h5").write_bytes(gzip.decompress(stored.read_bytes()))
-    with h5py.File(space.output / "checkpoint.h5") as file:
-        assert file["format_version"][()] == 1
-
-    result = space.run(job, "--resume")
-    assert "resuming after epoch 2" in result.stdout, result.stderr
-    assert saved_place(space) == (4, 0, 0)
-    for name, values in unbroken.items():
-        np.testing.assert_allclose(space.history()[name], values, rtol=1e-4)

@@ -1,6 +1,5 @@
 """Jobs under the real service, through faults, end with the bytes of an unbroken run."""
 
-import contextlib
 import json
 import os
 import re
@@ -17,75 +16,9 @@ from tests.support.processes import (
     daemon_at,
     is_alive,
     run_stoker,
-    signal_child,
     started,
     wait_until,
 )
-
-ENDLESS = 10**9
-
-
-class Service:
-    def __init__(self, space, directory, stack):
-        self.space, self.stack = space, stack
-        self.socket, self.state = directory / "d.sock", directory / "state"
-
-    def start(self):
-        self.daemon = self.stack.enter_context(daemon_at(self.socket, "--state-dir", self.state))
-
-    def run(self, *arguments, **options):
-        return run_stoker(*arguments, "--socket", self.socket, **options)
-
-    def report(self, *arguments, **options):
-        result = self.run(*arguments, "--json", **options)
-        assert result.returncode == 0, result.stderr
-        return json.loads(result.stdout)
-
-    def submit(self, job, *flags, **options):
-        return self.report("submit", *self.space.command(job, *flags)[2:], **options)["id"]
-
-    def job(self, number):
-        return ask(self.socket, "job.status", id=number)["result"]
-
-    def await_job(self, number, condition):
-        def look():
-            job = self.job(number)
-            assert job["state"] != "failed" or condition(job), job
-            return condition(job) and job
-
-        return wait_until(look)
-
-    def await_state(self, number, state):
-        return self.await_job(number, lambda job: job["state"] == state)
-
-    def await_steps(self, number, beyond=0, other_than=None):
-        return self.await_job(
-            number,
-            lambda job: (
-                job["state"] == "training" and job["step"] > beyond and job["pid"] != other_than
-            ),
-        )
-
-    def strike(self, job, how):
-        assert signal_child(job["pid"], self.daemon.pid, how)
-
-    def log(self, number):
-        return self.run("logs", number).stdout
-
-
-@pytest.fixture
-def service(space, tmp_path_factory):
-    with contextlib.ExitStack() as stack:
-        service = Service(space, tmp_path_factory.mktemp("run"), stack)
-        service.start()
-        yield service
-        service.daemon.terminate()
-        service.daemon.wait(PATIENCE)
-
-
-@pytest.fixture
-def endless_job(small_job):
-    return small_job | {"train": small_job["train"] | {"steps_per_epoch": ENDLESS}, "threads": 1}
 
 
 def resumed_steps(log):
@@ -250,9 +183,12 @@ def test_a_restart_neither_overwrites_again_nor_resumes_the_run_to_be_overwritte
     with faulty_disk(space.path / "train.h5", space.path / "disk") as disk:
         disk.set("hang")
         job = endless_job | {"train": endless_job["train"] | {"files": str(disk.path)}}
-        number = service.submit(job, "--overwrite")
-        service.strike(service.await_state(number, "opening"), signal.SIGKILL)
-        disk.set("none")
+        with service.submitting(job, "--overwrite") as submitter:
+            (listed,) = wait_until(lambda: service.report("status")["jobs"])
+            number = listed["id"]
+            service.strike(service.await_state(number, "opening"), signal.SIGKILL)
+            disk.set("none")
+            assert submitter.wait(PATIENCE) == 0
         service.await_steps(number)
         assert "resuming" not in service.log(number)
         service.report("stop", number)
@@ -261,16 +197,101 @@ def test_a_restart_neither_overwrites_again_nor_resumes_the_run_to_be_overwritte
         service.report("stop", number)
 
 
-def test_a_wrong_job_is_refused_at_once_and_wrong_data_fails_it(space, small_job, service):
-    result = service.run("submit", space.command(small_job | {"epoch": 3})[2])
-    assert (result.returncode, service.report("status")["jobs"]) == (2, [])
-    assert '"epochs"' in result.stderr
+@pytest.mark.parametrize(
+    ("change", "status", "words"),
+    [
+        ({"epoch": 3}, 2, '"epochs"'),
+        ({"train": {"files": "absent.h5"}}, 1, "absent.h5"),
+        ({"inputs": ["image"]}, 2, 'not a field of "train"'),
+        ({"loss": "categorical_crossentropy"}, 2, "sparse_categorical_crossentropy"),
+        ({"output": "train.h5/out"}, 1, "Not a directory"),
+    ],
+)
+def test_a_wrong_job_is_refused_and_not_kept(space, small_job, service, change, status, words):
+    result = service.run("submit", space.command(small_job | change)[2])
+    assert (result.returncode, service.report("status")["jobs"]) == (status, [])
+    assert words in result.stderr
+    answer = ask(service.socket, "submit", path=str(space.path / "job.json"))
+    assert words in answer["error"]["message"]
+    wait_until(lambda: not list(service.state.glob("*/record.json")))
 
-    number = service.submit(small_job | {"train": {"files": "absent.h5"}})
-    job = service.await_state(number, "failed")
-    assert "absent.h5" in job["error"]
-    assert job["restarts"] == 0
-    assert job["error"] in service.run("status").stdout
+
+def test_a_submission_that_waits_for_its_data_holds_up_nobody(space, small_job, service):
+    (space.path / "disk").mkdir()
+    with faulty_disk(space.path / "train.h5", space.path / "disk") as disk:
+        disk.set("hang")
+        slow = small_job | {"train": {"files": str(disk.path)}, "output": "slow"}
+        with service.submitting(slow) as submitter:
+            wait_until(lambda: disk.struck)
+            assert service.run("wait", service.submit(small_job)).returncode == 0
+            assert submitter.poll() is None
+            disk.set("none")
+            assert submitter.wait(PATIENCE) == 0
+
+
+@pytest.mark.parametrize("waiter", [["wait"], ["logs", "--follow"]])
+def test_only_a_job_that_finished_lets_its_waiter_succeed(small_job, endless_job, service, waiter):
+    assert service.run(*waiter, service.submit(small_job)).returncode == 0
+
+    number = service.submit(endless_job, "--overwrite", "--max-restarts", "0")
+    with service.start_command(*waiter, number) as waiting:
+        service.strike(service.await_steps(number), signal.SIGKILL)
+        assert "died of signal 9" in "".join(waiting.communicate(timeout=PATIENCE))
+        assert waiting.returncode == 1
+
+    service.report("resume", number)
+    service.report("stop", number)
+    assert service.run(*waiter, number).returncode == 1
+
+
+def test_following_a_job_outlasts_a_restart_of_the_daemon(endless_job, service):
+    number = service.submit(endless_job)
+    with service.start_command("logs", "--follow", number) as follower:
+        assert follower.stdout.readline()
+        service.daemon.terminate()
+        service.daemon.wait(PATIENCE)
+        service.start()
+        service.await_steps(number)
+        service.report("stop", number)
+        assert "resuming after" in follower.communicate(timeout=PATIENCE)[0]
+
+
+@pytest.mark.parametrize("has_checkpoint", [False, True])
+@pytest.mark.parametrize("replacement", [None, "the next experiment"])
+def test_a_restart_needs_no_starting_model(
+    space, endless_job, service, has_checkpoint, replacement
+):
+    start = space.path / "model.json"
+    start.write_text(json.dumps(endless_job["model"]))
+    number = service.submit(endless_job | {"model": "model.json"})
+    job = service.await_steps(number)
+    if has_checkpoint:
+        service.report("pause", number)
+        service.report("resume", number)
+    start.write_text(replacement) if replacement else start.unlink()
+    service.strike(job, signal.SIGKILL)
+    service.await_steps(number, other_than=job["pid"])
+    assert bool(resumed_steps(service.log(number))) == has_checkpoint
+
+
+def test_a_running_jobs_output_is_not_given_to_another(space, small_job, endless_job, service):
+    service.await_steps(service.submit(endless_job))
+    result = service.run("submit", *space.command(small_job, "--overwrite")[2:])
+    assert (result.returncode, "another trainer" in result.stderr) == (1, True)
+    assert len(service.report("status")["jobs"]) == 1
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
+def test_an_old_job_never_replaces_what_came_after_it(space, small_job, endless_job, service, how):
+    number = service.submit(endless_job, "--overwrite", "--max-restarts", "0")
+    service.strike(service.await_steps(number), how)
+    assert service.run("wait", number).returncode == 1
+    space.train(small_job, "--overwrite")
+    later = space.results()
+
+    service.run("resume", number)
+    assert "another run has written here" in service.await_state(number, "failed")["error"]
+    assert space.results() == later
 
 
 def test_only_a_job_that_has_ended_can_be_removed(space, endless_job, service):
@@ -292,10 +313,12 @@ def test_a_job_in_the_foreground_can_be_stopped_but_not_paused(space, endless_jo
 
     with started(space.command(endless_job), stdout=subprocess.PIPE) as trainer:
         (job,) = wait_until(jobs)
-        assert "foreground" in run_stoker("pause", job["label"]).stderr
+        for order in ("pause", "wait"):
+            assert "foreground" in run_stoker(order, job["label"]).stderr
         trainer.send_signal(signal.SIGSTOP)  # as by Ctrl-Z
         assert run_stoker("stop", job["label"]).returncode == 0
         assert "stopped by SIGTERM" in trainer.communicate(timeout=PATIENCE)[0]
+        assert trainer.returncode == -signal.SIGTERM
 
 
 def test_without_a_service_submit_says_how_to_start_one(space, small_job):

@@ -31,6 +31,51 @@ def test_results_are_never_overwritten_unasked(space, small_job):
     ]
 
 
+@pytest.mark.parametrize(
+    "fault",
+    [
+        {"loss": "categorical_crossentropy"},
+        {"validation": {"files": "spoilt.h5"}},
+        {"validation": {"files": "spoilt.h5"}, "checkpoint_every": 1e-9},
+    ],
+)
+def test_overwriting_keeps_the_old_results_until_there_are_new_ones(space, small_job, fault):
+    space.train(small_job)
+    before = space.results()
+    space.write_data("spoilt.h5", x=np.zeros((4, 12, 2)), y=[0, 1, 2, 3])
+    assert space.run(small_job | fault | {"seed": 1}, "--overwrite").returncode in (1, 2)
+    assert space.results() == before
+
+
+@pytest.mark.parametrize("resumed", ["old", "new"])
+def test_either_run_goes_on_after_an_overwrite_that_was_cut_short(space, small_job, resumed):
+    space.train(small_job)
+    new = small_job | {"train": small_job["train"] | {"batch_size": 8}}
+    obstacle = space.output / ".model.keras.partial"
+    obstacle.mkdir()
+    assert space.run(new, "--overwrite").returncode == 1
+    obstacle.rmdir()
+    assert (space.output / "checkpoint.next.h5").exists()
+
+    neither = small_job | {"train": small_job["train"] | {"batch_size": 5}}
+    assert "from 8 to 5" in space.failure(neither, "--resume", status=2)
+    job = {"old": small_job, "new": new}[resumed] | {"epochs": 3}
+    assert "resuming after" in space.run(job, "--resume").stdout
+    assert not (space.output / "checkpoint.next.h5").exists()
+    results = space.results()
+    space.train(job, "--overwrite")
+    assert space.results() == results
+
+
+def test_resuming_needs_no_starting_model(space, small_job):
+    space.train(small_job | {"output": "first"})
+    job = small_job | {"model": "first/model.keras", "optimizer": None}
+    unbroken = space.train(job | {"output": "unbroken"})["history"]
+    space.train(job | {"epochs": 1})
+    (space.path / "first/model.keras").unlink()
+    assert space.train(job, "--resume")["history"] == unbroken
+
+
 def test_the_starting_model_is_not_replaced_even_when_asked(space, small_job):
     space.train(small_job)
     job = small_job | {"model": "out/model.keras"}
@@ -132,6 +177,16 @@ def test_the_trainers_threads_keep_to_its_cores_and_the_workers_to_the_others(sp
             assert [os.sched_getaffinity(thread) for thread in threads] == [{core}, {core}]
         finally:
             trainer.kill()
+
+
+@pytest.mark.parametrize("name", ["a\uffff", "a\ufffe", "a\x1b[31m\x9b\n", "]]><!--\u202e"])
+def test_any_name_is_text_in_the_loss_curve_and_on_the_terminal(space, small_job, name):
+    metric = {"class_name": "SparseCategoricalAccuracy", "config": {"name": name}}
+    result = space.run(small_job | {"metrics": [metric]})
+    assert result.returncode == 0, result.stderr
+    assert not set(result.stdout) & set("\x1b\x9b\u202e")
+    words = [text.text for text in ElementTree.parse(space.output / "loss_curve.svg").iter()]
+    assert any(word and word.startswith(name[0]) and word.isprintable() for word in words)
 
 
 @pytest.mark.parametrize("epochs", [1, 6])

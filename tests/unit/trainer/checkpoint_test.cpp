@@ -43,7 +43,7 @@ class SavedFiles : public testing::Test {
   }
   void TearDown() override { fs::remove_all(directory_); }
 
-  void save() { write_atomically(path_, checkpoint_bytes(saved_, graph_, identity_)); }
+  void save() { write_atomically(path_, checkpoint_bytes(saved_, graph_, identity_, "{}")); }
   std::string reading_failure() {
     return failure_of([&] { read_checkpoint(path_, graph_, identity_); });
   }
@@ -126,25 +126,41 @@ TEST_F(SavedFiles, AFailedWriteLeavesTheOldFile) {
 TEST_F(SavedFiles, AnArchiveWithAChangedByteIsRefused) {
   std::string bytes = make_zip(std::array{ZipMember{"member", "some weights"}});
   write_atomically(path_, bytes);
-  EXPECT_EQ(read_zip_member(path_, "member"), "some weights");
-  EXPECT_EQ(read_zip_member(path_, "other"), std::nullopt);
+  EXPECT_EQ(ZipArchive(path_).read("member", 12), "some weights");
+  EXPECT_EQ(ZipArchive(path_).read("other", 12), std::nullopt);
   bytes.at(bytes.find("weights")) = 'h';
   write_atomically(path_, bytes);
-  EXPECT_THAT(failure_of([&] { read_zip_member(path_, "member"); }), HasSubstr("CRC"));
+  EXPECT_THAT(failure_of([&] { ZipArchive(path_).read("member", 12); }), HasSubstr("CRC"));
 }
 
 TEST_F(SavedFiles, OneTrainerAtATimeHasAnOutputDirectory) {
-  OutputDirectory second(directory_, EarlierRun::kOverwrite);
   {
     OutputDirectory first(directory_, EarlierRun::kRefuse);
-    EXPECT_EQ(first.claim(), std::nullopt);
+    EXPECT_THAT(first.claim(), testing::IsEmpty());
     save();
-    EXPECT_THAT(failure_of([&] { second.claim(); }), HasSubstr("another trainer"));
-    EXPECT_TRUE(exists(path_));
+    EXPECT_THAT(failure_of([&] { OutputDirectory(directory_, EarlierRun::kOverwrite).claim(); }),
+                HasSubstr("another trainer"));
   }
-  EXPECT_EQ(OutputDirectory(directory_, EarlierRun::kResume).claim(), path_);
-  EXPECT_EQ(second.claim(), std::nullopt);
-  EXPECT_FALSE(exists(path_));
+  EXPECT_THAT(OutputDirectory(directory_, EarlierRun::kResume).claim(),
+              testing::ElementsAre(path_));
+}
+
+TEST_F(SavedFiles, ARunThatReplacesAnotherLeavesItsCheckpointUntilItHasResults) {
+  write_atomically(path_, "old");
+  OutputDirectory output(directory_, EarlierRun::kOverwrite);
+  EXPECT_THAT(output.claim(), testing::IsEmpty());
+  output.write_checkpoint("new", {});
+  EXPECT_EQ(read_whole_file(path_), "old");
+  output.results_are_whole();
+  EXPECT_EQ(read_whole_file(path_), "new");
+  EXPECT_EQ(std::distance(fs::directory_iterator(directory_), {}), 1);
+}
+
+TEST_F(SavedFiles, ResultsThatCameWhileTheDataOpenedAreNotReplaced) {
+  OutputDirectory late(directory_ / "out", EarlierRun::kOverwrite);
+  fs::create_directory(directory_ / "out");
+  write_atomically(directory_ / "out" / OutputDirectory::kModel, "precious");
+  EXPECT_THAT(failure_of([&] { late.claim(); }), HasSubstr("already holds"));
 }
 
 TEST_F(SavedFiles, ResumingDoesNotReplaceAModelThatHasNoCheckpoint) {

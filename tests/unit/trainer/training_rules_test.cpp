@@ -5,8 +5,9 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "common/text.hpp"
 #include "trainer/fit/early_stopping.hpp"
-#include "trainer/fit/progress_display.hpp"
+#include "trainer/fit/progress_text.hpp"
 
 #include "trainer/keras/initializers.hpp"
 

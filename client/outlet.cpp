@@ -1,4 +1,4 @@
-#include "trainer/fit/outlet.hpp"
+#include "client/outlet.hpp"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -11,9 +11,8 @@
 #include <cstring>
 
 #include "common/error.hpp"
-#include "trainer/fit/stop_signals.hpp"
 
-namespace stoker::trainer {
+namespace stoker {
 namespace {
 
 constexpr std::size_t kLongestBacklogBytes = 1 << 20;
@@ -49,14 +48,11 @@ bool Outlet::catch_up() {
   return backlog_.empty();
 }
 
-void Outlet::deliver(std::string_view text, const std::function<void()>& while_waiting) {
+void Outlet::deliver(std::string_view text, const std::function<bool()>& goes_on) {
   failure_ = 0;
   backlog_ += text;
-  while (!catch_up() && !is_asked_to_stop()) {
-    await_room(kDeliverySliceMs);
-    while_waiting();
-  }
-  if (failure_ == 0 || is_asked_to_stop()) return;
+  while (!catch_up() && goes_on()) await_room(kDeliverySliceMs);
+  if (failure_ == 0 || !goes_on()) return;
   throw Error(fmt::format("cannot print the report: {}. Send standard output elsewhere.",
                           std::strerror(failure_)));
 }
@@ -75,4 +71,4 @@ void reserve_standard_descriptors() {
   }
 }
 
-}  // namespace stoker::trainer
+}  // namespace stoker

@@ -4,10 +4,10 @@
 #include <string>
 #include <string_view>
 
-namespace stoker::trainer {
+namespace stoker {
 
 // Standard output or error, written without waiting: a reader that has stalled or gone holds up
-// neither a step nor a checkpoint. What doesn't fit is kept for later, up to a bound.
+// no work. What doesn't fit is kept for later, up to a bound.
 class Outlet {
  public:
   explicit Outlet(int descriptor) : descriptor_(descriptor) {}
@@ -20,9 +20,8 @@ class Outlet {
   void put(std::string_view text);
   // Writes what there is room for. True if nothing is left.
   bool catch_up();
-  // For a result: waits until all is written or the process is asked to stop. Throws if it can't
-  // be written.
-  void deliver(std::string_view text, const std::function<void()>& while_waiting);
+  // For a result: waits until all is written, or `goes_on` says no. Throws if it can't be written.
+  void deliver(std::string_view text, const std::function<bool()>& goes_on);
 
  private:
   bool await_room(int milliseconds) const;
@@ -36,4 +35,4 @@ class Outlet {
 // get it, and progress would be written there.
 void reserve_standard_descriptors();
 
-}  // namespace stoker::trainer
+}  // namespace stoker

@@ -1,0 +1,58 @@
+"""What each release stored goes on to the end that the release itself reached."""
+
+import json
+import tarfile
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+from released.make import FOLDER
+
+from tests.support.processes import PATIENCE, run_stoker
+
+ARCHIVES = sorted(Path(__file__).with_name("released").glob("*.tar.gz"))
+
+
+@pytest.fixture(params=ARCHIVES, ids=lambda path: path.name.split(".")[0])
+def stored(request, space):
+    with tarfile.open(request.param) as archive:
+        archive.extractall(space.path)
+    return space.path
+
+
+def assert_ends_as_unbroken(stored, name):
+    ours, theirs = (stored / run for run in (name, "unbroken"))
+    history = json.loads((ours / "history.json").read_text())
+    for key, values in json.loads((theirs / "history.json").read_text()).items():
+        np.testing.assert_allclose(history[key], values, rtol=1e-3, err_msg=key)
+    models = [keras.saving.load_model(run / "model.keras") for run in (ours, theirs)]
+    for our, their in zip(*(model.get_weights() for model in models), strict=True):
+        np.testing.assert_allclose(our, their, atol=1e-3)
+
+
+def test_a_checkpoint_in_mid_epoch_resumes(stored):
+    result = run_stoker("train", stored / "stopped.json", "--resume")
+    assert "resuming after step" in result.stdout, result.stderr
+    assert_ends_as_unbroken(stored, "stopped")
+
+
+def test_a_finished_run_is_scored_and_left_as_it_is(stored):
+    before = (stored / "unbroken/model.keras").read_bytes()
+    assert run_stoker("train", stored / "unbroken.json", "--resume").returncode == 0
+    assert (stored / "unbroken/model.keras").read_bytes() == before
+    scores = json.loads(run_stoker("evaluate", stored / "unbroken.json", "--json").stdout)["scores"]
+    history = json.loads((stored / "unbroken/history.json").read_text())
+    assert scores["loss"] == pytest.approx(min(history["val_loss"]), rel=1e-4)
+
+
+def test_a_stored_job_goes_on_under_the_next_daemon(stored, service):
+    record = stored / "state/1/record.json"
+    record.write_text(record.read_text().replace(str(FOLDER), str(stored)))
+    service.daemon.terminate()
+    service.daemon.wait(PATIENCE)
+    service.state = stored / "state"
+    service.start()
+    assert service.report("wait", 1)["state"] == "finished"
+    assert "resuming after step" in service.log(1)
+    assert_ends_as_unbroken(stored, "submitted")

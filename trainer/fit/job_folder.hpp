@@ -1,0 +1,38 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+
+#include "common/spec/json_fwd.hpp"
+#include "trainer/fit/output_directory.hpp"
+#include "trainer/keras/model_source.hpp"
+
+namespace stoker::trainer {
+
+// What a submitted job's trainers keep in its folder in the service, so that each goes on with the
+// job as it was submitted, and none replaces what another job has written since.
+class JobFolder final : public OutputWatcher {
+ public:
+  explicit JobFolder(std::filesystem::path path) : path_(std::move(path)) {}
+
+  Json read_job(const std::filesystem::path& job_file) const;
+  // True once the job has written a checkpoint. From then on it resumes.
+  bool is_claimed() const;
+  // Until then the folder has a copy of the starting model.
+  void keep_model(const std::filesystem::path& file,
+                  const std::function<void()>& while_writing) const;
+  KeptModel kept_model() const;
+
+  void on_claim(const std::vector<std::filesystem::path>& checkpoints) override;
+  void before_checkpoint(const std::filesystem::path& path, std::string_view content) override;
+  void after_checkpoint() override;
+
+ private:
+  void store_digests(const std::string& extra) const;
+
+  std::filesystem::path path_;
+  std::map<std::filesystem::path, std::string> digests_;  // of the checkpoints that are there
+};
+
+}  // namespace stoker::trainer
