@@ -21,12 +21,24 @@ struct Launcher {
   const char* size_variable;
 };
 
-// The innermost first: torchrun may run under srun. SLURM_NTASKS won't do, since a bare sbatch
+// The innermost first: any of them may run under srun. SLURM_NTASKS won't do, since a bare sbatch
 // script has it too, with only one process.
 constexpr std::array kLaunchers{
-    Launcher{"torchrun", "RANK", "WORLD_SIZE"},
+    Launcher{"Horovod", "HOROVOD_RANK", "HOROVOD_SIZE"},
     Launcher{"Open MPI", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+    Launcher{"MVAPICH", "MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"},
+    Launcher{"MPICH or Intel MPI", "PMI_RANK", "PMI_SIZE"},
+    Launcher{"jsrun", "JSM_NAMESPACE_RANK", "JSM_NAMESPACE_SIZE"},
+    Launcher{"Flux", "FLUX_TASK_RANK", "FLUX_JOB_SIZE"},
     Launcher{"srun", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS"},
+};
+
+// These don't say how many tasks there are.
+constexpr std::array kUncountedLaunchers{
+    std::pair{"Cray PALS", "PALS_RANKID"},
+    std::pair{"aprun", "ALPS_APP_PE"},
+    std::pair{"PMIx", "PMIX_RANK"},
+    std::pair{"PMI", "PMI_RANK"},
 };
 
 std::optional<std::uint32_t> number_in(const char* variable) {
@@ -37,28 +49,54 @@ std::optional<std::uint32_t> number_in(const char* variable) {
   return status == std::errc{} && *end == '\0' ? std::optional(number) : std::nullopt;
 }
 
-const Launcher* find_launcher() {
-  for (const Launcher& launcher : kLaunchers) {
-    if (number_in(launcher.rank_variable) && number_in(launcher.size_variable)) return &launcher;
+// torchrun's variables are also those of accelerate, DeepSpeed and Kubeflow. Lightning sets no
+// RANK.
+std::optional<Launch> find_pytorch_launch() {
+  const auto tasks = number_in("WORLD_SIZE");
+  if (!tasks) return std::nullopt;
+  if (const auto rank = number_in("RANK")) return Launch{"torchrun", rank, tasks};
+  const auto local = number_in("LOCAL_RANK");
+  const auto node = number_in("NODE_RANK");
+  if (!local || !node) return std::nullopt;
+  const auto on_node = *node == 0 ? std::optional(0U) : number_in("LOCAL_WORLD_SIZE");
+  return Launch{"Lightning", on_node ? std::optional(*node * *on_node + *local) : std::nullopt,
+                tasks};
+}
+
+void find_ranks(StreamSpec& spec, const std::optional<Launch>& launch) {
+  if (!launch) {
+    if (spec.rank || spec.world_size.value_or(1) == 1) return;
+    throw SpecError(R"("rank" is "auto", but no launcher says what it is. Give its number.)");
   }
-  return nullptr;
+  if (!spec.rank) spec.rank = launch->rank;
+  if (!spec.world_size) spec.world_size = launch->tasks;
+  if (spec.rank && (spec.world_size || launch->rank == 0U)) return;
+  throw SpecError(fmt::format(R"("{}" is "auto", but {} doesn't say what it is. Give its number.)",
+                              spec.rank ? "world_size" : "rank", launch->launcher));
 }
 
 }  // namespace
 
-void resolve_ranks(StreamSpec& spec) {
-  const Launcher* launcher = find_launcher();
-  const std::uint32_t tasks = launcher == nullptr ? 1 : *number_in(launcher->size_variable);
+std::optional<Launch> find_launch() {
+  if (auto launch = find_pytorch_launch()) return launch;
+  for (const Launcher& launcher : kLaunchers) {
+    const auto rank = number_in(launcher.rank_variable);
+    const auto tasks = number_in(launcher.size_variable);
+    if (rank && tasks) return Launch{launcher.name, rank, tasks};
+  }
+  for (const auto& [name, variable] : kUncountedLaunchers) {
+    if (const auto rank = number_in(variable)) return Launch{name, rank, std::nullopt};
+  }
+  return std::nullopt;
+}
+
+void resolve_ranks(StreamSpec& spec, const std::optional<Launch>& launch) {
   if (spec.finds_ranks) {
-    if (!spec.rank) spec.rank = launcher == nullptr ? 0 : *number_in(launcher->rank_variable);
-    if (!spec.world_size) spec.world_size = tasks;
-    if (launcher == nullptr && *spec.world_size > 1) {
-      throw SpecError(R"("rank" is "auto", but no launcher says what it is. Give its number.)");
-    }
-  } else if (!spec.world_size && tasks > 1) {
+    find_ranks(spec, launch);
+  } else if (!spec.world_size && launch && (launch->tasks > 1U || launch->rank > 0U)) {
     throw SpecError(fmt::format(
         R"(this is one of {} tasks under {}, and each would read all the data. Set "rank" and "world_size" to "auto" to share it out, or "world_size" to 1.)",
-        tasks, launcher->name));
+        launch->tasks ? std::to_string(*launch->tasks) : "several", launch->launcher));
   } else if (!spec.rank && spec.world_size > 1) {
     throw SpecError(
         R"("world_size" is above 1, but "rank" is missing. Give its number, or "auto".)");

@@ -5,10 +5,20 @@
 
 namespace stoker {
 
+// What a launcher says of this process. Some say only one of the two numbers.
+struct Launch {
+  std::string launcher;
+  std::optional<std::uint32_t> rank;
+  std::optional<std::uint32_t> tasks;
+};
+
+// That of the innermost launcher whose variables are set.
+std::optional<Launch> find_launch();
+
 // Gives `rank` and `world_size` their numbers. It is a SpecError if they are unsaid under a
 // launcher with several tasks, each of which would train on all the data, or if they can't be
 // found.
-void resolve_ranks(StreamSpec& spec);
+void resolve_ranks(StreamSpec& spec, const std::optional<Launch>& launch = find_launch());
 
 // Which of the ranks on this machine torchrun has made of this process.
 struct LocalRank {
