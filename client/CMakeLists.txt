@@ -3,6 +3,7 @@ stoker_library(stoker_client
     crew.cpp
     daemon_connection.cpp
     daemon_link.cpp
+    inherited_rows.cpp
     inspection.cpp
     memos.cpp
     opening.cpp

@@ -26,10 +26,15 @@ void start_surveying(Crew& crew, const StreamSpec& spec) {
   crew.start(1, "opening");
 }
 
-Opening open_stream(Crew& crew, StreamSpec spec, Measuring measuring) {
+Survey run_survey(Crew& crew) {
   crew.run(WorkKind::kSurvey);
   Survey survey = read_survey(crew.segment(kReportSegment));
   empty_segment(crew.segment(kReportSegment));
+  return survey;
+}
+
+Opening open_stream(Crew& crew, StreamSpec spec, Measuring measuring) {
+  Survey survey = run_survey(crew);
   if (spec.fields.empty()) {
     const std::size_t delivered = survey.fields.size() - choosing_fields(spec).fields.size();
     for (const FieldSurvey& field : std::span(survey.fields).first(delivered)) {

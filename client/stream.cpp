@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "client/inherited_rows.hpp"
 #include "client/opening.hpp"
 #include "client/pipeline.hpp"
 #include "common/protocol/diagnosis.hpp"
@@ -54,6 +55,7 @@ struct Stream::State {
 
 Stream::Stream(std::shared_ptr<DaemonLink> daemon, StreamSpec spec, StreamOptions options) {
   resolve_ranks(spec);
+  settle_inherited_rows(daemon, spec, options);
   state_ = std::make_unique<State>(std::move(daemon), spec, std::move(options));
   start_surveying(state_->crew, spec);
   Opening opening = open_stream(state_->crew, std::move(spec), Measuring::kDo);

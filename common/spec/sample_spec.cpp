@@ -25,9 +25,7 @@ Json reference_json(const FieldSpec& field) {
 }
 
 void parse_rows(const JsonValue& value, SampleSpec& spec) {
-  spec.listed_rows.reset();
-  spec.listed_mask_rows.reset();
-  spec.row_mask.reset();
+  spec.clear_rows();
   if (value.is_text() || value.is_object()) {
     spec.row_mask = parse_reference(value);
     return;
@@ -119,6 +117,14 @@ void require_consistent(const SampleSpec& spec) {
 
 }  // namespace
 
+void SampleSpec::clear_rows() {
+  listed_rows.reset();
+  listed_mask_rows.reset();
+  row_mask.reset();
+  files_of_rows.clear();
+  declines_rows = false;
+}
+
 void apply_sample_keys(const JsonValue& keys, SampleSpec& spec) {
   if (const auto key = keys.find("rows")) parse_rows(*key, spec);
   if (const auto key = keys.find("group")) spec.group = parse_reference(*key);
@@ -131,6 +137,7 @@ void apply_sample_keys(const JsonValue& keys, SampleSpec& spec) {
 }
 
 void add_sample_keys_to(Json& json, const SampleSpec& spec) {
+  if (spec.declines_rows) json["rows"] = nullptr;
   if (spec.listed_rows) json["rows"] = *spec.listed_rows;
   if (spec.row_mask) json["rows"] = reference_json(*spec.row_mask);
   if (spec.group) json["group"] = reference_json(*spec.group);

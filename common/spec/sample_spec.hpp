@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -37,7 +38,14 @@ struct SampleSpec {
   std::optional<FieldSpec> balance;
   std::optional<FieldSpec> weights;
 
+  // A derived stream that names its files holds its parent's `rows` until it opens, when a worker
+  // can tell whether the files are the same. These are the parent's, as absolute paths or globs.
+  std::vector<std::string> files_of_rows;
+  bool declines_rows = false;  // it has every row, though its parent has `rows`
+
   bool is_weighted() const { return balance || weights; }
+  bool has_rows() const { return listed_rows || row_mask; }
+  void clear_rows();
 };
 
 // Applies those of `keys` that are a SampleSpec's, and checks that the result makes sense.

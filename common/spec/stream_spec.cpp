@@ -123,6 +123,12 @@ void refuse_inherited_files(const StreamSpec& spec, const JsonValue& keys) {
   if (spec.samples.group) refuse(*spec.samples.group, "group");
 }
 
+std::vector<std::string> resolve_paths(std::vector<std::string> paths,
+                                       const std::filesystem::path& directory) {
+  for (std::string& path : paths) path = resolve_path(path, directory);
+  return paths;
+}
+
 }  // namespace
 
 StreamSpec parse_stream_spec(const JsonValue& keys, const std::filesystem::path& directory) {
@@ -142,11 +148,16 @@ StreamSpec derive_stream_spec(const StreamSpec& parent, const JsonValue& keys) {
   SampleSpec& samples = spec.samples;
   samples.split.clear();
   samples.balance = samples.weights = std::nullopt;
-  if (const auto files = keys.find("files"); files && parse_files(*files) != parent.files) {
-    samples.listed_rows.reset();
-    samples.listed_mask_rows.reset();
-    samples.row_mask.reset();
-    refuse_inherited_files(spec, keys);
+  if (const auto files = keys.find("files")) {
+    std::vector<std::string> parents_files = resolve_paths(parent.files, parent.directory);
+    if (resolve_paths(parse_files(*files), parent.directory) != parents_files)
+      refuse_inherited_files(spec, keys);
+    if (parents_files.empty()) samples.clear_rows();
+    if (samples.has_rows()) samples.files_of_rows = std::move(parents_files);
+  }
+  if (samples.has_rows() && keys.json().contains("rows")) {  // even as null
+    samples.clear_rows();
+    samples.declines_rows = true;
   }
   // The fields that these name may be about to go.
   for (std::optional<FieldSpec>* reference : {&samples.row_mask, &samples.group}) {

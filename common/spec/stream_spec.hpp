@@ -50,8 +50,8 @@ struct StreamSpec {
 StreamSpec parse_stream_spec(const JsonValue& keys, const std::filesystem::path& directory);
 
 // A validation or test stream: it takes from `parent` what `keys` don't say, but never `shuffle`,
-// `sample_by`, `steps_per_epoch`, `drop_last`, `memory` or `split`, and `rows` only for the same
-// files.
+// `sample_by`, `steps_per_epoch`, `drop_last`, `memory` or `split`. Whether `rows` goes with the
+// files that `keys` name is settled as it opens.
 StreamSpec derive_stream_spec(const StreamSpec& parent, const JsonValue& keys);
 
 // Gives each field that awaits statistics those of the parent's field of that name.

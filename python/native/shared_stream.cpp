@@ -28,6 +28,7 @@ SharedStream::SharedStream(std::shared_ptr<DaemonLink> daemon, StreamSpec given,
       open_->daemon, given_,
       StreamOptions{.while_waiting = [open = open_.get()] { open->check_interruptions(); },
                     .gpu = gpu});
+  given_.samples = open_->stream->spec().samples;  // with inherited `rows` settled
 }
 
 std::unique_ptr<SharedStream> SharedStream::derive(const Json& keys,
@@ -42,8 +43,18 @@ std::unique_ptr<SharedStream> SharedStream::derive(const Json& keys,
   }
   // The consumer may have left these cores since, and the two streams take turns anyway.
   if (!own.find("workers")) parent.cpus = resolved.cpus;
-  if (own.find("files")) parent.directory = directory;
   StreamSpec derived = derive_stream_spec(parent, own);
+  // A glob may match other files by now, and the working directory may have changed.
+  if (!derived.samples.files_of_rows.empty()) derived.samples.files_of_rows = resolved.files;
+  if (own.find("files")) {
+    derived.directory = directory;
+  } else {
+    derived.files = resolved.files;
+  }
+  if (!own.find("fields")) {
+    for (std::size_t index = 0; index < derived.fields.size(); ++index)
+      derived.fields[index].files = resolved.fields[index].files;
+  }
   inherit_statistics(resolved, derived);
   return std::make_unique<SharedStream>(require_open()->daemon, std::move(derived));
 }

@@ -1,6 +1,7 @@
 """Choosing samples, against a short NumPy reference."""
 
 import os
+import pickle
 
 import h5py
 import numpy as np
@@ -211,3 +212,37 @@ def test_a_derived_stream_keeps_rows_only_for_the_same_files(tmp_path):
 def test_a_stream_with_no_sample_or_no_sense_says_why(files, keys, words):
     with pytest.raises(stoker.Error, match=words):
         stoker.Loader(files, ["station"], **keys)
+
+
+def test_a_derived_stream_knows_the_same_files_by_any_name(tmp_path, monkeypatch):
+    path = write(tmp_path / "a.h5", {"y": np.arange(5), "z": np.arange(5)})
+    (tmp_path / "sub").mkdir()
+    (tmp_path / "sub/soft.hdf").symlink_to(path)
+    (tmp_path / "sub/hard.hdf").hardlink_to(path)
+    write(tmp_path / "sub/a.h5", {"y": np.arange(5)})
+    monkeypatch.chdir(tmp_path)
+    train = stoker.Loader("a*.h5", ["y"], rows=[1, 3])
+    for name in ["./a.h5", path, "?.h5", "sub/../a.h5", "sub/soft.hdf", "sub/hard.hdf"]:
+        assert rows_of(train.derive(files=name)).tolist() == [1, 3], name
+    assert rows_of(train.derive(path, ["z"]).derive()).tolist() == [1, 3]
+    assert len(rows_of(train.derive(rows=None))) == 5
+
+    write(tmp_path / "a+.h5", {"y": -np.arange(5)})  # the glob would now start with it
+    monkeypatch.chdir("sub")
+    assert next(iter(train.derive()))["y"].tolist() == [1, 3]
+    other = train.derive(files="a*.h5")
+    assert len(rows_of(other)) == len(rows_of(pickle.loads(pickle.dumps(other)))) == 5
+
+
+def test_rows_that_may_or_may_not_apply_to_derived_files_must_be_said(tmp_path):
+    good = {"y": np.arange(4), "good": np.arange(4) % 2}
+    a, b, c = (write(tmp_path / f"{name}.h5", good) for name in "abc")
+    listed = stoker.Loader([a, b], ["y"], rows=[1, 6])
+    masked = stoker.Loader([a, b], ["y"], rows="good")
+    for parent, files in [(listed, b), (listed, [b, a]), (masked, [a, b, c]), (masked, c)]:
+        with pytest.raises(stoker.SpecError, match='Say its "rows", or null'):
+            parent.derive(files=files)
+    assert rows_of(masked.derive(files=b)).tolist() == [1, 3]
+    assert rows_of(masked.derive(files=c, rows="good")).tolist() == [1, 3]
+    assert len(rows_of(masked.derive(files=c, rows=None))) == 4
+    assert len(rows_of(masked.derive(files=write(tmp_path / "d.h5", {"y": np.arange(4)})))) == 4
