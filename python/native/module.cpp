@@ -5,6 +5,7 @@
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/unique_ptr.h>
 
 #include <array>
@@ -14,6 +15,8 @@
 #include "client/stream_state.hpp"
 #include "common/error.hpp"
 #include "common/plan/plan.hpp"
+#include "common/spec/ranks.hpp"
+#include "common/text.hpp"
 #include "python/native/gil.hpp"
 #include "python/native/shared_stream.hpp"
 
@@ -23,6 +26,8 @@ namespace {
 namespace nb = nanobind;
 using Path = std::filesystem::path;
 using Bytes = nb::ndarray<nb::numpy, std::uint8_t, nb::ndim<1>>;
+using LaunchTuple =
+    std::tuple<std::string, std::optional<std::uint32_t>, std::optional<std::uint32_t>>;
 
 Json json_from(const std::string& text) {
   return parse_json_text(text, "the arguments");
@@ -68,6 +73,21 @@ std::string inspect(const std::string& keys, const Path& directory,
                                  }}));
 }
 
+std::optional<LaunchTuple> launch_tuple() {
+  const std::optional<Launch> launch = find_launch();
+  if (!launch) return std::nullopt;
+  return LaunchTuple{launch->launcher, launch->rank, launch->tasks};
+}
+
+nb::tuple find_share(const std::string& keys, const std::optional<LaunchTuple>& launch) {
+  const Json json = json_from(keys);
+  StreamSpec spec = derive_stream_spec({}, JsonValue(json, ""));
+  std::optional<Launch> said;
+  if (launch) said = {std::get<0>(*launch), std::get<1>(*launch), std::get<2>(*launch)};
+  resolve_ranks(spec, said);
+  return nb::make_tuple(spec.rank, spec.world_size);
+}
+
 void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);
@@ -77,10 +97,7 @@ void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
     constexpr std::array kClasses{"Error", "SpecError", "DataError", "StalledError"};
     const nb::object type = nb::module_::import_("stoker.errors")
                                 .attr(kClasses.at(static_cast<std::size_t>(error.kind())));
-    const std::string message = error.what();  // a file's name in it need not be UTF-8
-    PyErr_SetObject(
-        type.ptr(),
-        nb::steal(PyUnicode_DecodeUTF8(message.data(), std::ssize(message), "replace")).ptr());
+    PyErr_SetString(type.ptr(), printable(error.what()).c_str());
   }
 }
 
@@ -123,5 +140,9 @@ NB_MODULE(_native, module) {
   nb::register_exception_translator(stoker::translate_error);
   module.attr("version") = STOKER_VERSION;
   module.def("inspect", stoker::inspect, nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
+  module.def("find_launch", stoker::launch_tuple);
+  module.def("find_share", stoker::find_share, nb::arg(), nb::arg().none());
+  module.def("printable",
+             [](const nb::bytes& text) { return stoker::printable({text.c_str(), text.size()}); });
   stoker::define_stream(module);
 }

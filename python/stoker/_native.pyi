@@ -5,9 +5,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 _Path: TypeAlias = str | PathLike[str]
+_Launch: TypeAlias = tuple[str, int | None, int | None]
 
 version: str
 
+def find_launch() -> _Launch | None: ...
+def find_share(keys: str, launch: _Launch | None, /) -> tuple[int, int]: ...
+def printable(text: bytes, /) -> str: ...
 def inspect(keys: str, directory: _Path, socket: _Path | None, daemon: _Path, /) -> str: ...
 
 class Stream:

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from stoker.errors import printable
+
 
 class Batch(dict[str, Any]):
     """Maps each field's name to an array whose first axis is the samples.
@@ -39,9 +41,8 @@ class Batch(dict[str, Any]):
 
     def __repr__(self) -> str:
         fields = ", ".join(
-            f"{name}: {value.dtype}{list(value.shape)}"
-            if hasattr(value, "shape")
-            else f"{name}: {value!r}"
+            printable(f"{name}: ")
+            + (f"{value.dtype}{list(value.shape)}" if hasattr(value, "shape") else repr(value))
             for name, value in self.items()
         )
         place = f" {self.number} of epoch {self.epoch}" if hasattr(self, "number") else ""

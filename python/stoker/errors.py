@@ -1,8 +1,18 @@
 """What Stoker raises. Each message names the thing, the cause and the way out."""
 
+from stoker import _native
+
+
+def printable(text: str) -> str:
+    """Escapes control characters, so that a name in a file can't drive the terminal."""
+    return _native.printable(text.encode(errors="backslashreplace"))
+
 
 class Error(Exception):
     """Any failure of Stoker's."""
+
+    def __init__(self, *message: object) -> None:
+        super().__init__(*(printable(part) if isinstance(part, str) else part for part in message))
 
 
 class SpecError(Error, ValueError):

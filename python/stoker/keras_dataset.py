@@ -6,11 +6,19 @@ import inspect
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from types import FrameType
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import keras
 
+from stoker.callers import callers, is_for_prediction, keras_call, module_of
 from stoker.errors import SpecError
+from stoker.keras_fit import (
+    begin_fit_epoch,
+    is_training,
+    require_whole_fit_epoch,
+    skip_spent_epoch,
+)
+from stoker.place import Source
 
 if TYPE_CHECKING:
     from stoker.loader import Loader
@@ -22,13 +30,18 @@ _PROBED_BATCHES = 2
 _MOST_PASSES_AT_ONCE = 4
 
 
+class _Pass(NamedTuple):
+    numbers: range
+    is_counted: bool  # as it is read; `fit` counts what it has trained on instead
+
+
 class KerasDataset(keras.utils.PyDataset):  # type: ignore[misc]
     """Gives Keras every batch of an epoch once, and a new epoch on each pass.
 
-    Keras asks for batches by index, in shuffled order, and its epoch hooks fire for probes and in
-    mid-pass too. Obeying the indices would defeat reading ahead, and counting calls would lose the
-    probed batches. But each pass of Keras's is one generator, so the calling frame tells passes
-    apart, and each gets an epoch's batches in their own order. Any other caller gets batch `index`.
+    Keras asks for batches by index, in shuffled order, and its epoch hooks fire for probes too.
+    Obeying the indices would defeat reading ahead, and counting calls would lose the probed
+    batches. But each pass of Keras's is one generator, so the calling frame tells passes apart, and
+    each gets an epoch's batches in their own order. Any other caller gets batch `index`.
     """
 
     def __init__(
@@ -39,48 +52,126 @@ class KerasDataset(keras.utils.PyDataset):  # type: ignore[misc]
             raise SpecError("sample_weight weighs targets, so it needs y. Give y too.")
         self.loader = loader
         self._parts = [names for names in (x, y, sample_weight) if names is not None]
-        self._passes: dict[FrameType, tuple[int, int]] = {}  # first batch, and how many have gone
+        self._coming: _Pass | None = None  # from `on_epoch_begin` to its first batch
+        self._passes: dict[FrameType, tuple[_Pass, int]] = {}  # with how many batches have gone
         self._indexed_reads = 0
+        self._indexed_place = loader._place  # those reads count only while the Loader stays there
         self._lock = threading.Lock()  # TensorFlow calls from threads of its own
         if loader.transform is None:
-            self._select(dict.fromkeys(loader.spec["fields"]))
+            self._select(dict.fromkeys(loader._description["spec"]["fields"]))
 
     def __len__(self) -> int:
         return len(self.loader)
+
+    @property
+    def num_batches(self) -> int:
+        return len(self) if self._coming is None else len(self._coming.numbers)
 
     def __iter__(self) -> Iterator[tuple[Any, ...]]:
         return map(self._select, self.loader)
 
     def __getitem__(self, index: int) -> tuple[Any, ...]:
-        index = range(len(self))[index]
         here = inspect.currentframe()
         caller = here.f_back if here else None
         del here
         with self._lock:
             if caller is not None and _is_pass_of_keras(caller):
-                return self._next_of_pass(caller)
-            self._indexed_reads += 1
-            return self._select(self.loader._read(self._epoch_start() + index))
+                return self._select(self._next_of_pass(caller))
+            return self._select(self._read_by_index(range(len(self))[index]))
+
+    def on_epoch_begin(self) -> None:
+        call, epochs = keras_call(), self._epoch_iterator()
+        self._coming = None
+        if call is None or epochs is None:
+            return
+        self.loader._prepare_for_loop()
+        if is_training(call):
+            self._coming = _Pass(begin_fit_epoch(call, epochs, self.loader), is_counted=False)
+        else:
+            is_counted = call.f_code.co_name != "fit" and not self._is_place_kept()
+            self._coming = _Pass(self._whole_epoch(), is_counted)
+            epochs._num_batches = len(self)
 
     def on_epoch_end(self) -> None:
+        call, epochs = keras_call(), self._epoch_iterator()
         with self._lock:
-            if self._indexed_reads > _PROBED_BATCHES or self._indexed_reads >= len(self):
-                self.loader._count_as_delivered(self._epoch_start() + len(self) - 1)
+            reads = self._indexed_reads_here()
+            if epochs is None and (reads > _PROBED_BATCHES or reads >= len(self)):
+                self.loader._count_as_delivered(self._whole_epoch().stop - 1)
             self._indexed_reads = 0
+            self._coming = None
+        if call is not None and epochs is not None:
+            skip_spent_epoch(call, epochs, self.loader)
 
-    def _epoch_start(self) -> int:
-        return self.loader._loop_numbers().stop - len(self)
+    def _epoch_iterator(self) -> Any:
+        """Keras's, if it calls the hooks and reads this very dataset in passes."""
+        epochs = _calling_object("trainers.epoch_iterator")
+        return epochs if epochs is not None and self._is_read_by(epochs.data_adapter) else None
 
-    def _next_of_pass(self, caller: FrameType) -> tuple[Any, ...]:
-        first, gone = self._passes.pop(caller, (self._epoch_start(), 0))
-        batch = self.loader._read(first + gone)
-        if gone >= _PROBED_BATCHES or gone + 1 == len(self):
-            self.loader._count_as_delivered(first + gone)
-        if gone + 1 < len(self):
-            self._passes[caller] = (first, gone + 1)
+    def _is_read_by(self, adapter: Any) -> bool:
+        is_direct = getattr(adapter, "py_dataset", None) is self and not adapter.enqueuer
+        return is_direct and not _deals_out_indices()
+
+    def _is_place_kept(self) -> bool:
+        """Scoring the training data doesn't disturb its training."""
+        return self.loader._place.source == Source.STATE or self.loader._open_loop() is not None
+
+    def _whole_epoch(self) -> range:
+        loader, steps = self.loader, len(self)
+        end = loader._place.loop_numbers(steps).stop
+        numbers = range(end - steps, end)
+        if is_for_prediction():
+            loader._require_asked_order()
+            spec, given = loader._description["spec"], loader._description["given"]
+            is_cut = "steps_per_epoch" in given and not spec["shuffle"]
+            if is_cut and numbers.start % loader._steps_per_pass():
+                raise SpecError(
+                    'predict would start in the middle of the rows, where "steps_per_epoch" has '
+                    "left this Loader. Use loader.derive(), or set_epoch(0)."
+                )
+        return numbers
+
+    def _next_of_pass(self, caller: FrameType) -> Any:
+        if caller in self._passes:
+            current, gone = self._passes.pop(caller)
+        else:
+            current, gone = self._coming or _Pass(self._whole_epoch(), is_counted=True), 0
+            self._coming = None
+        batch = self.loader._read(current.numbers[gone])
+        is_last = gone + 1 == len(current.numbers)
+        if current.is_counted and (gone >= _PROBED_BATCHES or is_last):
+            self.loader._count_as_delivered(current.numbers[gone])
+        if not is_last:
+            self._passes[caller] = (current, gone + 1)
         if len(self._passes) > _MOST_PASSES_AT_ONCE:
             del self._passes[next(iter(self._passes))]
-        return self._select(batch)
+        return batch
+
+    def _read_by_index(self, index: int) -> Any:
+        loader = self.loader
+        loader._prepare_for_loop()
+        distribution = keras.distribution.distribution()
+        if (
+            _deals_out_indices()
+            and distribution.auto_shard_dataset
+            and loader._share.world_size > 1
+        ):
+            raise SpecError(
+                "Keras's distribution would share out this rank's batches again, and rows would be "
+                'lost. Set "world_size" to 1, or its auto_shard_dataset to False.'
+            )
+        self._indexed_reads = self._indexed_reads_here() + 1
+        call, adapter = keras_call(), _calling_object("py_dataset_adapter")
+        is_for_fit = call and adapter and call.f_locals.get("x") is adapter.py_dataset
+        if call and is_for_fit and call.f_code.co_name == "fit" and not self._is_read_by(adapter):
+            require_whole_fit_epoch(call, loader)
+        if adapter and not self._is_read_by(adapter) and self._indexed_reads > _PROBED_BATCHES:
+            loader._place = loader._place._replace(is_read_by_index=True)
+        self._indexed_place = loader._place
+        return loader._read(self._whole_epoch()[index])
+
+    def _indexed_reads_here(self) -> int:
+        return self._indexed_reads if self.loader._place is self._indexed_place else 0
 
     def _select(self, batch: Mapping[str, Any]) -> tuple[Any, ...]:
         if not isinstance(batch, Mapping):
@@ -99,10 +190,19 @@ def _pick(batch: Mapping[str, Any], names: Names) -> Any:
     return batch[names]
 
 
+def _calling_object(module: str) -> Any:
+    """The one whose method, in that module of Keras's, is the nearest caller."""
+    for frame in callers():
+        if module_of(frame).endswith(module) and "self" in frame.f_locals:
+            return frame.f_locals["self"]
+    return None
+
+
+def _deals_out_indices() -> bool:
+    """Among processes, each of which must then get the batch that it names."""
+    return bool(getattr(keras.distribution.distribution(), "_is_multi_process", False))
+
+
 def _is_pass_of_keras(frame: FrameType) -> bool:
-    # Where Keras deals the indices out among processes, each must get the batch that it names.
-    distribution = keras.distribution.distribution()
-    if getattr(distribution, "_is_multi_process", False):
-        return False
     is_generator = bool(frame.f_code.co_flags & inspect.CO_GENERATOR)
-    return is_generator and frame.f_globals.get("__name__", "").startswith("keras.")
+    return is_generator and module_of(frame).startswith("keras.") and not _deals_out_indices()

@@ -2,7 +2,6 @@
 
 import json
 import os
-import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from typing import Any, Literal, SupportsFloat, SupportsIndex, TypeAlias, TypedDict
 
@@ -68,24 +67,6 @@ _OURS_FOR_FOREIGN_KEY = {
 }
 
 
-def with_torch_ranks(keys: dict[str, Any], inherits: bool = False) -> dict[str, Any]:
-    """Answers "auto" from torch.distributed, if that has started."""
-    distributed = sys.modules.get("torch.distributed")
-    if distributed is None or not distributed.is_available() or not distributed.is_initialized():
-        return keys
-    found = {"rank": distributed.get_rank(), "world_size": distributed.get_world_size()}
-    given = {key: keys.get(key) for key in found}
-    if "auto" in given.values():
-        return {**keys, **{key: found[key] for key in found if given[key] in (None, "auto")}}
-    if given["world_size"] is None and found["world_size"] > 1 and not inherits:
-        raise SpecError(
-            f"this is one of {found['world_size']} processes of torch.distributed, and each would "
-            'read all the data. Set "rank" and "world_size" to "auto" to share it out, or '
-            '"world_size" to 1.'
-        )
-    return keys
-
-
 def _plain(value: object) -> object:
     if isinstance(value, os.PathLike | bytes):
         return os.fsdecode(value)
@@ -122,3 +103,11 @@ def keys_json(keys: Mapping[str, object]) -> str:
             raise SpecError(f'"{key}" can\'t be used: {error}.') from None
         members.append(f"{json.dumps(key)}:{text}")
     return "{" + ",".join(members) + "}"
+
+
+def is_unsorted_list(rows: object) -> bool:
+    """Whether `rows` lists row numbers in an order of its own, which the stream won't keep."""
+    if rows is None or isinstance(rows, str | Mapping | Iterator | Set):
+        return False
+    numbers = np.asarray(rows if isinstance(rows, Sequence | np.ndarray) else _plain(rows))
+    return numbers.dtype.kind in "iu" and bool((numbers[1:] < numbers[:-1]).any())

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias
+from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex, TypeAlias
 
 import numpy as np
 import torch
 
 from stoker.batch import Batch
+from stoker.epoch import Epoch
 from stoker.errors import SpecError
-from stoker.loader import _refuse_dataloader_worker
 from stoker.torch_upload import CudaUploader, PageLock
 
 if TYPE_CHECKING:
@@ -73,17 +73,19 @@ class TorchLoader(torch.utils.data.IterableDataset[TensorBatch]):
     def __iter__(self) -> Iterator[TensorBatch]:
         if self.device.type != "cuda":
             return map(self._to_device, self.loader)
-        _refuse_dataloader_worker()
-        if self._uploader is None:
-            if self.loader._page_lock is None:
-                self.loader._page_lock = PageLock(self.loader._stream.ring(), self.device)
-            self._uploader = CudaUploader(self.device, self.loader._page_lock)
-        return _UploadedEpoch(self.loader, self._uploader)
+        return _UploadedEpoch(self.loader, self._current_uploader)
 
     @property
     def sampler(self) -> Loader:
         """For `sampler.set_epoch(n)`, which Lightning and loops written for DDP call."""
         return self.loader
+
+    @property
+    def dataset(self) -> NoReturn:
+        raise AttributeError(
+            'a Loader has no "dataset". In place of skip_first_batches, load its state: '
+            "accelerator.register_for_checkpointing(batches) before load_state."
+        )
 
     def set_epoch(self, epoch: SupportsIndex) -> None:
         self.loader.set_epoch(epoch)
@@ -104,24 +106,24 @@ class TorchLoader(torch.utils.data.IterableDataset[TensorBatch]):
         tensors: TensorBatch = _map_tensors(batch, lambda tensor: tensor.to(self.device))
         return tensors
 
+    def _current_uploader(self) -> CudaUploader:
+        """A Loader has a new ring once the ranks have changed."""
+        if self.loader._page_lock is None:
+            self.loader._page_lock = PageLock(self.loader._stream.ring(), self.device)
+        if self._uploader is None or self._uploader.lock is not self.loader._page_lock:
+            self._uploader = CudaUploader(self.device, self.loader._page_lock)
+        return self._uploader
 
-class _UploadedEpoch(Iterator[TensorBatch]):
+
+class _UploadedEpoch(Epoch):
     """One loop, in which the next batch is on its way to the GPU while this one is used."""
 
-    def __init__(self, loader: Loader, uploader: CudaUploader) -> None:
-        self._loader = loader
-        self._uploader = uploader
-        self._numbers: range | None = None
-        self._uploads: list[Callable[[], Any]] = []  # of the first of `_numbers`
+    def __init__(self, loader: Loader, find_uploader: Callable[[], CudaUploader]) -> None:
+        super().__init__(loader)
+        self._uploader = find_uploader()
+        self._uploads: list[Callable[[], Any]] = []  # of the first of the batches that are left
 
-    def __next__(self) -> TensorBatch:
-        if self._numbers is None:
-            self._numbers = self._loader._loop_numbers()
-        if not self._numbers:
-            raise StopIteration
-        for number in self._numbers[len(self._uploads) : 2]:
+    def _fetch(self, numbers: range) -> Any:
+        for number in numbers[len(self._uploads) : 2]:
             self._uploads.append(self._uploader.start(self._loader._read(number), _map_tensors))
-        batch: TensorBatch = self._uploads.pop(0)()
-        self._loader._count_as_delivered(self._numbers[0])
-        self._numbers = self._numbers[1:]
-        return batch
+        return self._uploads.pop(0)()

@@ -39,6 +39,7 @@ class PageLock:
 
 class CudaUploader:
     def __init__(self, device: torch.device, lock: PageLock) -> None:
+        self.lock = lock
         self._device = device
         self._stream = cuda.Stream(device)
         # Each copy's event, with the batch that it reads. That holds its buffer.

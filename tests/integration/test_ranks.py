@@ -1,5 +1,6 @@
 """Sharing a stream among ranks, and resuming it."""
 
+import pickle
 import shutil
 
 import h5py
@@ -72,10 +73,18 @@ def test_a_state_is_refused_for_another_choice_of_samples(path):
     [
         ("torchrun", ("RANK", "WORLD_SIZE")),
         ("Open MPI", ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE")),
+        ("Horovod", ("HOROVOD_RANK", "HOROVOD_SIZE")),
+        ("MVAPICH", ("MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE")),
+        ("MPICH", ("PMI_RANK", "PMI_SIZE")),
+        ("jsrun", ("JSM_NAMESPACE_RANK", "JSM_NAMESPACE_SIZE")),
+        ("Flux", ("FLUX_TASK_RANK", "FLUX_JOB_SIZE")),
+        ("Lightning", ("LOCAL_RANK", "WORLD_SIZE")),
         ("srun", ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS")),
     ],
 )
 def test_under_a_launcher_ranks_are_found_but_never_assumed(path, monkeypatch, launcher, variables):
+    monkeypatch.setenv("NODE_RANK", "0")
+    monkeypatch.delenv("MASTER_PORT", raising=False)
     monkeypatch.setenv(variables[0], "2")
     monkeypatch.setenv(variables[1], "4")
     with pytest.raises(stoker.SpecError, match=f"one of 4 tasks under {launcher}"):
@@ -83,6 +92,66 @@ def test_under_a_launcher_ranks_are_found_but_never_assumed(path, monkeypatch, l
     derived = stoker.Loader(path, rank="auto", world_size="auto").derive()
     assert (derived.spec["rank"], derived.spec["world_size"]) == (2, 4)
     assert len(stoker.Loader(path, world_size=1, batch_size=1)) == 103
+
+
+@pytest.mark.parametrize("variable", ["PALS_RANKID", "ALPS_APP_PE", "PMIX_RANK"])
+def test_a_launcher_that_gives_no_count_needs_world_size(path, monkeypatch, variable):
+    monkeypatch.setenv(variable, "2")
+    with pytest.raises(stoker.SpecError, match="one of several tasks"):
+        stoker.Loader(path)
+    with pytest.raises(stoker.SpecError, match='"world_size" is "auto", but'):
+        list(stoker.Loader(path, rank="auto", world_size="auto"))
+    assert stoker.Loader(path, rank="auto", world_size=4).spec["rank"] == 2
+
+
+def become_rank(monkeypatch, rank, world_size):
+    monkeypatch.setenv("RANK", str(rank))
+    monkeypatch.setenv("WORLD_SIZE", str(world_size))
+
+
+def order_of(loader):
+    return [(batch.number, batch.indices.tolist()) for batch in loader]
+
+
+@pytest.mark.parametrize("is_pickled", [False, True])
+def test_ranks_that_start_later_are_followed(path, monkeypatch, is_pickled):
+    auto = stoker.Loader(path, batch_size=10, rank="auto", world_size="auto")
+    loaders = [auto, auto.derive(), auto.derive(world_size=1), stoker.Loader(path)]
+    order_of(auto)
+    next(iter(auto))
+    pickles = [pickle.dumps(loader) for loader in loaders]
+    become_rank(monkeypatch, 1, 2)
+
+    def later(index):
+        return pickle.loads(pickles[index]) if is_pickled else loaders[index]
+
+    reference = stoker.Loader(path, batch_size=10, rank=1, world_size=2)
+    reference.set_epoch(1)
+    assert order_of(later(0)) == order_of(reference)
+    assert order_of(later(1)) == order_of(reference.derive())
+    assert len(later(2)) == 11
+    with pytest.raises(stoker.SpecError, match="one of 2 tasks"):
+        order_of(later(3))
+
+
+def test_a_place_in_mid_epoch_is_not_carried_to_other_ranks(path, monkeypatch):
+    looping, loaded = (stoker.Loader(path, rank="auto", world_size="auto") for _ in range(2))
+    loop = iter(looping)
+    next(loop)
+    loaded.load_state_dict(looping.state_dict())
+    become_rank(monkeypatch, 0, 2)
+    with pytest.raises(stoker.SpecError, match="once the ranks have started"):
+        order_of(loaded)
+    assert len(looping) == 2
+    with pytest.raises(stoker.Error, match="ranks changed during this loop"):
+        next(loop)
+
+
+def test_a_peek_on_one_rank_leaves_it_in_step_with_the_others(path, monkeypatch):
+    become_rank(monkeypatch, 0, 2)
+    loader = stoker.Loader(path, rank="auto", world_size="auto")
+    next(iter(loader))
+    assert [number for number, _ in order_of(loader)] == [0, 1]
 
 
 def test_a_bare_sbatch_script_is_one_rank(path, monkeypatch):

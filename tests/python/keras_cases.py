@@ -1,5 +1,8 @@
 """loader.keras(). test_keras.py runs these once for each back end."""
 
+import itertools
+import json
+
 import keras
 import numpy as np
 import pytest
@@ -132,3 +135,141 @@ def test_predicting_in_a_shuffled_order_must_be_asked_for(path):
 def test_an_unknown_field_is_refused_at_once(path):
     with pytest.raises(stoker.SpecError, match=r'no field "z". Choose among "x", "y"'):
         stoker.Loader(path).keras("x", "z")
+
+
+class Log(keras.layers.Layer):
+    """Notes the first row of each batch that is trained on."""
+
+    def build(self):
+        self.rows = self.add_weight((64,), "zeros", trainable=False)
+        self.step = self.add_weight((), "zeros", trainable=False)
+
+    def call(self, x, training=False):
+        if training:
+            place = keras.ops.one_hot(keras.ops.cast(self.step, "int32"), 64)
+            self.rows.assign(self.rows + place * x[0, 0])
+            self.step.assign(self.step + 1)
+        return x
+
+    def compute_output_shape(self, shape):
+        return shape
+
+
+@pytest.fixture(scope="module")
+def logged_fit():
+    """One model serves many runs, so it is compiled once."""
+    log = Log()
+    model = keras.Sequential([keras.Input((16,)), log, keras.layers.Dense(1)])
+    model.compile(keras.optimizers.SGD(0.0), "mse")
+
+    def run(dataset, **options):
+        log.rows.assign(np.zeros(64))
+        log.step.assign(0)
+        model.fit(dataset, verbose=0, **options)
+        return log.rows.numpy()[: int(log.step.numpy())].tolist()
+
+    run.model = model
+    return run
+
+
+def open_four_steps(path):
+    return stoker.Loader(path, FIELDS, batch_size=50, drop_last=True)
+
+
+def first_rows(path, count):
+    batches = itertools.chain.from_iterable(itertools.repeat(open_four_steps(path)))
+    return [batch.indices[0] for batch in itertools.islice(batches, count)]
+
+
+class StateSaver(keras.callbacks.Callback):
+    def __init__(self, loader):
+        super().__init__()
+        self.loader, self.saved = loader, []
+
+    def save(self, steps_done, epoch):
+        self.saved.append((steps_done, epoch, json.loads(json.dumps(self.loader.state_dict()))))
+
+    def on_epoch_begin(self, epoch, logs=None):
+        self.epoch, self.done = epoch, self.saved[-1][0] if self.saved else 0
+
+    def on_train_batch_end(self, batch, logs=None):
+        self.save(self.done + batch + 1, self.epoch)
+
+    def on_epoch_end(self, epoch, logs=None):
+        self.save(self.saved[-1][0], epoch + 1)
+
+
+@pytest.mark.parametrize("steps", [None, 3])
+def test_a_fit_resumed_from_any_step_equals_the_unbroken_one(path, logged_fit, steps):
+    loader, options = open_four_steps(path), {"epochs": 3, "steps_per_epoch": steps}
+    next(iter(loader))
+    saver = StateSaver(loader)
+    unbroken = logged_fit(loader.keras("x", "y"), callbacks=[saver], **options)
+    assert unbroken == first_rows(path, 3 * (steps or 4))
+    resumed = open_four_steps(path)
+    for done, epoch, state in saver.saved:
+        resumed.load_state_dict(state)
+        next(iter(resumed))
+        logged_fit.model.evaluate(resumed.keras("x", "y"), verbose=0)
+        rest = logged_fit(resumed.keras("x", "y"), initial_epoch=epoch, **options)
+        assert rest == unbroken[done:], (done, epoch)
+
+    resumed.load_state_dict(saver.saved[0][2])
+    assert logged_fit(resumed.keras("x", "y"), **options) == unbroken[1:]
+
+
+def test_initial_epoch_is_that_epoch_of_the_stream(path, logged_fit, tmp_path):
+    unbroken = first_rows(path, 12)
+    dataset = open_four_steps(path).keras("x", "y")
+    assert logged_fit(dataset, initial_epoch=1, epochs=3, validation_data=dataset) == unbroken[4:]
+
+    backup = keras.callbacks.BackupAndRestore(tmp_path, delete_checkpoint=False)
+    for epochs in (2, 3):  # the log is among the weights that it restores
+        seen = logged_fit(open_four_steps(path).keras("x", "y"), epochs=epochs, callbacks=[backup])
+    logged_fit.model._initial_epoch = None  # the callback leaves it set
+    assert seen == unbroken
+
+
+class Indexed(keras.utils.PyDataset):
+    def __init__(self, inner):
+        super().__init__()
+        self.inner, self.on_epoch_end = inner, inner.on_epoch_end
+
+    def __len__(self):
+        return len(self.inner)
+
+    def __getitem__(self, index):
+        return self.inner[index]
+
+
+def test_a_wrapper_gets_initial_epoch_but_no_state_from_mid_epoch(path, logged_fit):
+    loader = open_four_steps(path)
+    wrapper = Indexed(loader.keras("x", "y"))
+    assert logged_fit(wrapper, initial_epoch=1, epochs=3, shuffle=False) == first_rows(path, 12)[4:]
+    state = {**loader.state_dict(), "next_batch": 2}
+    loader.set_epoch(1)
+    with pytest.raises(stoker.SpecError, match="no state can say"):
+        logged_fit(wrapper, callbacks=[StateSaver(loader)])
+    loader.load_state_dict(state)
+    with pytest.raises(stoker.SpecError, match="from mid-epoch"):
+        logged_fit(wrapper)
+
+
+def test_predict_gives_the_rows_in_order_or_refuses(path, data):
+    model = keras.Sequential([keras.Input((16,)), keras.layers.Identity()])
+    shuffled = stoker.Loader(path, FIELDS)
+    cut = shuffled.derive(steps_per_epoch=2)
+    assert len(model.predict(cut.keras("x"), verbose=0)) == 64
+    for source, words in [
+        (shuffled.keras("x", "y"), "shuffled order"),
+        (Indexed(shuffled.keras("x", "y")), "shuffled order"),
+        (((batch["x"],) for batch in shuffled), "shuffled order"),
+        (shuffled.derive(rows=[5, 2, 9]).derive().keras("x", "y"), 'Sort "rows"'),
+        (cut.keras("x"), "middle of the rows"),
+    ]:
+        with pytest.raises(stoker.SpecError, match=words):
+            model.predict(source, verbose=0)
+
+    ordered = shuffled.derive()
+    ordered.load_state_dict({**ordered.state_dict(), "next_batch": 3})
+    np.testing.assert_array_equal(model.predict(ordered.keras("x"), verbose=0), data["x"])

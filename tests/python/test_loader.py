@@ -94,10 +94,38 @@ def test_a_derived_loader_inherits_all_but_the_order(path, data, tmp_path):
     train = stoker.Loader(
         path, fields, batch_size=50, drop_last=True, steps_per_epoch=2, transform=print
     )
-    valid = train.derive(files=write(tmp_path / "valid.h5", {"y": np.arange(60)}))
+    valid = train.derive(files=write(tmp_path / "valid.h5", {"y": np.arange(60)}), transform=None)
     train.close()
     assert check_epoch(valid, {"y": 2 * np.arange(60, dtype="f4")}) == list(range(60))
     assert (len(valid), valid.transform) == (2, None)
+
+
+def test_derive_must_be_told_the_transform(path):
+    train = stoker.Loader(path)
+    train.transform = lambda batch: {"z": batch["y"]}
+    with pytest.raises(stoker.SpecError, match=r"transform=loader\.transform"):
+        train.derive()
+    assert list(next(iter(train.derive(transform=train.transform)))) == ["z"]
+    assert list(next(iter(train.derive(transform=None).derive()))) == ["x", "y"]
+
+
+def test_a_stop_iteration_in_a_transform_is_an_error(path):
+    with pytest.raises(stoker.Error, match="StopIteration on batch 0"):
+        list(stoker.Loader(path, transform=lambda batch: next(iter([]))))
+
+
+def test_names_stay_text(tmp_path):
+    name = "a\x1b[2J\n\x9b"
+    x = (np.ones((20000, 500), "f4"), {"chunks": (20000, 10), "compression": 1})
+    path = write(tmp_path / f"{name}.h5", {name: x})
+    with pytest.warns(UserWarning) as warned:
+        loader = stoker.Loader(path, shuffle="pooled", memory="48MiB", workers=1)
+    texts = [str(warned[0].message), repr(loader), repr(next(iter(loader)))]
+    for fields, keys in [(["a"], {}), (None, {name: 1}), (None, {name: object()})]:
+        with pytest.raises(stoker.Error) as raised:
+            stoker.Loader(path, fields, **keys)
+        texts.append(str(raised.value))
+    assert all(text.isprintable() and "a\\x1b[2J\\x0a" in text for text in texts), texts
 
 
 def test_spec_is_resolved_and_opens_the_same_stream(path):

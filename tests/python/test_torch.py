@@ -98,6 +98,29 @@ def test_lightning_trains_on_each_row_once_an_epoch_and_resumes(path, tmp_path):
     assert before.trained + after.trained == model.trained
 
 
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("limit", [{"max_steps": 21}, {"max_epochs": 3}])
+@pytest.mark.parametrize("steps", [3, 7, 8])
+def test_lightning_goes_on_from_where_max_steps_stopped_it(path, tmp_path, steps, limit):
+    before, trainer = fit(path, tmp_path, max_steps=steps)
+    trainer.save_checkpoint(tmp_path / "after_fit.ckpt")
+    reference = stoker.Loader(path).torch()
+    unbroken = [row for _ in range(3) for row in rows_of(reference)]
+    for checkpoint in list(tmp_path.rglob("*.ckpt")):  # and its own, from the "epoch's" end
+        after, _ = fit(path, tmp_path, checkpoint, enable_checkpointing=False, **limit)
+        assert before.trained + after.trained == unbroken
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_lightning_predicts_only_in_an_order_that_was_asked_for(path):
+    model, loader = Recorder(), stoker.Loader(path)
+    model.forward = lambda batch: batch["y"]
+    trainer = lightning.Trainer(accelerator="cpu", logger=False, enable_progress_bar=False)
+    with pytest.raises(stoker.SpecError, match="shuffled order"):
+        trainer.predict(model, loader.torch())
+    assert torch.cat(trainer.predict(model, loader.derive().torch())).tolist() == list(range(203))
+
+
 def test_cuda_uploads_the_same_batches_or_says_what_is_missing(path):
     loader = stoker.Loader(path)
     if not torch.cuda.is_available():

@@ -1,0 +1,111 @@
+"""One loop over a Loader."""
+
+from __future__ import annotations
+
+import sys
+import weakref
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from stoker.accelerate_loop import AccelerateLoop, join_accelerate, refuse_prepared_dataloader
+from stoker.batch import register_with_jax
+from stoker.callers import is_for_prediction, names_on_calling_line
+from stoker.errors import Error
+from stoker.lightning_loop import align_resumed_fit
+from stoker.place import Place, Source
+
+if TYPE_CHECKING:
+    from stoker.reader import Reader
+
+OWN_WORKERS = (
+    "a Loader has workers of its own, and DataLoader's would each repeat all the data. "
+    'Iterate over loader.torch() in place of the DataLoader, and set "workers" on the Loader.'
+)
+
+
+class Epoch(Iterator[Any]):
+    """Unlike a generator, it can go on after Ctrl-C or an error."""
+
+    def __init__(self, loader: Reader) -> None:
+        get_worker_info = getattr(sys.modules.get("torch.utils.data"), "get_worker_info", None)
+        if get_worker_info is not None and get_worker_info() is not None:
+            raise Error(OWN_WORKERS)
+        refuse_prepared_dataloader()
+        align_resumed_fit()
+        if "jax" in sys.modules:
+            register_with_jax()
+        loader._follow_ranks()
+        self._loader = loader
+        self._numbers: range | None = None  # frameworks make iterators that they never use
+        self._is_peek = False
+        self._place_to_give_back: Place | None = None  # should this go no further than one batch
+        self._taken = 0
+        self._accelerate: AccelerateLoop | None = None
+
+    def __next__(self) -> Any:
+        if self._numbers is None:
+            self._numbers = self._begin()
+        if not self._numbers:
+            self._end()
+            raise StopIteration
+        if self._loader._stream is not self._stream:
+            raise Error("the ranks changed during this loop. Start it once they have all started.")
+        batch = self._fetch(self._numbers)
+        self._count(self._numbers[0])
+        self._numbers = self._numbers[1:]
+        if self._accelerate is not None:
+            self._accelerate.note_batch(self._numbers.start - 1, is_last=not self._numbers)
+        return batch
+
+    def _fetch(self, numbers: range) -> Any:
+        """The first of the batches that are left."""
+        return self._loader._read(numbers[0])
+
+    def _begin(self) -> range:
+        loader = self._loader
+        names = names_on_calling_line()
+        self._is_peek = {"next", "iter"} <= names
+        if is_for_prediction():
+            loader._require_asked_order()
+        loader._prepare_for_loop()
+        self._stream = loader._stream
+        numbers = loader._place.loop_numbers(loader._steps)
+        if self._is_peek:
+            if numbers and loader._peeks:  # like loops that are left early, peeks differ
+                first = numbers.stop + (loader._peeks - 1) * loader._steps
+                return range(first, first + loader._steps)
+            return numbers
+        self._accelerate = join_accelerate(loader)
+        if "next" in names and loader._is_place_held():
+            self._place_to_give_back = loader._place
+        if loader._place.source == Source.SPENT_EPOCH:
+            loader._place = Place(numbers.start, Source.SET_EPOCH)
+        return numbers
+
+    def _count(self, number: int) -> None:
+        loader = self._loader
+        self._taken += 1
+        if self._is_peek and self._taken == 1:
+            if loader._is_place_held():
+                loader._peeks += 1
+            else:
+                loader._place, loader._peeks = loader._place.after_peek_at(number), 0
+            return
+        loader._count_as_delivered(number)
+        loader._open_loop = weakref.ref(self)
+
+    def _end(self) -> None:
+        if self._accelerate is not None:
+            self._accelerate.leave()
+        self._accelerate = None
+        if self._loader._open_loop() is self:
+            self._loader._open_loop = lambda: None
+
+    def yield_to_new_loop(self) -> None:
+        """An iterator that was put aside after one `next` was a peek too."""
+        loader, place = self._loader, self._place_to_give_back
+        if place is None or self._numbers is None or self._taken != 1:
+            return
+        if loader._place == Place(self._numbers.start):
+            loader._place = place
+            self._end()

@@ -1,0 +1,251 @@
+"""The inside of a Loader: its share of a stream, and its place there."""
+
+from __future__ import annotations
+
+import copy
+import json
+import warnings
+import weakref
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from stoker import _native
+from stoker.affinity import gpu_in_use
+from stoker.agreement import Agreement
+from stoker.batch import Batch
+from stoker.epoch import Epoch
+from stoker.errors import Error, SpecError, printable
+from stoker.keys import PathLike, is_unsorted_list, keys_json
+from stoker.place import Place, Source
+from stoker.programs import program_path
+from stoker.ranks import (
+    Launch,
+    RankKeys,
+    Share,
+    current_launch,
+    find_share,
+    launch_to_open_under,
+    rank_keys_in,
+)
+
+if TYPE_CHECKING:
+    from stoker.torch_upload import PageLock
+
+Transform: TypeAlias = Callable[[Batch], Any]
+
+_INDEX = np.dtype(np.int64)
+open_readers: weakref.WeakSet[Reader] = weakref.WeakSet()
+
+
+class Said(NamedTuple):
+    """What the user said, where the resolved keys no longer show it."""
+
+    ranks: RankKeys
+    shuffle: bool
+    cpus: bool
+    unsorted_rows: bool
+
+
+class Reader:
+    """The iterators and adapters of this package use its members, but users don't."""
+
+    _said: Said
+    _place: Place
+    _peeks: int  # in a row, that have left the place alone
+    _open_loop: Callable[[], object]  # a weak reference
+    _page_lock: PageLock | None  # from the first loop on a GPU
+
+    def stats(self) -> dict[str, Any]:
+        """This stream's entry in `stoker status`: `workers`, `restarts`, `bottleneck` and more."""
+        stats: dict[str, Any] = json.loads(self._stream.stats())
+        return stats | {"page_locked": self._page_lock is not None and self._page_lock.is_locked}
+
+    def close(self) -> None:
+        """Ends the workers. Arrays that are still referenced stay right."""
+        open_readers.discard(self)
+        self._page_lock = None
+        self._stream.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            "keys": self._keys_to_reopen() | self._said.ranks,
+            "directory": self._description["directory"],
+            "socket": self._socket,
+            "transform": self.transform,
+            "was_shuffle_said": self._said.shuffle,
+            "were_rows_unsorted": self._said.unsorted_rows,
+            "state": self._state(),
+            "resumes": int(self._place.source),
+            "world_size": self._share.world_size,
+        }
+
+    def __setstate__(self, saved: dict[str, Any]) -> None:
+        self._open(saved["keys"], saved["directory"], saved["transform"], saved["socket"])
+        self._said = self._said._replace(
+            shuffle=saved["was_shuffle_said"], unsorted_rows=bool(saved.get("were_rows_unsorted"))
+        )
+        state = saved["state"]
+        place = Place.in_state(state, state["next_batch"])._replace(source=Source(saved["resumes"]))
+        self._go_on_from(state, place, saved.get("world_size", self._share.world_size))
+
+    def _open(
+        self,
+        keys: Mapping[str, Any],
+        directory: str,
+        transform: Transform | None,
+        socket: PathLike | None,
+    ) -> None:
+        ranks = rank_keys_in(keys)
+        launch = launch_to_open_under(ranks)
+        stream = _open_stream(keys, find_share(ranks, launch), directory, socket)
+        said = Said(
+            ranks,
+            shuffle=keys.get("shuffle") is not None,
+            cpus=keys.get("cpus") is not None,
+            unsorted_rows=is_unsorted_list(keys.get("rows")),
+        )
+        self._start(stream, launch, said, transform, socket, stacklevel=4)
+
+    def _start(
+        self,
+        stream: _native.Stream,
+        launch: Launch | None,
+        said: Said,
+        transform: Transform | None,
+        socket: PathLike | None,
+        stacklevel: int = 3,
+    ) -> None:
+        self.transform = transform
+        self._socket = socket
+        self._said = said
+        self._place = Place()
+        self._peeks = 0
+        self._open_loop = lambda: None
+        self._agreement = Agreement()
+        self._adopt(stream)
+        self._settle_under(launch)
+        for warning in self._description["plan"]["warnings"]:
+            warnings.warn(printable(warning), stacklevel=stacklevel)
+
+    def _adopt(self, stream: _native.Stream) -> None:
+        self._stream = stream
+        self._description: dict[str, Any] = json.loads(stream.describe())
+        self._share = Share(*(self._description["spec"][key] for key in Share._fields))
+        self._first_state: dict[str, Any] = json.loads(stream.state())
+        self._steps: int = self._first_state["order"]["steps_per_epoch"]
+        self._layout = [
+            (name, np.dtype(dtype), tuple(shape), offset)
+            for name, dtype, shape, offset in self._description["layout"]
+        ]
+        self._page_lock = None
+        open_readers.add(self)
+
+    def _settle_under(self, launch: Launch | None) -> None:
+        self._launch = launch
+        self._agreement.announce(self._share, self._first_state, self._description["spec"]["pad"])
+
+    def _keys_to_reopen(self) -> dict[str, Any]:
+        """Without the ranks. The statistics are not measured again."""
+        left_out = Share._fields if self._said.cpus else (*Share._fields, "cpus")
+        given = self._description["given"]
+        keys = {key: value for key, value in given.items() if key not in left_out}
+        return keys | {key: self._description["spec"][key] for key in ("files", "fields")}
+
+    def _state(self) -> dict[str, Any]:
+        return copy.deepcopy(self._first_state) | self._place.state_keys()
+
+    def _go_on_from(self, state: Mapping[str, Any], place: Place, world_size: int) -> None:
+        """Takes over from the same stream, as it was opened for `world_size` ranks."""
+        if world_size != self._share.world_size:
+            place = place.among_other_ranks(state["order"]["steps_per_epoch"], self._steps)
+            state = {**state, "order": self._first_state["order"]}
+        self._stream.next_batch_in(keys_json(state))  # the files may have changed
+        self._move_to(place)
+
+    def _move_to(self, place: Place) -> None:
+        self._stream.seek(place.loop_numbers(self._steps).start)
+        self._place, self._peeks = place, 0
+
+    def _follow_ranks(self) -> None:
+        """Opens another share of the stream, if the ranks are no longer what they were."""
+        launch = current_launch()
+        if launch == self._launch or self not in open_readers:
+            return
+        share = find_share(self._said.ranks, launch)
+        if share != self._share:
+            state, world_size = self._state(), self._share.world_size
+            self.close()  # first, to stay within `memory`
+            keys, directory = self._keys_to_reopen(), self._description["directory"]
+            self._adopt(_open_stream(keys, share, directory, self._socket))
+            try:
+                self._go_on_from(state, self._place, world_size)
+            except SpecError:
+                self.close()
+                raise
+        self._settle_under(launch)
+
+    def _prepare_for_loop(self) -> None:
+        self._follow_ranks()
+        self._agreement.require()
+        if isinstance(earlier := self._open_loop(), Epoch):
+            earlier.yield_to_new_loop()
+
+    def _is_place_held(self) -> bool:
+        """Whether a peek must leave it alone: for a state, a loop, or ranks that don't peek."""
+        has_peers = self._share.world_size > 1 and self._launch is not None
+        return self._place.was_chosen or has_peers or self._open_loop() is not None
+
+    def _steps_per_pass(self) -> int:
+        """With `pad`."""
+        spec, samples = self._description["spec"], self._description["plan"]["samples"]
+        full, rest = divmod(samples, spec["batch_size"] * self._share.world_size)
+        return int(full + (rest > 0 and not spec["drop_last"]))
+
+    def _require_asked_order(self) -> None:
+        """Predictions come without their rows' numbers."""
+        spec = self._description["spec"]
+        if spec["shuffle"] and not self._said.shuffle:
+            raise SpecError(
+                "the results of predict would come in shuffled order. "
+                "Use loader.derive(), or say shuffle=True if that is what you want."
+            )
+        if not spec["shuffle"] and self._said.unsorted_rows and spec.get("rows"):
+            raise SpecError(
+                'the results of predict would come in the order of the files, not of "rows". '
+                'Sort "rows".'
+            )
+
+    def _read(self, number: int) -> Any:
+        """Any batch, transformed. It doesn't count as delivered."""
+        memory, count, padding = self._stream.read(number)
+        batch = Batch()
+        for name, dtype, shape, offset in self._layout:
+            batch[name] = np.ndarray((count, *shape), dtype, memory, offset)
+        batch.indices = np.ndarray(count, _INDEX, memory)
+        batch.padding = padding
+        batch.epoch = number // self._steps
+        batch.number = number
+        if self.transform is None:
+            return batch
+        try:
+            result = self.transform(batch)
+        except StopIteration as stop:  # which a loop would take for the end of the epoch
+            raise Error(
+                f'"transform" raised StopIteration on batch {number:,}. '
+                "An iterator that it reads has probably run out."
+            ) from stop
+        if result is None:
+            return batch
+        return batch.with_fields(result) if isinstance(result, Mapping) else result
+
+    def _count_as_delivered(self, number: int) -> None:
+        self._place, self._peeks = Place(number + 1), 0
+
+
+def _open_stream(
+    keys: Mapping[str, Any], share: Share, directory: str, socket: PathLike | None
+) -> _native.Stream:
+    request = keys_json({**keys, **share._asdict()})
+    return _native.Stream(request, directory, socket, program_path("stokerd"), gpu_in_use())
