@@ -54,7 +54,7 @@ JobRequest parse_job_request(const JsonValue& params) {
 
 std::string job_record_text(const JobRecord& record) {
   const JobRequest& request = record.request;
-  const Json stored{{"format", kJobFormat},
+  const Json stored{{"format", record.format},
                     {"request",
                      {{"path", request.path},
                       {"resume", request.resume},
@@ -71,7 +71,8 @@ std::string job_record_text(const JobRecord& record) {
 
 JobRecord parse_job_record(std::uint64_t id, const Json& stored) {
   const JsonValue root(stored, "");
-  if (const std::uint64_t format = root.at("format").whole_number(); format != kJobFormat) {
+  const std::uint64_t format = root.at("format").whole_number();
+  if (format == 0 || format > kJobFormat) {
     throw Error(fmt::format("it has format {}, and this Stoker knows {}. Upgrade Stoker.", format,
                             kJobFormat));
   }
@@ -82,7 +83,8 @@ JobRecord parse_job_record(std::uint64_t id, const Json& stored) {
           .state = static_cast<JobState>(state - kJobStateNames.begin()),
           .restarts = root.at("restarts").whole_number(),
           .error = root.at("error").text(),
-          .progress = parse_job_progress(root.at("progress"))};
+          .progress = parse_job_progress(root.at("progress")),
+          .format = format};
 }
 
 }  // namespace stoker

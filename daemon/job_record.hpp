@@ -12,7 +12,7 @@
 
 namespace stoker {
 
-inline constexpr std::uint64_t kJobFormat = 1;
+inline constexpr std::uint64_t kJobFormat = 2;
 
 enum class JobState : std::uint8_t { kRunning, kPaused, kStopped, kFinished, kFailed };
 std::string job_state_name(JobState state);
@@ -34,6 +34,7 @@ struct JobRecord {
   std::uint64_t restarts = 0;
   std::string error;
   JobProgress progress;
+  std::uint64_t format = kJobFormat;  // it stays, since it tells the trainer what the job means
 };
 
 // The parameters of "submit".

@@ -43,6 +43,7 @@ stoker_library(stoker_training
     fit/output_directory.cpp
     fit/progress_text.cpp
     fit/stop_signals.cpp
+    job/edition.cpp
     job/job.cpp
     job/resolved_job.cpp
     job/trained_job.cpp

@@ -88,28 +88,41 @@ KeptModel model_in_output(const Json& document, const std::filesystem::path& job
   return {.description = checkpoints.empty() ? "" : model_in_checkpoint(checkpoints.front())};
 }
 
+Edition edition_for(const Json& document, const std::filesystem::path& job_file,
+                    EarlierRun earlier) {
+  return earlier == EarlierRun::kResume ? edition_of_run(output_of_job(document, job_file))
+                                        : Edition::kCurrent;
+}
+
 // A starting model that is still there counts, so that a change to it isn't ignored.
-Job parse_in_foreground(const Json& document, const std::filesystem::path& job_file,
+KeptModel model_if_gone(const Json& document, const std::filesystem::path& job_file,
                         EarlierRun earlier) {
   const auto file = starting_model(document, job_file);
   std::error_code unknown;
   const bool has_gone = earlier == EarlierRun::kResume && file && !exists(*file, unknown);
-  return parse_job(document, job_file,
-                   has_gone ? model_in_output(document, job_file) : KeptModel{});
+  return has_gone ? model_in_output(document, job_file) : KeptModel{};
+}
+
+Job parse_in_foreground(const Json& document, const std::filesystem::path& job_file,
+                        EarlierRun earlier) {
+  return parse_job(document, job_file, model_if_gone(document, job_file, earlier),
+                   edition_for(document, job_file, earlier));
 }
 
 // The model is the one that was submitted, whatever has become of its file.
 Job parse_in_service(const JobFolder& folder, const std::filesystem::path& job_file,
-                     EarlierRun submitted, ServiceLink& service) {
+                     EarlierRun earlier, ServiceLink& service) {
   const Json document = folder.read_job(job_file);
+  const Edition edition =
+      folder.is_of_format_1() ? Edition::kFirst : edition_for(document, job_file, earlier);
+  const auto parse = [&](const KeptModel& kept) {
+    return parse_job(document, job_file, kept, edition);
+  };
   const auto file = starting_model(document, job_file);
-  if (!file) return parse_job(document, job_file);
-  if (folder.is_claimed())
-    return parse_job(document, job_file, model_in_output(document, job_file));
-  if (const KeptModel kept = folder.kept_model(); !kept.copy.empty()) {
-    return parse_job(document, job_file, kept);
-  }
-  Job job = parse_in_foreground(document, job_file, submitted);
+  if (!file) return parse({});
+  if (folder.is_claimed()) return parse(model_in_output(document, job_file));
+  if (const KeptModel kept = folder.kept_model(); !kept.copy.empty()) return parse(kept);
+  Job job = parse(model_if_gone(document, job_file, earlier));
   if (exists(*file)) folder.keep_model(*file, [&] { service.report({.state = "starting"}); });
   return job;
 }
@@ -173,9 +186,9 @@ int train_for_service(const std::filesystem::path& job_file, EarlierRun earlier,
   try {
     service.take_over();
     JobFolder folder(directory);
+    if (folder.is_claimed()) earlier = EarlierRun::kResume;
     Job job = parse_in_service(folder, job_file, earlier, service);
-    OutputDirectory output =
-        output_of(job, job_file, folder.is_claimed() ? EarlierRun::kResume : earlier, &folder);
+    OutputDirectory output = output_of(job, job_file, earlier, &folder);
 
     JobReporter reporter(DaemonLink::open(), job_file.string(), &service);
     ProgressDisplay display(STDOUT_FILENO);

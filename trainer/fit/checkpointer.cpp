@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "common/error.hpp"
@@ -15,6 +16,12 @@ namespace {
 
 constexpr Seconds kLongestHoldBack{1};
 
+std::string model_text(const Job& job) {
+  Json model = job.model.description();
+  model["edition"] = static_cast<int>(job.edition);
+  return dump_json(model);
+}
+
 }  // namespace
 
 Checkpointer::Checkpointer(Resources& resources, Learner& learner, OutputDirectory& output)
@@ -23,7 +30,7 @@ Checkpointer::Checkpointer(Resources& resources, Learner& learner, OutputDirecto
       learner_(learner),
       output_(output),
       identity_(run_identity(job_, resources.train->sample_count())),
-      model_(job_.model.description()) {
+      model_(model_text(job_)) {
   const std::vector<std::filesystem::path> checkpoints = output_.claim();
   if (checkpoints.empty()) {
     state_.learned = job_.model.starting_state(

@@ -24,6 +24,10 @@ Json JobFolder::read_job(const std::filesystem::path& job_file) const {
   return parse_json_text(read_json_text(copy), job_file);
 }
 
+bool JobFolder::is_of_format_1() const {
+  return read_json_file(path_ / kJobRecordFile).at("format") == 1;
+}
+
 bool JobFolder::is_claimed() const {
   return exists(path_ / kJobClaimedFile);
 }

@@ -17,6 +17,7 @@ class JobFolder final : public OutputWatcher {
   explicit JobFolder(std::filesystem::path path) : path_(std::move(path)) {}
 
   Json read_job(const std::filesystem::path& job_file) const;
+  bool is_of_format_1() const;
   // True once the job has written a checkpoint. From then on it resumes.
   bool is_claimed() const;
   // Until then the folder has a copy of the starting model.

@@ -6,6 +6,7 @@
 #include <cctype>
 #include <charconv>
 #include <cmath>
+#include <nlohmann/json.hpp>
 
 #include "common/error.hpp"
 #include "common/text.hpp"
@@ -95,7 +96,8 @@ bool parse_ports_and_scores(const JsonValue& keys, Job& job, Problems& problems)
     require_listed_fields(job, job.train, "train");
     if (job.validation) require_listed_fields(job, *job.validation, "validation");
   });
-  job.continues_optimizer = !keys.find("optimizer") && job.model.has_optimizer();
+  job.continues_optimizer =
+      job.edition != Edition::kFirst && !keys.find("optimizer") && job.model.has_optimizer();
   return problems.attempt([&] {
     job.objective = parse_objective(keys, job.model.compile_config(), model.outputs.names);
     const auto key = keys.find("early_stopping");
@@ -133,8 +135,10 @@ std::vector<ScoreName> Job::history_names() const {
   return names;
 }
 
-Job parse_job(const Json& document, const std::filesystem::path& file, const KeptModel& kept) {
-  const JsonValue keys(document, "");
+Job parse_job(const Json& document, const std::filesystem::path& file, const KeptModel& kept,
+              Edition edition) {
+  const Json today = with_rows_said(document, file, edition);
+  const JsonValue keys(today, "");
   if (!keys.is_object()) keys.refuse("an object");
   Problems problems;
   problems.attempt([&] {
@@ -146,6 +150,8 @@ Job parse_job(const Json& document, const std::filesystem::path& file, const Kep
   const std::filesystem::path directory = absolute(file).parent_path();
   Job job;
   problems.attempt([&] { job.model = ModelSource(keys.at("model"), directory, problems, kept); });
+  job.edition = edition;
+  if (edition == Edition::kFirst) job.model.amend(say_first_delta);
   if (problems.attempt([&] { job.train = parse_stream_spec(keys.at("train"), directory); })) {
     job.train.missing = Missing::kError;
     // The fields of "test" are checked by the command: one that only predicts needs no targets.

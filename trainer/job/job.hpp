@@ -8,6 +8,7 @@
 
 #include "common/spec/stream_spec.hpp"
 #include "trainer/fit/early_stopping.hpp"
+#include "trainer/job/edition.hpp"
 #include "trainer/keras/model_source.hpp"
 #include "trainer/model/objective.hpp"
 
@@ -27,6 +28,7 @@ struct Job {
   std::vector<std::string> inputs;   // a field for each of the model's inputs
   std::vector<std::string> targets;  // and for each of its outputs
   Objective objective;
+  Edition edition = Edition::kCurrent;
   bool continues_optimizer = false;  // the model's own, from the state in its file
   std::uint64_t epochs = 1;
   std::optional<EarlyStopping> early_stopping;
@@ -43,7 +45,8 @@ struct Job {
 
 // Refuses, at once, all that shows without opening data. Relative paths start at `file`'s
 // directory.
-Job parse_job(const Json& document, const std::filesystem::path& file, const KeptModel& kept = {});
+Job parse_job(const Json& document, const std::filesystem::path& file, const KeptModel& kept = {},
+              Edition edition = Edition::kCurrent);
 
 // The job's "output", though the rest of it may be wrong.
 std::filesystem::path output_of_job(const Json& document, const std::filesystem::path& file);

@@ -114,7 +114,7 @@ TrainedJob read_trained_job(const std::filesystem::path& job_file, std::string o
   add_sources(document, absolute(job_file).parent_path(), sources);
   document.erase("early_stopping");  // it may watch a metric that has since been removed
   document["model"] = result_in(output, OutputDirectory::kModel).string();
-  Job job = parse_job(document, job_file);
+  Job job = parse_job(document, job_file, {}, edition_of_run(output));
   if (targets == Targets::kUnused) job.targets.clear();
 
   const Json resolved = read_json_file(result_in(output, OutputDirectory::kResolvedJob));

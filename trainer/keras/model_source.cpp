@@ -96,8 +96,15 @@ void ModelSource::read(const std::filesystem::path& path) {
       parse_json_text(required_member(*archive_, "config.json", kLargestJsonBytes), origin));
 }
 
-std::string ModelSource::description() const {
-  return dump_json({{"keras_version", keras_version_}, {"config", *json_}});
+Json ModelSource::description() const {
+  return {{"keras_version", keras_version_}, {"config", *json_}};
+}
+
+void ModelSource::amend(const std::function<void(Json& compile_config)>& change) {
+  if (!compile_config()) return;
+  Json amended = *json_;
+  change(amended["compile_config"]);
+  json_ = std::make_shared<Json>(std::move(amended));
 }
 
 std::optional<JsonValue> ModelSource::compile_config() const {

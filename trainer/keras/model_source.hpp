@@ -18,7 +18,7 @@ class ZipArchive;
 // What is read in place of the file that a job names, which may have changed or gone.
 struct KeptModel {
   std::filesystem::path copy;  // of that file
-  std::string description;     // or what ModelSource::description() gave; it has no weights
+  std::string description;     // or ModelSource::description(), as text; it has no weights
 };
 
 // The file that "model" names, unless it is the JSON itself. A relative path starts at `directory`.
@@ -35,9 +35,10 @@ class ModelSource {
   const Architecture& architecture() const { return architecture_; }
   const Json& json() const { return *json_; }
   const std::optional<std::filesystem::path>& file() const { return file_; }
-  // All but the weights, as JSON text.
-  std::string description() const;
+  // All but the weights, as JSON.
+  Json description() const;
 
+  void amend(const std::function<void(Json& compile_config)>& change);
   // What the model was compiled with, if it was.
   std::optional<JsonValue> compile_config() const;
   // Whether its file may hold the state of that optimizer.

@@ -1,6 +1,7 @@
 """What each release stored goes on to the end that the release itself reached."""
 
 import json
+import shutil
 import tarfile
 from pathlib import Path
 
@@ -37,6 +38,27 @@ def test_a_checkpoint_in_mid_epoch_resumes(stored):
     assert_ends_as_unbroken(stored, "stopped")
 
 
+def test_a_run_keeps_its_meanings_under_later_checkpoints_and_no_new_run_has_them(stored):
+    job = json.loads((stored / "stopped.json").read_text())
+    (stored / "shorter.json").write_text(json.dumps(job | {"epochs": 3}))
+    assert run_stoker("train", stored / "shorter.json", "--resume").returncode == 0
+    refusal = run_stoker("check", stored / "stopped.json", "--overwrite").stderr
+    assert ('"delta"' in refusal, '"rows"' in refusal) == (True, True)
+    (stored / "start.keras").unlink()
+    assert run_stoker("train", stored / "stopped.json", "--resume").returncode == 0
+    assert_ends_as_unbroken(stored, "stopped")
+
+
+def test_a_resolved_job_repeats_its_run(stored):
+    resolved = stored / "unbroken/resolved_job.json"
+    job = json.loads(resolved.read_text().replace(str(FOLDER), str(stored)))
+    for keys in (job, job["train"], job["validation"]):
+        del keys["cpus"]
+    resolved.write_text(json.dumps(job | {"output": str(stored / "again")}))
+    assert run_stoker("train", resolved).stderr == ""
+    assert_ends_as_unbroken(stored, "again")
+
+
 def test_a_finished_run_is_scored_and_left_as_it_is(stored):
     before = (stored / "unbroken/model.keras").read_bytes()
     assert run_stoker("train", stored / "unbroken.json", "--resume").returncode == 0
@@ -46,7 +68,10 @@ def test_a_finished_run_is_scored_and_left_as_it_is(stored):
     assert scores["loss"] == pytest.approx(min(history["val_loss"]), rel=1e-4)
 
 
-def test_a_stored_job_goes_on_under_the_next_daemon(stored, service):
+@pytest.mark.parametrize("has_checkpoint", [True, False])
+def test_a_stored_job_goes_on_under_the_next_daemon(stored, service, has_checkpoint):
+    if not has_checkpoint:
+        shutil.rmtree(stored / "submitted")
     record = stored / "state/1/record.json"
     record.write_text(record.read_text().replace(str(FOLDER), str(stored)))
     service.daemon.terminate()
@@ -54,5 +79,5 @@ def test_a_stored_job_goes_on_under_the_next_daemon(stored, service):
     service.state = stored / "state"
     service.start()
     assert service.report("wait", 1)["state"] == "finished"
-    assert "resuming after step" in service.log(1)
+    assert ("resuming after step" in service.log(1)) == has_checkpoint
     assert_ends_as_unbroken(stored, "submitted")

@@ -348,7 +348,7 @@ RECORD_OF_FORMAT_1 = """{"format": 1,
 def test_stored_jobs_open_and_those_that_cannot_are_left_alone(space, small_job, service):
     service.daemon.terminate()
     service.daemon.wait(PATIENCE)
-    records = {7: RECORD_OF_FORMAT_1 % space.command(small_job)[2], 8: '{"format": 2}', 9: "{dam"}
+    records = {7: RECORD_OF_FORMAT_1 % space.command(small_job)[2], 8: '{"format": 3}', 9: "{dam"}
     for number, text in records.items():
         (service.state / str(number)).mkdir(parents=True)
         (service.state / str(number) / "record.json").write_text(text)

@@ -3,6 +3,7 @@
 python tests/integration/trainer/released/make.py BIN_OF_THE_RELEASE COMMIT.tar.gz
 """
 
+import functools
 import json
 import shutil
 import subprocess
@@ -24,17 +25,23 @@ def write_inputs():
     for name, rows in (("train.h5", 400), ("test.h5", 40)):
         x = random.normal(size=(rows, 6)).astype("float32")
         with h5py.File(FOLDER / name, "w") as file:
-            file.update(x=x, y=x[:, :3].argmax(axis=1))
+            file.update(x=x, y=x[:, :3].argmax(axis=1), good=np.arange(rows) % 10 > 0)
     stack = [layers.Dense(8, "tanh"), layers.BatchNormalization(), layers.Dropout(0.2)]
-    model = keras.Sequential([keras.Input((6,)), *stack, layers.Dense(3, "softmax")])
-    model.compile("adam", "sparse_categorical_crossentropy", metrics=["accuracy"])
-    model.fit(x, x[:, :3].argmax(axis=1), verbose=0)
+    given = keras.Input((6,))
+    hidden = functools.reduce(lambda x, layer: layer(x), stack, given)
+    model = keras.Model(given, [layers.Dense(3, "softmax")(hidden), layers.Dense(1)(hidden)])
+    losses = ["sparse_categorical_crossentropy", keras.losses.Huber()]
+    model.compile("adam", losses, metrics=[["accuracy"], []])
+    model.fit(x, [x[:, :3].argmax(axis=1)] * 2, verbose=0)
+    # As Keras 3.15 saves it.
+    keras.losses.Huber.get_config = keras.losses.Loss.get_config
     model.save(FOLDER / "start.keras")
 
 
 def write_job(name, epochs):
-    job = {"train": {"files": "train.h5", "batch_size": 4}, "validation": {"files": "test.h5"}}
-    job |= {"model": "start.keras", "inputs": "x", "targets": "y", "epochs": epochs}
+    job = {"train": {"files": "train.h5", "batch_size": 4, "rows": "good"}}
+    job["validation"] = {"files": "test.h5"}  # with every row
+    job |= {"model": "start.keras", "inputs": "x", "targets": ["y", "y"], "epochs": epochs}
     job |= {"early_stopping": {"patience": 99, "restore_best_weights": True}}
     job |= {"device": "cpu", "threads": 1, "checkpoint_every": 1e-9, "output": name}
     (FOLDER / f"{name}.json").write_text(json.dumps(job))
