@@ -90,6 +90,11 @@ void run_submit(const SubmitArguments& job, const ControlArguments& control) {
     display.show_count("checking the job", 0, 0);
   });
   display.clear_bar();
+  if (status.value("epoch", 1) == 0 && status.at("state") != "finished") {
+    throw Error(fmt::format(
+        "job {} is kept, but did not come to its first step: {}", status.at("id").dump(),
+        status.value("error", "it was stopped, or the service was. See \"stoker status\".")));
+  }
   if (control.as_json) {
     fmt::print("{}\n", dump_json(status, 2));
   } else {

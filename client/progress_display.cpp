@@ -74,8 +74,8 @@ void ProgressDisplay::show_count(std::string_view task, std::uint64_t done, std:
   const Seconds elapsed = Clock::now() - start_;
   if (done == 0) return show(head, 0, format_duration(elapsed) + " so far");
   const double share = static_cast<double>(done) / static_cast<double>(total);
-  show(head, share,
-       fmt::format("{:.0f}%, {} left", 100 * share, format_duration(elapsed * (1 / share - 1))));
+  show(fmt::format("{}{:.0f}%  ", head, 100 * share), share,
+       format_duration(elapsed * (1 / share - 1)) + " left");
 }
 
 void ProgressDisplay::clear_bar() {

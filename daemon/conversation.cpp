@@ -1,10 +1,20 @@
 #include "daemon/conversation.hpp"
 
 #include <fmt/core.h>
+#include <poll.h>
 
 #include "common/text.hpp"
 
 namespace stoker {
+namespace {
+
+// A client that has only stopped sending still waits for its answers.
+bool is_closed_for_good(int socket) {
+  pollfd watched{socket, 0, 0};
+  return poll(&watched, 1, 0) > 0;
+}
+
+}  // namespace
 
 Conversation::Next Conversation::take_turn(int socket, Registry& registry) {
   // A client that doesn't read its answers isn't listened to, so nothing piles up.
@@ -25,8 +35,8 @@ Conversation::Next Conversation::take_turn(int socket, Registry& registry) {
   }
   if (reply_) {
     auto line = reply_();
-    if (!line) return Next::kTurnAfterTick;
-    unsent_ = std::move(*line);
+    if (!line && !is_closed_for_good(socket)) return Next::kTurnAfterTick;
+    unsent_ = std::move(line).value_or("");
     reply_ = nullptr;
   }
   if (!unsent_.empty()) {

@@ -94,8 +94,7 @@ bool Jobs::is_settled(Submission& submission) {
   if (record.state == JobState::kFailed && record.progress.epoch == 0 && job.reported_error()) {
     throw_error(*job.reported_error(), record.error);
   }
-  return record.state != JobState::kRunning || record.progress.epoch > 0 || record.restarts > 0 ||
-         is_shutting_down_;
+  return record.state != JobState::kRunning || record.progress.epoch > 0 || is_shutting_down_;
 }
 
 void Jobs::settle_submissions() {
@@ -106,7 +105,9 @@ void Jobs::settle_submissions() {
       const auto* ours = dynamic_cast<const Error*>(&error);
       submission->refusal.emplace(error.what(), ours != nullptr ? ours->kind() : ErrorKind::kOther);
       submission->is_settled = true;
-      // A job that was refused must not turn up later.
+      // A job that was refused must not turn up later. But if nobody is there to be told, its
+      // record is all that tells of it.
+      if (submission.use_count() == 1 && submitted_.contains(submission->id)) continue;
       submitted_.erase(submission->id);
       if (submission->id != 0) store_->remove(submission->id);
     }

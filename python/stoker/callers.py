@@ -5,8 +5,11 @@ from __future__ import annotations
 import dis
 import functools
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from types import CodeType, FrameType
+from typing import TypeAlias
+
+Line: TypeAlias = tuple[CodeType, int]
 
 _LIGHTNING_PREDICTION = (
     "lightning.pytorch.loops.prediction_loop",
@@ -47,20 +50,29 @@ def is_for_prediction() -> bool:
     return any(module_of(frame) in _LIGHTNING_PREDICTION for frame in callers())
 
 
-def names_on_calling_line() -> frozenset[str]:
-    """Only these tell `next(iter(loader))` from a loop that is stopped after one batch."""
+def calling_lines() -> tuple[Line, ...]:
+    """The line that asks for a batch, and if that is in a generator, those that drive it."""
+    lines = []
     for frame in callers():
-        if not module_of(frame).startswith("torch."):  # a DataLoader may stand between
-            return _names_on_line(frame.f_code, frame.f_lineno)
-    return frozenset()
+        if module_of(frame).startswith("torch."):  # a DataLoader may stand between
+            continue
+        lines.append((frame.f_code, frame.f_lineno))
+        if not frame.f_code.co_flags & inspect.CO_GENERATOR:
+            break
+    return tuple(lines)
+
+
+def names_on(lines: Iterable[Line]) -> frozenset[str]:
+    """Only these tell `next(iter(loader))` from a loop that is stopped after one batch."""
+    return frozenset(name for line in lines for name in _names_on_line(*line))
 
 
 @functools.lru_cache(maxsize=64)
 def _names_on_line(code: CodeType, line: int) -> frozenset[str]:
     spans = [range(start, end) for start, end, number in code.co_lines() if number == line]
     return frozenset(
-        instruction.argval
+        instruction.argval.strip("_")
         for instruction in dis.get_instructions(code)
-        if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME")
+        if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_ATTR", "LOAD_METHOD")
         and any(instruction.offset in span for span in spans)
     )

@@ -5,11 +5,11 @@ from __future__ import annotations
 import sys
 import weakref
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from stoker.accelerate_loop import AccelerateLoop, join_accelerate, refuse_prepared_dataloader
 from stoker.batch import register_with_jax
-from stoker.callers import is_for_prediction, names_on_calling_line
+from stoker.callers import Line, calling_lines, is_for_prediction, names_on
 from stoker.errors import Error
 from stoker.lightning_loop import align_resumed_fit
 from stoker.place import Place, Source
@@ -21,6 +21,14 @@ OWN_WORKERS = (
     "a Loader has workers of its own, and DataLoader's would each repeat all the data. "
     'Iterate over loader.torch() in place of the DataLoader, and set "workers" on the Loader.'
 )
+
+
+class LoneNext(NamedTuple):
+    """An iterator has had one `next`. If that is all, it was a peek, and `before` comes back."""
+
+    lines: tuple[Line, ...]
+    before: Place
+    after: Place
 
 
 class Epoch(Iterator[Any]):
@@ -38,7 +46,7 @@ class Epoch(Iterator[Any]):
         self._loader = loader
         self._numbers: range | None = None  # frameworks make iterators that they never use
         self._is_peek = False
-        self._place_to_give_back: Place | None = None  # should this go no further than one batch
+        self._lone_next: LoneNext | None = None
         self._taken = 0
         self._accelerate: AccelerateLoop | None = None
 
@@ -63,21 +71,25 @@ class Epoch(Iterator[Any]):
 
     def _begin(self) -> range:
         loader = self._loader
-        names = names_on_calling_line()
-        self._is_peek = {"next", "iter"} <= names
-        if is_for_prediction():
-            loader._require_asked_order()
+        lines = calling_lines()
+        self._is_peek = {"next", "iter"} <= names_on(lines[:1])
+        # A line that takes one batch each time may be all the training that there is.
+        earlier = loader._pending_lone_next()
+        if earlier is not None and earlier.lines == lines:
+            self._lone_next, loader._lone_next = earlier, None
         loader._prepare_for_loop()
         self._stream = loader._stream
         numbers = loader._place.loop_numbers(loader._steps)
+        if is_for_prediction():
+            loader._require_asked_order(numbers.start)
         if self._is_peek:
-            if numbers and loader._peeks:  # like loops that are left early, peeks differ
-                first = numbers.stop + (loader._peeks - 1) * loader._steps
-                return range(first, first + loader._steps)
-            return numbers
+            # Like loops that are left early, peeks differ.
+            later = loader._peeks - 1 if numbers else loader._peeks
+            first = numbers.stop + later * loader._steps
+            return numbers if later < 0 else range(first, first + loader._steps)
         self._accelerate = join_accelerate(loader)
-        if "next" in names and loader._is_place_held():
-            self._place_to_give_back = loader._place
+        if self._lone_next is None and "next" in names_on(lines) and loader._is_place_held():
+            self._lone_next = LoneNext(lines, loader._place, loader._place)
         if loader._place.source == Source.SPENT_EPOCH:
             loader._place = Place(numbers.start, Source.SET_EPOCH)
         return numbers
@@ -93,6 +105,8 @@ class Epoch(Iterator[Any]):
             return
         loader._count_as_delivered(number)
         loader._open_loop = weakref.ref(self)
+        if self._lone_next is not None and self._taken == 1:
+            loader._lone_next = self._lone_next._replace(after=loader._place)
 
     def _end(self) -> None:
         if self._accelerate is not None:
@@ -100,12 +114,4 @@ class Epoch(Iterator[Any]):
         self._accelerate = None
         if self._loader._open_loop() is self:
             self._loader._open_loop = lambda: None
-
-    def yield_to_new_loop(self) -> None:
-        """An iterator that was put aside after one `next` was a peek too."""
-        loader, place = self._loader, self._place_to_give_back
-        if place is None or self._numbers is None or self._taken != 1:
-            return
-        if loader._place == Place(self._numbers.start):
-            loader._place = place
-            self._end()
+            self._loader._lone_next = None

@@ -121,14 +121,7 @@ class KerasDataset(keras.utils.PyDataset):  # type: ignore[misc]
         end = loader._place.loop_numbers(steps).stop
         numbers = range(end - steps, end)
         if is_for_prediction():
-            loader._require_asked_order()
-            spec, given = loader._description["spec"], loader._description["given"]
-            is_cut = "steps_per_epoch" in given and not spec["shuffle"]
-            if is_cut and numbers.start % loader._steps_per_pass():
-                raise SpecError(
-                    'predict would start in the middle of the rows, where "steps_per_epoch" has '
-                    "left this Loader. Use loader.derive(), or set_epoch(0)."
-                )
+            loader._require_asked_order(numbers.start)
         return numbers
 
     def _next_of_pass(self, caller: FrameType) -> Any:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import keras
 
 from stoker.errors import SpecError
-from stoker.place import Place, Source
+from stoker.place import FitEnd, Place, Source
 
 if TYPE_CHECKING:
     from stoker.loader import Loader
@@ -26,10 +26,11 @@ _skips: weakref.WeakKeyDictionary[Any, weakref.finalize[Any, Any]] = weakref.Wea
 class _Follower(keras.callbacks.Callback):  # type: ignore[misc]
     """The first of one `fit`'s callbacks, so that the others see a state that is up to date."""
 
-    def __init__(self, loader: Loader, steps: int) -> None:
+    def __init__(self, loader: Loader, steps: int, is_cut: bool) -> None:
         super().__init__()
         self.loader = loader
         self.steps = steps  # in one of Keras's epochs
+        self.is_cut = is_cut  # by `steps_per_epoch`
         self.epoch = 0
         self.numbers = range(0)
         self._trained = 0
@@ -51,6 +52,7 @@ class _Follower(keras.callbacks.Callback):  # type: ignore[misc]
 
     def on_epoch_end(self, epoch: int, logs: object = None) -> None:
         self.loader._place = self.loader._place._replace(open_fit_epoch=None)
+        self.loader._fit_end = FitEnd(epoch + 1, self.numbers.start + self._trained)
 
     def on_train_end(self, logs: object = None) -> None:
         self.numbers = range(0)
@@ -67,17 +69,20 @@ def begin_fit_epoch(call: FrameType, epochs: Any, loader: Loader) -> range:
     """Makes Keras's epoch a pass of its own over the batches that this returns."""
     epoch = call.f_locals["epoch"]
     if (follower := _followers.get(epochs)) is None:
-        follower = _followers[epochs] = _Follower(loader, epochs.steps_per_epoch or len(loader))
+        steps = epochs.steps_per_epoch
+        follower = _followers[epochs] = _Follower(loader, steps or len(loader), bool(steps))
         callbacks = call.f_locals["callbacks"]
         others = [other for other in callbacks.callbacks if not isinstance(other, _Follower)]
         callbacks.callbacks = [follower, *others]
         if epochs in _skips:
             _skips[epochs]()
-        loader._place = _first_place(loader._place, epoch, follower.steps)
+        loader._place = _first_place(loader, epoch, follower.steps)
     place = loader._place
     if place.source == Source.SPENT_EPOCH:  # Keras can't have an epoch without a batch
         place = place._replace(source=Source.STATE)
     numbers = place.loop_numbers(follower.steps)
+    if follower.is_cut and loader._fit_end and place == Place(loader._fit_end.next_batch):
+        numbers = range(place.next_batch, place.next_batch + follower.steps)
     follower.begin(epoch, numbers)
     epochs.steps_per_epoch = None
     epochs._num_batches = len(numbers)
@@ -89,7 +94,7 @@ def require_whole_fit_epoch(call: FrameType, loader: Loader) -> None:
     steps, arguments = len(loader), call.f_locals
     first = arguments["initial_epoch"]
     if arguments.get("epoch", first) == first and not arguments["steps_per_epoch"]:
-        loader._place = _first_place(loader._place, first, steps)
+        loader._place = _first_place(loader, first, steps)
     if len(loader._place.loop_numbers(steps)) not in (0, steps):
         raise SpecError(
             "the state is from mid-epoch, but Keras asks for a whole epoch by index, so batches "
@@ -111,9 +116,11 @@ def skip_spent_epoch(call: FrameType, epochs: Any, loader: Loader) -> None:
         _skips[epochs] = weakref.finalize(epochs, setattr, model, "_initial_epoch", None)
 
 
-def _first_place(place: Place, initial_epoch: int, steps: int) -> Place:
+def _first_place(loader: Loader, initial_epoch: int, steps: int) -> Place:
     """A state or `set_epoch` knows better than `initial_epoch`, which each `fit` counts anew."""
-    place = place.before_peeks()
+    place = loader._place.before_peeks()
     if place.was_chosen or initial_epoch == 0:
         return place
+    if loader._fit_end and loader._fit_end.epochs == initial_epoch:
+        return Place(loader._fit_end.next_batch)
     return Place(initial_epoch * steps, Source.SET_EPOCH)

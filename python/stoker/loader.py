@@ -103,6 +103,7 @@ class Loader(Reader):
         if not 0 <= number * steps < 2**62:
             raise SpecError(f"there is no epoch {number}. Epochs count from 0.")
         if steps:
+            self._take_back_lone_next()
             self._move_to(self._place.at_epoch(number, steps))
 
     def state_dict(self) -> dict[str, Any]:
@@ -127,7 +128,7 @@ class Loader(Reader):
             if self._launch is not None or "auto" not in self._said.ranks.values():
                 raise
             raise SpecError(f"{error} If ranks are yet to start, load it after that.") from None
-        self._move_to(Place.in_state(state, next_batch))
+        self._move_to(Place.in_state(state, next_batch), state.get("peeks", 0))
 
     @property
     def spec(self) -> dict[str, Any]:

@@ -18,6 +18,13 @@ class Source(enum.IntEnum):
     SPENT_EPOCH = 3  # set_epoch named the one whose last batch a loaded state had delivered
 
 
+class FitEnd(NamedTuple):
+    """Where Keras's last epoch ended."""
+
+    epochs: int  # as that `fit` counted them
+    next_batch: int
+
+
 class Place(NamedTuple):
     """`steps` is always the number of batches in an epoch."""
 
@@ -29,7 +36,7 @@ class Place(NamedTuple):
 
     @classmethod
     def in_state(cls, state: Mapping[str, Any], next_batch: int) -> Place:
-        marks = [state.get("peeked_from"), state.get("open_fit_epoch")]
+        marks = [state.get("peeked_from"), state.get("open_fit_epoch"), state.get("peeks", 0)]
         if any(mark is not None and not (type(mark) is int and mark >= 0) for mark in marks):
             raise SpecError("this is not a stream's state. Pass what state_dict() returned.")
         return cls(next_batch, Source.STATE, marks[0], marks[1])

@@ -15,10 +15,10 @@ from stoker import _native
 from stoker.affinity import gpu_in_use
 from stoker.agreement import Agreement
 from stoker.batch import Batch
-from stoker.epoch import Epoch
+from stoker.epoch import LoneNext
 from stoker.errors import Error, SpecError, printable
 from stoker.keys import PathLike, is_unsorted_list, keys_json
-from stoker.place import Place, Source
+from stoker.place import FitEnd, Place, Source
 from stoker.programs import program_path
 from stoker.ranks import (
     Launch,
@@ -54,6 +54,8 @@ class Reader:
     _said: Said
     _place: Place
     _peeks: int  # in a row, that have left the place alone
+    _lone_next: LoneNext | None
+    _fit_end: FitEnd | None
     _open_loop: Callable[[], object]  # a weak reference
     _page_lock: PageLock | None  # from the first loop on a GPU
 
@@ -122,6 +124,8 @@ class Reader:
         self._said = said
         self._place = Place()
         self._peeks = 0
+        self._lone_next = None
+        self._fit_end = None
         self._open_loop = lambda: None
         self._agreement = Agreement()
         self._adopt(stream)
@@ -154,7 +158,8 @@ class Reader:
         return keys | {key: self._description["spec"][key] for key in ("files", "fields")}
 
     def _state(self) -> dict[str, Any]:
-        return copy.deepcopy(self._first_state) | self._place.state_keys()
+        peeks = {"peeks": self._peeks} if self._peeks > 1 else {}  # a program may train on them
+        return copy.deepcopy(self._first_state) | self._place.state_keys() | peeks
 
     def _go_on_from(self, state: Mapping[str, Any], place: Place, world_size: int) -> None:
         """Takes over from the same stream, as it was opened for `world_size` ranks."""
@@ -162,11 +167,11 @@ class Reader:
             place = place.among_other_ranks(state["order"]["steps_per_epoch"], self._steps)
             state = {**state, "order": self._first_state["order"]}
         self._stream.next_batch_in(keys_json(state))  # the files may have changed
-        self._move_to(place)
+        self._move_to(place, state.get("peeks", 0))
 
-    def _move_to(self, place: Place) -> None:
+    def _move_to(self, place: Place, peeks: int = 0) -> None:
         self._stream.seek(place.loop_numbers(self._steps).start)
-        self._place, self._peeks = place, 0
+        self._place, self._peeks = place, peeks
 
     def _follow_ranks(self) -> None:
         """Opens another share of the stream, if the ranks are no longer what they were."""
@@ -189,8 +194,15 @@ class Reader:
     def _prepare_for_loop(self) -> None:
         self._follow_ranks()
         self._agreement.require()
-        if isinstance(earlier := self._open_loop(), Epoch):
-            earlier.yield_to_new_loop()
+        self._take_back_lone_next()
+
+    def _pending_lone_next(self) -> LoneNext | None:
+        is_pending = self._lone_next is not None and self._lone_next.after is self._place
+        return self._lone_next if is_pending else None
+
+    def _take_back_lone_next(self) -> None:
+        if (pending := self._pending_lone_next()) is not None:
+            self._place, self._open_loop = pending.before, lambda: None
 
     def _is_place_held(self) -> bool:
         """Whether a peek must leave it alone: for a state, a loop, or ranks that don't peek."""
@@ -203,7 +215,7 @@ class Reader:
         full, rest = divmod(samples, spec["batch_size"] * self._share.world_size)
         return int(full + (rest > 0 and not spec["drop_last"]))
 
-    def _require_asked_order(self) -> None:
+    def _require_asked_order(self, first_batch: int = 0) -> None:
         """Predictions come without their rows' numbers."""
         spec = self._description["spec"]
         if spec["shuffle"] and not self._said.shuffle:
@@ -215,6 +227,12 @@ class Reader:
             raise SpecError(
                 'the results of predict would come in the order of the files, not of "rows". '
                 'Sort "rows".'
+            )
+        is_cut = "steps_per_epoch" in self._description["given"] and not spec["shuffle"]
+        if first_batch and first_batch % (self._steps_per_pass() if is_cut else self._steps):
+            raise SpecError(
+                'predict would start in the middle of the rows, where a state or "steps_per_epoch" '
+                "has left this Loader. Use loader.derive()."
             )
 
     def _read(self, number: int) -> Any:

@@ -230,6 +230,14 @@ def test_initial_epoch_is_that_epoch_of_the_stream(path, logged_fit, tmp_path):
     assert seen == unbroken
 
 
+def test_fits_with_epochs_of_other_lengths_go_on_from_each_other(path, logged_fit):
+    dataset = open_four_steps(path).keras("x", "y")
+    seen = logged_fit(dataset)
+    seen += logged_fit(dataset, epochs=2, steps_per_epoch=7)
+    seen += logged_fit(dataset, epochs=4, initial_epoch=2, steps_per_epoch=3)
+    assert seen == first_rows(path, 24)
+
+
 class Indexed(keras.utils.PyDataset):
     def __init__(self, inner):
         super().__init__()

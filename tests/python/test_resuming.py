@@ -53,11 +53,75 @@ def test_a_peek_leaves_a_loaded_state_alone(path, start):
     peeks = [next(iter(loader)).number for _ in range(3)]
     assert peeks[0] == start
     assert len(set(peeks)) == 3  # so a program that trains on nothing but peeks gets on
-    assert loader.state_dict() == state
+    assert loader.state_dict() == state | {"peeks": 3}
 
     put_aside = iter(loader)
     next(put_aside)
     assert numbers_of(loader) == list(range(start, start - start % STEPS + STEPS))
+
+
+def peek_in_two_lines(loader):
+    batches = iter(loader)
+    return next(batches)
+
+
+def with_progress_bar(loader):
+    yield from loader
+
+
+@pytest.mark.parametrize("names_epoch", [False, True])
+@pytest.mark.parametrize("start", [3, STEPS])
+@pytest.mark.parametrize(
+    "peek",
+    [
+        lambda loader: next(iter(loader)),
+        peek_in_two_lines,
+        lambda loader: [peek_in_two_lines(loader) for _ in range(2)],
+        lambda loader: next(enumerate(loader)),
+        lambda loader: iter(loader).__next__(),
+        lambda loader: next(iter(with_progress_bar(loader))),
+    ],
+)
+def test_a_peek_however_spelt_loses_and_repeats_nothing(path, peek, start, names_epoch):
+    loader = stoker.Loader(path)
+    loader.load_state_dict(state_at(loader, start))
+    peek(loader)
+    if names_epoch:
+        loader.set_epoch(start // STEPS)
+    assert numbers_of(loader) == list(range(start, start - start % STEPS + STEPS))
+
+
+def test_a_peek_has_a_batch_though_the_epoch_has_none_left(path):
+    loader = stoker.Loader(path)
+    loader.load_state_dict(state_at(loader, STEPS))
+    loader.set_epoch(0)
+    assert (next(iter(loader)).number, numbers_of(loader)) == (STEPS, [])
+
+
+@pytest.mark.parametrize("take", [lambda loader: next(iter(loader)), peek_in_two_lines])
+def test_a_program_that_trains_on_peeks_gets_on_across_its_restarts(path, take):
+    state, seen = None, []
+    for _ in range(4):
+        loader = stoker.Loader(path)
+        if state:
+            loader.load_state_dict(state)
+        seen += [take(loader).number for _ in range(3)]
+        state = json.loads(json.dumps(loader.state_dict()))
+    assert seen == sorted(set(seen))
+
+
+@pytest.mark.parametrize("start", [3, STEPS - 1])
+def test_a_loop_that_is_driven_by_next_goes_on_from_a_state(path, start):
+    loader, seen = stoker.Loader(path), []
+    loader.load_state_dict(state_at(loader, start))
+    batches = iter(loader)
+    while len(seen) < 2 * STEPS:
+        try:
+            seen.append(next(batches).number)
+        except StopIteration:
+            batches = iter(loader)
+            seen.append(next(batches).number)
+    assert seen == list(range(start, start + 2 * STEPS))
 
 
 def test_a_peek_leaves_set_epoch_and_a_running_loop_alone(path):

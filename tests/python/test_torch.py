@@ -119,6 +119,10 @@ def test_lightning_predicts_only_in_an_order_that_was_asked_for(path):
     with pytest.raises(stoker.SpecError, match="shuffled order"):
         trainer.predict(model, loader.torch())
     assert torch.cat(trainer.predict(model, loader.derive().torch())).tolist() == list(range(203))
+    ordered = loader.derive()
+    ordered.load_state_dict(ordered.state_dict() | {"next_batch": 2})
+    with pytest.raises(stoker.SpecError, match="middle of the rows"):
+        trainer.predict(model, ordered.torch())
 
 
 def test_cuda_uploads_the_same_batches_or_says_what_is_missing(path):

@@ -121,6 +121,10 @@ void Checkpointer::save_now() {
   write_checkpoint(state_);
 }
 
+void Checkpointer::save_start() {
+  if (output_.is_replacing()) save_now();
+}
+
 void Checkpointer::after_step() {
   if (held_back_) write_checkpoint(*held_back_);
   last_step_ = Clock::now();

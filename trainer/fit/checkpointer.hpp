@@ -32,6 +32,8 @@ class Checkpointer {
   void save_epoch();
   // Writes a checkpoint of this moment, unless that is the one on the disk.
   void save_now();
+  // Before the first step, so that resuming finds this run, and not one that it is to replace.
+  void save_start();
 
   // The timer. A step that ruins the weights shows only in the next one's loss, so a state is held
   // back until another step has gone well, or the data has been a while in coming.

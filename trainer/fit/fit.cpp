@@ -111,6 +111,7 @@ class Fit {
   // False if it was stopped.
   bool train_until_done_or_stopped() {
     try {
+      checkpointer_.save_start();
       while (epochs_done() < job_.epochs && !verdict().stop) run_epoch();
       checkpointer_.save_now();
       return true;

@@ -66,8 +66,11 @@ bool read_optimizer_state(const Hdf5File& file, const BuiltModel& model,
   const std::vector<SlotVariable> variables = slot_variables(model, settings);
   const std::string beyond = variable_path(first_slot_number(settings) + variables.size());
   // Some releases give SGD slots that it doesn't use.
-  if (!variables.empty() && (!file.shape(variables.back().path) || file.shape(beyond)))
-    return false;
+  if (!variables.empty() && file.shape(beyond)) return false;
+  const auto fits = [&](const SlotVariable& variable) {
+    return file.shape(variable.path) == variable.weight->shape;
+  };
+  if (!std::ranges::all_of(variables, fits)) return false;
   for (const auto& [path, slot, weight] : variables) {
     state.slots[slot].resize(model.graph.weight_floats);
     read_weight(file, path, *weight, origin, state.slots[slot]);

@@ -95,7 +95,7 @@ def test_a_trainer_that_hangs_in_the_kernel_is_found(space, endless_job, service
     os.mkfifo(space.path / "model.json")  # opening it waits for a writer
     (space.path / "job.json").write_text(json.dumps(endless_job | {"model": "model.json"}))
     params = {"path": str(space.path / "job.json"), "hang_timeout": 0.5, "max_restarts": 1}
-    job = service.await_state(ask(service.socket, "submit", **params)["result"]["id"], "failed")
+    job = ask(service.socket, "submit", **params)["result"]
     assert re.search(r"was silent for .* while starting \((in \w+|waiting|running)\)", job["error"])
     assert job["restarts"] == 1
 
@@ -227,6 +227,30 @@ def test_a_submission_that_waits_for_its_data_holds_up_nobody(space, small_job, 
             assert submitter.poll() is None
             disk.set("none")
             assert submitter.wait(PATIENCE) == 0
+
+
+@pytest.mark.parametrize("victim", ["trainer", "daemon", "submitter"])
+def test_a_submission_that_is_cut_short_is_no_success_and_is_kept(
+    space, small_job, service, victim
+):
+    (space.path / "disk").mkdir()
+    with faulty_disk(space.path / "train.h5", space.path / "disk") as disk:
+        disk.set("hang")
+        job = small_job | {"train": {"files": str(disk.path)}, "validation": {"files": "absent.h5"}}
+        with service.submitting(job, "--max-restarts", "0") as submitter:
+            wait_until(lambda: disk.struck)
+            if victim == "trainer":
+                service.strike(service.job(1), signal.SIGKILL)
+            else:
+                {"daemon": service.daemon, "submitter": submitter}[victim].terminate()
+            assert submitter.wait(PATIENCE) != 0
+            assert ("job 1 is kept" in submitter.stderr.read()) == (victim != "submitter")
+        disk.set("none")
+        if victim == "daemon":
+            service.daemon.wait(PATIENCE)
+            service.start()
+        error = service.await_state(1, "failed")["error"]
+        assert ("signal 9" if victim == "trainer" else "absent.h5") in error
 
 
 @pytest.mark.parametrize("waiter", [["wait"], ["logs", "--follow"]])

@@ -106,10 +106,11 @@ def test_the_resolved_job_goes_on_from_the_same_state(space, data):
     assert space.train(resolved | {"output": "again"})["history"] == space.history()
 
 
-def test_a_state_for_other_weights_is_not_used_and_that_is_said(space, data):
-    model = regressor(layers.Dense(5), layers.Dense(5), optimizer="adam")
+@pytest.mark.parametrize("thaws_another", [False, True])
+def test_a_state_for_other_weights_is_not_used_and_that_is_said(space, data, thaws_another):
+    model = regressor(layers.Dense(5), layers.Dense(3, trainable=False), optimizer="adam")
     fit(model, data)
-    model.layers[0].trainable = False
+    model.layers[0].trainable, model.layers[1].trainable = False, thaws_another
     model.save(space.path / "start.keras")
     assert "starts afresh" in space.train(JOB)["warnings"][0]
 

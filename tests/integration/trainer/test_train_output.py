@@ -67,6 +67,18 @@ def test_either_run_goes_on_after_an_overwrite_that_was_cut_short(space, small_j
     assert space.results() == results
 
 
+def test_resuming_an_overwrite_that_failed_at_once_is_not_the_old_run(space, small_job):
+    small_job["model"]["config"]["layers"][-1]["config"] = {"units": 1}
+    job = small_job | {"loss": "mse", "metrics": []}
+    space.train(job)
+    space.failure(
+        job | {"optimizer": {"name": "adam", "learning_rate": 1e30}}, "--overwrite", status=1
+    )
+    mended = job | {"optimizer": "adam"}
+    fresh = space.train(mended | {"output": "fresh"})["history"]
+    assert space.train(mended, "--resume")["history"] == fresh
+
+
 def test_resuming_needs_no_starting_model(space, small_job):
     space.train(small_job | {"output": "first"})
     job = small_job | {"model": "first/model.keras", "optimizer": None}
