@@ -13,8 +13,10 @@
 
 inline uint3 threadIdx;
 inline uint3 blockIdx;
+// NOLINTBEGIN(bugprone-throwing-static-initialization): NVIDIA's constructor only lacks noexcept
 inline dim3 blockDim;
 inline dim3 gridDim;
+// NOLINTEND(bugprone-throwing-static-initialization)
 
 void __syncthreads();
 
