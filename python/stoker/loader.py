@@ -13,7 +13,7 @@ from stoker.batch import Batch
 from stoker.epoch import OWN_WORKERS, Epoch
 from stoker.errors import Error, SpecError, printable
 from stoker.keys import Fields, Files, PathLike, StreamKeys, is_unsorted_list, keys_json
-from stoker.place import Place
+from stoker.place import Place, Source
 from stoker.ranks import (
     find_share,
     launch_to_open_under,
@@ -102,9 +102,11 @@ class Loader(Reader):
         number, steps = operator.index(epoch), len(self)
         if not 0 <= number * steps < 2**62:
             raise SpecError(f"there is no epoch {number}. Epochs count from 0.")
-        if steps:
-            self._take_back_lone_next()
+        self._take_back_lone_next()
+        is_resuming = self._place.source == Source.STATE and self._has_outrun_named_epoch()
+        if steps and not (is_resuming and number == self._named_epoch):
             self._move_to(self._place.at_epoch(number, steps))
+        self._named_epoch = number
 
     def state_dict(self) -> dict[str, Any]:
         """Plain JSON that says where the stream is. Only delivered batches count."""
@@ -128,7 +130,7 @@ class Loader(Reader):
             if self._launch is not None or "auto" not in self._said.ranks.values():
                 raise
             raise SpecError(f"{error} If ranks are yet to start, load it after that.") from None
-        self._move_to(Place.in_state(state, next_batch), state.get("peeks", 0))
+        self._take_over(state, Place.in_state(state, next_batch))
 
     @property
     def spec(self) -> dict[str, Any]:

@@ -36,7 +36,8 @@ class Place(NamedTuple):
 
     @classmethod
     def in_state(cls, state: Mapping[str, Any], next_batch: int) -> Place:
-        marks = [state.get("peeked_from"), state.get("open_fit_epoch"), state.get("peeks", 0)]
+        marks = [state.get(key) for key in ("peeked_from", "open_fit_epoch", "named_epoch")]
+        marks.append(state.get("peeks", 0))
         if any(mark is not None and not (type(mark) is int and mark >= 0) for mark in marks):
             raise SpecError("this is not a stream's state. Pass what state_dict() returned.")
         return cls(next_batch, Source.STATE, marks[0], marks[1])

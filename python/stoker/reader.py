@@ -54,6 +54,7 @@ class Reader:
     _said: Said
     _place: Place
     _peeks: int  # in a row, that have left the place alone
+    _named_epoch: int | None  # by the last `set_epoch`
     _lone_next: LoneNext | None
     _fit_end: FitEnd | None
     _open_loop: Callable[[], object]  # a weak reference
@@ -124,6 +125,7 @@ class Reader:
         self._said = said
         self._place = Place()
         self._peeks = 0
+        self._named_epoch = None
         self._lone_next = None
         self._fit_end = None
         self._open_loop = lambda: None
@@ -158,8 +160,21 @@ class Reader:
         return keys | {key: self._description["spec"][key] for key in ("files", "fields")}
 
     def _state(self) -> dict[str, Any]:
-        peeks = {"peeks": self._peeks} if self._peeks > 1 else {}  # a program may train on them
-        return copy.deepcopy(self._first_state) | self._place.state_keys() | peeks
+        state = copy.deepcopy(self._first_state) | self._place.state_keys()
+        if self._peeks > 1:  # a program may train on them
+            state["peeks"] = self._peeks
+        if self._has_outrun_named_epoch():
+            state["named_epoch"] = self._named_epoch
+        return state
+
+    def _has_outrun_named_epoch(self) -> bool:
+        """As the shorter of two Loaders does, which is cycled within the program's epoch."""
+        epoch = self._named_epoch
+        return epoch is not None and self._place.next_batch > (epoch + 1) * self._steps
+
+    def _take_over(self, state: Mapping[str, Any], place: Place) -> None:
+        self._move_to(place)
+        self._peeks, self._named_epoch = state.get("peeks", 0), state.get("named_epoch")
 
     def _go_on_from(self, state: Mapping[str, Any], place: Place, world_size: int) -> None:
         """Takes over from the same stream, as it was opened for `world_size` ranks."""
@@ -167,11 +182,11 @@ class Reader:
             place = place.among_other_ranks(state["order"]["steps_per_epoch"], self._steps)
             state = {**state, "order": self._first_state["order"]}
         self._stream.next_batch_in(keys_json(state))  # the files may have changed
-        self._move_to(place, state.get("peeks", 0))
+        self._take_over(state, place)
 
-    def _move_to(self, place: Place, peeks: int = 0) -> None:
+    def _move_to(self, place: Place) -> None:
         self._stream.seek(place.loop_numbers(self._steps).start)
-        self._place, self._peeks = place, peeks
+        self._place, self._peeks = place, 0
 
     def _follow_ranks(self) -> None:
         """Opens another share of the stream, if the ranks are no longer what they were."""

@@ -38,6 +38,19 @@ def test_a_loop_that_names_its_epochs_resumes_from_every_step(path, saves_after_
         assert rest == list(range(epoch * STEPS + steps, 3 * STEPS))
 
 
+def test_a_loader_that_is_cycled_within_the_programs_epoch_resumes_from_every_step(path):
+    def cycled(loader):
+        loader.set_epoch(1)
+        while True:
+            yield from loader
+
+    first, second = stoker.Loader(path), stoker.Loader(path)
+    for batch in itertools.islice(cycled(first), 3 * STEPS):
+        second.load_state_dict(first.state_dict())
+        resumed = [batch.number for batch in itertools.islice(cycled(second), 2)]
+        assert resumed == [batch.number + 1, batch.number + 2]
+
+
 def test_an_epoch_that_a_state_had_finished_can_be_asked_for_afterwards(path):
     loader = stoker.Loader(path)
     loader.load_state_dict(state_at(loader, STEPS))
