@@ -18,7 +18,7 @@ from stoker.keras_fit import (
     require_whole_fit_epoch,
     skip_spent_epoch,
 )
-from stoker.place import Source
+from stoker.place import Place, Source
 
 if TYPE_CHECKING:
     from stoker.loader import Loader
@@ -133,12 +133,19 @@ class KerasDataset(keras.utils.PyDataset):  # type: ignore[misc]
         batch = self.loader._read(current.numbers[gone])
         is_last = gone + 1 == len(current.numbers)
         if current.is_counted and (gone >= _PROBED_BATCHES or is_last):
-            self.loader._count_as_delivered(current.numbers[gone])
+            self._count_as_scored(current.numbers[gone])
         if not is_last:
             self._passes[caller] = (current, gone + 1)
         if len(self._passes) > _MOST_PASSES_AT_ONCE:
             del self._passes[next(iter(self._passes))]
         return batch
+
+    def _count_as_scored(self, number: int) -> None:
+        """Before any training it is a peek, so that `fit`'s epochs are the stream's."""
+        place = self.loader._place
+        self.loader._count_as_delivered(number)
+        if not place.was_chosen and place.before_peeks().next_batch == 0:
+            self.loader._place = Place(number + 1, peeked_from=0)
 
     def _read_by_index(self, index: int) -> Any:
         loader = self.loader

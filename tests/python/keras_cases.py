@@ -230,6 +230,14 @@ def test_initial_epoch_is_that_epoch_of_the_stream(path, logged_fit, tmp_path):
     assert seen == unbroken
 
 
+def test_scoring_the_training_data_first_leaves_fit_its_first_epoch(path, logged_fit):
+    dataset = open_four_steps(path).keras("x", "y")
+    logged_fit.model.evaluate(dataset, verbose=0)
+    seen = logged_fit(dataset)
+    seen += logged_fit(open_four_steps(path).keras("x", "y"), initial_epoch=1, epochs=2)
+    assert seen == first_rows(path, 8)
+
+
 def test_fits_with_epochs_of_other_lengths_go_on_from_each_other(path, logged_fit):
     dataset = open_four_steps(path).keras("x", "y")
     seen = logged_fit(dataset)
