@@ -4,8 +4,8 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.hpp"
-#include "client/inspection.hpp"
-#include "client/stream.hpp"
+#include "client/opening/inspection.hpp"
+#include "client/opening/stream.hpp"
 #include "common/shm/control.hpp"
 #include "common/text.hpp"
 

@@ -5,7 +5,7 @@
 #include <memory>
 #include <string>
 
-#include "client/daemon_link.hpp"
+#include "client/link/daemon_link.hpp"
 #include "common/os/clock.hpp"
 
 namespace stoker {

@@ -5,7 +5,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/table.hpp"
-#include "client/inspection.hpp"
+#include "client/opening/inspection.hpp"
 #include "common/text.hpp"
 
 namespace stoker {

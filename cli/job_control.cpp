@@ -9,8 +9,8 @@
 #include <thread>
 
 #include "cli/daemons.hpp"
-#include "client/daemon_connection.hpp"
-#include "client/progress_display.hpp"
+#include "client/link/daemon_connection.hpp"
+#include "client/link/progress_display.hpp"
 #include "common/spec/json_reader.hpp"
 #include "common/text.hpp"
 

@@ -8,8 +8,8 @@
 #include <utility>
 
 #include "cli/stream_arguments.hpp"
-#include "client/progress_display.hpp"
-#include "client/repack.hpp"
+#include "client/link/progress_display.hpp"
+#include "client/repack/repack.hpp"
 #include "common/arithmetic.hpp"
 #include "common/error.hpp"
 #include "common/text.hpp"

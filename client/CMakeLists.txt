@@ -1,25 +1,6 @@
-stoker_library(stoker_client
-  SOURCES
-    crew.cpp
-    daemon_connection.cpp
-    daemon_link.cpp
-    inherited_rows.cpp
-    inspection.cpp
-    memos.cpp
-    opening.cpp
-    opening_pass.cpp
-    outlet.cpp
-    pending_file.cpp
-    pipeline.cpp
-    progress_display.cpp
-    read_ahead.cpp
-    repack.cpp
-    ring.cpp
-    row_shuffler.cpp
-    sample_choice.cpp
-    statistics.cpp
-    stream.cpp
-    stream_state.cpp
-    unforked_descriptor.cpp
-    unforked_memory.cpp
-  PUBLIC stoker_common)
+foreach(folder link running opening repack)
+  add_subdirectory(${folder})
+endforeach()
+
+add_library(stoker_client INTERFACE)
+target_link_libraries(stoker_client INTERFACE stoker_repack)

@@ -1,10 +1,12 @@
-# No target has the source root on its include path. It sees its own top-level folder and those of
+# No target has the source root on its include path. It sees the folder that defines it and those of
 # the libraries it links, so an include that breaks the layering in docs/architecture.md fails.
 function(stoker_configure_target target)
-  file(RELATIVE_PATH relative ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
-  string(REGEX MATCH "^[^/]+" folder ${relative})
-  set(include_root ${PROJECT_BINARY_DIR}/include/${folder})
-  file(MAKE_DIRECTORY ${include_root})
+  file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
+  string(REGEX REPLACE "^tests/.*" tests folder ${folder})
+  string(REPLACE / - root_name ${folder})
+  set(include_root ${PROJECT_BINARY_DIR}/include/${root_name})
+  cmake_path(GET folder PARENT_PATH parent)
+  file(MAKE_DIRECTORY ${include_root}/${parent})
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${include_root}/${folder} SYMBOLIC)
   target_include_directories(${target} PUBLIC ${include_root})
 

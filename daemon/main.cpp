@@ -7,8 +7,8 @@
 #include "common/error.hpp"
 #include "common/os/process.hpp"
 #include "common/os/socket.hpp"
-#include "daemon/log.hpp"
-#include "daemon/server.hpp"
+#include "daemon/control/server.hpp"
+#include "daemon/host/log.hpp"
 
 namespace stoker {
 namespace {

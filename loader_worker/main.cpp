@@ -7,8 +7,8 @@
 
 #include "common/shm/control.hpp"
 #include "common/shm/fence.hpp"
-#include "loader_worker/decode/streaming_copy.hpp"
 #include "loader_worker/tasks.hpp"
+#include "loader_worker/values/streaming_copy.hpp"
 
 namespace stoker {
 namespace {

@@ -4,11 +4,11 @@
 
 #include "common/os/process.hpp"
 #include "common/protocol/documents.hpp"
-#include "loader_worker/batch/batch_filler.hpp"
-#include "loader_worker/index/indexer.hpp"
-#include "loader_worker/index/inspector.hpp"
-#include "loader_worker/memo/memos.hpp"
-#include "loader_worker/repack/skeleton.hpp"
+#include "loader_worker/format/hdf5/repack/skeleton.hpp"
+#include "loader_worker/steps/batch_filler.hpp"
+#include "loader_worker/survey/indexer.hpp"
+#include "loader_worker/survey/inspector.hpp"
+#include "loader_worker/survey/memos.hpp"
 
 namespace stoker {
 namespace {

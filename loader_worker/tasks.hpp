@@ -2,8 +2,8 @@
 
 #include <memory>
 
+#include "common/shm/pulse.hpp"
 #include "common/shm/work.hpp"
-#include "loader_worker/pulse.hpp"
 
 namespace stoker {
 

@@ -5,7 +5,7 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 
-#include "client/outlet.hpp"
+#include "client/link/outlet.hpp"
 #include "common/error.hpp"
 #include "trainer/cpu/compute_threads.hpp"
 #include "trainer/fit/stop_signals.hpp"

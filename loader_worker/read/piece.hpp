@@ -7,7 +7,7 @@
 #include <span>
 
 #include "common/plan/sample_order.hpp"
-#include "loader_worker/index/catalog.hpp"
+#include "loader_worker/array/catalog.hpp"
 
 namespace stoker {
 

@@ -6,7 +6,7 @@
 
 #include "common/text.hpp"
 
-#include "loader_worker/decode/strided_copy.hpp"
+#include "loader_worker/values/strided_copy.hpp"
 
 namespace stoker {
 namespace {

@@ -6,10 +6,10 @@
 #include <vector>
 
 #include "common/plan/plan.hpp"
-#include "loader_worker/decode/filters.hpp"
-#include "loader_worker/hdf5/library_reader.hpp"
-#include "loader_worker/io/fetcher.hpp"
+#include "loader_worker/codec/filters.hpp"
+#include "loader_worker/format/hdf5/library_reader.hpp"
 #include "loader_worker/read/piece.hpp"
+#include "loader_worker/store/fetcher.hpp"
 
 namespace stoker {
 

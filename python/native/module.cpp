@@ -11,8 +11,8 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
-#include "client/inspection.hpp"
-#include "client/stream_state.hpp"
+#include "client/opening/inspection.hpp"
+#include "client/opening/stream_state.hpp"
 #include "common/error.hpp"
 #include "common/plan/plan.hpp"
 #include "common/spec/ranks.hpp"

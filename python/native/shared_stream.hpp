@@ -6,7 +6,7 @@
 #include <mutex>
 #include <string>
 
-#include "client/stream.hpp"
+#include "client/opening/stream.hpp"
 
 namespace stoker {
 

@@ -9,7 +9,7 @@
 
 #include "common/arithmetic.hpp"
 #include "common/error.hpp"
-#include "loader_worker/decode/filters.hpp"
+#include "loader_worker/codec/filters.hpp"
 
 namespace stoker {
 namespace {

@@ -6,8 +6,8 @@
 #include <csignal>
 #include <deque>
 
-#include "client/read_ahead.hpp"
-#include "daemon/supervisor.hpp"
+#include "client/running/read_ahead.hpp"
+#include "daemon/streams/supervisor.hpp"
 #include "tests/simulation/scheduler.hpp"
 
 namespace stoker {

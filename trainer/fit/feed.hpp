@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "client/stream.hpp"
+#include "client/opening/stream.hpp"
 #include "trainer/fit/learner.hpp"
 
 namespace stoker::trainer {

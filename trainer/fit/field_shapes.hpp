@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "client/stream.hpp"
+#include "client/opening/stream.hpp"
 #include "trainer/job/job.hpp"
 #include "trainer/model/graph.hpp"
 

@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "client/daemon_link.hpp"
+#include "client/link/daemon_link.hpp"
 #include "common/os/clock.hpp"
 
 namespace stoker::trainer {

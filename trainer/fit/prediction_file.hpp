@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "client/pending_file.hpp"
+#include "client/repack/pending_file.hpp"
 #include "trainer/files/hdf5_file.hpp"
 #include "trainer/model/graph.hpp"
 

@@ -4,7 +4,7 @@
 #include <functional>
 #include <string>
 
-#include "client/progress_display.hpp"
+#include "client/link/progress_display.hpp"
 #include "common/protocol/job_progress.hpp"
 
 namespace stoker::trainer {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "client/stream.hpp"
+#include "client/opening/stream.hpp"
 #include "trainer/check/device_check.hpp"
 #include "trainer/fit/job_reporter.hpp"
 #include "trainer/job/trained_job.hpp"

@@ -4,7 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "client/stream_state.hpp"
+#include "client/opening/stream_state.hpp"
 #include "common/error.hpp"
 
 namespace stoker::trainer {

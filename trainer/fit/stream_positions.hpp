@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "client/stream.hpp"
+#include "client/opening/stream.hpp"
 #include "trainer/fit/checkpoint.hpp"
 
 namespace stoker::trainer {

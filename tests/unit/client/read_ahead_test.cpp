@@ -1,4 +1,4 @@
-#include "client/read_ahead.hpp"
+#include "client/running/read_ahead.hpp"
 
 #include <gmock/gmock.h>
 

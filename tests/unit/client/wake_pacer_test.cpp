@@ -1,4 +1,4 @@
-#include "client/wake_pacer.hpp"
+#include "client/running/wake_pacer.hpp"
 
 #include <gmock/gmock.h>
 

@@ -1,4 +1,4 @@
-#include "daemon/job_supervisor.hpp"
+#include "daemon/jobs/job_supervisor.hpp"
 
 #include <gmock/gmock.h>
 

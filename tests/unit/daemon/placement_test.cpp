@@ -1,4 +1,4 @@
-#include "daemon/placement.hpp"
+#include "daemon/cores/placement.hpp"
 
 #include <gmock/gmock.h>
 

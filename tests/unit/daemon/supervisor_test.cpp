@@ -1,4 +1,4 @@
-#include "daemon/supervisor.hpp"
+#include "daemon/streams/supervisor.hpp"
 
 #include <gmock/gmock.h>
 

@@ -1,4 +1,4 @@
-#include "daemon/tuner.hpp"
+#include "daemon/streams/tuner.hpp"
 
 #include <gtest/gtest.h>
 

@@ -5,11 +5,11 @@
 #include <cstring>
 #include <vector>
 
-#include "loader_worker/batch/gather.hpp"
-#include "loader_worker/decode/filters.hpp"
-#include "loader_worker/decode/half_floats.hpp"
-#include "loader_worker/decode/streaming_copy.hpp"
-#include "loader_worker/decode/strided_copy.hpp"
+#include "loader_worker/codec/filters.hpp"
+#include "loader_worker/steps/gather.hpp"
+#include "loader_worker/values/half_floats.hpp"
+#include "loader_worker/values/streaming_copy.hpp"
+#include "loader_worker/values/strided_copy.hpp"
 
 namespace stoker {
 namespace {

@@ -1,0 +1,10 @@
+stoker_library(stoker_link
+  SOURCES
+    crew.cpp
+    daemon_connection.cpp
+    daemon_link.cpp
+    outlet.cpp
+    progress_display.cpp
+    unforked_descriptor.cpp
+    unforked_memory.cpp
+  PUBLIC stoker_common)

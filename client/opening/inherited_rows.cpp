@@ -1,0 +1,119 @@
+#include "client/opening/inherited_rows.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "client/opening/opening.hpp"
+#include "common/error.hpp"
+#include "common/spec/surveyed_fields.hpp"
+
+namespace stoker {
+namespace {
+
+enum class Overlap : std::uint8_t { kSame, kWithinParent, kPartial, kNone };
+
+// Each holds one field's datasets, which are known by their files' inodes.
+Overlap overlap_of(const Survey& own, const Survey& parent) {
+  const auto& ours = own.fields.front().datasets;
+  const auto& theirs = parent.fields.front().datasets;
+  const auto is_in_same_place = [](const DatasetRows& first, const DatasetRows& second) {
+    return first.key == second.key && first.first_row == second.first_row;
+  };
+  if (std::ranges::equal(ours, theirs, is_in_same_place)) return Overlap::kSame;
+  const auto is_shared = [&](const DatasetRows& dataset) {
+    return std::ranges::binary_search(theirs, dataset.key, {}, &DatasetRows::key);
+  };
+  if (std::ranges::none_of(ours, is_shared)) return Overlap::kNone;
+  return std::ranges::all_of(ours, is_shared) ? Overlap::kWithinParent : Overlap::kPartial;
+}
+
+class FileComparer {
+ public:
+  FileComparer(const std::shared_ptr<DaemonLink>& daemon, const StreamSpec& spec,
+               const StreamOptions& options)
+      : daemon_(daemon), spec_(spec), options_(options) {}
+
+  Overlap overlap() const {
+    // A field with files of its own says nothing of the stream's.
+    std::vector<FieldSpec> fields;
+    const auto in_stream = [](const FieldSpec& field) { return field.files.empty(); };
+    if (const auto field = std::ranges::find_if(spec_.fields, in_stream);
+        field != spec_.fields.end()) {
+      fields.push_back(*field);
+    }
+    const Survey own = survey(spec_.files, fields);
+    const std::vector<std::string>& parents_files = spec_.samples.files_of_rows;
+    if (own.files == parents_files) return Overlap::kSame;
+    if (fields.empty()) fields.push_back({own.fields.front().name, own.fields.front().dataset});
+    if (const auto parent = survey_if_readable(parents_files, fields))
+      return overlap_of(own, *parent);
+    // The parent's files lack that dataset, or are gone: a trained model doesn't need them.
+    const std::set<std::string> names(parents_files.begin(), parents_files.end());
+    const auto is_named = [&](const std::string& file) { return names.contains(file); };
+    return std::ranges::any_of(own.files, is_named) ? Overlap::kPartial : Overlap::kNone;
+  }
+
+  bool has_row_mask() const {
+    const ChoosingFields choosing = choosing_fields(spec_);
+    if (!choosing.row_mask) return false;
+    const FieldSpec& mask = choosing.fields[*choosing.row_mask];
+    return mask.files.empty() && survey_if_readable(spec_.files, {mask});
+  }
+
+ private:
+  Survey survey(const std::vector<std::string>& files, const std::vector<FieldSpec>& fields) const {
+    StreamSpec spec = spec_;
+    spec.files = files;
+    spec.fields = fields;
+    spec.samples = {};
+    Crew crew(daemon_, spec, options_);
+    start_surveying(crew, spec);
+    return run_survey(crew);
+  }
+
+  std::optional<Survey> survey_if_readable(const std::vector<std::string>& files,
+                                           const std::vector<FieldSpec>& fields) const {
+    try {
+      return survey(files, fields);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::kSpec && error.kind() != ErrorKind::kData) throw;
+      return std::nullopt;
+    }
+  }
+
+  const std::shared_ptr<DaemonLink>& daemon_;
+  const StreamSpec& spec_;
+  const StreamOptions& options_;
+};
+
+[[noreturn]] void refuse(std::string_view cause) {
+  throw SpecError(fmt::format(
+      R"(this stream is derived from one with "rows", and {}. Say its "rows", or null (None in Python) for every row.)",
+      cause));
+}
+
+}  // namespace
+
+void settle_inherited_rows(const std::shared_ptr<DaemonLink>& daemon, StreamSpec& spec,
+                           const StreamOptions& options) {
+  SampleSpec& samples = spec.samples;
+  if (samples.files_of_rows.empty()) return;
+  const FileComparer comparer(daemon, spec, options);
+  const Overlap overlap = comparer.overlap();
+  if (overlap == Overlap::kNone) {
+    if (comparer.has_row_mask())
+      refuse(fmt::format(R"(its other files have "{}" too)", samples.row_mask->dataset));
+    samples.clear_rows();
+    samples.declines_rows = true;
+    return;
+  }
+  // A field goes with its file. A list counts across all the files.
+  const bool follows_files = samples.row_mask && samples.row_mask->files.empty();
+  if (overlap != Overlap::kSame && !(overlap == Overlap::kWithinParent && follows_files))
+    refuse("has some of the same files, but not just those in the same order");
+  samples.files_of_rows.clear();
+}
+
+}  // namespace stoker

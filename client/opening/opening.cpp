@@ -1,0 +1,61 @@
+#include "client/opening/opening.hpp"
+
+#include <algorithm>
+
+#include "client/opening/statistics.hpp"
+#include "common/plan/planner.hpp"
+#include "common/protocol/documents.hpp"
+#include "common/spec/surveyed_fields.hpp"
+
+namespace stoker {
+namespace {
+
+std::vector<FieldPlan> plan_fields(const StreamSpec& spec, const Survey& survey) {
+  std::vector<FieldPlan> fields;
+  fields.reserve(spec.fields.size());
+  for (const FieldSpec& field : spec.fields) {
+    fields.push_back(plan_field(field, survey, fields.size(), spec.samples.window, spec.missing));
+  }
+  return fields;
+}
+
+}  // namespace
+
+void start_surveying(Crew& crew, const StreamSpec& spec) {
+  write_spec(crew.segment(kBriefSegment), spec);
+  crew.start(1, "opening");
+}
+
+Survey run_survey(Crew& crew) {
+  crew.run(WorkKind::kSurvey);
+  Survey survey = read_survey(crew.segment(kReportSegment));
+  empty_segment(crew.segment(kReportSegment));
+  return survey;
+}
+
+Opening open_stream(Crew& crew, StreamSpec spec, Measuring measuring) {
+  Survey survey = run_survey(crew);
+  if (spec.fields.empty()) {
+    const std::size_t delivered = survey.fields.size() - choosing_fields(spec).fields.size();
+    for (const FieldSurvey& field : std::span(survey.fields).first(delivered)) {
+      spec.fields.push_back({field.name, field.dataset});
+    }
+  }
+  plan_fields(spec, survey);  // a wrong key is found before any long pass
+
+  const Surveyed surveyed{crew, spec, survey};
+  SampleChoice choice = choose_samples(surveyed);
+  const auto plan = [&] {
+    return make_plan(spec, survey, choice.samples.summary, plan_fields(spec, survey),
+                     crew.usable_cores());
+  };
+  Plan planned = plan();
+  if (measuring == Measuring::kDo &&
+      std::ranges::any_of(spec.fields, &FieldSpec::awaits_statistics)) {
+    spec.fields = measure_statistics(surveyed, choice.rows);
+    planned = plan();
+  }
+  return {std::move(spec), std::move(survey), std::move(choice), std::move(planned)};
+}
+
+}  // namespace stoker

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "client/link/crew.hpp"
+#include "client/running/batch.hpp"
+#include "common/plan/row_selection.hpp"
+#include "common/plan/survey.hpp"
+
+namespace stoker {
+
+struct FieldPlan;
+
+// What a stream that is opening has found so far.
+struct Surveyed {
+  Crew& crew;
+  const StreamSpec& spec;  // with its fields listed
+  const Survey& survey;
+};
+
+// Goes once through `rows`, in order, with the stream's workers. The batches depend on nothing but
+// the fields and the rows. A pass that takes long shows its progress on standard error, as `stage`.
+void make_opening_pass(const Surveyed& stream, std::vector<FieldPlan> fields, const RowRanges& rows,
+                       const std::string& stage, const std::function<void(const Batch&)>& consume);
+
+}  // namespace stoker

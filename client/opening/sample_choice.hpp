@@ -1,0 +1,18 @@
+#pragma once
+
+#include "client/opening/opening_pass.hpp"
+#include "common/plan/row_selection.hpp"
+#include "common/plan/sample_map.hpp"
+
+namespace stoker {
+
+struct SampleChoice {
+  RowRanges rows;  // after `rows` and `split`
+  SampleTable samples;
+};
+
+// Has the workers read whichever fields decide the stream's samples. To be left with no sample is
+// an error that says why.
+SampleChoice choose_samples(const Surveyed& stream);
+
+}  // namespace stoker

@@ -1,0 +1,164 @@
+#include "client/opening/stream.hpp"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "client/opening/inherited_rows.hpp"
+#include "client/opening/opening.hpp"
+#include "client/running/pipeline.hpp"
+#include "common/protocol/diagnosis.hpp"
+#include "common/spec/ranks.hpp"
+
+namespace stoker {
+namespace {
+
+StreamSpec resolve_spec(StreamSpec spec, const Survey& survey, const Plan& plan, CpuList cpus) {
+  spec.files = survey.files;
+  for (std::size_t index = 0; index < spec.fields.size(); ++index) {
+    FieldSpec& field = spec.fields[index];
+    field.files = survey.fields[index].files;
+    field.shape = plan.fields[index].shape;
+    field.dtype = plan.fields[index].dtype;
+  }
+  if (plan.order == Order::kGlobal) spec.shuffle = Shuffle::kGlobal;
+  if (plan.order == Order::kPooled) spec.shuffle = Shuffle::kPooled;
+  if (plan.steps_per_epoch > 0) spec.steps_per_epoch = plan.steps_per_epoch;
+  if (spec.workers != 0U) spec.workers = plan.workers;
+  spec.prefetch = plan.prefetch;
+  spec.cpus = std::move(cpus);
+  return spec;
+}
+
+// The chosen rows of one dataset, counted from its own first.
+RowRanges rows_within(const DatasetRows& dataset, const RowRanges& chosen) {
+  const RowRange whole{dataset.first_row, dataset.first_row + dataset.rows};
+  RowRanges rows =
+      intersect({std::ranges::upper_bound(chosen, whole.first, {}, &RowRange::end), chosen.end()},
+                {&whole, 1});
+  for (RowRange& range : rows) range = {range.first - whole.first, range.end - whole.first};
+  return rows;
+}
+
+}  // namespace
+
+struct Stream::State {
+  State(std::shared_ptr<DaemonLink> daemon, const StreamSpec& keys, StreamOptions options)
+      : crew(std::move(daemon), keys, std::move(options)) {}
+
+  Crew crew;
+  Survey survey;
+  RowRanges rows;
+  StreamSpec spec;
+  std::vector<FieldInfo> fields;
+  std::optional<Pipeline> pipeline;
+};
+
+Stream::Stream(std::shared_ptr<DaemonLink> daemon, StreamSpec spec, StreamOptions options) {
+  resolve_ranks(spec);
+  settle_inherited_rows(daemon, spec, options);
+  state_ = std::make_unique<State>(std::move(daemon), spec, std::move(options));
+  start_surveying(state_->crew, spec);
+  Opening opening = open_stream(state_->crew, std::move(spec), Measuring::kDo);
+  const Pipeline& pipeline = state_->pipeline.emplace(
+      state_->crew, opening.survey, std::move(opening.plan), opening.choice.samples, "running");
+  state_->spec =
+      resolve_spec(std::move(opening.spec), opening.survey, pipeline.plan(), pipeline.cpus());
+  state_->survey = std::move(opening.survey);
+  state_->rows = std::move(opening.choice.rows);
+  for (const FieldPlan& field : pipeline.plan().fields)
+    state_->fields.push_back({field.name, field.dtype, field.shape});
+}
+
+Stream::~Stream() = default;
+
+Batch Stream::next() {
+  refuse_forked_child();
+  return state_->pipeline->next();
+}
+
+void Stream::seek(std::uint64_t number) {
+  refuse_forked_child();
+  state_->pipeline->read_ahead().seek(number);
+}
+
+std::uint64_t Stream::next_number() const {
+  return state_->pipeline->read_ahead().next_number();
+}
+
+const StreamSpec& Stream::spec() const {
+  return state_->spec;
+}
+
+const std::vector<FieldInfo>& Stream::fields() const {
+  return state_->fields;
+}
+
+std::uint64_t Stream::sample_count() const {
+  return plan().samples.count;
+}
+
+std::uint64_t Stream::steps_per_epoch() const {
+  return plan().steps_per_epoch;
+}
+
+const Plan& Stream::plan() const {
+  return state_->pipeline->plan();
+}
+
+const Survey& Stream::survey() const {
+  return state_->survey;
+}
+
+const std::vector<std::string>& Stream::warnings() const {
+  return plan().warnings;
+}
+
+bool Stream::shares_rows_with(const Stream& other) const {
+  for (const FieldSurvey& our_field : std::span(survey().fields).first(fields().size())) {
+    for (const FieldSurvey& their_field :
+         std::span(other.survey().fields).first(other.fields().size())) {
+      for (const DatasetRows& ours : our_field.datasets) {
+        for (const DatasetRows& theirs :
+             std::ranges::equal_range(their_field.datasets, ours.key, {}, &DatasetRows::key)) {
+          if (!intersect(rows_within(ours, state_->rows), rows_within(theirs, other.state_->rows))
+                   .empty())
+            return true;
+        }
+      }
+    }
+  }
+  return false;
+}
+
+std::span<std::byte> Stream::ring_memory() const {
+  return state_->pipeline->ring().memory();
+}
+
+std::shared_ptr<void> Stream::ring_keep_alive() const {
+  return state_->pipeline->ring().keep_alive();
+}
+
+TimeUse Stream::time_use() const {
+  return state_->crew.control().time_use(Clock::now());
+}
+
+std::string Stream::verdict_on(const TimeUse& use, std::string_view consumer) const {
+  const Json status = stats();
+  return stoker::verdict_on(use,
+                            {.consumer = consumer,
+                             .workers = static_cast<std::uint32_t>(status.at("workers").size()),
+                             .cores = status.value("cores_for_workers", 1U),
+                             .most_workers = status.value("most_workers", kMostWorkers),
+                             .are_workers_fixed = !status.value("auto_workers", false),
+                             .decodes_per_byte = plan().decodes_per_byte});
+}
+
+void Stream::refuse_forked_child() const {
+  state_->crew.refuse_forked_child();
+}
+
+Json Stream::stats() const {
+  return state_->crew.status();
+}
+
+}  // namespace stoker

@@ -1,0 +1,7 @@
+stoker_library(stoker_running
+  SOURCES
+    memos.cpp
+    pipeline.cpp
+    read_ahead.cpp
+    ring.cpp
+  PUBLIC stoker_link)

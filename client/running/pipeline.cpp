@@ -1,0 +1,144 @@
+#include "client/running/pipeline.hpp"
+
+#include <algorithm>
+#include <thread>
+
+#include "client/link/progress_display.hpp"
+#include "client/running/memos.hpp"
+#include "common/arithmetic.hpp"
+#include "common/protocol/documents.hpp"
+
+namespace stoker {
+namespace {
+
+void build_index(Crew& crew, const Survey& survey, const Plan& plan) {
+  constexpr std::uint64_t kLeastChunksInPart = 4096;
+  const bool is_worth_keeping =
+      survey.can_be_remembered &&
+      (survey.indexed_chunks > kLeastChunksInPart || survey.indexed_datasets > 64);
+  if (is_worth_keeping && recall(crew, "index")) return;
+  const std::uint64_t most_parts = std::min(4 * plan.workers, Board::kEntries);
+  const std::uint64_t parts = std::max(divide_up(survey.indexed_chunks, kLeastChunksInPart),
+                                       divide_up(survey.indexed_datasets, 8));
+  crew.run(WorkKind::kIndex, std::min(parts, most_parts));
+  crew.run(WorkKind::kCheckIndex, std::min(survey.indexed_datasets, most_parts));
+  if (!crew.control().is_index_distrusted) {
+    if (is_worth_keeping) remember(crew, "index");
+    return;
+  }
+  crew.warnings.emplace_back(
+      "libhdf5 disagrees with the index of a dataset's chunks, so that is read through libhdf5, "
+      "more slowly. \"stoker repack\" makes a copy that needs no index.");
+}
+
+// On small pages, a small sample from a random place takes up to twice as long. So does putting a
+// tile in its place, since it has a little of each of many rows.
+HugePages huge_pages_for(const Survey& survey, const Plan& plan) {
+  const auto is_large_and_held = [](const FieldPlan& field) {
+    return field.access != Access::kByRow && field.stored_sample_bytes() >= kKiB;
+  };
+  const auto is_pooled_in_tiles = [&](const FieldPlan& field) {
+    const FieldSurvey& found = survey.fields[field.surveyed];
+    return field.access == Access::kPooled && found.chunk_rows > 1 &&
+           found.chunk_bytes / found.chunk_rows < found.row_bytes();
+  };
+  if (std::ranges::any_of(plan.fields, is_pooled_in_tiles)) return HugePages::kWorthAWait;
+  return plan.order == Order::kUnshuffled || std::ranges::any_of(plan.fields, is_large_and_held)
+             ? HugePages::kIfReady
+             : HugePages::kWorthAWait;
+}
+
+}  // namespace
+
+Pipeline::Pipeline(Crew& crew, const Survey& survey, Plan plan, const SampleTable& samples,
+                   const std::string& stage)
+    : crew_(crew), plan_(std::move(plan)) {
+  // An earlier pass's memory must go before this one's is taken.
+  if (!crew.is_empty(kRingSegment)) {
+    for (const SegmentRole role : {kSamplesSegment, kPoolSegment, kRingSegment})
+      crew.allocate(role, 0);
+    crew.start(0, stage);
+  }
+  const bool needs_index = survey.indexed_chunks > 0 && crew.is_empty(kIndexSegment);
+  if (needs_index) crew.allocate(kIndexSegment, survey.indexed_chunks * kIndexBytesPerChunk);
+  crew.allocate(kBriefSegment, 0);
+  write_plan(crew.segment(kBriefSegment), plan_);
+  crew.allocate(kSamplesSegment, samples.summary.table_bytes());
+  samples.write_to(Mapping(crew.segment(kSamplesSegment)).bytes());
+  crew.allocate(kPoolSegment, plan_.pools.segment_bytes(), huge_pages_for(survey, plan_));
+  crew.allocate(kRingSegment, plan_.buffers * plan_.buffer_bytes);
+
+  cpus_ = crew.start({plan_.workers, plan_.prefetch, plan_.are_workers_auto, plan_.is_prefetch_auto,
+                      plan_.most_auto_workers, plan_.most_prefetch, plan_.decodes_per_byte},
+                     plan_.most_workers, stage);
+  // The daemon knows better how many cores are free.
+  plan_.workers = cpus_.size();
+  std::ranges::sort(cpus_);
+  cpus_.erase(std::ranges::unique(cpus_).begin(), cpus_.end());
+  if (needs_index) build_index(crew, survey, plan_);
+  plan_.warnings.insert(plan_.warnings.end(), crew.warnings.begin(), crew.warnings.end());
+  ring_.emplace(plan_, Mapping(crew.segment(kRingSegment)));
+  read_ahead_.emplace(plan_, crew.control().board, *ring_).top_up();
+}
+
+void Pipeline::await_first_loads() {
+  if (read_ahead_->ready_buffer()) return;
+  const std::uint32_t loads = read_ahead_->unfinished_loads();
+  const char* task = plan_.pools.count > 0 ? "loading the first pool" : "loading the data";
+  ProgressDisplay display = display_for_a_wait();
+  crew_.wait_until([&] {
+    const bool is_ready = read_ahead_->ready_buffer().has_value();
+    const std::uint32_t left = std::min(read_ahead_->unfinished_loads(), loads);
+    if (left > 0) display.show_count(task, loads - left, loads);
+    return is_ready || left == 0;
+  });
+}
+
+std::uint32_t Pipeline::await_buffer() {
+  std::optional<std::uint32_t> buffer = read_ahead_->ready_buffer();
+  if (buffer) return *buffer;
+  const Instant start = Clock::now();
+  const Seconds nap =
+      pacer_.nap_before(read_ahead_->next_number(), read_ahead_->posted_batches(), start);
+  if (nap > Seconds{}) {
+    std::this_thread::sleep_for(nap);
+    add_as_sole_writer(crew_.control().consumer_waiting_ns,
+                       std::chrono::nanoseconds(Clock::now() - start).count());
+  }
+  crew_.wait_until([&] { return (buffer = read_ahead_->ready_buffer()).has_value(); });
+  return *buffer;
+}
+
+Batch Pipeline::next() {
+  if (plan_.steps_per_epoch == 0) {
+    throw SpecError(
+        R"(this rank has no sample, as there are fewer than ranks. Set "pad" to true to give it one.)");
+  }
+  read_ahead_->set_depth(
+      std::min(crew_.control().prefetch.load(std::memory_order_relaxed), plan_.most_prefetch));
+  crew_.keep_daemon_in_sight();
+  if (!std::exchange(has_begun_, true)) await_first_loads();
+  const std::uint32_t buffer = await_buffer();
+
+  const std::uint64_t number = read_ahead_->next_number();
+  const Positions positions = batch_positions(plan_, number);
+  const std::shared_ptr<std::byte> bytes = ring_->lend(buffer);
+  read_ahead_->advance();
+  read_ahead_->top_up();
+
+  Batch batch{.number = number,
+              .epoch = number / plan_.steps_per_epoch,
+              .indices = {reinterpret_cast<std::int64_t*>(bytes.get()), positions.count},
+              .padding = positions.padding,
+              .keep_alive = bytes};
+  batch.fields.reserve(plan_.fields.size());
+  for (const FieldPlan& field : plan_.fields) {
+    batch.fields.emplace_back(bytes.get() + field.buffer_offset,
+                              field.batch_bytes(positions.count));
+  }
+  add_as_sole_writer(crew_.control().delivered_batches, 1);
+  add_as_sole_writer(crew_.control().delivered_samples, positions.count);
+  return batch;
+}
+
+}  // namespace stoker

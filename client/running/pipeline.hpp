@@ -1,0 +1,45 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "client/link/crew.hpp"
+#include "client/running/batch.hpp"
+#include "client/running/read_ahead.hpp"
+#include "client/running/ring.hpp"
+#include "client/running/wake_pacer.hpp"
+#include "common/plan/sample_map.hpp"
+
+namespace stoker {
+
+// One plan being carried out: its segments, its workers and the batches that they fill. A stream
+// has one for each pass that it makes as it opens, and then its own.
+class Pipeline {
+ public:
+  // `stage` is what `status` calls it. The first pipeline of a crew also builds the index.
+  Pipeline(Crew& crew, const Survey& survey, Plan plan, const SampleTable& samples,
+           const std::string& stage);
+  Pipeline(const Pipeline&) = delete;
+  Pipeline& operator=(const Pipeline&) = delete;
+
+  Batch next();
+
+  const Plan& plan() const { return plan_; }
+  const CpuList& cpus() const { return cpus_; }
+  const Ring& ring() const { return *ring_; }
+  ReadAhead& read_ahead() { return *read_ahead_; }
+
+ private:
+  void await_first_loads();
+  std::uint32_t await_buffer();
+
+  Crew& crew_;
+  Plan plan_;
+  CpuList cpus_;
+  bool has_begun_ = false;
+  std::optional<Ring> ring_;
+  std::optional<ReadAhead> read_ahead_;
+  WakePacer pacer_;
+};
+
+}  // namespace stoker

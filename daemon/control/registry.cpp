@@ -1,0 +1,120 @@
+#include "daemon/control/registry.hpp"
+
+#include <fmt/core.h>
+#include <sys/wait.h>
+
+#include <nlohmann/json.hpp>
+
+#include "daemon/host/log.hpp"
+
+namespace stoker {
+
+Registry::Registry(std::optional<ServiceSettings> service) : jobs_(std::move(service), last_id_) {}
+
+Json Registry::open_stream(Client client, const CrewRequest& request,
+                           std::vector<Descriptor> segments) {
+  if (segments.size() != kSegmentCount) {
+    throw Error(fmt::format(
+        "the daemon got {} of a stream's {} segments. Raise its limit on open files (ulimit -n).",
+        segments.size(), static_cast<int>(kSegmentCount)));
+  }
+  if (request.stream) require_owner(client, *request.stream);
+  if (request.are_cpus_told) cores_.require_allowed(request.cpus);
+  Mapping control(segments[kControlSegment].get());
+
+  const std::uint64_t id = request.stream ? *request.stream : ++last_id_;
+  if (!request.stream) log_info(fmt::format("{}: opened by process {}", request.name, client.pid));
+  auto fresh = std::make_unique<SupervisedStream>(id, client, request, std::move(control),
+                                                  std::move(segments), cores_);
+  SupervisedStream& stream = *(streams_[id] = std::move(fresh));
+  stream.on_tick(Clock::now());
+  const auto node = stream.cpus().empty() ? std::nullopt : cores_.node_of(stream.cpus().front());
+  return {{"id", id}, {"cpus", stream.cpus()}, {"node", node ? Json(*node) : Json()}};
+}
+
+void Registry::close_stream(Client client, std::uint64_t id) {
+  require_owner(client, id);
+  drop_streams_if([closed = &stream_of(id)](const auto& stream) { return &stream == closed; });
+}
+
+Json Registry::change(std::uint64_t id, const StreamChange& wanted) {
+  std::vector<std::uint64_t> ids{id};
+  if (jobs_.contains(id)) {
+    ids.clear();
+    for (const auto& [number, stream] : streams_) {
+      if (jobs_.id_of_process(stream->client().pid) == id) ids.push_back(number);
+    }
+    if (ids.empty())
+      throw SpecError(fmt::format("job {} has no stream open. Resume it first.", id));
+  }
+  for (const std::uint64_t number : ids) stream_of(number).check(wanted);
+  Json streams = Json::array();
+  for (const std::uint64_t number : ids) {
+    stream_of(number).change(wanted);
+    streams.push_back(stream_status(number));
+  }
+  return {{"streams", streams}};
+}
+
+void Registry::drop_client(Client client) {
+  drop_streams_if([&](const SupervisedStream& stream) { return stream.client().id == client.id; });
+  cores_.drop_client(client);
+  jobs_.drop_client(client);
+}
+
+void Registry::drop_streams_if(const std::function<bool(const SupervisedStream&)>& is_over) {
+  std::erase_if(streams_, [&](const auto& item) {
+    if (!is_over(*item.second)) return false;
+    cores_.drop_stream(item.first);
+    return true;
+  });
+}
+
+Json Registry::status() const {
+  Json status{{"pid", getpid()},
+              {"version", STOKER_VERSION},
+              {"jobs", jobs_.status()},
+              {"streams", Json::array()}};
+
+  for (const auto& [id, stream] : streams_) status["streams"].push_back(stream_status(id));
+  return status;
+}
+
+Json Registry::stream_status(std::uint64_t id) const {
+  const SupervisedStream& stream = stream_of(id);
+  const std::optional<std::uint64_t> job = jobs_.id_of_process(stream.client().pid);
+  Json status{
+      {"id", id}, {"consumer_pid", stream.client().pid}, {"job", job ? Json(*job) : Json()}};
+  status.update(stream.status(Clock::now()));
+  return status;
+}
+
+void Registry::on_tick() {
+  drop_streams_if(&SupervisedStream::is_abandoned);
+  for (auto& [id, stream] : streams_) stream->on_tick(Clock::now());
+  jobs_.on_tick(Clock::now());
+}
+
+bool Registry::reap_children() {
+  for (;;) {
+    int wait_status = 0;
+    const pid_t pid = waitpid(-1, &wait_status, WNOHANG);
+    if (pid <= 0) return pid == 0;
+    jobs_.on_exit(pid, wait_status);
+    for (auto& [id, stream] : streams_) stream->on_exit(pid, wait_status, Clock::now());
+  }
+}
+
+SupervisedStream& Registry::stream_of(std::uint64_t id) const {
+  const auto found = streams_.find(id);
+  if (found != streams_.end()) return *found->second;
+  throw SpecError(fmt::format("there is no stream {}. \"status\" lists them.", id));
+}
+
+void Registry::require_owner(Client client, std::uint64_t id) const {
+  const Client owner = stream_of(id).client();
+  if (owner.id == client.id) return;
+  throw SpecError(fmt::format("stream {} belongs to process {}. Close it there.", id, owner.pid));
+}
+
+}  // namespace stoker

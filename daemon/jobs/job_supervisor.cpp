@@ -1,0 +1,204 @@
+#include "daemon/jobs/job_supervisor.hpp"
+
+#include <fmt/core.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <cmath>
+#include <csignal>
+#include <utility>
+
+#include "common/error.hpp"
+#include "common/os/process.hpp"
+
+namespace stoker {
+namespace {
+
+// A stopped process is not a slow one, so there is less reason to wait.
+constexpr Seconds kLongestTrainerStop{2};
+constexpr Seconds kLongestDeath{60};
+constexpr Seconds kGoodRun{3600};
+// Doubles with each setback: what killed a trainer, such as a lack of memory, may take time to
+// pass.
+constexpr Seconds kFirstRestartDelay{0.1};
+constexpr Seconds kLongestRestartDelay{30};
+
+}  // namespace
+
+void JobSupervisor::pause() {
+  if (record_.state == JobState::kPaused) return;
+  if (record_.state != JobState::kRunning) {
+    throw SpecError(fmt::format("job {} has {}, so there is nothing to pause.", record_.id,
+                                job_state_name(record_.state)));
+  }
+  if (trainer_) system_.set_paused(true);
+  enter(JobState::kPaused);
+}
+
+void JobSupervisor::resume() {
+  if (record_.state == JobState::kRunning) return;
+  if (record_.state == JobState::kFinished) {
+    throw SpecError(fmt::format(
+        R"(job {} has finished. To train on, raise "epochs" and submit it with --resume.)",
+        record_.id));
+  }
+  if (trainer_) system_.set_paused(false);
+  setbacks_ = hangs_ = 0;
+  until_start_ = {};
+  enter(JobState::kRunning);
+}
+
+void JobSupervisor::stop() {
+  if (record_.state != JobState::kRunning && record_.state != JobState::kPaused) return;
+  end_trainer();
+  enter(JobState::kStopped);
+}
+
+void JobSupervisor::shut_down() {
+  is_shutting_down_ = true;
+  end_trainer();
+}
+
+void JobSupervisor::end_trainer() {
+  if (!trainer_ || std::exchange(trainer_->is_told_to_end, true)) return;
+  system_.signal(trainer_->pid, SIGTERM);
+  system_.signal(trainer_->pid, SIGCONT);
+}
+
+void JobSupervisor::kill() {
+  if (!trainer_) return;
+  system_.signal(trainer_->pid, SIGKILL);
+  trainer_->is_killed = true;
+  trainer_->silence = {};
+}
+
+void JobSupervisor::on_tick(Instant now) {
+  const Seconds elapsed = clock_.advance_to(now);
+  if (trainer_) return watch(elapsed);
+  until_start_ -= elapsed;
+  if (wants_trainer() && until_start_ <= Seconds{}) start();
+}
+
+void JobSupervisor::start() {
+  try {
+    trainer_ = Trainer{system_.spawn()};
+  } catch (const Error& error) {
+    count_setback(std::string("no trainer started (") + error.what() + ")");
+  }
+}
+
+void JobSupervisor::watch(Seconds elapsed) {
+  Trainer& trainer = *trainer_;
+  trainer.silence += elapsed;
+  if (trainer.is_killed) {
+    if (trainer.silence <= kLongestDeath) return;
+    enter(JobState::kFailed,
+          fmt::format("trainer {} was killed, but the kernel holds it ({}). Check the disk and the "
+                      "GPU, then resume the job.",
+                      trainer.pid, system_.whereabouts(trainer.pid)));
+    return trainer_.reset();
+  }
+  trainer.age += elapsed;
+  if (trainer.age > kGoodRun) setbacks_ = hangs_ = 0;
+
+  const Seconds deadline =
+      std::max(record_.request.hang_timeout * std::exp2(hangs_), 4 * slowest_step_);
+
+  if (trainer.silence <= std::min(deadline, kLongestTrainerStop)) return;
+  if (!system_.is_stopped(trainer.pid)) {
+    if (trainer.silence <= deadline) return;
+    ++hangs_;
+  }
+  const std::string what =
+      fmt::format("trainer {} was silent for {:.1f} s while {} ({})", trainer.pid,
+                  trainer.silence.count(), doing(), system_.whereabouts(trainer.pid));
+  kill();
+  count_setback(what);
+}
+
+void JobSupervisor::on_report(const JobProgress& progress) {
+  if (!trainer_ || trainer_->is_killed) return;
+  if (trainer_->has_reported) slowest_step_ = std::max(slowest_step_, trainer_->silence);
+  trainer_->has_reported = true;
+  trainer_->silence = {};
+  // A trainer that is still opening doesn't yet know where its checkpoint stands.
+  if (progress.epoch == 0) {
+    record_.progress.state = progress.state;
+  } else {
+    record_.progress = progress;
+  }
+}
+
+void JobSupervisor::on_error(const std::string& message) {
+  if (trainer_) trainer_->error = message;
+}
+
+void JobSupervisor::on_exit(int wait_status) {
+  const std::string activity = doing();
+  const Trainer trainer = *std::exchange(trainer_, std::nullopt);
+  if (trainer.has_reported && record_.progress.state == kFinishedPhase)
+    return enter(JobState::kFinished);
+  if (trainer.is_killed) return system_.save();
+  if (trainer.error) {
+    // At shutdown the cause may be only that the disks are going too. The next daemon will see.
+    if (!is_shutting_down_) return enter(JobState::kFailed, *trainer.error);
+    system_.log(*trainer.error, true);
+    return system_.save();
+  }
+
+  const bool was_asked =
+      wait_status == 0 || (WIFSIGNALED(wait_status) &&
+                           (WTERMSIG(wait_status) == SIGTERM || WTERMSIG(wait_status) == SIGINT));
+  if (!was_asked) {
+    return count_setback(
+        fmt::format("trainer {} {} while {}", trainer.pid, describe_exit(wait_status), activity));
+  }
+  if (trainer.is_told_to_end) return system_.save();
+  enter(JobState::kStopped);  // by a signal from the user
+}
+
+void JobSupervisor::count_setback(const std::string& what) {
+  if (!wants_trainer()) {
+    system_.log(what + "; its last checkpoint stands", true);
+  } else if (setbacks_ >= record_.request.max_restarts) {
+    return enter(
+        JobState::kFailed,
+        fmt::format("{}, after {} restart{}. Mend the cause, then run \"stoker resume {}\".", what,
+                    setbacks_, setbacks_ == 1 ? "" : "s", record_.id));
+  } else {
+    until_start_ = std::min(kFirstRestartDelay * std::exp2(setbacks_++), kLongestRestartDelay);
+    ++record_.restarts;
+    system_.log(what + "; going on from its checkpoint", true);
+  }
+  system_.save();
+}
+
+void JobSupervisor::enter(JobState state, const std::string& error) {
+  record_.state = state;
+  record_.error = error;
+  system_.log(job_state_name(state) + (error.empty() ? "" : ": " + error), !error.empty());
+  system_.save();
+}
+
+std::string JobSupervisor::doing() const {
+  const JobProgress& progress = record_.progress;
+  if (!trainer_->has_reported) return "starting";
+  if (progress.epoch == 0) return progress.state;
+  return fmt::format("{}, at step {} of epoch {}", progress.state, progress.step, progress.epoch);
+}
+
+std::string JobSupervisor::shown_state() const {
+  if (record_.state == JobState::kFailed) return "failed";
+  if (!trainer_) {
+    return record_.state == JobState::kRunning ? "starting" : job_state_name(record_.state);
+  }
+  if (trainer_->is_told_to_end) return "stopping";
+  const bool holds_still =
+      trainer_->is_killed || (trainer_->has_reported && record_.progress.state == kPausedPhase);
+  if (record_.state == JobState::kPaused) return holds_still ? "paused" : "pausing";
+  if (holds_still || !trainer_->has_reported) return "starting";
+  // Its output is not free for another trainer until the process has gone.
+  return record_.progress.state == kFinishedPhase ? "saving" : record_.progress.state;
+}
+
+}  // namespace stoker

@@ -1,0 +1,105 @@
+#include "daemon/jobs/submitted_job.hpp"
+
+#include <fmt/core.h>
+
+#include <csignal>
+#include <nlohmann/json.hpp>
+
+#include "common/os/process.hpp"
+#include "common/protocol/rpc.hpp"
+#include "daemon/host/log.hpp"
+
+namespace stoker {
+
+SubmittedJob::SubmittedJob(StoredJob stored, JobStore& store, std::filesystem::path daemon_socket)
+    : record_(std::move(stored.record)),
+      is_readable_(stored.is_readable),
+      store_(store),
+      daemon_socket_(std::move(daemon_socket)) {}
+
+void SubmittedJob::on_tick(Instant now) {
+  read_lifeline();
+  supervisor_.on_tick(now);
+}
+
+void SubmittedJob::on_exit(int wait_status) {
+  read_lifeline();
+  lifeline_ = {};
+  supervisor_.on_exit(wait_status);
+}
+
+void SubmittedJob::read_lifeline() {
+  while (lifeline_) {
+    const std::size_t earlier = receiver_.pending_bytes();
+    if (!receiver_.receive(lifeline_.get()) || receiver_.pending_bytes() == earlier) return;
+    while (const auto line = receiver_.take_line()) {
+      try {
+        const Json json = parse_json_text(*line, "the trainer's report");
+        const JsonValue report(json, "");
+        if (const auto error = report.find("error")) {
+          reported_error_ = error_kind_of(static_cast<int>(report.at("code").number()));
+          supervisor_.on_error(error->text());
+        } else {
+          supervisor_.on_report(parse_job_progress(report));
+        }
+      } catch (const Error& error) {
+        log(error.what(), true);
+      }
+    }
+  }
+}
+
+Json SubmittedJob::status() const {
+  const std::optional<pid_t> pid = supervisor_.pid();
+  Json status{{"id", record_.id}, {"pid", pid ? Json(*pid) : Json()}};
+  status.update(job_progress_json(record_.progress));
+  status["name"] = record_.request.path;
+  status["state"] = supervisor_.shown_state();
+  if (!pid || record_.state != JobState::kRunning) status["samples_per_second"] = 0.0;
+  status["submitted"] = true;
+  status["restarts"] = record_.restarts;
+  if (!record_.error.empty()) status["error"] = record_.error;
+  return status;
+}
+
+pid_t SubmittedJob::spawn() {
+  auto [our_end, trainer_end] = socket_pair();
+  const JobRequest& request = record_.request;
+  std::vector<std::string> arguments{request.path, "--service", store_.directory_of(record_.id)};
+  if (request.resume) arguments.emplace_back("--resume");
+  if (request.overwrite) arguments.emplace_back("--overwrite");
+  const int passed = trainer_end.get();
+  SpawnOptions options{
+      .descriptors = {&passed, 1}, .own_process_group = true, .environment = request.environment};
+  options.environment["STOKER_SOCKET"] = daemon_socket_;
+  const pid_t pid = spawn_process(sibling_program("stoker-trainer"), arguments, options);
+  lifeline_ = std::move(our_end);
+  receiver_ = {};
+  reported_error_.reset();
+  log(fmt::format("started trainer {}", pid), false);
+  return pid;
+}
+
+// The number can't have been reused: it is a child that has not been reaped.
+void SubmittedJob::signal(pid_t pid, int signal) {
+  kill(pid, signal);
+}
+
+void SubmittedJob::set_paused(bool is_paused) {
+  send_some(lifeline_.get(), std::string(1, is_paused ? kPauseOrder : kResumeOrder));
+}
+
+bool SubmittedJob::is_stopped(pid_t pid) {
+  return process_state(pid) == 'T';
+}
+
+std::string SubmittedJob::whereabouts(pid_t pid) {
+  return process_whereabouts(pid);
+}
+
+void SubmittedJob::log(const std::string& message, bool is_warning) {
+  (is_warning ? log_warning : log_info)(fmt::format("job {}: {}", record_.id, message));
+  store_.append_to_log(record_.id, message);
+}
+
+}  // namespace stoker

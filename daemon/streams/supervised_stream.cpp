@@ -1,0 +1,175 @@
+#include "daemon/streams/supervised_stream.hpp"
+
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "common/plan/plan.hpp"
+#include "common/protocol/diagnosis.hpp"
+#include "daemon/host/log.hpp"
+
+namespace stoker {
+namespace {
+
+constexpr std::size_t kRecentSeconds = 3;
+constexpr Seconds kOpeningWindow{0.5};
+
+const char* activity_name(Activity activity) {
+  switch (activity) {
+    case Activity::kStarting: return "starting";
+    case Activity::kIdle: return "idle";
+    case Activity::kReading: return "reading";
+    default: return "working";
+  }
+}
+
+}  // namespace
+
+SupervisedStream::SupervisedStream(std::uint64_t id, Client client, const CrewRequest& request,
+                                   Mapping control, std::vector<Descriptor> segments, Cores& cores)
+    : id_(id),
+      client_(client),
+      request_(request),
+      offer_{request.cpus, request.are_cpus_told, request.local, request.node},
+      cores_(cores),
+      mapping_(std::move(control)),
+      control_(ControlBlock::found_in(mapping_)),
+      processes_(request.name, std::move(segments)),
+      supervisor_(control_, processes_, {request.hang_timeout, request.give_up_after}),
+      recent_{control_.time_use(Clock::now())} {
+  const CrewSize& size = request.size;
+  std::uint32_t workers = std::min(size.workers, control_.worker_count());
+  const Cores::Room room = cores_.room_for(client_, offer_);
+  if (size.are_workers_auto) workers = std::min(workers, room.is_shared ? 1 : room.cores);
+  limits_ = {
+      .start = {workers, size.prefetch},
+      .most = {std::min(size.most_auto_workers, control_.worker_count()), size.most_prefetch},
+      .tunes_workers = size.are_workers_auto,
+      .tunes_prefetch = size.is_prefetch_auto};
+  control_.prefetch.store(size.prefetch, std::memory_order_relaxed);
+  employ(workers, {});
+}
+
+SupervisedStream::~SupervisedStream() {
+  supervisor_.stop();
+}
+
+void SupervisedStream::employ(std::uint32_t workers, std::vector<int> kept_cpus) {
+  cpus_ = cores_.place_stream(client_, id_, offer_, std::move(kept_cpus), workers);
+  for (std::uint32_t worker = 0; worker < workers; ++worker) {
+    const int cpu = cpus_[worker];
+    processes_.seat(worker, {cpu, cores_.has_trainer(cpu)}, supervisor_.pid_of(worker));
+  }
+  supervisor_.employ(workers);
+}
+
+void SupervisedStream::on_tick(Instant now) {
+  supervisor_.on_tick(now);
+  const TimeUse use = control_.time_use(now);
+  if (!control_.failure()) tune(use);
+  if (use.elapsed - recent_.back().elapsed < Seconds(1)) return;
+  recent_.push_back(use);
+  if (recent_.size() > kRecentSeconds) recent_.pop_front();
+}
+
+void SupervisedStream::tune(const TimeUse& use) {
+  // The wait for an index or a first pool says nothing of the pace.
+  const bool is_opening = use.batches == 0;
+  if (!window_start_ || (window_start_->batches == 0 && !is_opening)) window_start_ = use;
+  const TimeUse window = use.since(*window_start_);
+  if (is_opening ? window.elapsed < kOpeningWindow : !tuner_.is_window_full(window)) return;
+  window_start_ = use;
+
+  limits_.cores = cores_.room_for(client_, offer_).cores;
+  const Tuning now{static_cast<std::uint32_t>(cpus_.size()),
+                   control_.prefetch.load(std::memory_order_relaxed)};
+  const Tuning next =
+      is_opening ? tune_opening(window, now, limits_) : tuner_.review(window, now, limits_);
+  control_.prefetch.store(next.prefetch, std::memory_order_relaxed);
+  if (next.workers != now.workers) employ(next.workers, cpus_);
+}
+
+void SupervisedStream::check(const StreamChange& wanted) const {
+  if (request_.stage != "running" || control_.failure()) {
+    throw Error(
+        fmt::format("stream {} is not running. Wait until \"stoker status\" says so.", id_));
+  }
+  if (wanted.cpus) cores_.require_allowed(*wanted.cpus);
+  if (wanted.workers > control_.worker_count()) {
+    throw SpecError(
+        fmt::format(R"(stream {} has room for {} workers, not {}. Open it with more "memory".)",
+                    id_, control_.worker_count(), *wanted.workers));
+  }
+  if (wanted.prefetch > limits_.most.prefetch) {
+    throw SpecError(
+        fmt::format(R"(stream {}'s ring holds {} batches, not {}. Open it with more "prefetch".)",
+                    id_, limits_.most.prefetch, *wanted.prefetch));
+  }
+}
+
+void SupervisedStream::change(const StreamChange& wanted) {
+  if (wanted.prefetch) limits_.tunes_prefetch = wanted.prefetch == 0U;
+  if (wanted.prefetch > 0U) control_.prefetch.store(*wanted.prefetch, std::memory_order_relaxed);
+  if (wanted.cpus) offer_ = {*wanted.cpus, true};
+  if (wanted.workers) limits_.tunes_workers = wanted.workers == 0U;
+  if (limits_.tunes_workers && (wanted.workers || wanted.cpus)) {
+    limits_.most.workers =
+        std::min(std::max(kLeastAutoCeiling, cores_.room_for(client_, offer_).cores),
+                 control_.worker_count());
+  }
+  auto workers = static_cast<std::uint32_t>(cpus_.size());
+  if (wanted.workers > 0U) workers = *wanted.workers;
+  if (wanted.cpus && limits_.tunes_workers)
+    workers = std::min<std::size_t>(workers, wanted.cpus->size());
+  employ(workers, wanted.cpus ? std::vector<int>{} : cpus_);
+  tuner_ = {};
+  window_start_.reset();
+  log_info(fmt::format("{}: set to {} workers", request_.name, workers));
+}
+
+Json SupervisedStream::workers_status() const {
+  Json workers = Json::array();
+  for (std::uint32_t worker = 0; worker < cpus_.size() && !control_.failure(); ++worker) {
+    const std::optional<pid_t> pid = supervisor_.pid_of(worker);
+    const Activity activity = control_.workers[worker].activity.load(std::memory_order_relaxed);
+    workers.push_back({{"pid", pid ? Json(*pid) : Json()},
+                       {"cpu", cpus_[worker]},
+                       {"state", pid ? activity_name(activity) : "replacing"}});
+  }
+  return workers;
+}
+
+Json SupervisedStream::status(Instant now) const {
+  const std::optional<Error> failure = control_.failure();
+  const TimeUse total = control_.time_use(now);
+  const TimeUse recent = total.since(recent_.front());
+  const std::set<int> cpus(cpus_.begin(), cpus_.end());
+  const Circumstances circumstances{.workers = static_cast<std::uint32_t>(cpus_.size()),
+                                    .cores = cores_.room_for(client_, offer_).cores,
+                                    .most_workers = control_.worker_count(),
+                                    .are_workers_fixed = !limits_.tunes_workers,
+                                    .decodes_per_byte = request_.size.decodes_per_byte};
+  Json status{{"name", request_.name},
+              {"state", failure ? "failed" : request_.stage},
+              {"workers", workers_status()},
+              {"auto_workers", limits_.tunes_workers},
+              {"cores_for_workers", circumstances.cores},
+              {"most_workers", circumstances.most_workers},
+              {"cpus", with_siblings(cores_.machine(), {cpus.begin(), cpus.end()})},
+              {"prefetch", control_.prefetch.load(std::memory_order_relaxed)},
+              {"ready", control_.board.ready_batches()},
+              {"restarts", supervisor_.restarts()},
+              {"bottleneck", std::string(recent.bottleneck())},
+              {"verdict", verdict_on(recent, circumstances)},
+              {"batches", total.batches},
+              {"samples", total.samples},
+              {"samples_per_second", recent.samples_per_second()},
+              {"consumer_wait_seconds", total.consumer_waiting.count()},
+              {"seconds", time_use_json(total)},
+              {"recent_seconds", time_use_json(recent)}};
+  if (failure) status["error"] = failure->what();
+  return status;
+}
+
+}  // namespace stoker

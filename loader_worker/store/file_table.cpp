@@ -1,0 +1,69 @@
+#include "loader_worker/store/file_table.hpp"
+
+#include <fcntl.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+
+namespace stoker {
+namespace {
+
+std::size_t most_open_files() {
+  constexpr rlim_t kKeptForLibhdf5 = 64;
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  // A file may take two: one through the page cache, and one past it.
+  return std::clamp<rlim_t>((std::max(limit.rlim_cur, kKeptForLibhdf5) - kKeptForLibhdf5) / 2, 1,
+                            8192);
+}
+
+}  // namespace
+
+FileTable::FileTable(const Catalog& catalog, std::uint64_t mappable_bytes, Pulse& pulse)
+    : catalog_(catalog),
+      pulse_(pulse),
+      most_open_(most_open_files()),
+      // A mapping that is soon closed again costs more than it saves.
+      mappable_bytes_(catalog.files().size() <= most_open_ ? mappable_bytes : 0),
+      slots_(catalog.files().size()) {}
+
+DataFile* FileTable::use(std::uint32_t file) {
+  Slot& slot = slots_[file];
+  if (slot.round == round_) return slot.file.get();
+  if (in_round_.size() == most_open_) return nullptr;
+  if (!slot.file) {
+    if (open_.size() == most_open_) close_one();
+    auto opened = std::make_unique<DataFile>(catalog_.path(file), pulse_);
+    if (opened->stamp() != catalog_.files()[file].stamp) throw_file_changed(opened->path());
+    posix_fadvise(opened->descriptor(), 0, 0, POSIX_FADV_RANDOM);  // we do our own reading ahead
+    slot.file = std::move(opened);
+    open_.push_back(file);
+  }
+  slot.round = round_;
+  in_round_.push_back(file);
+  return slot.file.get();
+}
+
+void FileTable::close_one() {
+  const auto oldest =
+      std::ranges::find_if(open_, [&](std::uint32_t file) { return slots_[file].round != round_; });
+  slots_[*oldest].file.reset();
+  open_.erase(oldest);
+}
+
+const std::byte* FileTable::map(DataFile& file) {
+  if (file.mapped() != nullptr || file.stamp().bytes > mappable_bytes_) return file.mapped();
+  mappable_bytes_ -= file.stamp().bytes;
+  return file.map();
+}
+
+void FileTable::begin_round() {
+  ++round_;
+  in_round_.clear();
+}
+
+void FileTable::check_round() const {
+  for (const std::uint32_t file : in_round_) slots_[file].file->require_unchanged();
+}
+
+}  // namespace stoker

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <span>
+
+#include "common/shm/work.hpp"
+#include "loader_worker/array/catalog.hpp"
+#include "loader_worker/format/hdf5/library_reader.hpp"
+#include "loader_worker/read/row_reader.hpp"
+
+namespace stoker {
+
+// Asks libhdf5, once, where each chunk is.
+class Indexer {
+ public:
+  Indexer(const Catalog& catalog, std::span<ChunkEntry> index, LibraryReader& library, Pulse& pulse)
+      : catalog_(catalog), index_(index), library_(library), pulse_(pulse) {}
+
+  void build(const Work& work);
+
+  // libhdf5 doesn't promise what locate_chunk relies on. So this compares the number of chunks with
+  // libhdf5's, and some chunks with H5Dread's. A dataset that differs is left to libhdf5. False if
+  // any is.
+  bool check(const Work& work, RowReader& reader);
+
+ private:
+  void index_chunks(const Source& source, std::uint64_t first, std::uint64_t end);
+  bool agrees_with_library(const Source& source, RowReader& reader);
+
+  const Catalog& catalog_;
+  std::span<ChunkEntry> index_;
+  LibraryReader& library_;
+  Pulse& pulse_;
+};
+
+}  // namespace stoker
