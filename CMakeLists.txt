@@ -8,6 +8,7 @@ project(stoker VERSION 0.1.0 LANGUAGES C CXX)
 
 option(STOKER_TESTS "Build the tests and benchmarks" ON)
 option(STOKER_PYTHON "Build the Python package; needs nanobind" OFF)
+option(STOKER_SYSTEM_LIBRARIES "Use the system's libhdf5 and c-blosc2, and fetch nothing" OFF)
 option(STOKER_WERROR "Treat compiler warnings as errors" OFF)
 
 set(CMAKE_CXX_STANDARD 20)

@@ -44,11 +44,12 @@ def test_the_debian_package_has_programs_units_and_dependencies(tmp_path):
     only_programs = ["-D", "CPACK_COMPONENTS_ALL=programs"]
     run("cpack", "--config", BIN.parent / "CPackConfig.cmake", "-B", tmp_path, *only_programs)
     (package,) = tmp_path.glob("stoker_*.deb")
-    assert "libhdf5" in run("dpkg-deb", "--field", package, "Depends")
+    assert "libblosc1" in run("dpkg-deb", "--field", package, "Depends")
     run("dpkg-deb", "--extract", package, tmp_path / "root")
     usr = tmp_path / "root/usr"
     programs = {path.name for path in (usr / "bin").iterdir()}
     assert programs == {"stoker", "stokerd", "stoker-trainer", "stoker-worker"}
+    assert f"{usr}/bin/../lib/stoker/libhdf5" in run("ldd", usr / "bin/stoker-worker")
     for unit in ("user/stoker.service", "system/stoker@.service"):
         assert 'ExecStart="/usr/bin/stokerd"' in (usr / "lib/systemd" / unit).read_text()
 

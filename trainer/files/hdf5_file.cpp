@@ -37,7 +37,10 @@ class Id {
 // Failures become our messages, so libhdf5 must not print its own.
 Id file_access() {
   H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
-  return Id(H5Pcreate(H5P_FILE_ACCESS));
+  Id access(H5Pcreate(H5P_FILE_ACCESS));
+  // What every libhdf5 reads. From 2.0 on, that is no longer the default.
+  H5Pset_libver_bounds(access.get(), H5F_LIBVER_EARLIEST, H5F_LIBVER_LATEST);
+  return access;
 }
 
 // libhdf5 tells files in memory apart by name, and looks whether the name exists on disk.

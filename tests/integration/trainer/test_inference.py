@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import zipfile
 
 import h5py
 import keras
@@ -217,3 +218,12 @@ def test_evaluate_says_what_is_missing_or_has_changed(space, small_job):
     scaled = {"files": "train.h5", "fields": {"x": {"scale": 2}, "y": "y"}}
     (warning,) = space.evaluate(small_job | {"train": scaled})["warnings"]
     assert '"train.fields.x" has changed since the model was trained' in warning
+
+
+def test_every_file_has_the_oldest_format_of_hdf5(space, small_job):
+    space.train(small_job)
+    space.predict(small_job, "--on", "validation")
+    with zipfile.ZipFile(space.output / "model.keras") as archive:
+        images = [archive.read("model.weights.h5")]
+    images += [(space.path / name).read_bytes() for name in ("predicted.h5", "out/checkpoint.h5")]
+    assert [image[8] for image in images] == [0, 0, 0]  # the superblock's version

@@ -65,8 +65,7 @@ def test_nothing_is_loaded_from_the_working_directory(error_of):
 
 def test_they_are_found_beside_a_stoker_that_pip_installed(space, error_of):
     package = space.path / PACKAGES / "stoker"
-    (package / "lib/stoker").mkdir(parents=True)
-    shutil.copy(MODULE, package / "lib/stoker")
+    shutil.copytree(MODULE.parent, package / "lib/stoker")
     shutil.copytree(BIN, package / "bin", ignore=shutil.ignore_patterns("*_test*"))
     space.program = package / "bin/stoker"
     assert has_loaded(error_of())
