@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "loader_worker/codec/block_frames.hpp"
+#include "loader_worker/codec/blosc2_frame.hpp"
 #include "loader_worker/codec/codecs.hpp"
 #include "loader_worker/codec/fletcher32.hpp"
 #include "loader_worker/codec/shuffle.hpp"
@@ -30,11 +31,13 @@ const char* name_of_filter(std::uint32_t id) {
     case kDeflateFilter: return "deflate";
     case kShuffleFilter: return "shuffle";
     case kFletcher32Filter: return "fletcher32";
+    case kBzip2Filter: return "bzip2";
     case kLzfFilter: return "lzf";
     case kBloscFilter: return "blosc";
     case kLz4Filter: return "lz4";
     case kBitshuffleFilter: return "bitshuffle";
     case kZstdFilter: return "zstd";
+    case kBlosc2Filter: return has_blosc2() ? "blosc2" : nullptr;
     default: return nullptr;
   }
 }
@@ -64,11 +67,13 @@ std::span<const std::byte> undo_filter(const Filter& filter, std::span<const std
       unshuffle_bytes(stored, filter.element_bytes, room.data());
       return room.first(stored.size());
     case kFletcher32Filter: return check_fletcher32(stored);
+    case kBzip2Filter: return room.first(decompress_bzip2(stored, room));
     case kLzfFilter: return room.first(decompress_lzf(stored, room));
     case kBloscFilter: return room.first(decompress_blosc(stored, room));
     case kLz4Filter: return room.first(undo_lz4(stored, room));
     case kBitshuffleFilter: return room.first(undo_bitshuffle(filter, stored, room));
     case kZstdFilter: return room.first(decompress_zstd(stored, room));
+    case kBlosc2Filter: return room.first(undo_blosc2(stored, room));
     default: throw std::logic_error("a filter that parse_filter didn't make");
   }
 }

@@ -17,11 +17,18 @@ namespace stoker {
 inline constexpr std::uint32_t kDeflateFilter = 1;
 inline constexpr std::uint32_t kShuffleFilter = 2;
 inline constexpr std::uint32_t kFletcher32Filter = 3;
+inline constexpr std::uint32_t kBzip2Filter = 307;
 inline constexpr std::uint32_t kLzfFilter = 32000;
 inline constexpr std::uint32_t kBloscFilter = 32001;
 inline constexpr std::uint32_t kLz4Filter = 32004;
 inline constexpr std::uint32_t kBitshuffleFilter = 32008;
 inline constexpr std::uint32_t kZstdFilter = 32015;
+inline constexpr std::uint32_t kBlosc2Filter = 32026;
+
+// Stored orders rely on plans that were made when libhdf5 read these two.
+constexpr bool is_bzip2_or_blosc2(std::uint32_t id) {
+  return id == kBzip2Filter || id == kBlosc2Filter;
+}
 
 // What compresses bitshuffle's blocks, by its own numbers.
 enum class BlockCodec : std::uint32_t { kNone = 0, kLz4 = 2, kZstd = 3 };

@@ -15,7 +15,8 @@ namespace stoker {
 namespace {
 
 constexpr std::array kFilterIds{kDeflateFilter, kShuffleFilter, kFletcher32Filter, kLzfFilter,
-                                kBloscFilter,   kLz4Filter,     kBitshuffleFilter, kZstdFilter};
+                                kBloscFilter,   kLz4Filter,     kBitshuffleFilter, kZstdFilter,
+                                kBzip2Filter,   kBlosc2Filter};
 
 // Memory that ends at a forbidden page. AddressSanitizer doesn't see into the system's compression
 // libraries, but this does.

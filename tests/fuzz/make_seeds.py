@@ -1,9 +1,10 @@
-"""Writes seeds/ from chunks that h5py and hdf5plugin encode. harness.hpp has their format."""
+"""Writes seeds/ from chunks that h5py, hdf5plugin and blosc2 encode. See harness.hpp."""
 
 import io
 import struct
 from pathlib import Path
 
+import blosc2
 import h5py
 import hdf5plugin  # noqa: F401
 import numpy as np
@@ -18,11 +19,13 @@ IDS = {
     "lz4": 32004,
     "bitshuffle": 32008,
     "zstd": 32015,
+    "bzip2": 307,
+    "blosc2": 32026,
 }
 
 
-def blosc(shuffle, codec):
-    return "blosc", (0, 0, 0, 0, 5, shuffle, codec)
+def blosc(shuffle, codec, name="blosc"):
+    return name, (0, 0, 0, 0, 5, shuffle, codec)
 
 
 SEEDS = {
@@ -34,6 +37,11 @@ SEEDS = {
     "blosc/snappy": ("u8", [blosc(1, 3)]),
     "blosc/zlib": ("u2", [blosc(0, 4)]),
     "blosc/zstd": ("u2", [blosc(2, 5)]),
+    "bzip2/plain": ("u2", [("bzip2", (1,))]),
+    "blosc2/blosclz": ("u4", [blosc(1, 0, "blosc2")]),
+    "blosc2/lz4": ("u4", [blosc(2, 1, "blosc2")]),
+    "blosc2/zlib": ("u2", [blosc(0, 4, "blosc2")]),
+    "blosc2/zstd": ("u8", [blosc(3, 5, "blosc2")]),
     "lz4/one_block": ("u2", [("lz4", (0,))]),
     "lz4/many_blocks": ("u1", [("lz4", (32,))]),
     "bitshuffle/bare": ("u2", [("bitshuffle", (0, 0))]),
@@ -66,8 +74,26 @@ def make_seed(is_pipeline, dtype, filters):
     return seed + chunk
 
 
+def make_array_seeds():
+    """Blosc2's frames of several axes, pieces and blocks."""
+    x = (np.arange(5 * 7 * 9, dtype="u4") // 9).reshape(5, 7, 9)
+    grid = {"chunks": (4, 7, 9), "blocks": (3, 4, 8)}
+    bytedelta = {"filters": [blosc2.Filter.BYTEDELTA], "filters_meta": [4]}
+    arrays = {
+        "array": blosc2.asarray(x, **grid),
+        "bytedelta": blosc2.asarray(x, chunks=x.shape, blocks=(2, 7, 9), cparams=bytedelta),
+        "zeros": blosc2.zeros(x.shape, x.dtype, **grid),
+        "nans": blosc2.nans(x.shape, "f4", **grid),
+        "one_value": blosc2.full(x.shape, 7, x.dtype, **grid),
+        "corrupt_never_set": blosc2.uninit(x.shape, x.dtype, **grid),
+    }
+    start = struct.pack("<H", x.nbytes) + bytes([x.itemsize, 0, 0])
+    return {f"blosc2/{name}": start + array.to_cframe() for name, array in arrays.items()}
+
+
 if __name__ == "__main__":
-    for name, (dtype, filters) in SEEDS.items():
+    seeds = {name: make_seed(name.startswith("pipeline"), *how) for name, how in SEEDS.items()}
+    for name, seed in (seeds | make_array_seeds()).items():
         path = Path(__file__).parent / "seeds" / name
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(make_seed(name.startswith("pipeline"), dtype, filters))
+        path.write_bytes(seed)

@@ -7,13 +7,15 @@ import struct
 import subprocess
 import zlib
 
+import blosc2
 import h5py
 import hdf5plugin
 import numpy as np
 import pytest
+import tables
 
 import stoker
-from tests.support.files import check_epoch, read, write
+from tests.support.files import check_epoch, read, readers_of, write
 
 # A filter's number, and the values that a writer gives it.
 FILTERS = {
@@ -30,8 +32,11 @@ FILTERS = {
     "bitshuffle with lz4 in small blocks": (32008, (8, 2)),
     "bitshuffle with zstd": (32008, (0, 3, 3)),
     "zstd": (32015, (3,)),
+    "bzip2": (307, (1,)),
+    "blosc2": (32026, (0, 0, 0, 0, 5, 1, 1)),
 }
 COMPRESSORS = ["lzf", "blosc", "lz4", "bitshuffle with lz4", "bitshuffle with zstd", "zstd"]
+COMPRESSORS += ["bzip2", "blosc2"]
 
 
 @pytest.fixture(autouse=True)
@@ -129,6 +134,103 @@ def test_every_codec_and_shuffle_of_blosc(tmp_path):
         for shuffle in range(3)
     }
     check_both_ways(tmp_path, datasets)
+
+
+def test_every_codec_and_filter_of_blosc2(tmp_path):
+    datasets = {
+        f"{codec} {shuffle} {x.ndim}": (
+            x,
+            {"chunks": (15, *x.shape[1:]), **hdf5plugin.Blosc2(codec, filters=shuffle)},
+        )
+        for codec in ["blosclz", "lz4", "lz4hc", "zlib", "zstd"]
+        for shuffle in range(4)
+        for x in (rows(), rows(shape=(23,)))
+    }
+    check_both_ways(tmp_path, datasets)
+
+
+def test_blosc2_with_padded_blocks_and_chunks_of_zeros(tmp_path):
+    def in_blocks_of(block_bytes, x, chunks):
+        settings = (0, block_bytes, 0, 0, 5, 1, 1)
+        return x, {"chunks": chunks, "compression": 32026, "compression_opts": settings}
+
+    wide = rows("i2", (23, 90_001))
+    datasets = {
+        "wide": in_blocks_of(0, wide, (11, 70_001)),
+        "tiles": in_blocks_of(256, rows("u8", (23, 13, 7, 5)), (9, 11, 7, 3)),
+        "zeros": in_blocks_of(256, np.zeros((23, 30), "f4"), (7, 13)),
+        "flat zeros": in_blocks_of(0, np.zeros(23, "f8"), (20,)),
+    }
+    check_both_ways(tmp_path, datasets)
+
+
+@pytest.mark.parametrize("library", ["bzip2", "blosc2", "blosc2:lz4", "blosc2:zstd"])
+def test_what_pytables_compresses(tmp_path, library):
+    x = rows("i2", (301, 37, 29))
+    records = np.zeros(len(x), [("label", "i8"), ("wide", "i2", (37, 29))])
+    records["label"], records["wide"] = np.arange(len(x)), x
+    path = tmp_path / "data.h5"
+    with tables.open_file(path, "w", filters=tables.Filters(5, library)) as file:
+        file.create_carray("/", "tiled", obj=x, chunkshape=(200, 35, 27))
+        file.create_earray("/", "grown", obj=x[:100]).append(x[100:])
+        file.create_table("/", "table", obj=records[:150], chunkshape=64).append(records[150:])
+        checked = tables.Filters(5, library, fletcher32=True)
+        file.create_carray("/", "checked", obj=x, filters=checked)
+    fields = {name: name for name in ("tiled", "grown", "checked")}
+    fields |= {name: {"dataset": "table", "member": name} for name in ("label", "wide")}
+    assert set(readers_of(path, fields).values()) == {"direct"}
+    with stoker.Loader(path, fields, batch_size=50) as loader:
+        check_epoch(loader, dict.fromkeys(fields, x) | {"label": records["label"]})
+
+
+def write_frames(path, arrays):
+    """Each of blosc2's own arrays becomes the one chunk of a dataset."""
+    with h5py.File(path, "w") as file:
+        for name, array in arrays.items():
+            options = {"chunks": array.shape, **hdf5plugin.Blosc2()}
+            dataset = file.create_dataset(name, array.shape, array.dtype, **options)
+            dataset.id.write_direct_chunk((0, 0), array.to_cframe())
+    return path
+
+
+def test_frames_that_blosc2_wrote_itself(tmp_path):
+    x = rows()
+    grid = {"chunks": (10, 600), "blocks": (4, 250)}
+    changed = blosc2.asarray(x, contiguous=True, **grid)
+    changed[:3] = x[-3:]
+    bytedelta = {
+        "filters": [blosc2.Filter.SHUFFLE, blosc2.Filter.BYTEDELTA],
+        "filters_meta": [0, 4],
+    }
+    arrays = {
+        "pieces": blosc2.asarray(x, **grid),
+        "changed": changed,
+        "bytedelta": blosc2.asarray(x, cparams=bytedelta, **grid),
+        "dictionary": blosc2.asarray(x, cparams={"use_dict": True}, **grid),
+        "nans": blosc2.nans(x.shape, "f4", **grid),
+        "wide nans": blosc2.nans(x.shape, "f8", **grid),
+        "sevens": blosc2.full(x.shape, 7, "i2", **grid),
+    }
+    with stoker.Loader(write_frames(tmp_path / "data.h5", arrays), list(arrays)) as loader:
+        check_epoch(loader, {name: array[...] for name, array in arrays.items()})
+
+
+def test_a_frame_whose_values_were_never_set_is_an_error(tmp_path):
+    path = write_frames(tmp_path / "data.h5", {"x": blosc2.uninit((9, 9), "i4")})
+    assert "Blosc2 frame is damaged" in error_of(path)
+
+
+def test_a_chunk_cannot_make_blosc2_look_for_a_plugin(tmp_path):
+    def name_grok(stored):
+        frame = bytearray(stored)
+        piece = int.from_bytes(frame[11:15], "big")
+        frame[piece + 2] = frame[piece + 2] & 0x1F | 6 << 5
+        frame[piece + 22] = blosc2.Codec.GROK.value
+        return bytes(frame)
+
+    path = write(tmp_path / "data.h5", {"x": filtered(rows(), "blosc2")})
+    change_chunk(path, name_grok)
+    assert "names a plug-in of Blosc2's" in error_of(path)
 
 
 def test_fletcher32_at_the_edges_of_its_arithmetic(tmp_path):

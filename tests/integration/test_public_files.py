@@ -5,7 +5,7 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 
 import h5py
-import hdf5plugin
+import hdf5plugin  # noqa: F401
 import numpy as np
 import pytest
 
@@ -17,8 +17,6 @@ pytestmark = [needs_data, pytest.mark.filterwarnings("ignore:.*in chunks of")]
 
 LISTED = csv.DictReader((DATA / "FILES.tsv").open(), delimiter="\t") if DATA else []
 FILES = [row["file"] for row in LISTED if not row["file"].endswith(".csv")]
-# h5py has these only through hdf5plugin, whose plug-ins Stoker takes from HDF5_PLUGIN_PATH.
-NEED_PLUGINS = {"hdf5_plugins/h5ex_d_blosc2.h5", "hdf5_plugins/h5ex_d_bzip2.h5"}
 
 
 def numeric_parts(dtype, path=()):
@@ -49,10 +47,6 @@ def fields_of(name, dataset):
 def test_every_numeric_dataset_arrives_as_h5py_reads_it(name, monkeypatch):
     path = DATA / name
     monkeypatch.chdir(path.parent)  # where h5py looks for external storage
-    if name in NEED_PLUGINS:
-        with pytest.raises(stoker.DataError, match=r"needs .*filter \d+.*HDF5_PLUGIN_PATH"):
-            stoker.Loader(path)
-        monkeypatch.setenv("HDF5_PLUGIN_PATH", hdf5plugin.PLUGIN_PATH)
     try:
         file = h5py.File(path)
     except OSError:

@@ -78,11 +78,13 @@ void lend() {
 }  // namespace
 
 void lend_filters_to_hdf5() {
+  lend<kBzip2Filter>();
   lend<kLzfFilter>();
   lend<kBloscFilter>();
   lend<kLz4Filter>();
   lend<kBitshuffleFilter>();
   lend<kZstdFilter>();
+  if (name_of_filter(kBlosc2Filter) != nullptr) lend<kBlosc2Filter>();
 }
 
 bool take_short_lzf_chunk() {
