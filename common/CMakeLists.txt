@@ -3,6 +3,7 @@ pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET GLOBAL libutf8proc)
 stoker_library(stoker_common
   SOURCES
     error.cpp
+    row_set.cpp
     text.cpp
     os/cgroup.cpp
     os/cpus.cpp
@@ -13,15 +14,16 @@ stoker_library(stoker_common
     plan/block_line.cpp
     plan/budget.cpp
     plan/field_plan.cpp
+    plan/labels.cpp
     plan/permutation.cpp
     plan/plan.cpp
     plan/planner.cpp
     plan/pooling.cpp
-    plan/row_selection.cpp
     plan/sample_map.cpp
     plan/sample_order.cpp
     plan/sample_table.cpp
     plan/schedule.cpp
+    plan/split.cpp
     protocol/diagnosis.cpp
     protocol/documents.cpp
     protocol/repack_documents.cpp
@@ -39,6 +41,7 @@ stoker_library(stoker_common
     spec/field_spec.cpp
     spec/json_parser.cpp
     spec/json_reader.cpp
+    spec/listed_rows.cpp
     spec/ranks.cpp
     spec/sample_spec.cpp
     spec/stream_spec.cpp

@@ -3,7 +3,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_native NB_SUPPRESS_WARNINGS NOMINSIZE native/module.cpp native/shared_stream.cpp)
+nanobind_add_module(_native NB_SUPPRESS_WARNINGS NOMINSIZE
+                    native/module.cpp native/row_list.cpp native/shared_stream.cpp)
 target_link_libraries(_native PRIVATE stoker_client)
 # Other extensions bring their own builds of fmt and JSON, which must not be mixed with ours.
 target_link_options(_native PRIVATE LINKER:--exclude-libs,ALL)

@@ -2,9 +2,12 @@ stoker_library(stoker_opening
   SOURCES
     inherited_rows.cpp
     inspection.cpp
+    list_room.cpp
     opening.cpp
     opening_pass.cpp
+    row_choice.cpp
     sample_choice.cpp
+    sample_weights.cpp
     statistics.cpp
     stream.cpp
     stream_state.cpp

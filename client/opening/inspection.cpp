@@ -26,10 +26,11 @@ Json inspect_files(std::shared_ptr<DaemonLink> daemon, const StreamSpec& spec,
 Json plan_report(const Plan& plan) {
   Json fields = Json::object();
   for (const FieldPlan& field : plan.fields) {
-    fields[field.name] = {{"shape", field.shape},
-                          {"dtype", std::string(dtype_name(field.dtype))},
-                          {"reader", field.needs_library ? "libhdf5" : "direct"},
-                          {"access", std::string(access_name(field.access))}};
+    add_new_member(fields, field.name,
+                   {{"shape", field.shape},
+                    {"dtype", std::string(dtype_name(field.dtype))},
+                    {"reader", field.needs_library ? "libhdf5" : "direct"},
+                    {"access", std::string(access_name(field.access))}});
   }
   return {{"name", std::string(plan_name(plan))},
           {"samples", plan.samples.count},

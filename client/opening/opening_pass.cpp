@@ -17,25 +17,43 @@ namespace {
 constexpr std::uint64_t kBatchBytes = 1 * kMiB;
 constexpr std::uint64_t kMostBatchRows = 16384;
 
-}  // namespace
-
-void make_opening_pass(const Surveyed& stream, std::vector<FieldPlan> fields, const RowRanges& rows,
-                       const std::string& stage, const std::function<void(const Batch&)>& consume) {
-  const SampleTable table = make_sample_table(rows);
-  if (table.summary.count == 0) return;
+Plan plan_pass(const Surveyed& stream, const std::vector<FieldPlan>& fields,
+               const SampleSummary& samples, std::uint64_t& spare_bytes) {
   std::uint64_t row_bytes = 1;
   for (const FieldPlan& field : fields) row_bytes += field.row_bytes();
-  const StreamSpec keys{
+  StreamSpec keys{
       .batch_size = std::clamp<std::uint64_t>(kBatchBytes / row_bytes, 1, kMostBatchRows),
       .shuffle = Shuffle::kOff,
       .is_single_pass = true,
-      .memory_bytes = stream.spec.memory_bytes,
       .workers = stream.spec.workers,
       .cpus = stream.spec.cpus};
-  Pipeline pipeline(
-      stream.crew, stream.survey,
-      make_plan(keys, stream.survey, table.summary, std::move(fields), stream.crew.usable_cores()),
-      table, stage);
+  for (;; spare_bytes = spare_bytes > kMiB ? spare_bytes / 2 : 0) {
+    keys.memory_bytes = stream.spec.memory_bytes - spare_bytes;
+    try {
+      return make_plan(keys, stream.survey, samples, fields, stream.crew.usable_cores());
+    } catch (const SpecError&) {
+      if (spare_bytes == 0) throw;
+    }
+  }
+}
+
+}  // namespace
+
+void make_opening_pass(const Surveyed& stream, const std::vector<FieldPlan>& fields,
+                       const RowSet& rows, const std::string& stage,
+                       const std::function<void(const Batch&)>& consume) {
+  std::uint64_t spare_bytes = std::min(rows.bytes(), stream.spec.memory_bytes / 2);
+  make_opening_pass(stream, fields, rows, stage, spare_bytes, consume);
+}
+
+void make_opening_pass(const Surveyed& stream, const std::vector<FieldPlan>& fields,
+                       const RowSet& rows, const std::string& stage, std::uint64_t& spare_bytes,
+                       const std::function<void(const Batch&)>& consume) {
+  if (rows.empty()) return;
+  const SampleTable table = make_sample_table(
+      rows, {}, {}, {}, [&](std::uint64_t /*bytes*/) { stream.crew.allow_interruption(); });
+  Pipeline pipeline(stream.crew, stream.survey,
+                    plan_pass(stream, fields, table.summary, spare_bytes), table, stage);
   ProgressDisplay display = display_for_a_wait();
   const std::string task = fmt::format("{}, in {} rows", stage, format_count(table.summary.count));
   for (std::uint64_t done = 0; done < table.summary.count;) {

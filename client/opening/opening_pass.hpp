@@ -6,8 +6,8 @@
 
 #include "client/link/crew.hpp"
 #include "client/running/batch.hpp"
-#include "common/plan/row_selection.hpp"
 #include "common/plan/survey.hpp"
+#include "common/row_set.hpp"
 
 namespace stoker {
 
@@ -22,7 +22,14 @@ struct Surveyed {
 
 // Goes once through `rows`, in order, with the stream's workers. The batches depend on nothing but
 // the fields and the rows. A pass that takes long shows its progress on standard error, as `stage`.
-void make_opening_pass(const Surveyed& stream, std::vector<FieldPlan> fields, const RowRanges& rows,
-                       const std::string& stage, const std::function<void(const Batch&)>& consume);
+void make_opening_pass(const Surveyed& stream, const std::vector<FieldPlan>& fields,
+                       const RowSet& rows, const std::string& stage,
+                       const std::function<void(const Batch&)>& consume);
+
+// The same, leaving `spare_bytes` of `memory` to the caller. If the pass can't do with the rest, it
+// lowers them before its first batch.
+void make_opening_pass(const Surveyed& stream, const std::vector<FieldPlan>& fields,
+                       const RowSet& rows, const std::string& stage, std::uint64_t& spare_bytes,
+                       const std::function<void(const Batch&)>& consume);
 
 }  // namespace stoker

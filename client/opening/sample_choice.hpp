@@ -1,13 +1,12 @@
 #pragma once
 
 #include "client/opening/opening_pass.hpp"
-#include "common/plan/row_selection.hpp"
 #include "common/plan/sample_map.hpp"
 
 namespace stoker {
 
 struct SampleChoice {
-  RowRanges rows;  // after `rows` and `split`
+  RowSet rows;  // after `rows` and `split`
   SampleTable samples;
 };
 

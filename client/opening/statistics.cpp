@@ -45,7 +45,7 @@ Statistics statistics_from(std::span<const Moments> columns, const FieldSpec& fi
 
 // Of each field's columns, end to end.
 std::vector<Moments> find_moments(const Surveyed& stream, const std::vector<FieldPlan>& fields,
-                                  const RowRanges& rows) {
+                                  const RowSet& rows) {
   const Plan pass{.samples = make_sample_table(rows).summary, .fields = fields};
   std::vector<Moments> totals;
   std::uint64_t row_bytes = 0;
@@ -82,7 +82,7 @@ std::vector<Moments> find_moments(const Surveyed& stream, const std::vector<Fiel
 
 }  // namespace
 
-std::vector<FieldSpec> measure_statistics(const Surveyed& stream, const RowRanges& rows) {
+std::vector<FieldSpec> measure_statistics(const Surveyed& stream, const RowSet& rows) {
   std::vector<FieldSpec> specs = stream.spec.fields;
   std::vector<FieldPlan> fields;
   for (std::uint32_t index = 0; index < specs.size(); ++index) {

@@ -29,14 +29,8 @@ StreamSpec resolve_spec(StreamSpec spec, const Survey& survey, const Plan& plan,
   return spec;
 }
 
-// The chosen rows of one dataset, counted from its own first.
-RowRanges rows_within(const DatasetRows& dataset, const RowRanges& chosen) {
-  const RowRange whole{dataset.first_row, dataset.first_row + dataset.rows};
-  RowRanges rows =
-      intersect({std::ranges::upper_bound(chosen, whole.first, {}, &RowRange::end), chosen.end()},
-                {&whole, 1});
-  for (RowRange& range : rows) range = {range.first - whole.first, range.end - whole.first};
-  return rows;
+RowRange rows_of(const DatasetRows& dataset) {
+  return {dataset.first_row, dataset.first_row + dataset.rows};
 }
 
 }  // namespace
@@ -47,7 +41,7 @@ struct Stream::State {
 
   Crew crew;
   Survey survey;
-  RowRanges rows;
+  RowSet rows;
   StreamSpec spec;
   std::vector<FieldInfo> fields;
   std::optional<Pipeline> pipeline;
@@ -59,8 +53,9 @@ Stream::Stream(std::shared_ptr<DaemonLink> daemon, StreamSpec spec, StreamOption
   state_ = std::make_unique<State>(std::move(daemon), spec, std::move(options));
   start_surveying(state_->crew, spec);
   Opening opening = open_stream(state_->crew, std::move(spec), Measuring::kDo);
-  const Pipeline& pipeline = state_->pipeline.emplace(
-      state_->crew, opening.survey, std::move(opening.plan), opening.choice.samples, "running");
+  const Pipeline& pipeline =
+      state_->pipeline.emplace(state_->crew, opening.survey, std::move(opening.plan),
+                               std::move(opening.choice.samples), "running");
   state_->spec =
       resolve_spec(std::move(opening.spec), opening.survey, pipeline.plan(), pipeline.cpus());
   state_->survey = std::move(opening.survey);
@@ -120,8 +115,7 @@ bool Stream::shares_rows_with(const Stream& other) const {
       for (const DatasetRows& ours : our_field.datasets) {
         for (const DatasetRows& theirs :
              std::ranges::equal_range(their_field.datasets, ours.key, {}, &DatasetRows::key)) {
-          if (!intersect(rows_within(ours, state_->rows), rows_within(theirs, other.state_->rows))
-                   .empty())
+          if (overlap_within(state_->rows, rows_of(ours), other.state_->rows, rows_of(theirs)))
             return true;
         }
       }

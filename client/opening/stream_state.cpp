@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <nlohmann/json.hpp>
+#include <unordered_map>
 
 #include "common/error.hpp"
 #include "common/plan/permutation.hpp"
@@ -42,7 +43,7 @@ Json order_json(const Stream& stream) {
 Json data_json(const Stream& stream) {
   Json data = Json::object();
   for (const FieldPlan& field : stream.plan().fields) {
-    data[field.name] = hash_text(stream.survey().fields[field.surveyed].fingerprint);
+    add_new_member(data, field.name, hash_text(stream.survey().fields[field.surveyed].fingerprint));
   }
   return data;
 }
@@ -75,10 +76,12 @@ std::uint64_t next_batch_in(const Json& state, const Stream& stream) {
         key, dump_json(then), dump_json(value)));
   }
   // Fields may come and go between runs without changing the order.
+  const auto members = saved.at("data").members();
+  const std::unordered_map<std::string, JsonValue> saved_data(members.begin(), members.end());
   const Json data = data_json(stream);
   for (const auto& [name, fingerprint] : data.items()) {
-    const auto then = saved.at("data").find(name);
-    if (!then || then->json() == fingerprint) continue;
+    const auto then = saved_data.find(name);
+    if (then == saved_data.end() || then->second.json() == fingerprint) continue;
     throw SpecError(fmt::format(
         R"(field "{}" has other data than when the state was saved. Use the same files or copies of them, in the same order.)",
         name));

@@ -50,7 +50,7 @@ HugePages huge_pages_for(const Survey& survey, const Plan& plan) {
 
 }  // namespace
 
-Pipeline::Pipeline(Crew& crew, const Survey& survey, Plan plan, const SampleTable& samples,
+Pipeline::Pipeline(Crew& crew, const Survey& survey, Plan plan, SampleTable samples,
                    const std::string& stage)
     : crew_(crew), plan_(std::move(plan)) {
   // An earlier pass's memory must go before this one's is taken.
@@ -63,8 +63,9 @@ Pipeline::Pipeline(Crew& crew, const Survey& survey, Plan plan, const SampleTabl
   if (needs_index) crew.allocate(kIndexSegment, survey.indexed_chunks * kIndexBytesPerChunk);
   crew.allocate(kBriefSegment, 0);
   write_plan(crew.segment(kBriefSegment), plan_);
-  crew.allocate(kSamplesSegment, samples.summary.table_bytes());
+  crew.allocate(kSamplesSegment, samples.summary.table_bytes);
   samples.write_to(Mapping(crew.segment(kSamplesSegment)).bytes());
+  samples = {};  // before the pools are taken
   crew.allocate(kPoolSegment, plan_.pools.segment_bytes(), huge_pages_for(survey, plan_));
   crew.allocate(kRingSegment, plan_.buffers * plan_.buffer_bytes);
 

@@ -17,7 +17,7 @@ namespace stoker {
 class Pipeline {
  public:
   // `stage` is what `status` calls it. The first pipeline of a crew also builds the index.
-  Pipeline(Crew& crew, const Survey& survey, Plan plan, const SampleTable& samples,
+  Pipeline(Crew& crew, const Survey& survey, Plan plan, SampleTable samples,
            const std::string& stage);
   Pipeline(const Pipeline&) = delete;
   Pipeline& operator=(const Pipeline&) = delete;

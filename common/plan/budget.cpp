@@ -66,10 +66,11 @@ std::uint64_t worker_bytes(const Survey& survey, const Plan& plan) {
 
 std::uint64_t total_bytes(const Survey& survey, const Plan& plan, std::uint32_t workers) {
   const std::uint64_t shared = survey.catalog_bytes + survey.indexed_chunks * kIndexBytesPerChunk +
-                               plan.samples.table_bytes() + plan.pools.segment_bytes() +
+                               plan.samples.table_bytes + plan.pools.segment_bytes() +
                                plan.buffers * plan.buffer_bytes;
   const std::uint64_t page_tables = (shared + plan.mappable_bytes) / kBytesPerPageTableByte;
-  return kStreamBaseBytes + shared + workers * (worker_bytes(survey, plan) + page_tables);
+  return kStreamBaseBytes + plan.samples.consumer_bytes + shared +
+         workers * (worker_bytes(survey, plan) + page_tables);
 }
 
 // Gives up what costs least speed first. False when there is nothing left to give up.

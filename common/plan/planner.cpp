@@ -95,7 +95,8 @@ class Planner {
     if (survey_.indexed_chunks * kIndexBytesPerChunk > sizeable) {
       needs += fmt::format(" and an index of {} chunks", format_count(survey_.indexed_chunks));
     }
-    if (outline_.samples.table_bytes() > sizeable) needs += " and the list of samples";
+    if (outline_.samples.table_bytes + outline_.samples.consumer_bytes > sizeable)
+      needs += " and the list of samples";
     const auto memory = memory_that_would_do([](const Plan&) { return true; });
     throw SpecError(
         fmt::format(R"("memory" is {}, too little for a worker, {}. {})",

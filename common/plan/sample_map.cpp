@@ -2,21 +2,21 @@
 
 #include <algorithm>
 
-#include "common/arithmetic.hpp"
 #include "common/plan/permutation.hpp"
 
 namespace stoker {
 
 void SampleTable::write_to(std::span<std::byte> bytes) const {
-  const auto after_runs = std::ranges::copy(std::as_bytes(std::span(runs)), bytes.begin()).out;
-  std::ranges::copy(std::as_bytes(std::span(weight_ends)), after_runs);
+  first_rows.write_to(bytes);
+  std::ranges::copy(std::as_bytes(std::span(weight_ends)),
+                    bytes.subspan(first_rows.bytes()).begin());
 }
 
 SampleMap::SampleMap(const SampleSummary& summary, std::span<const std::byte> table)
     : count_(summary.count),
       stride_(summary.window.stride),
-      runs_(reinterpret_cast<const SampleRun*>(table.data()), summary.runs),
-      weight_ends_(reinterpret_cast<const std::uint64_t*>(table.data() + runs_.size_bytes()),
+      first_rows_(table),
+      weight_ends_(reinterpret_cast<const std::uint64_t*>(table.data() + first_rows_.bytes()),
                    summary.is_weighted ? summary.count : 0) {}
 
 // The weights lie end to end, cut into as many equal strata as there are draws, and each draw is a
@@ -26,46 +26,37 @@ std::uint64_t SampleMap::point_of(std::uint64_t draw, std::uint64_t key) const {
   return draw * stratum + derive_key({key, draw}) % stratum;
 }
 
-std::uint64_t SampleMap::sample_of(std::uint64_t draw, std::uint64_t key) const {
-  if (weight_ends_.empty()) return draw;
+std::uint64_t SampleMap::weighted_sample_of(std::uint64_t draw, std::uint64_t key) const {
   return std::ranges::upper_bound(weight_ends_, point_of(draw, key)) - weight_ends_.begin();
 }
 
-std::uint64_t SampleMap::end_of(const SampleRun* run) const {
-  return run == &runs_.back() ? count_ : run[1].first_sample;
-}
-
 void SampleMap::find_rows(std::span<std::uint64_t> draws, std::uint64_t key) const {
-  if (runs_.size() == 1 && weight_ends_.empty()) {
-    const std::uint64_t first_row = runs_.front().first_row;
-    for (const std::uint64_t stride = stride_; std::uint64_t& value : draws)
-      value = first_row + value * stride;
-    return;
+  if (!weight_ends_.empty()) {
+    for (std::uint64_t& value : draws) value = weighted_sample_of(value, key);
   }
-  for (std::uint64_t& value : draws) {
-    const std::uint64_t sample = sample_of(value, key);
-    const SampleRun* run = last_up_to(runs_, &SampleRun::first_sample, sample);
-    value = run->first_row + (sample - run->first_sample) * stride_;
-  }
+  first_rows_.replace_by_rows(draws);
 }
 
 std::uint64_t SampleMap::draws_before(std::uint64_t row, std::uint64_t key) const {
-  const SampleRun* run = last_up_to(runs_, &SampleRun::first_row, row);
-  if (row <= run->first_row && run == runs_.data()) return 0;
-  const std::uint64_t samples =
-      std::min(end_of(run), run->first_sample + divide_up(row - run->first_row, stride_));
-  if (weight_ends_.empty()) return samples;
+  const std::uint64_t samples = first_rows_.count_before(row);
+  if (weight_ends_.empty() || samples == 0) return samples;
   const std::uint64_t boundary = weight_ends_[samples - 1];
   const std::uint64_t draw = boundary / (weight_ends_.back() / count_);
   return std::min(count_, draw + (point_of(draw, key) < boundary ? 1 : 0));
 }
 
-std::pair<std::uint64_t, std::uint64_t> SampleMap::run_from(std::uint64_t draw,
-                                                            std::uint64_t key) const {
-  const std::uint64_t sample = sample_of(draw, key);
-  const SampleRun* run = last_up_to(runs_, &SampleRun::first_sample, sample);
-  return {run->first_row + (sample - run->first_sample) * stride_,
-          weight_ends_.empty() ? end_of(run) - sample : 1};
+void SampleMap::for_each_run(std::uint64_t first_draw, std::uint64_t draws, std::uint64_t key,
+                             const VisitRun& visit) const {
+  if (!weight_ends_.empty()) {
+    for (std::uint64_t draw = first_draw; draw < first_draw + draws; ++draw)
+      visit(first_rows_.row_at(weighted_sample_of(draw, key)), 1);
+    return;
+  }
+  for (auto run = first_rows_.from_index(first_draw); draws > 0; ++run) {
+    const std::uint64_t samples = std::min(run->size() / stride_, draws);
+    visit(run->first, samples);
+    draws -= samples;
+  }
 }
 
 }  // namespace stoker

@@ -3,18 +3,14 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <vector>
 
+#include "common/row_set.hpp"
 #include "common/spec/sample_spec.hpp"
 
 namespace stoker {
-
-// Samples whose first rows are a window's stride apart. It ends where the next one starts.
-struct SampleRun {
-  std::uint64_t first_sample = 0;
-  std::uint64_t first_row = 0;
-};
 
 // All that the planner knows of the samples.
 struct SampleSummary {
@@ -24,60 +20,50 @@ struct SampleSummary {
   std::uint64_t first_row = 0;
   std::uint64_t end_row = 0;  // after the last sample's last row
   Window window;
-  std::uint64_t runs = 1;
+  std::uint64_t runs = 1;         // of samples whose first rows are the window's stride apart
   std::uint64_t most_breaks = 0;  // between runs, within any aligned kStretch samples
   bool is_weighted = false;
   std::uint64_t hash = 0;  // of the runs and the weights
 
+  // Workers need neither of these.
+  std::uint64_t table_bytes = 0;
+  std::uint64_t consumer_bytes = 0;  // of the lists of rows that it keeps
+
   std::uint64_t rows() const { return end_row - first_row; }
-  std::uint64_t table_bytes() const {
-    return runs * sizeof(SampleRun) + (is_weighted ? 8 * count : 0);
-  }
 };
 
 struct SampleTable {
   SampleSummary summary;
-  std::vector<SampleRun> runs;
+  RowSet first_rows;                       // at the window's stride
   std::vector<std::uint64_t> weight_ends;  // each sample's weight, added to those before it
 
-  // `bytes` has the summary's table_bytes().
+  // `bytes` has the summary's table_bytes.
   void write_to(std::span<std::byte> bytes) const;
 };
 
 // Reads a table where write_to put it.
 class SampleMap {
  public:
+  // Is given a sample's first row, and how many samples from it on follow at the window's stride.
+  using VisitRun = std::function<void(std::uint64_t, std::uint64_t)>;
+
   SampleMap(const SampleSummary& summary, std::span<const std::byte> table);
 
   // Replaces draws by their samples' first rows. `key` says how a pass's draws fall.
   void find_rows(std::span<std::uint64_t> draws, std::uint64_t key) const;
   // How many draws have their first row before `row`.
   std::uint64_t draws_before(std::uint64_t row, std::uint64_t key) const;
-
-  // The first row of `draw`, and how many draws from it on follow at the window's stride.
-  std::pair<std::uint64_t, std::uint64_t> run_from(std::uint64_t draw, std::uint64_t key) const;
+  void for_each_run(std::uint64_t first_draw, std::uint64_t draws, std::uint64_t key,
+                    const VisitRun& visit) const;
 
  private:
   std::uint64_t point_of(std::uint64_t draw, std::uint64_t key) const;
-  std::uint64_t sample_of(std::uint64_t draw, std::uint64_t key) const;
-  std::uint64_t end_of(const SampleRun* run) const;
+  std::uint64_t weighted_sample_of(std::uint64_t draw, std::uint64_t key) const;
 
   std::uint64_t count_;
   std::uint64_t stride_;
-  std::span<const SampleRun> runs_;
+  RowSet first_rows_;
   std::span<const std::uint64_t> weight_ends_;
 };
-
-// The last of `items` whose key is at most `value`. It has no branches, as values come in random
-// order.
-template <typename Item>
-const Item* last_up_to(std::span<const Item> items, std::uint64_t Item::* key,
-                       std::uint64_t value) {
-  const Item* first = items.data();
-  for (std::size_t count = items.size(); count > 1; count -= count / 2) {
-    first += first[count / 2].*key <= value ? count / 2 : 0;
-  }
-  return first;
-}
 
 }  // namespace stoker

@@ -5,12 +5,13 @@
 
 #include "common/error.hpp"
 #include "common/plan/permutation.hpp"
+#include "common/search.hpp"
 
 namespace stoker {
 
 SampleOrder::SampleOrder(const Plan& plan, SampleMap samples,
                          std::vector<std::uint64_t> block_starts)
-    : plan_(plan), samples_(samples), block_starts_(std::move(block_starts)) {}
+    : plan_(plan), samples_(std::move(samples)), block_starts_(std::move(block_starts)) {}
 
 const BatchOrder& SampleOrder::batch(std::uint64_t number) {
   const Positions positions = batch_positions(plan_, number);
@@ -82,21 +83,23 @@ const SampleOrder::KnownPool& SampleOrder::known_pool(std::uint64_t number) {
 void SampleOrder::add_draws(KnownPool& pool, std::uint64_t first, std::uint64_t count,
                             std::uint64_t key) const {
   const Window& window = plan_.samples.window;
-  for (std::uint64_t draw = first; draw < first + count;) {
-    const auto [row, following] = samples_.run_from(draw, key);
+  samples_.for_each_run(first, count, key, [&](std::uint64_t row, std::uint64_t samples) {
+    if (window.stride <= window.span()) return add_samples(pool, row, samples);
     // Windows with gaps between them are held without the gaps.
-    const std::uint64_t samples =
-        window.stride > window.span() ? 1 : std::min(following, first + count - draw);
-    if (pool.runs.empty() || row < pool.runs.back().first_row || row > pool.runs.back().end_row()) {
-      pool.runs.push_back({row, 0, pool.runs.empty() ? 0 : pool.runs.back().end_place()});
-    }
-    RowRun& run = pool.runs.back();
-    run.rows =
-        std::max(run.rows, row + (samples - 1) * window.stride + window.span() - run.first_row);
-    pool.segments.push_back({pool.samples, row, run.place + (row - run.first_row)});
-    pool.samples += samples;
-    draw += samples;
+    for (; samples > 0; --samples, row += window.stride) add_samples(pool, row, 1);
+  });
+}
+
+void SampleOrder::add_samples(KnownPool& pool, std::uint64_t row, std::uint64_t samples) const {
+  const Window& window = plan_.samples.window;
+  if (pool.runs.empty() || row < pool.runs.back().first_row || row > pool.runs.back().end_row()) {
+    pool.runs.push_back({row, 0, pool.runs.empty() ? 0 : pool.runs.back().end_place()});
   }
+  RowRun& run = pool.runs.back();
+  run.rows =
+      std::max(run.rows, row + (samples - 1) * window.stride + window.span() - run.first_row);
+  pool.segments.push_back({pool.samples, row, run.place + (row - run.first_row)});
+  pool.samples += samples;
 }
 
 }  // namespace stoker

@@ -59,6 +59,7 @@ class SampleOrder {
   const KnownPool& known_pool(std::uint64_t number);
   void add_draws(KnownPool& pool, std::uint64_t first, std::uint64_t count,
                  std::uint64_t key) const;
+  void add_samples(KnownPool& pool, std::uint64_t row, std::uint64_t samples) const;
   // Turns samples of a pool, in `places`, into their rows and places.
   void locate(std::uint64_t pool, std::size_t first, std::size_t end);
 

@@ -1,7 +1,8 @@
 #include "common/plan/sample_table.hpp"
 
 #include <algorithm>
-#include <cmath>
+#include <utility>
+#include <vector>
 
 #include "common/arithmetic.hpp"
 #include "common/plan/permutation.hpp"
@@ -9,86 +10,136 @@
 namespace stoker {
 namespace {
 
-bool has_missing_value(const MissingRows& field, std::uint64_t first_row, const Window& window) {
-  const std::uint64_t first = first_row + field.first_step * window.sampling_rate;
-  const std::uint64_t last = first + (field.steps - 1) * window.sampling_rate;
-  for (auto range = std::ranges::upper_bound(field.rows, first, {}, &RowRange::end);
-       range != field.rows.end() && range->first <= last; ++range) {
-    const std::uint64_t from = std::max(range->first, first) - first;
-    if (first + round_up(from, window.sampling_rate) < range->end) return true;
-  }
-  return false;
-}
+constexpr std::uint64_t kStepsBetweenLooks = 4096;
+constexpr std::uint64_t kHashedRunsBetweenLooks = 1 << 20;
 
-void append_samples(SampleTable& table, std::uint64_t first_row, std::uint64_t count) {
-  SampleSummary& summary = table.summary;
-  const Window& window = summary.window;
-  if (table.runs.empty()) summary.first_row = first_row;
-  if (table.runs.empty() || first_row != summary.end_row - window.span() + window.stride) {
-    table.runs.push_back({summary.count, first_row});
-  }
-  summary.count += count;
-  summary.end_row = first_row + (count - 1) * window.stride + window.span();
-}
-
-void append_windows(SampleTable& table, std::uint64_t first, std::uint64_t end,
-                    std::span<const MissingRows> dropping) {
-  const Window& window = table.summary.window;
-  if (end - first < window.span()) return;
-  const std::uint64_t count = (end - first - window.span()) / window.stride + 1;
-  if (dropping.empty()) return append_samples(table, first, count);
-  for (std::uint64_t row = first; row < first + count * window.stride; row += window.stride) {
-    const auto spoils = [&](const MissingRows& field) {
-      return has_missing_value(field, row, window);
-    };
-    if (std::ranges::none_of(dropping, spoils)) append_samples(table, row, 1);
+// Calls `visit` with each series, until it returns false.
+template <typename Visit>
+void for_each_series(const RowSet& rows, const SeriesStarts& starts, Visit visit) {
+  auto file = starts.files.begin();
+  auto group = starts.groups.begin();
+  for (const RowRange run : rows) {
+    for (std::uint64_t first = run.first; first < run.end;) {
+      while (file != starts.files.end() && *file <= first) ++file;
+      while (group != RowSet::end() && group->end <= first + 1) ++group;
+      std::uint64_t end = run.end;
+      if (file != starts.files.end()) end = std::min(end, *file);
+      if (group != RowSet::end()) end = std::min(end, std::max(group->first, first + 1));
+      if (!visit(RowRange{std::exchange(first, end), end})) return;
+    }
   }
 }
 
-void summarise_runs(SampleTable& table) {
-  SampleSummary& summary = table.summary;
-  summary.runs = table.runs.size();
-  summary.hash = derive_key(
-      {summary.count, summary.window.length, summary.window.stride, summary.window.sampling_rate});
+// Is asked about samples in the order of their rows.
+class MissingFinder {
+ public:
+  MissingFinder(const MissingRows& missing, const Window& window)
+      : next_(missing.rows.begin()),
+        rate_(window.sampling_rate),
+        lag_(missing.first_step * rate_),
+        reach_((missing.steps - 1) * rate_) {}
+
+  bool spoils(std::uint64_t first_row) {
+    const std::uint64_t first = first_row + lag_;
+    while (next_ != RowSet::end() && next_->end <= first) ++next_;
+    for (auto run = next_; run != RowSet::end() && run->first <= first + reach_; ++run) {
+      if (first + round_up(std::max(run->first, first) - first, rate_) < run->end) return true;
+    }
+    return false;
+  }
+
+ private:
+  RowSet::Iterator next_;
+  std::uint64_t rate_;
+  std::uint64_t lag_;
+  std::uint64_t reach_;
+};
+
+RowSet first_rows_of_windows(const RowSet& rows, const Window& window, const SeriesStarts& starts,
+                             std::span<const MissingRows> dropping, const WatchGrowth& watch) {
+  if (window.span() == 1 && window.stride == 1 && dropping.empty()) return rows;
+  std::vector<MissingFinder> finders;
+  finders.reserve(dropping.size());
+  for (const MissingRows& missing : dropping) finders.emplace_back(missing, window);
+  RowSet::Builder first_rows(window.stride);
+  std::uint64_t steps = 0;
+  const auto step = [&] {
+    if (++steps % kStepsBetweenLooks == 0) watch(first_rows.peak_bytes());
+  };
+  for_each_series(rows, starts, [&](RowRange series) {
+    step();
+    if (series.size() < window.span()) return true;
+    const std::uint64_t end =
+        series.first + round_down(series.size() - window.span(), window.stride) + window.stride;
+    if (finders.empty()) {
+      first_rows.add({series.first, end});
+      return true;
+    }
+    for (std::uint64_t row = series.first; row < end; row += window.stride, step()) {
+      if (std::ranges::none_of(finders, [row](MissingFinder& each) { return each.spoils(row); }))
+        first_rows.add(row);
+    }
+    return true;
+  });
+  return std::move(first_rows).finish();
+}
+
+// Stored states have the hash, and pools are shaped by the runs and the breaks.
+SampleSummary summarise(const RowSet& first_rows, const Window& window,
+                        const std::function<void()>& look_up) {
+  SampleSummary summary{
+      .count = first_rows.size(),
+      .window = window,
+      .runs = 0,
+      .hash = derive_key({first_rows.size(), window.length, window.stride, window.sampling_rate}),
+      .table_bytes = first_rows.bytes()};
+  std::uint64_t sample = 0;
   std::uint64_t stretch = 0;
   std::uint64_t breaks = 0;
-  for (const SampleRun& run : table.runs) {
-    summary.hash = derive_key({summary.hash, run.first_sample, run.first_row});
-    if (run.first_sample == 0) continue;
-    breaks = run.first_sample / SampleSummary::kStretch == stretch ? breaks + 1 : 1;
-    stretch = run.first_sample / SampleSummary::kStretch;
-    summary.most_breaks = std::max(summary.most_breaks, breaks);
+  for (const RowRange run : first_rows) {
+    summary.hash = derive_key({summary.hash, sample, run.first});
+    if (sample == 0) {
+      summary.first_row = run.first;
+    } else {
+      breaks = sample / SampleSummary::kStretch == stretch ? breaks + 1 : 1;
+      stretch = sample / SampleSummary::kStretch;
+      summary.most_breaks = std::max(summary.most_breaks, breaks);
+    }
+    summary.end_row = run.end - window.stride + window.span();
+    sample += run.size() / window.stride;
+    if (++summary.runs % kHashedRunsBetweenLooks == 0) look_up();
   }
+  return summary;
 }
 
 }  // namespace
 
-SampleTable make_sample_table(const RowRanges& rows, const Window& window,
-                              std::span<const std::uint64_t> file_starts,
-                              std::span<const MissingRows> dropping) {
-  SampleTable table{.summary = {.window = window}};
-  for (const RowRange& range : rows) {
-    std::uint64_t first = range.first;
-    for (auto start = std::ranges::upper_bound(file_starts, first);
-         start != file_starts.end() && *start < range.end; ++start) {
-      append_windows(table, first, *start, dropping);
-      first = *start;
-    }
-    append_windows(table, first, range.end, dropping);
-  }
-  summarise_runs(table);
-  return table;
+SampleTable make_sample_table(const RowSet& rows, const Window& window, const SeriesStarts& starts,
+                              std::span<const MissingRows> dropping, const WatchGrowth& watch) {
+  const RowSet first_rows = first_rows_of_windows(rows, window, starts, dropping, watch);
+  const std::uint64_t bytes = first_rows.shares_memory_with(rows) ? 0 : first_rows.bytes();
+  return {summarise(first_rows, window, [&] { watch(bytes); }), first_rows};
 }
 
-void for_each_sample(const SampleTable& table, const std::function<void(std::uint64_t)>& visit) {
-  for (std::size_t index = 0; index < table.runs.size(); ++index) {
-    const SampleRun& run = table.runs[index];
-    const std::uint64_t end =
-        index + 1 < table.runs.size() ? table.runs[index + 1].first_sample : table.summary.count;
-    for (std::uint64_t sample = 0; sample < end - run.first_sample; ++sample) {
-      visit(run.first_row + sample * table.summary.window.stride);
+std::uint64_t longest_series(const RowSet& rows, const SeriesStarts& starts, std::uint64_t enough) {
+  std::uint64_t longest = 0;
+  for_each_series(rows, starts, [&](RowRange series) {
+    longest = std::max(longest, series.size());
+    return longest < enough;
+  });
+  return longest;
+}
+
+RowSet rows_after_first(const SampleTable& table, std::uint64_t lag, const WatchGrowth& watch) {
+  RowSet::Builder rows;
+  std::uint64_t steps = 0;
+  for (const RowRange run : table.first_rows) {
+    for (std::uint64_t row = run.first; row < run.end; row += table.summary.window.stride) {
+      rows.add(row + lag);
+      if (++steps % kStepsBetweenLooks == 0) watch(rows.peak_bytes());
     }
   }
+  return std::move(rows).finish();
 }
 
 bool weigh_samples(SampleTable& table, std::span<const double> weights) {
@@ -105,6 +156,7 @@ bool weigh_samples(SampleTable& table, std::span<const double> weights) {
     table.summary.hash = derive_key({table.summary.hash, total});
   }
   table.summary.is_weighted = true;
+  table.summary.table_bytes += std::span(table.weight_ends).size_bytes();
   return true;
 }
 

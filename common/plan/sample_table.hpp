@@ -4,27 +4,38 @@
 #include <cstdint>
 #include <functional>
 #include <span>
-#include <vector>
 
-#include "common/plan/row_selection.hpp"
 #include "common/plan/sample_map.hpp"
+#include "common/row_set.hpp"
 
 namespace stoker {
 
-// The rows in which a field has a missing value, and the steps of the window that it delivers.
+// The rows in which fields have a missing value, and the steps of the window that they deliver.
 struct MissingRows {
-  RowRanges rows;
+  RowSet rows;
   std::uint64_t first_step = 0;
   std::uint64_t steps = 1;
 };
 
-// No window crosses the end of a range or one of `file_starts`. The table may have no sample.
-SampleTable make_sample_table(const RowRanges& rows, const Window& window = {},
-                              std::span<const std::uint64_t> file_starts = {},
-                              std::span<const MissingRows> dropping = {});
+// A series is consecutive rows of one file and one group. No window leaves its series.
+struct SeriesStarts {
+  std::span<const std::uint64_t> files;
+  RowSet groups;
+};
 
-// Calls `visit` with each sample's first row, in order.
-void for_each_sample(const SampleTable& table, const std::function<void(std::uint64_t)>& visit);
+// Is told now and then how much a list that is being made takes. It may throw.
+using WatchGrowth = std::function<void(std::uint64_t bytes)>;
+
+// The table may have no sample.
+SampleTable make_sample_table(
+    const RowSet& rows, const Window& window = {}, const SeriesStarts& starts = {},
+    std::span<const MissingRows> dropping = {}, const WatchGrowth& watch = [](std::uint64_t) {});
+
+// The length of the first series that has `enough` rows, or else of the longest.
+std::uint64_t longest_series(const RowSet& rows, const SeriesStarts& starts, std::uint64_t enough);
+
+// The row that comes `lag` after each sample's first.
+RowSet rows_after_first(const SampleTable& table, std::uint64_t lag, const WatchGrowth& watch);
 
 // One weight for each sample. False if all are 0.
 bool weigh_samples(SampleTable& table, std::span<const double> weights);

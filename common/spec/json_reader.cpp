@@ -78,6 +78,11 @@ std::string dump_json(const Json& value, int indent) {
   return value.dump(indent, ' ', false, Json::error_handler_t::replace);
 }
 
+void add_new_member(Json& object, const std::string& key, Json value) {
+  if (object.is_null()) object = Json::object();
+  object.get_ref<Json::object_t&>().emplace_back(key, std::move(value));
+}
+
 bool JsonValue::is_text() const {
   return value_->is_string();
 }

@@ -25,6 +25,9 @@ Json read_json_file(const std::filesystem::path& path);
 // Like Json::dump, but never throws on a name that is not UTF-8.
 std::string dump_json(const Json& value, int indent = -1);
 
+// For a key that `object` lacks. Json's own ways look through all the others first.
+void add_new_member(Json& object, const std::string& key, Json value);
+
 // A value, and the keys that lead to it, such as "train.fields.x".
 class JsonValue {
  public:

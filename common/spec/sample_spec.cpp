@@ -1,13 +1,10 @@
 #include "common/spec/sample_spec.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <array>
 #include <nlohmann/json.hpp>
 
 #include "common/error.hpp"
-#include "common/text.hpp"
 
 namespace stoker {
 namespace {
@@ -32,22 +29,29 @@ void parse_rows(const JsonValue& value, SampleSpec& spec) {
   }
   if (!value.is_list()) value.refuse("a list of row numbers, or a field");
   const Json& list = value.json();
-  std::vector<std::uint64_t>& rows = spec.listed_rows.emplace();
-  if (!list.empty() && list.front().is_boolean()) spec.listed_mask_rows = list.size();
+  const bool is_mask = !list.empty() && list.front().is_boolean();
+  std::vector<std::uint64_t> rows;
   for (std::size_t index = 0; index < list.size(); ++index) {
     const JsonValue item(list[index], value.path());
-    if (!spec.listed_mask_rows) {
+    if (!is_mask) {
       rows.push_back(item.whole_number());
     } else if (item.boolean()) {
       rows.push_back(index);
     }
   }
-  std::ranges::sort(rows);
-  if (const auto repeat = std::ranges::adjacent_find(rows); repeat != rows.end()) {
-    throw SpecError(fmt::format(
-        R"("{}" lists row {} twice. List each once; "sample_by" draws rows more often.)",
-        value.path(), format_count(*repeat)));
+  // The JSON is larger than the list, which is held against "memory" as the stream opens.
+  spec.listed_rows = list_rows({1, [&](std::size_t) { return std::span(std::as_const(rows)); }},
+                               value.path(), std::numeric_limits<std::uint64_t>::max());
+  if (is_mask) spec.listed_rows->mask_rows = list.size();
+}
+
+Json rows_json(const RowSet& rows) {
+  Json::array_t list;
+  list.reserve(rows.size());
+  for (const RowRange run : rows) {
+    for (std::uint64_t row = run.first; row < run.end; ++row) list.emplace_back(row);
   }
+  return list;
 }
 
 std::vector<Fractions> parse_split(const JsonValue& value) {
@@ -119,7 +123,6 @@ void require_consistent(const SampleSpec& spec) {
 
 void SampleSpec::clear_rows() {
   listed_rows.reset();
-  listed_mask_rows.reset();
   row_mask.reset();
   files_of_rows.clear();
   declines_rows = false;
@@ -138,7 +141,7 @@ void apply_sample_keys(const JsonValue& keys, SampleSpec& spec) {
 
 void add_sample_keys_to(Json& json, const SampleSpec& spec) {
   if (spec.declines_rows) json["rows"] = nullptr;
-  if (spec.listed_rows) json["rows"] = *spec.listed_rows;
+  if (spec.listed_rows) json["rows"] = rows_json(spec.listed_rows->rows);
   if (spec.row_mask) json["rows"] = reference_json(*spec.row_mask);
   if (spec.group) json["group"] = reference_json(*spec.group);
   if (!spec.split.empty())

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "common/spec/field_spec.hpp"
+#include "common/spec/listed_rows.hpp"
 
 namespace stoker {
 
@@ -25,9 +26,8 @@ struct Window {
 using Fractions = std::pair<double, double>;
 
 struct SampleSpec {
-  std::optional<std::vector<std::uint64_t>> listed_rows;  // sorted
-  std::optional<std::uint64_t> listed_mask_rows;          // if they were given as true and false
-  std::vector<Fractions> split;                           // sorted; empty: all
+  std::optional<ListedRows> listed_rows;
+  std::vector<Fractions> split;  // sorted; empty: all
   std::optional<SplitBy> split_by;
   std::optional<std::uint64_t> split_seed;
   std::optional<Window> window;

@@ -8,6 +8,7 @@
 #include <cmath>
 #include <cstdlib>
 #include <nlohmann/json.hpp>
+#include <unordered_map>
 
 #include "common/error.hpp"
 #include "common/text.hpp"
@@ -170,17 +171,21 @@ StreamSpec derive_stream_spec(const StreamSpec& parent, const JsonValue& keys) {
 }
 
 void inherit_statistics(const StreamSpec& resolved_parent, StreamSpec& derived) {
+  std::unordered_map<std::string_view, const FieldSpec*> measured;
+  for (const FieldSpec& field : resolved_parent.fields) {
+    if (field.normalize) measured.emplace(field.name, &field);
+  }
   for (FieldSpec& field : derived.fields) {
-    const auto named = std::ranges::find(resolved_parent.fields, field.name, &FieldSpec::name);
-    if (field.awaits_statistics() && named != resolved_parent.fields.end() && named->normalize) {
-      field.normalize = named->normalize;
-    }
+    const auto named = measured.find(field.name);
+    if (field.awaits_statistics() && named != measured.end())
+      field.normalize = named->second->normalize;
   }
 }
 
 Json stream_spec_json(const StreamSpec& spec) {
   Json json{{"files", spec.files}};
-  for (const FieldSpec& field : spec.fields) json["fields"][field.name] = field_json(field);
+  for (const FieldSpec& field : spec.fields)
+    add_new_member(json["fields"], field.name, field_json(field));
   add_sample_keys_to(json, spec.samples);
   json["batch_size"] = spec.batch_size;
   json["drop_last"] = spec.drop_last;

@@ -1,5 +1,5 @@
-// stoker._native. Keys, reports and states cross as JSON text; python/stoker/_native.pyi has the
-// types.
+// stoker._native. Keys, reports and states cross as JSON text, but for a list of `rows`, which is
+// empty there. python/stoker/_native.pyi has the types.
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/filesystem.h>
@@ -18,6 +18,7 @@
 #include "common/spec/ranks.hpp"
 #include "common/text.hpp"
 #include "python/native/gil.hpp"
+#include "python/native/row_list.hpp"
 #include "python/native/shared_stream.hpp"
 
 namespace stoker {
@@ -26,11 +27,24 @@ namespace {
 namespace nb = nanobind;
 using Path = std::filesystem::path;
 using Bytes = nb::ndarray<nb::numpy, std::uint8_t, nb::ndim<1>>;
+using Rows = std::optional<ListedRows>;
 using LaunchTuple =
     std::tuple<std::string, std::optional<std::uint32_t>, std::optional<std::uint32_t>>;
 
 Json json_from(const std::string& text) {
   return parse_json_text(text, "the arguments");
+}
+
+StreamSpec spec_from(const std::string& keys, const Rows& rows, const Path& directory) {
+  const Json json = json_from(keys);
+  StreamSpec spec = parse_stream_spec(JsonValue(json, ""), directory);
+  if (rows) spec.samples.listed_rows = rows;
+  return spec;
+}
+
+Json json_without_rows(StreamSpec spec) {
+  if (spec.samples.listed_rows) spec.samples.listed_rows = ListedRows{};
+  return stream_spec_json(spec);
 }
 
 // Every view of the array, whoever makes it, holds `keep_alive` through it.
@@ -56,17 +70,16 @@ std::string describe(const SharedStream& shared) {
     fields.push_back(Json::array(
         {field.name, std::string(dtype_name(field.dtype)), field.shape, field.buffer_offset}));
   }
-  return dump_json({{"given", stream_spec_json(shared.given())},
+  return dump_json({{"given", json_without_rows(shared.given())},
                     {"directory", shared.given().directory.string()},
-                    {"spec", stream_spec_json(stream.spec())},
+                    {"spec", json_without_rows(stream.spec())},
                     {"plan", plan_report(stream.plan())},
                     {"layout", fields}});
 }
 
-std::string inspect(const std::string& keys, const Path& directory,
+std::string inspect(const std::string& keys, const Rows& rows, const Path& directory,
                     const std::optional<Path>& socket, const Path& daemon) {
-  const Json json = json_from(keys);
-  const StreamSpec spec = parse_stream_spec(JsonValue(json, ""), directory);
+  const StreamSpec spec = spec_from(keys, rows, directory);
   const ReleasedGil released;
   return dump_json(inspect_files(DaemonLink::open(socket, daemon), spec, {.while_waiting = [] {
                                    if (!ReleasedGil::handle_signals()) throw Interrupted{};
@@ -105,16 +118,19 @@ void define_stream(nb::module_& module) {
   nb::class_<SharedStream>(module, "Stream")
       .def(
           "__init__",
-          [](SharedStream* self, const std::string& keys, const Path& directory,
+          [](SharedStream* self, const std::string& keys, const Rows& rows, const Path& directory,
              const std::optional<Path>& socket, const Path& daemon, const std::string& gpu) {
-            const Json json = json_from(keys);
-            StreamSpec spec = parse_stream_spec(JsonValue(json, ""), directory);
+            StreamSpec spec = spec_from(keys, rows, directory);
             new (self) SharedStream(DaemonLink::open(socket, daemon), std::move(spec), gpu);
           },
-          nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg())
-      .def("derive", [](const SharedStream& self, const std::string& keys,
-                        const Path& directory) { return self.derive(json_from(keys), directory); })
+          nb::arg(), nb::arg().none(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg())
+      .def(
+          "derive",
+          [](const SharedStream& self, const std::string& keys, const Rows& rows,
+             const Path& directory) { return self.derive(json_from(keys), rows, directory); },
+          nb::arg(), nb::arg().none(), nb::arg())
       .def("describe", describe)
+      .def("rows", [](const SharedStream& self) { return self.given().samples.listed_rows; })
       .def("read", read_batch)
       .def("seek", &SharedStream::seek)
       .def("close", &SharedStream::close)
@@ -139,7 +155,9 @@ NB_MODULE(_native, module) {
   nb::set_leak_warnings(false);  // a Loader may well live until the interpreter ends
   nb::register_exception_translator(stoker::translate_error);
   module.attr("version") = STOKER_VERSION;
-  module.def("inspect", stoker::inspect, nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
+  stoker::define_row_list(module);
+  module.def("inspect", stoker::inspect, nb::arg(), nb::arg().none(), nb::arg(), nb::arg().none(),
+             nb::arg());
   module.def("find_launch", stoker::launch_tuple);
   module.def("find_share", stoker::find_share, nb::arg(), nb::arg().none());
   module.def("printable",

@@ -32,6 +32,7 @@ SharedStream::SharedStream(std::shared_ptr<DaemonLink> daemon, StreamSpec given,
 }
 
 std::unique_ptr<SharedStream> SharedStream::derive(const Json& keys,
+                                                   const std::optional<ListedRows>& rows,
                                                    const std::filesystem::path& directory) const {
   stream().refuse_forked_child();
   const JsonValue own(keys, "");
@@ -44,6 +45,7 @@ std::unique_ptr<SharedStream> SharedStream::derive(const Json& keys,
   // The consumer may have left these cores since, and the two streams take turns anyway.
   if (!own.find("workers")) parent.cpus = resolved.cpus;
   StreamSpec derived = derive_stream_spec(parent, own);
+  if (rows) derived.samples.listed_rows = rows;
   // A glob may match other files by now, and the working directory may have changed.
   if (!derived.samples.files_of_rows.empty()) derived.samples.files_of_rows = resolved.files;
   if (own.find("files")) {

@@ -19,7 +19,7 @@ class SharedStream {
   SharedStream(std::shared_ptr<DaemonLink> daemon, StreamSpec given, const std::string& gpu = "");
 
   // A stream on the same daemon, which takes from this one what `keys` don't say.
-  std::unique_ptr<SharedStream> derive(const Json& keys,
+  std::unique_ptr<SharedStream> derive(const Json& keys, const std::optional<ListedRows>& rows,
                                        const std::filesystem::path& directory) const;
 
   Batch read(std::uint64_t number);

@@ -7,8 +7,9 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from stoker import _native
-from stoker.keys import Fields, Files, PathLike, StreamKeys, keys_json
+from stoker.keys import Fields, Files, PathLike, StreamKeys
 from stoker.programs import program_path
+from stoker.rows import request_for
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -22,8 +23,8 @@ def inspect(
     **keys: Unpack[StreamKeys],
 ) -> dict[str, Any]:
     """The report of `stoker inspect --json`: `files` with their datasets, and the `plan`."""
-    request = keys_json({"files": files, "fields": fields, **keys})
+    request = request_for({"files": files, "fields": fields, **keys})
     report: dict[str, Any] = json.loads(
-        _native.inspect(request, os.getcwd(), socket, program_path("stokerd"))
+        _native.inspect(*request, os.getcwd(), socket, program_path("stokerd"))
     )
     return report

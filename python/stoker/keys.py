@@ -67,7 +67,8 @@ _OURS_FOR_FOREIGN_KEY = {
 }
 
 
-def _plain(value: object) -> object:
+def plain(value: object) -> object:
+    """What JSON has for a value that it doesn't know."""
     if isinstance(value, os.PathLike | bytes):
         return os.fsdecode(value)
     if isinstance(value, np.dtype | type):
@@ -89,6 +90,15 @@ def _plain(value: object) -> object:
     raise TypeError(f"a {type(value).__name__} is not a path, a number or a list")
 
 
+def _refuse_array(key: str, value: object) -> None:
+    for field in value.values() if key == "sample_by" and isinstance(value, Mapping) else [value]:
+        if getattr(field, "ndim", 0) > 0:
+            raise SpecError(
+                f'"{key}" takes a field, not an array. Save the array in a file, and give '
+                '{"files": PATH, "dataset": NAME}.'
+            )
+
+
 def keys_json(keys: Mapping[str, object]) -> str:
     members = []
     for key, value in keys.items():
@@ -96,18 +106,12 @@ def keys_json(keys: Mapping[str, object]) -> str:
             raise SpecError(f'"{key}" is not one of Stoker\'s keys. {_OURS_FOR_FOREIGN_KEY[key]}')
         if key == "fields" and isinstance(value, str):
             value = [value]
+        if key in ("group", "sample_by"):
+            _refuse_array(key, value)
         try:
-            text = json.dumps(value, default=_plain, allow_nan=False, ensure_ascii=False)
+            text = json.dumps(value, default=plain, allow_nan=False, ensure_ascii=False)
             text.encode()  # a name that isn't UTF-8 fails here
         except (TypeError, ValueError) as error:
             raise SpecError(f'"{key}" can\'t be used: {error}.') from None
         members.append(f"{json.dumps(key)}:{text}")
     return "{" + ",".join(members) + "}"
-
-
-def is_unsorted_list(rows: object) -> bool:
-    """Whether `rows` lists row numbers in an order of its own, which the stream won't keep."""
-    if rows is None or isinstance(rows, str | Mapping | Iterator | Set):
-        return False
-    numbers = np.asarray(rows if isinstance(rows, Sequence | np.ndarray) else _plain(rows))
-    return numbers.dtype.kind in "iu" and bool((numbers[1:] < numbers[:-1]).any())

@@ -12,7 +12,7 @@ from stoker.affinity import move_process_off
 from stoker.batch import Batch
 from stoker.epoch import OWN_WORKERS, Epoch
 from stoker.errors import Error, SpecError, printable
-from stoker.keys import Fields, Files, PathLike, StreamKeys, is_unsorted_list, keys_json
+from stoker.keys import Fields, Files, PathLike, StreamKeys, keys_json
 from stoker.place import Place, Source
 from stoker.ranks import (
     find_share,
@@ -20,6 +20,7 @@ from stoker.ranks import (
     rank_keys_in,
 )
 from stoker.reader import Reader, Said, Transform, open_readers
+from stoker.rows import request_for
 
 if TYPE_CHECKING:
     from types import EllipsisType
@@ -72,15 +73,14 @@ class Loader(Reader):
             transform = None
         ranks = rank_keys_in(keys, self._said.ranks)
         launch = launch_to_open_under(ranks)
-        request = {"files": files, "fields": fields, **keys, **find_share(ranks, launch)._asdict()}
-        stream = self._stream.derive(keys_json(request), os.getcwd())
+        share = find_share(ranks, launch)
+        request = request_for({"files": files, "fields": fields, **keys, **share._asdict()})
+        stream = self._stream.derive(*request, os.getcwd())
         said = Said(
             ranks,
             shuffle=True,
             cpus=self._said.cpus or keys.get("cpus") is not None,
-            unsorted_rows=is_unsorted_list(keys["rows"])
-            if "rows" in keys
-            else self._said.unsorted_rows,
+            unsorted_rows=request.has_unsorted_rows if "rows" in keys else self._said.unsorted_rows,
         )
         derived = Loader.__new__(Loader)
         derived._start(stream, launch, said, transform, self._socket)
@@ -137,6 +137,8 @@ class Loader(Reader):
         """Every key, as resolved."""
         self._follow_ranks()
         spec: dict[str, Any] = copy.deepcopy(self._description["spec"])
+        if (rows := self._stream.rows()) is not None:
+            spec["rows"] = rows.tolist()
         return spec
 
     def keras(

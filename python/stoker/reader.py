@@ -17,7 +17,7 @@ from stoker.agreement import Agreement
 from stoker.batch import Batch
 from stoker.epoch import LoneNext
 from stoker.errors import Error, SpecError, printable
-from stoker.keys import PathLike, is_unsorted_list, keys_json
+from stoker.keys import PathLike, keys_json
 from stoker.place import FitEnd, Place, Source
 from stoker.programs import program_path
 from stoker.ranks import (
@@ -29,6 +29,7 @@ from stoker.ranks import (
     launch_to_open_under,
     rank_keys_in,
 )
+from stoker.rows import Request, request_for
 
 if TYPE_CHECKING:
     from stoker.torch_upload import PageLock
@@ -102,12 +103,13 @@ class Reader:
     ) -> None:
         ranks = rank_keys_in(keys)
         launch = launch_to_open_under(ranks)
-        stream = _open_stream(keys, find_share(ranks, launch), directory, socket)
+        request = request_for({**keys, **find_share(ranks, launch)._asdict()})
+        stream = _open_stream(request, directory, socket)
         said = Said(
             ranks,
             shuffle=keys.get("shuffle") is not None,
             cpus=keys.get("cpus") is not None,
-            unsorted_rows=is_unsorted_list(keys.get("rows")),
+            unsorted_rows=request.has_unsorted_rows,
         )
         self._start(stream, launch, said, transform, socket, stacklevel=4)
 
@@ -157,6 +159,8 @@ class Reader:
         left_out = Share._fields if self._said.cpus else (*Share._fields, "cpus")
         given = self._description["given"]
         keys = {key: value for key, value in given.items() if key not in left_out}
+        if (rows := self._stream.rows()) is not None:
+            keys["rows"] = rows
         return keys | {key: self._description["spec"][key] for key in ("files", "fields")}
 
     def _state(self) -> dict[str, Any]:
@@ -197,8 +201,8 @@ class Reader:
         if share != self._share:
             state, world_size = self._state(), self._share.world_size
             self.close()  # first, to stay within `memory`
-            keys, directory = self._keys_to_reopen(), self._description["directory"]
-            self._adopt(_open_stream(keys, share, directory, self._socket))
+            request = request_for(self._keys_to_reopen() | share._asdict())
+            self._adopt(_open_stream(request, self._description["directory"], self._socket))
             try:
                 self._go_on_from(state, self._place, world_size)
             except SpecError:
@@ -238,7 +242,7 @@ class Reader:
                 "the results of predict would come in shuffled order. "
                 "Use loader.derive(), or say shuffle=True if that is what you want."
             )
-        if not spec["shuffle"] and self._said.unsorted_rows and spec.get("rows"):
+        if not spec["shuffle"] and self._said.unsorted_rows and spec.get("rows") is not None:
             raise SpecError(
                 'the results of predict would come in the order of the files, not of "rows". '
                 'Sort "rows".'
@@ -277,8 +281,5 @@ class Reader:
         self._place, self._peeks = Place(number + 1), 0
 
 
-def _open_stream(
-    keys: Mapping[str, Any], share: Share, directory: str, socket: PathLike | None
-) -> _native.Stream:
-    request = keys_json({**keys, **share._asdict()})
-    return _native.Stream(request, directory, socket, program_path("stokerd"), gpu_in_use())
+def _open_stream(request: Request, directory: str, socket: PathLike | None) -> _native.Stream:
+    return _native.Stream(*request, directory, socket, program_path("stokerd"), gpu_in_use())

@@ -36,10 +36,14 @@ Survey five_inputs(std::uint64_t chunk_rows = 0) {
 }
 
 struct Table {
-  explicit Table(std::uint64_t rows) : table(make_sample_table({{0, rows}})) {}
-  SampleMap map() const { return {table.summary, std::as_bytes(std::span(table.runs))}; }
+  explicit Table(std::uint64_t rows)
+      : table(make_sample_table(RowSet({0, rows}))), bytes(table.summary.table_bytes) {
+    table.write_to(bytes);
+  }
+  SampleMap map() const { return {table.summary, bytes}; }
 
   SampleTable table;
+  std::vector<std::byte> bytes;
 };
 
 Plan plan_of(const StreamSpec& spec, const Survey& survey, std::uint32_t cores) {

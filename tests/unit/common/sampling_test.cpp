@@ -44,21 +44,25 @@ Case random_case(std::mt19937_64& random) {
     made.survey.rows += file.rows;
   }
   const std::uint64_t longest = up_to(3) == 1 ? made.survey.rows : up_to(100);
-  RowRanges rows;
-  for (std::uint64_t row = random() % 3; row < made.survey.rows;
-       row = rows.back().end + random() % 3 * up_to(20)) {
-    rows.push_back({row, std::min(row + up_to(longest), made.survey.rows)});
+  RowSet::Builder rows;
+  RowSet::Builder group_starts;
+  for (std::uint64_t row = random() % 3; row < made.survey.rows;) {
+    const std::uint64_t end = std::min(row + up_to(longest), made.survey.rows);
+    rows.add({row, end});
+    group_starts.add(row);
+    row = end + random() % 3 * up_to(20);
   }
   if (random() % 2 == 0) made.spec.samples.window = {up_to(9), up_to(up_to(12)), up_to(2)};
   made.table =
-      make_sample_table(rows, made.spec.samples.window.value_or(Window{}), made.survey.file_starts);
+      make_sample_table(std::move(rows).finish(), made.spec.samples.window.value_or(Window{}),
+                        {made.survey.file_starts, std::move(group_starts).finish()});
   if (made.table.summary.count > 0 && made.spec.shuffle != Shuffle::kOff && random() % 4 == 0) {
     std::vector<double> weights(made.table.summary.count, 1);
     for (std::size_t sample = 1; sample < weights.size(); ++sample)
       weights[sample] = static_cast<double>(random() % 3 * up_to(9));
     weigh_samples(made.table, weights);
   }
-  made.table_bytes.resize(made.table.summary.table_bytes());
+  made.table_bytes.resize(made.table.summary.table_bytes);
   made.table.write_to(made.table_bytes);
   return made;
 }
@@ -94,21 +98,20 @@ Plan count_samples(Case& made, std::uint32_t rank, std::map<std::uint64_t, int>&
 
 void expect_fair_counts(const Case& made, std::map<std::uint64_t, int> counts) {
   const auto& ends = made.table.weight_ends;
-  std::uint64_t sample = 0;
-  for_each_sample(made.table, [&](std::uint64_t row) {
+  for (std::uint64_t sample = 0; sample < made.table.summary.count; ++sample) {
+    const std::uint64_t row = made.table.first_rows.row_at(sample);
     const int count = counts[row];
     counts.erase(row);
     if (ends.empty()) {
       ASSERT_TRUE(count == 1 || (count == 0 && made.spec.drop_last)) << row;
-      return;
+      continue;
     }
     const auto weight = static_cast<double>(ends[sample] - (sample == 0 ? 0 : ends[sample - 1]));
     const double expected =
         weight / static_cast<double>(ends.back()) * static_cast<double>(ends.size());
     ASSERT_LT(count, weight > 0 ? expected + 2 : 1);
     ASSERT_TRUE(made.spec.drop_last || count > expected - 2);
-    ++sample;
-  });
+  }
   EXPECT_THAT(counts, testing::IsEmpty());
 }
 
@@ -132,12 +135,6 @@ TEST(Sampling, GivesEachSampleItsShareOfAPassAcrossRanks) {
   }
   EXPECT_THAT(plans, testing::AllOf(testing::SizeIs(5),
                                     testing::Each(testing::Pair(testing::_, testing::Gt(30)))));
-}
-
-TEST(Split, CutsAtTheWholeNumberThatAFractionMeans) {
-  EXPECT_THAT(split_rows({.split = {{0, 0.29}}}, {{0, 100}}),
-              testing::ElementsAre(RowRange{0, 29}));
-  EXPECT_THAT(split_rows({.split = {{0.7, 1}}}, {{0, 10}}), testing::ElementsAre(RowRange{7, 10}));
 }
 
 }  // namespace
