@@ -6,13 +6,11 @@ import functools
 import gc
 import sys
 import weakref
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from stoker.callers import is_called_from
 from stoker.errors import SpecError
-
-if TYPE_CHECKING:
-    from stoker.reader import Reader
+from stoker.reader import Reader
 
 _with_checked_schedulers: weakref.WeakSet[Reader] = weakref.WeakSet()
 

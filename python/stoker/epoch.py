@@ -5,30 +5,20 @@ from __future__ import annotations
 import sys
 import weakref
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 from stoker.accelerate_loop import AccelerateLoop, join_accelerate, refuse_prepared_dataloader
 from stoker.batch import register_with_jax
-from stoker.callers import Line, calling_lines, is_for_prediction, names_on
+from stoker.callers import calling_lines, is_for_prediction, names_on
 from stoker.errors import Error
 from stoker.lightning_loop import align_resumed_fit
-from stoker.place import Place, Source
-
-if TYPE_CHECKING:
-    from stoker.reader import Reader
+from stoker.place import LoneNext, Place, Source
+from stoker.reader import Reader
 
 OWN_WORKERS = (
     "a Loader has workers of its own, and DataLoader's would each repeat all the data. "
     'Iterate over loader.torch() in place of the DataLoader, and set "workers" on the Loader.'
 )
-
-
-class LoneNext(NamedTuple):
-    """An iterator has had one `next`. If that is all, it was a peek, and `before` comes back."""
-
-    lines: tuple[Line, ...]
-    before: Place
-    after: Place
 
 
 class Epoch(Iterator[Any]):

@@ -6,7 +6,7 @@ import inspect
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from types import FrameType
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import keras
 
@@ -19,9 +19,7 @@ from stoker.keras_fit import (
     skip_spent_epoch,
 )
 from stoker.place import Place, Source
-
-if TYPE_CHECKING:
-    from stoker.loader import Loader
+from stoker.reader import Reader
 
 Names: TypeAlias = str | Sequence[str] | Mapping[str, str]
 
@@ -45,7 +43,7 @@ class KerasDataset(keras.utils.PyDataset):  # type: ignore[misc]
     """
 
     def __init__(
-        self, loader: Loader, x: Names, y: Names | None, sample_weight: Names | None
+        self, loader: Reader, x: Names, y: Names | None, sample_weight: Names | None
     ) -> None:
         super().__init__()
         if y is None and sample_weight is not None:

@@ -9,15 +9,13 @@ from __future__ import annotations
 import threading
 import weakref
 from types import FrameType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import keras
 
 from stoker.errors import SpecError
 from stoker.place import FitEnd, Place, Source
-
-if TYPE_CHECKING:
-    from stoker.loader import Loader
+from stoker.reader import Reader
 
 _followers: weakref.WeakKeyDictionary[Any, _Follower] = weakref.WeakKeyDictionary()
 _skips: weakref.WeakKeyDictionary[Any, weakref.finalize[Any, Any]] = weakref.WeakKeyDictionary()
@@ -26,7 +24,7 @@ _skips: weakref.WeakKeyDictionary[Any, weakref.finalize[Any, Any]] = weakref.Wea
 class _Follower(keras.callbacks.Callback):  # type: ignore[misc]
     """The first of one `fit`'s callbacks, so that the others see a state that is up to date."""
 
-    def __init__(self, loader: Loader, steps: int, is_cut: bool) -> None:
+    def __init__(self, loader: Reader, steps: int, is_cut: bool) -> None:
         super().__init__()
         self.loader = loader
         self.steps = steps  # in one of Keras's epochs
@@ -65,7 +63,7 @@ def is_training(call: FrameType) -> bool:
     return call.f_code.co_name == "fit" and "epoch" in call.f_locals
 
 
-def begin_fit_epoch(call: FrameType, epochs: Any, loader: Loader) -> range:
+def begin_fit_epoch(call: FrameType, epochs: Any, loader: Reader) -> range:
     """Makes Keras's epoch a pass of its own over the batches that this returns."""
     epoch = call.f_locals["epoch"]
     if (follower := _followers.get(epochs)) is None:
@@ -89,7 +87,7 @@ def begin_fit_epoch(call: FrameType, epochs: Any, loader: Loader) -> range:
     return numbers
 
 
-def require_whole_fit_epoch(call: FrameType, loader: Loader) -> None:
+def require_whole_fit_epoch(call: FrameType, loader: Reader) -> None:
     """For a `fit` that takes batches by their index, through a wrapper or a distribution."""
     steps, arguments = len(loader), call.f_locals
     first = arguments["initial_epoch"]
@@ -102,7 +100,7 @@ def require_whole_fit_epoch(call: FrameType, loader: Loader) -> None:
         )
 
 
-def skip_spent_epoch(call: FrameType, epochs: Any, loader: Loader) -> None:
+def skip_spent_epoch(call: FrameType, epochs: Any, loader: Reader) -> None:
     """Before `fit` starts, moves it past an `initial_epoch` that a loaded state has no batch of."""
     place, arguments = loader._place, call.f_locals
     if call.f_code.co_name != "fit" or is_training(call) or not place.was_chosen:
@@ -116,7 +114,7 @@ def skip_spent_epoch(call: FrameType, epochs: Any, loader: Loader) -> None:
         _skips[epochs] = weakref.finalize(epochs, setattr, model, "_initial_epoch", None)
 
 
-def _first_place(loader: Loader, initial_epoch: int, steps: int) -> Place:
+def _first_place(loader: Reader, initial_epoch: int, steps: int) -> Place:
     """A state or `set_epoch` knows better than `initial_epoch`, which each `fit` counts anew."""
     place = loader._place.before_peeks()
     if place.was_chosen or initial_epoch == 0:

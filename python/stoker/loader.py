@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import copy
-import operator
 import os
-from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from stoker.affinity import move_process_off
 from stoker.batch import Batch
 from stoker.epoch import OWN_WORKERS, Epoch
 from stoker.errors import Error, SpecError, printable
-from stoker.keys import Fields, Files, PathLike, StreamKeys, keys_json
-from stoker.place import Place, Source
+from stoker.keys import Fields, Files, PathLike, StreamKeys
 from stoker.ranks import (
     find_share,
     launch_to_open_under,
@@ -86,51 +84,11 @@ class Loader(Reader):
         derived._start(stream, launch, said, transform, self._socket)
         return derived
 
-    def __len__(self) -> int:
-        """This rank's batches in an epoch."""
-        self._follow_ranks()
-        return self._steps
-
     def __iter__(self) -> Iterator[Batch]:
         return Epoch(self)
 
     def __getitem__(self, index: object) -> NoReturn:
         raise Error(f"a Loader is iterated, not indexed. If this is a DataLoader: {OWN_WORKERS}")
-
-    def set_epoch(self, epoch: SupportsIndex) -> None:
-        """Makes the next loop that epoch, less what a loaded state has delivered of it."""
-        number, steps = operator.index(epoch), len(self)
-        if not 0 <= number * steps < 2**62:
-            raise SpecError(f"there is no epoch {number}. Epochs count from 0.")
-        self._take_back_lone_next()
-        is_resuming = self._place.source == Source.STATE and self._has_outrun_named_epoch()
-        if steps and not (is_resuming and number == self._named_epoch):
-            self._move_to(self._place.at_epoch(number, steps))
-        self._named_epoch = number
-
-    def state_dict(self) -> dict[str, Any]:
-        """Plain JSON that says where the stream is. Only delivered batches count."""
-        if self._place.is_read_by_index:
-            raise SpecError(
-                "Keras is taking this epoch's batches by index, so no state can say which have "
-                "come. Give loader.keras() to fit itself, or save at the ends of epochs."
-            )
-        if self._place.before_peeks().next_batch == 0:  # else the ranks may have ended since
-            self._follow_ranks()
-        return self._state()
-
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Makes the next loop go on from `state`, at once and with the same batches."""
-        if not isinstance(state, Mapping):
-            raise SpecError("this is not a stream's state. Pass what state_dict() returned.")
-        self._follow_ranks()
-        try:
-            next_batch = self._stream.next_batch_in(keys_json(state))
-        except SpecError as error:
-            if self._launch is not None or "auto" not in self._said.ranks.values():
-                raise
-            raise SpecError(f"{error} If ranks are yet to start, load it after that.") from None
-        self._take_over(state, Place.in_state(state, next_batch))
 
     @property
     def spec(self) -> dict[str, Any]:

@@ -6,6 +6,7 @@ import enum
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from stoker.callers import Line
 from stoker.errors import SpecError
 
 
@@ -85,3 +86,11 @@ class Place(NamedTuple):
                 "since. Load the state once the ranks have started, with the same total batch."
             )
         return place._replace(next_batch=epoch * steps)
+
+
+class LoneNext(NamedTuple):
+    """An iterator has had one `next`. If that is all, it was a peek, and `before` comes back."""
+
+    lines: tuple[Line, ...]
+    before: Place
+    after: Place

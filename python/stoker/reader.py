@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import copy
 import json
+import operator
 import warnings
 import weakref
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex, TypeAlias
 
 import numpy as np
 
@@ -15,10 +16,9 @@ from stoker import _native
 from stoker.affinity import gpu_in_use
 from stoker.agreement import Agreement
 from stoker.batch import Batch
-from stoker.epoch import LoneNext
 from stoker.errors import Error, SpecError, printable
 from stoker.keys import PathLike, keys_json
-from stoker.place import FitEnd, Place, Source
+from stoker.place import FitEnd, LoneNext, Place, Source
 from stoker.programs import program_path
 from stoker.ranks import (
     Launch,
@@ -49,8 +49,8 @@ class Said(NamedTuple):
     unsorted_rows: bool
 
 
-class Reader:
-    """The iterators and adapters of this package use its members, but users don't."""
+class Reader(Iterable[Batch]):
+    """All that loops and adapters know of a Loader. They use its private members too."""
 
     _said: Said
     _place: Place
@@ -60,6 +60,46 @@ class Reader:
     _fit_end: FitEnd | None
     _open_loop: Callable[[], object]  # a weak reference
     _page_lock: PageLock | None  # from the first loop on a GPU
+
+    def __len__(self) -> int:
+        """This rank's batches in an epoch."""
+        self._follow_ranks()
+        return self._steps
+
+    def set_epoch(self, epoch: SupportsIndex) -> None:
+        """Makes the next loop that epoch, less what a loaded state has delivered of it."""
+        number, steps = operator.index(epoch), len(self)
+        if not 0 <= number * steps < 2**62:
+            raise SpecError(f"there is no epoch {number}. Epochs count from 0.")
+        self._take_back_lone_next()
+        is_resuming = self._place.source == Source.STATE and self._has_outrun_named_epoch()
+        if steps and not (is_resuming and number == self._named_epoch):
+            self._move_to(self._place.at_epoch(number, steps))
+        self._named_epoch = number
+
+    def state_dict(self) -> dict[str, Any]:
+        """Plain JSON that says where the stream is. Only delivered batches count."""
+        if self._place.is_read_by_index:
+            raise SpecError(
+                "Keras is taking this epoch's batches by index, so no state can say which have "
+                "come. Give loader.keras() to fit itself, or save at the ends of epochs."
+            )
+        if self._place.before_peeks().next_batch == 0:  # else the ranks may have ended since
+            self._follow_ranks()
+        return self._state()
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Makes the next loop go on from `state`, at once and with the same batches."""
+        if not isinstance(state, Mapping):
+            raise SpecError("this is not a stream's state. Pass what state_dict() returned.")
+        self._follow_ranks()
+        try:
+            next_batch = self._stream.next_batch_in(keys_json(state))
+        except SpecError as error:
+            if self._launch is not None or "auto" not in self._said.ranks.values():
+                raise
+            raise SpecError(f"{error} If ranks are yet to start, load it after that.") from None
+        self._take_over(state, Place.in_state(state, next_batch))
 
     def stats(self) -> dict[str, Any]:
         """This stream's entry in `stoker status`: `workers`, `restarts`, `bottleneck` and more."""

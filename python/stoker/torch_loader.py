@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex, TypeAlias
+from typing import Any, NoReturn, SupportsIndex, TypeAlias
 
 import numpy as np
 import torch
@@ -11,10 +11,8 @@ import torch
 from stoker.batch import Batch
 from stoker.epoch import Epoch
 from stoker.errors import SpecError
+from stoker.reader import Reader
 from stoker.torch_upload import CudaUploader, PageLock
-
-if TYPE_CHECKING:
-    from stoker.loader import Loader
 
 Device: TypeAlias = str | int | torch.device
 
@@ -57,7 +55,7 @@ class TorchLoader(torch.utils.data.IterableDataset[TensorBatch]):
 
     batch_sampler = None  # Lightning expects one beside `sampler`
 
-    def __init__(self, loader: Loader, device: Device | None) -> None:
+    def __init__(self, loader: Reader, device: Device | None) -> None:
         self.loader = loader
         self.device = torch.device("cpu" if device is None else device)
         self._uploader: CudaUploader | None = None
@@ -76,7 +74,7 @@ class TorchLoader(torch.utils.data.IterableDataset[TensorBatch]):
         return _UploadedEpoch(self.loader, self._current_uploader)
 
     @property
-    def sampler(self) -> Loader:
+    def sampler(self) -> Reader:
         """For `sampler.set_epoch(n)`, which Lightning and loops written for DDP call."""
         return self.loader
 
@@ -118,7 +116,7 @@ class TorchLoader(torch.utils.data.IterableDataset[TensorBatch]):
 class _UploadedEpoch(Epoch):
     """One loop, in which the next batch is on its way to the GPU while this one is used."""
 
-    def __init__(self, loader: Loader, find_uploader: Callable[[], CudaUploader]) -> None:
+    def __init__(self, loader: Reader, find_uploader: Callable[[], CudaUploader]) -> None:
         super().__init__(loader)
         self._uploader = find_uploader()
         self._uploads: list[Callable[[], Any]] = []  # of the first of the batches that are left
