@@ -123,7 +123,8 @@ std::vector<int> Crew::register_with_daemon() {
 
 void Crew::replace_daemon(DaemonConnection& lost) {
   set_registration({});
-  const std::uint64_t earlier_progress = std::exchange(progress_at_loss_, control_->progress());
+  const std::uint64_t earlier_progress =
+      std::exchange(progress_at_loss_, control_->headway().progress);
   losses_ = progress_at_loss_ == earlier_progress ? losses_ + 1 : 1;
   if (losses_ >= kMostLosses) {
     throw Error(fmt::format(
@@ -175,8 +176,7 @@ void Crew::set_registration(Registration registration) {
 void Crew::wait_until(const std::function<bool()>& is_done) {
   Doorbell& bell = control_->board.result_bell;
   WakingTime clock;
-  Seconds silence{};
-  std::uint64_t progress = 0;
+  StallClock stall;
   Instant now = Clock::now();
   for (Instant next_check = now + kWaitSlice / 2;;) {
     if (now >= daemon_watch_.next_look) look_after_daemon(now);
@@ -192,10 +192,8 @@ void Crew::wait_until(const std::function<bool()>& is_done) {
 
     next_check = now + kWaitSlice / 2;
     allow_interruption();
-    silence += clock.advance_to(now);
-    const std::uint64_t earlier_progress = std::exchange(progress, control_->progress());
-    if (progress != earlier_progress) silence = {};
-    if (silence > request_.give_up_after + kGiveUpGrace) {
+    const Seconds stalled = stall.advance(clock.advance_to(now), control_->headway());
+    if (stalled > request_.give_up_after + kGiveUpGrace) {
       throw StalledError(control_->describe_stall(request_.give_up_after));
     }
   }

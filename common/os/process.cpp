@@ -10,6 +10,7 @@
 #include <csignal>
 #include <cstring>
 #include <fstream>
+#include <sstream>
 
 #include "common/error.hpp"
 #include "common/os/descriptor.hpp"
@@ -64,6 +65,12 @@ std::string first_line_of(pid_t pid, std::string_view file) {
   return line;
 }
 
+std::istringstream stat_after_name(pid_t pid) {
+  const std::string stat = first_line_of(pid, "stat");
+  const std::size_t name_end = stat.rfind(')');
+  return std::istringstream(name_end == std::string::npos ? "" : stat.substr(name_end + 1));
+}
+
 }  // namespace
 
 std::filesystem::path sibling_program(std::string_view name) {
@@ -110,9 +117,33 @@ void replace_process(const std::filesystem::path& program,
 }
 
 char process_state(pid_t pid) {
-  const std::string stat = first_line_of(pid, "stat");
-  const std::size_t name_end = stat.rfind(')');
-  return name_end == std::string::npos || name_end + 2 >= stat.size() ? '\0' : stat[name_end + 2];
+  char state = '\0';
+  stat_after_name(pid) >> state;
+  return state;
+}
+
+std::optional<ProcessUsage> usage_of_child(pid_t pid) {
+  constexpr int kFieldsBeforeUserTime = 9;  // after the parent
+  std::istringstream stat = stat_after_name(pid);
+  char state = '\0';
+  pid_t parent = 0;
+  stat >> state >> parent;
+  std::string skipped;
+  for (int field = 0; field < kFieldsBeforeUserTime; ++field) stat >> skipped;
+  double ticks = 0;
+  std::uint64_t resident_pages = 0;
+  std::uint64_t shared_pages = 0;
+  std::istringstream memory(first_line_of(pid, "statm"));
+  if (!(stat >> ticks) || !(memory >> skipped >> resident_pages >> shared_pages) ||
+      parent != getpid()) {
+    return std::nullopt;
+  }
+  ProcessUsage usage{.user_time = Seconds(ticks / static_cast<double>(sysconf(_SC_CLK_TCK))),
+                     .private_bytes = (std::max(resident_pages, shared_pages) - shared_pages) *
+                                      sysconf(_SC_PAGESIZE)};
+  if (state == 'R') usage.state = ProcessUsage::State::kRunnable;
+  if (state == 'T' || state == 't') usage.state = ProcessUsage::State::kStopped;
+  return usage;
 }
 
 std::string process_whereabouts(pid_t pid) {

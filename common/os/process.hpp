@@ -2,12 +2,16 @@
 
 #include <sys/types.h>
 
+#include <cstdint>
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "common/os/clock.hpp"
 
 namespace stoker {
 
@@ -33,6 +37,16 @@ pid_t spawn_process(const std::filesystem::path& program, const std::vector<std:
 
 // The state letter of /proc/PID/stat, or 0 if the process is gone.
 char process_state(pid_t pid);
+
+struct ProcessUsage {
+  enum class State : std::uint8_t { kWaiting, kRunnable, kStopped };
+
+  State state = State::kWaiting;
+  Seconds user_time{};              // on a core, and outside the kernel
+  std::uint64_t private_bytes = 0;  // that are resident
+};
+// Nothing if /proc doesn't show it as a child of ours.
+std::optional<ProcessUsage> usage_of_child(pid_t pid);
 
 // Such as "stopped", "running" or "in folio_wait_bit".
 std::string process_whereabouts(pid_t pid);

@@ -11,8 +11,9 @@ struct Word {
   std::uint64_t state_bits : 3 = 0;
   std::uint64_t is_load : 1 = 0;
   std::uint64_t is_retry : 1 = 0;
+  std::uint64_t is_page_cache_suspect : 1 = 0;
   std::uint64_t owner : 9 = 0;
-  std::uint64_t serial : 50 = 0;
+  std::uint64_t serial : 49 = 0;
 
   WorkState state() const { return static_cast<WorkState>(state_bits); }
 
@@ -20,6 +21,10 @@ struct Word {
     Word word = *this;
     word.state_bits = static_cast<std::uint64_t>(next);
     return word;
+  }
+
+  Claim claim_on(std::uint32_t entry, const Work& work) const {
+    return {{entry, serial}, work, is_retry != 0, is_page_cache_suspect != 0};
   }
 };
 
@@ -113,7 +118,7 @@ std::optional<Claim> Board::claim(std::uint32_t worker) {
     claimed.owner = worker;
     Entry& entry = entries_[candidate->entry];
     if (change_word(entry.word, posted, claimed)) {
-      return Claim{{candidate->entry, posted.serial}, entry.work, posted.is_retry != 0};
+      return posted.claim_on(candidate->entry, entry.work);
     }
   }
   return std::nullopt;
@@ -176,18 +181,19 @@ std::optional<Claim> Board::held_by(std::uint32_t worker) const {
   for (std::uint32_t index = 0; index < used; ++index) {
     const Word word = load_word(entries_[index].word);
     if (word.state() == WorkState::kClaimed && word.owner == worker) {
-      return Claim{{index, word.serial}, entries_[index].work, word.is_retry != 0};
+      return word.claim_on(index, entries_[index].work);
     }
   }
   return std::nullopt;
 }
 
-void Board::hand_on(const Claim& claim) {
+void Board::hand_on(const Claim& claim, bool suspects_page_cache) {
   Shared<std::uint64_t>& shared = entries_[claim.ticket.entry].word;
   const Word word = load_word(shared);
   if (word.serial != claim.ticket.serial || word.state() != WorkState::kClaimed) return;
   Word posted = word.in_state(WorkState::kPosted);
   posted.is_retry = 1;
+  if (suspects_page_cache) posted.is_page_cache_suspect = 1;
   change_word(shared, word, posted);
   work_bell.ring();
 }

@@ -23,7 +23,8 @@ struct Ticket {
 struct Claim {
   Ticket ticket;
   Work work;
-  bool is_retry = false;  // an earlier owner died or hung
+  bool is_retry = false;               // an earlier owner died or hung
+  bool is_page_cache_suspect = false;  // and one may have done so on a page of its file
 };
 
 // Where the consumer posts work and workers claim it. There are no locks. One word for each entry
@@ -69,7 +70,7 @@ class Board {
 
   std::optional<Claim> held_by(std::uint32_t worker) const;
   // Only once the owner can execute no further instruction.
-  void hand_on(const Claim& claim);
+  void hand_on(const Claim& claim, bool suspects_page_cache = false);
   // Whether a worker holds work, or could claim some.
   bool has_work() const;
   std::uint32_t ready_batches() const;

@@ -47,15 +47,17 @@ void ControlBlock::move_to(const Mapping& mapping) {
   add_as_sole_writer(fresh.restarts, employed_workers.load(std::memory_order_relaxed));
   for (std::uint32_t worker = 0; worker < worker_count(); ++worker) {
     copy(workers[worker].progress, fresh.workers[worker].progress);
+    copy(workers[worker].repeated_steps, fresh.workers[worker].repeated_steps);
     for (std::size_t activity = 0; activity < workers[worker].activity_ns.size(); ++activity)
       copy(workers[worker].activity_ns[activity], fresh.workers[worker].activity_ns[activity]);
   }
 }
 
-std::uint64_t ControlBlock::progress() const {
-  std::uint64_t total = 0;
+Headway ControlBlock::headway() const {
+  Headway total{.restarts = restarts.load(std::memory_order_relaxed)};
   for (std::uint32_t worker = 0; worker < worker_count(); ++worker) {
-    total += workers[worker].progress.load(std::memory_order_relaxed);
+    total.progress += workers[worker].progress.load(std::memory_order_relaxed);
+    total.repeated_steps += workers[worker].repeated_steps.load(std::memory_order_relaxed);
   }
   return total;
 }
@@ -75,7 +77,7 @@ TimeUse ControlBlock::time_use(Instant now) const {
   return use;
 }
 
-std::string ControlBlock::describe_stall(Seconds silence) const {
+std::string ControlBlock::describe_stall(Seconds silence, bool is_computing) const {
   std::string where = last_hang.get();
   for (std::uint32_t worker = 0; worker < worker_count(); ++worker) {
     const auto claim = board.held_by(worker);
@@ -83,9 +85,10 @@ std::string ControlBlock::describe_stall(Seconds silence) const {
     if (claim && !place.empty())
       where = fmt::format("{}, in {}", describe_work(claim->work), place);
   }
-  return fmt::format(
-      "no progress for {:g} s{}{}. Check the disk, or raise \"give_up_after\" if it is only slow.",
-      silence.count(), where.empty() ? "" : " while ", where);
+  return fmt::format(R"(no progress for {:g} s{}{}. {} raise "give_up_after" if it is only slow.)",
+                     silence.count(), where.empty() ? "" : " while ", where,
+                     is_computing ? "A worker is computing, not waiting. The file may be damaged;"
+                                  : "Check the disk, or");
 }
 
 void ControlBlock::fail(ErrorKind kind, std::string_view message) {

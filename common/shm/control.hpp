@@ -8,6 +8,7 @@
 
 #include "common/shm/board.hpp"
 #include "common/shm/segment.hpp"
+#include "common/shm/stall_clock.hpp"
 #include "common/shm/worker_slot.hpp"
 #include "common/spec/stream_spec.hpp"
 
@@ -38,11 +39,10 @@ class ControlBlock {
 
   // The most workers that the crew may ever have.
   std::uint32_t worker_count() const { return std::min(worker_count_, kMostWorkers); }
-  // Grows whenever any work gets further than it has been.
-  std::uint64_t progress() const;
+  Headway headway() const;
   TimeUse time_use(Instant now) const;
   // The message for `silence` without progress, with the place where workers are stuck.
-  std::string describe_stall(Seconds silence) const;
+  std::string describe_stall(Seconds silence, bool is_computing = false) const;
 
   // The daemon ends the stream. The first failure stays.
   void fail(ErrorKind kind, std::string_view message);

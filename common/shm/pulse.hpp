@@ -29,12 +29,13 @@ class Pulse {
 
   void beat() { add_as_sole_writer(slot_.heartbeats, 1); }
 
-  // Comes before each read or decode, with its size. Repeating a dead worker's steps is no
-  // progress.
+  // Comes before each read or decode, with its size.
   void step(std::uint64_t bytes = 0) {
     slot_.step_bytes.store(bytes, std::memory_order_relaxed);
     beat();
-    if (claim_ && board_.reach_step(*claim_, ++steps_)) add_as_sole_writer(slot_.progress, 1);
+    if (!claim_) return;
+    const bool is_new = board_.reach_step(*claim_, ++steps_);
+    add_as_sole_writer(is_new ? slot_.progress : slot_.repeated_steps, 1);
   }
 
   void set_place(std::string_view file, std::uint64_t offset) {
@@ -47,7 +48,7 @@ class Pulse {
 
   // Behind a stuck read, every later read of that page through the cache sticks too.
   bool should_bypass_page_cache() const {
-    return claim_ && (claim_->is_retry || is_page_cache_suspect_);
+    return claim_ && (claim_->is_page_cache_suspect || is_page_cache_suspect_);
   }
 
   // Runs a call that may wait for the disk.

@@ -30,6 +30,10 @@ struct Work {
   std::uint32_t parts = 1;
 
   bool is_load() const { return kind == WorkKind::kLoadCache || kind == WorkKind::kLoadPool; }
+  // Other work may decode a chunk, which can have any size.
+  bool is_about_metadata() const {
+    return kind == WorkKind::kInspect || kind == WorkKind::kSurvey || kind == WorkKind::kIndex;
+  }
 };
 
 // Such as "filling batch 12".

@@ -23,8 +23,9 @@ struct alignas(kCacheLineBytes) WorkerSlot {
   std::string place() const;
 
   Shared<std::uint64_t> heartbeats{0};
-  Shared<std::uint64_t> progress{0};    // steps that no earlier attempt has made
-  Shared<std::uint64_t> step_bytes{0};  // what it reads or decodes before the next heartbeat
+  Shared<std::uint64_t> progress{0};        // steps that no earlier attempt has made
+  Shared<std::uint64_t> repeated_steps{0};  // the others
+  Shared<std::uint64_t> step_bytes{0};      // what it reads or decodes before the next heartbeat
   Shared<std::uint64_t> file_offset{0};
   Shared<Activity> activity{Activity::kStarting};
   Shared<pid_t> pid{0};  // as the worker sees it

@@ -87,16 +87,49 @@ void Supervisor::watch(std::uint32_t index, Seconds elapsed, bool has_work) {
     slowest_step_ = std::max(slowest_step_, worker.silence);
     worker.heartbeats = heartbeats;
     worker.silence = {};
+    worker.exertion = {};
     worker.failed_starts = 0;
     return;
   }
   if (!has_work) return;
   worker.silence += elapsed;
   const std::optional<Claim> claim = control_.board.held_by(index);
-  if (worker.silence <= deadline(index, claim)) return;
+  if (claim) {
+    worker.exertion.observe(system_.usage(worker.pid), elapsed);
+    runnable_lead_ +=
+        worker.exertion.state() == ProcessUsage::State::kRunnable ? elapsed : -elapsed;
+  }
+  const Seconds allowed = deadline(index, claim);
+  if (worker.silence <= allowed) return;
 
+  if (claim && is_spinning(index, *claim)) {
+    return give_up(
+        ErrorKind::kData,
+        fmt::format(
+            "{}: the file is damaged: a worker computed for {:.0f} s and got nowhere while {}. "
+            R"(Restore the file. If other programs do read it, raise "hang_timeout".)",
+            slot.place(), worker.exertion.computing().count(), describe_work(claim->work)));
+  }
+  // A third worker would compute no faster.
+  if (claim && setbacks_of(*claim).hangs > 0 && worker.exertion.resting() <= allowed) return;
+  replace_silent(index, claim);
+}
+
+bool Supervisor::is_spinning(std::uint32_t index, const Claim& claim) const {
+  const WorkerSlot& slot = control_.workers[index];
+  const Exertion& exertion = workers_[index].exertion;
+  const bool is_endless =
+      exertion.exceeds_any_sound_step(slot.step_bytes.load(std::memory_order_relaxed)) ||
+      (claim.work.is_about_metadata() && exertion.is_devouring_memory());
+  return is_endless && !slot.place().empty();
+}
+
+void Supervisor::replace_silent(std::uint32_t index, const std::optional<Claim>& claim) {
+  Worker& worker = workers_[index];
+  const WorkerSlot& slot = control_.workers[index];
   if (claim) {
     ++setbacks_of(*claim).hangs;
+    worker.may_have_met_bad_page = worker.exertion.state() == ProcessUsage::State::kWaiting;
     control_.last_hang.set(doing(index, claim));
   } else if (slot.activity.load(std::memory_order_relaxed) == Activity::kStarting) {
     ++worker.failed_starts;
@@ -147,6 +180,7 @@ void Supervisor::count_death(std::uint32_t index, int wait_status) {
                       kMostKills, what));
     }
   } else if (claim) {
+    worker.may_have_met_bad_page = true;
     if (++setbacks_of(*claim).crashes >= kMostCrashes) {
       return give_up(
           ErrorKind::kData,
@@ -163,7 +197,9 @@ void Supervisor::count_death(std::uint32_t index, int wait_status) {
 }
 
 void Supervisor::vacate(std::uint32_t index, Instant now) {
-  if (const auto claim = control_.board.held_by(index)) control_.board.hand_on(*claim);
+  // Reading past the page cache is many times slower for metadata, so it needs a reason.
+  if (const auto claim = control_.board.held_by(index))
+    control_.board.hand_on(*claim, workers_[index].may_have_met_bad_page);
   WorkerSlot& slot = control_.workers[index];
   slot.switch_to(Activity::kStarting, now);
   slot.obeys_membarrier.store(false, std::memory_order_relaxed);
@@ -188,10 +224,12 @@ void Supervisor::fill_vacancies() {
 }
 
 void Supervisor::watch_progress(Seconds elapsed, bool has_work) {
-  const std::uint64_t earlier = std::exchange(progress_, control_.progress());
-  without_progress_ = has_work && progress_ == earlier ? without_progress_ + elapsed : Seconds{};
-  if (without_progress_ > timeouts_.give_up_after) {
-    give_up(ErrorKind::kStalled, control_.describe_stall(timeouts_.give_up_after));
+  if (!has_work) stall_.reset();
+  const Seconds stalled = stall_.advance(has_work ? elapsed : Seconds{}, control_.headway());
+  if (stalled == Seconds{}) runnable_lead_ = {};
+  if (stalled > timeouts_.give_up_after) {
+    give_up(ErrorKind::kStalled,
+            control_.describe_stall(timeouts_.give_up_after, runnable_lead_ > Seconds{}));
   }
 }
 

@@ -10,6 +10,7 @@
 
 #include "common/os/clock.hpp"
 #include "common/shm/control.hpp"
+#include "daemon/streams/exertion.hpp"
 
 namespace stoker {
 
@@ -23,6 +24,7 @@ class WorkerControl {
   virtual bool is_fenced(pid_t pid, bool obeys_membarrier) = 0;
   // Such as "stopped" or "in folio_wait_bit".
   virtual std::string whereabouts(pid_t pid) = 0;
+  virtual std::optional<ProcessUsage> usage(pid_t pid) = 0;
   virtual void log(const std::string& message) = 0;
 };
 
@@ -36,6 +38,8 @@ struct Timeouts {
 //   state     event                      action                            next
 //   vacant    tick                       spawn                             running
 //   running   silent beyond its deadline kill                              dying
+//   running   the same, but it computes  wait, if this work hung before    running
+//   running   the same, and it spins     end the stream: a damaged file    vacant
 //   running   exit                       hand on its claim                 vacant
 //   dying     fenced, or exit            hand on its claim                 vacant
 //
@@ -66,8 +70,10 @@ class Supervisor {
     pid_t pid = 0;
     std::uint64_t heartbeats = 0;
     Seconds silence{};
+    Exertion exertion;                // during that silence, if it holds work
     std::uint32_t failed_starts = 0;  // in a row
     bool was_told_to_retire = false;
+    bool may_have_met_bad_page = false;  // it crashed, or hung in the kernel
   };
   struct Setbacks {
     std::uint64_t serial = 0;
@@ -77,6 +83,8 @@ class Supervisor {
   };
 
   void watch(std::uint32_t index, Seconds elapsed, bool has_work);
+  bool is_spinning(std::uint32_t index, const Claim& claim) const;
+  void replace_silent(std::uint32_t index, const std::optional<Claim>& claim);
   Seconds deadline(std::uint32_t index, const std::optional<Claim>& claim);
   void count_death(std::uint32_t index, int wait_status);
   void vacate(std::uint32_t index, Instant now);
@@ -95,9 +103,9 @@ class Supervisor {
   std::map<std::uint32_t, Setbacks> setbacks_;  // by entry
   WakingTime clock_;
   Seconds slowest_step_{};  // the longest recent silence that ended well
-  Seconds without_progress_{};
+  StallClock stall_;
+  Seconds runnable_lead_{};  // how much more of the stall silent workers were runnable than not
   Seconds with_unreaped_{};
-  std::uint64_t progress_ = 0;
   std::uint64_t last_serial_ = 0;
   bool stopped_ = false;
 };

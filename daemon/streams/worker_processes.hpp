@@ -28,6 +28,7 @@ class WorkerProcesses final : public WorkerControl {
   void kill(pid_t pid) override;
   bool is_fenced(pid_t pid, bool obeys_membarrier) override;
   std::string whereabouts(pid_t pid) override;
+  std::optional<ProcessUsage> usage(pid_t pid) override { return usage_of_child(pid); }
   void log(const std::string& message) override;
 
  private:

@@ -52,6 +52,7 @@ class Daemon final : public WorkerControl {
   void kill(pid_t /*pid*/) override {}  // the worker runs on until it is fenced
   bool is_fenced(pid_t pid, bool /*obeys_membarrier*/) override;
   std::string whereabouts(pid_t /*pid*/) override { return ""; }
+  std::optional<ProcessUsage> usage(pid_t /*pid*/) override { return std::nullopt; }
   void log(const std::string& /*message*/) override {}
 
   std::deque<Worker> workers;

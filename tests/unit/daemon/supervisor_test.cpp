@@ -4,23 +4,30 @@
 
 #include <csignal>
 
+#include "common/shm/pulse.hpp"
+
 namespace stoker {
 namespace {
 
 using namespace std::chrono_literals;
+using State = ProcessUsage::State;
+using testing::AllOf;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
+using testing::Not;
 
 struct FakeWorkers : WorkerControl {
   pid_t spawn(std::uint32_t) override { return ++last_pid; }
   void kill(pid_t pid) override { killed.push_back(pid); }
   bool is_fenced(pid_t, bool) override { return fences; }
   std::string whereabouts(pid_t) override { return "in a test"; }
+  std::optional<ProcessUsage> usage(pid_t) override { return used; }
   void log(const std::string& message) override { lines.push_back(message); }
 
   pid_t last_pid = 0;
   bool fences = true;
+  ProcessUsage used{.private_bytes = 4'000'000};
   std::vector<pid_t> killed;
   std::vector<std::string> lines;
 };
@@ -43,6 +50,42 @@ class SupervisorTest : public testing::Test {
     for (const std::size_t kills = workers_.killed.size(); workers_.killed.size() == kills;)
       pass(50ms);
     return now_ - start;
+  }
+
+  // Each worker in turn takes the work, and is silent with that share of a core.
+  Seconds compute(Seconds longest, double share = 1, std::uint64_t bytes_per_tick = 0) {
+    const Instant start = now_;
+    const std::uint64_t fresh_bytes = workers_.used.private_bytes;
+    workers_.used.state = State::kRunnable;
+    while (now_ - start < longest && !control_.failure()) {
+      if (!control_.board.held_by(0)) {
+        claim();
+        control_.workers[0].file.set("train.h5");
+        workers_.used.private_bytes = fresh_bytes;
+      }
+      workers_.used.user_time += share * 50ms;
+      workers_.used.private_bytes += bytes_per_tick;
+      pass(50ms);
+    }
+    return now_ - start;
+  }
+
+  // A worker takes the work, and makes a step every half second.
+  void make_steps(int steps) {
+    Pulse pulse(control_.board, control_.workers[0]);
+    pulse.begin(claim());
+    for (int step = 0; step < steps && !control_.failure(); ++step) {
+      pass(500ms);
+      pulse.step();
+    }
+  }
+
+  void expect_damage() {
+    const Error failure = control_.failure().value_or(Error("none"));
+    EXPECT_EQ(failure.kind(), ErrorKind::kData);
+    EXPECT_THAT(failure.what(),
+                AllOf(HasSubstr("train.h5: the file is damaged"), Not(HasSubstr("disk"))));
+    EXPECT_EQ(workers_.killed.back(), workers_.last_pid);
   }
 
   Mapping mapping_{create_segment(sizeof(ControlBlock)).get()};
@@ -134,6 +177,101 @@ TEST_F(SupervisorTest, GivesUpWithoutProgress) {
   pass(2s);
   EXPECT_EQ(control_.failure()->kind(), ErrorKind::kStalled);
   EXPECT_EQ(workers_.killed.back(), workers_.last_pid);
+}
+
+TEST_F(SupervisorTest, TakesAWorkerThatSpinsForADamagedFile) {
+  control_.board.post({});
+  EXPECT_LT(compute(120s), 6s);
+  expect_damage();
+  EXPECT_EQ(supervisor_.restarts(), 1);
+}
+
+TEST_F(SupervisorTest, TakesALoopThatEatsMemoryForADamagedFile) {
+  control_.board.post({.kind = WorkKind::kSurvey});
+  EXPECT_LT(compute(120s, 1, 20'000'000), 6s);
+  expect_damage();
+}
+
+TEST_F(SupervisorTest, LetsAHugeChunkBeDecodedThatNobodyAnnounced) {
+  control_.board.post({});
+  compute(100s, 1, 1'000'000);
+  EXPECT_FALSE(control_.failure());
+  EXPECT_EQ(supervisor_.restarts(), 1);
+}
+
+TEST_F(SupervisorTest, LetsAWorkerComputeLongOverMuchMemory) {
+  control_.board.post({.kind = WorkKind::kSurvey});
+  workers_.used.private_bytes = 2'000'000'000;
+  compute(100s, 1, 1'000'000);
+  EXPECT_FALSE(control_.failure());
+}
+
+TEST_F(SupervisorTest, CountsOnlyTheTimeThatAWorkerHadACore) {
+  control_.board.post({});
+  compute(100s, 0.03);
+  EXPECT_FALSE(control_.failure());
+  EXPECT_EQ(supervisor_.restarts(), 1);
+}
+
+TEST_F(SupervisorTest, DoesNotCountAPauseThatWasBookedToTheWorker) {
+  control_.board.post({});
+  compute(3s);
+  workers_.used.user_time += 1h;
+  compute(500ms);
+  EXPECT_FALSE(control_.failure());
+}
+
+TEST_F(SupervisorTest, ReplacesAWorkerThatIsStoppedWhileItComputes) {
+  control_.board.post({});
+  compute(3s);
+  workers_.used.state = State::kStopped;
+  EXPECT_NEAR(time_until_kill().count(), 1.5, 0.11);
+  EXPECT_FALSE(control_.failure());
+  EXPECT_FALSE(claim().is_page_cache_suspect);
+}
+
+TEST_F(SupervisorTest, DoesNotBlameTheDiskForAStallOnACrowdedMachine) {
+  control_.board.post({});
+  compute(125s, 0.01);
+  EXPECT_EQ(control_.failure()->kind(), ErrorKind::kStalled);
+  EXPECT_THAT(control_.failure()->what(), AllOf(HasSubstr("computing"), Not(HasSubstr("disk"))));
+}
+
+TEST_F(SupervisorTest, LetsARetryTakeItsTimeToCatchUp) {
+  control_.board.post({});
+  make_steps(600);
+  supervisor_.on_exit(1, SIGKILL, now_);
+  make_steps(600);
+  EXPECT_FALSE(control_.failure());
+  EXPECT_GE(control_.headway().repeated_steps, 512);
+}
+
+TEST_F(SupervisorTest, GivesUpOnWorkThatAlwaysHangsAtOnePlace) {
+  control_.board.post({});
+  for (int attempt = 0; attempt < 8 && !control_.failure(); ++attempt) {
+    make_steps(64);
+    time_until_kill();
+  }
+  ASSERT_TRUE(control_.failure());
+  EXPECT_THAT(control_.failure()->what(), HasSubstr("Check the disk"));
+}
+
+TEST_F(SupervisorTest, SuspectsThePageCacheAfterAHangButNotAfterAKill) {
+  control_.board.post({});
+  claim();
+  supervisor_.on_exit(1, SIGKILL, now_);
+  EXPECT_FALSE(claim().is_page_cache_suspect);
+  time_until_kill();
+  EXPECT_TRUE(claim().is_page_cache_suspect);
+  supervisor_.on_exit(3, SIGKILL, now_);
+  EXPECT_TRUE(claim().is_page_cache_suspect);
+}
+
+TEST_F(SupervisorTest, SuspectsThePageCacheAfterACrash) {
+  control_.board.post({});
+  claim();
+  supervisor_.on_exit(1, SIGBUS, now_);
+  EXPECT_TRUE(claim().is_page_cache_suspect);
 }
 
 TEST_F(SupervisorTest, StopsReplacingWorkersThatTheKernelWontRelease) {
