@@ -14,7 +14,24 @@ namespace {
 
 constexpr double kDefaultSeconds = 5;
 
-Json measure(const StreamSpec& spec, BenchLimits limits) {
+struct Measurement {
+  double bytes_per_second() const {
+    return use.samples_per_second() * static_cast<double>(sample_bytes);
+  }
+  double share_of_workers(Seconds time) const {
+    return time / std::max(use.busy() + use.in(Activity::kIdle), Seconds(1e-9));
+  }
+
+  Json plan;
+  CpuList cpus;
+  Seconds first_batch{};
+  TimeUse use;
+  std::uint64_t sample_bytes = 0;
+  std::string verdict;
+  StreamStatus status;
+};
+
+Measurement measure(const StreamSpec& spec, BenchLimits limits) {
   const Instant start = Clock::now();
   Stream stream(DaemonLink::open(), spec);
   stream.next();
@@ -32,48 +49,52 @@ Json measure(const StreamSpec& spec, BenchLimits limits) {
 
   std::uint64_t sample_bytes = 0;
   for (const FieldPlan& field : stream.plan().fields) sample_bytes += field.sample_bytes();
-  const double rate = static_cast<double>(use.samples) / use.elapsed.count();
-  const Seconds worker_time = std::max(use.busy() + use.in(Activity::kIdle), Seconds(1e-9));
-  const Json stats = stream.stats();
-  return {{"plan", plan_report(stream.plan())},
-          {"cpus", *stream.spec().cpus},
-          {"first_batch_seconds", first_batch.count()},
-          {"seconds", use.elapsed.count()},
-          {"samples", use.samples},
-          {"samples_per_second", rate},
-          {"bytes_per_second", rate * static_cast<double>(sample_bytes)},
-          {"bottleneck", std::string(use.bottleneck())},
-          {"verdict", stream.verdict_on(use, "The reader")},
-          {"workers", stats.at("workers").size()},
-          {"workers_computing", (use.busy() - use.in(Activity::kReading)) / worker_time},
-          {"workers_decoding", use.decoding() / worker_time},
-          {"workers_reading", use.in(Activity::kReading) / worker_time},
-          {"restarts", stats.at("restarts")}};
+  return {plan_report(stream.plan()),           *stream.spec().cpus, first_batch, use, sample_bytes,
+          stream.verdict_on(use, "The reader"), stream.stats()};
 }
 
-const char* limit_named(const std::string& bottleneck) {
-  if (bottleneck == "disk") return "the disk";
-  return bottleneck == "cpu" ? "the workers' cores" : "taking the batches; larger ones cost less";
+Json measurement_json(const Measurement& found) {
+  const TimeUse& use = found.use;
+  return {{"plan", found.plan},
+          {"cpus", found.cpus},
+          {"first_batch_seconds", found.first_batch.count()},
+          {"seconds", use.elapsed.count()},
+          {"samples", use.samples},
+          {"samples_per_second", use.samples_per_second()},
+          {"bytes_per_second", found.bytes_per_second()},
+          {"bottleneck", std::string(name_of(use.bottleneck()))},
+          {"verdict", found.verdict},
+          {"workers", found.status.workers.size()},
+          {"workers_computing", found.share_of_workers(use.busy() - use.in(Activity::kReading))},
+          {"workers_decoding", found.share_of_workers(use.decoding())},
+          {"workers_reading", found.share_of_workers(use.in(Activity::kReading))},
+          {"restarts", found.status.restarts}};
+}
+
+const char* limit_named(Bottleneck bottleneck) {
+  if (bottleneck == Bottleneck::kDisk) return "the disk";
+  return bottleneck == Bottleneck::kCpu ? "the workers' cores"
+                                        : "taking the batches; larger ones cost less";
 }
 
 }  // namespace
 
 void run_bench(const StreamSpec& spec, BenchLimits limits, bool as_json) {
-  const Json report = measure(spec, limits);
-  if (as_json) return fmt::print("{}\n", dump_json(report, 2));
-  print_plan(report.at("plan"));
-  fmt::print("first batch after {:.3f} s\n", report.value("first_batch_seconds", 0.0));
+  const Measurement found = measure(spec, limits);
+  if (as_json) return fmt::print("{}\n", dump_json(measurement_json(found), 2));
+  const TimeUse& use = found.use;
+  print_plan(found.plan);
+  fmt::print("first batch after {:.3f} s\n", found.first_batch.count());
   fmt::print("{} samples/s, {} MB/s, over {:.1f} s\n",
-             format_count(static_cast<std::uint64_t>(report.value("samples_per_second", 0.0))),
-             format_count(static_cast<std::uint64_t>(report.value("bytes_per_second", 0.0) / 1e6)),
-             report.value("seconds", 0.0));
-  const double decoding = report.value("workers_decoding", 0.0);
+             format_count(static_cast<std::uint64_t>(use.samples_per_second())),
+             format_count(static_cast<std::uint64_t>(found.bytes_per_second() / 1e6)),
+             use.elapsed.count());
   fmt::print(
       "workers: {}, waiting for the disk {:.0f}% of the time, decoding {:.0f}%, copying {:.0f}%\n",
-      report.value("workers", 0), 100 * report.value("workers_reading", 0.0), 100 * decoding,
-      100 * std::max(report.value("workers_computing", 0.0) - decoding, 0.0));
-  fmt::print("limited by {}\n{}\n", limit_named(report.value("bottleneck", "")),
-             report.value("verdict", ""));
+      found.status.workers.size(), 100 * found.share_of_workers(use.in(Activity::kReading)),
+      100 * found.share_of_workers(use.decoding()),
+      100 * found.share_of_workers(use.in(Activity::kComputing)));
+  fmt::print("limited by {}\n{}\n", limit_named(use.bottleneck()), found.verdict);
 }
 
 }  // namespace stoker

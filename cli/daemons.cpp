@@ -22,19 +22,17 @@ std::string named_socket(const std::string& socket) {
   return !socket.empty() || from_environment == nullptr ? socket : from_environment;
 }
 
-void add_status_of(DaemonLink& daemon, const std::string& socket, bool is_main, Seconds patience,
-                   Json& report) {
-  const Json status = daemon.call("status", Json::object(), patience);
-  report["daemons"].push_back(
-      {{"socket", socket}, {"pid", status.at("pid")}, {"version", status.at("version")}});
-  const std::string prefix = is_main ? "" : status.at("pid").dump() + ".";
-  for (const char* list : {"jobs", "streams"}) {
-    for (Json item : status.at(list)) {
-      item["daemon_pid"] = status.at("pid");
-      item["label"] = prefix + item.at("id").dump();
-      report[list].push_back(std::move(item));
-    }
-  }
+void add_status_of(DaemonLink& link, const std::string& socket, bool is_main, Seconds patience,
+                   Overview& overview) {
+  const DaemonStatus daemon = parse_daemon_status(link.call("status", Json::object(), patience));
+  overview.daemons.push_back({socket, daemon.pid, daemon.version});
+  const auto list = [&]<typename Status>(std::uint64_t id, const Status& status) {
+    return Listed<Status>{is_main ? std::to_string(id) : fmt::format("{}.{}", daemon.pid, id), id,
+                          daemon.pid, status};
+  };
+  for (const JobStatus& job : daemon.jobs) overview.jobs.push_back(list(job.id, job));
+  for (const StreamStatus& stream : daemon.streams)
+    overview.streams.push_back(list(stream.id.value_or(0), stream));
 }
 
 // A private daemon that was killed leaves its socket's file.
@@ -59,40 +57,43 @@ std::vector<std::filesystem::path> every_socket() {
   return sockets;
 }
 
-void add_every_daemon(Seconds patience, Json& report) {
+void add_every_daemon(Seconds patience, Overview& overview) {
   bool has_service = false;
   for (const auto& socket : every_socket()) {
     try {
       if (const auto daemon = DaemonLink::connect(socket)) {
         const bool is_main = socket.filename() == service_socket_path().filename() &&
                              !std::exchange(has_service, true);
-        add_status_of(*daemon, socket, is_main, patience, report);
+        add_status_of(*daemon, socket, is_main, patience, overview);
       } else if (errno == ECONNREFUSED) {
         remove_if_orphaned(socket);
       }
     } catch (const Error& error) {
-      report["daemons"].push_back({{"socket", socket.string()}, {"error", error.what()}});
+      overview.daemons.push_back({.socket = socket, .error = error.what()});
     }
   }
 }
 
-Target target_of(const Json& item, const Json& report) {
-  const auto daemon = std::ranges::find_if(report.at("daemons"), [&](const Json& candidate) {
-    return candidate.value("pid", Json()) == item.at("daemon_pid");
-  });
-  return {DaemonLink::open(daemon->value("socket", "")), item.at("id").get<std::uint64_t>()};
+struct Address {
+  pid_t daemon_pid = 0;
+  std::uint64_t id = 0;
+};
+
+Target target_at(Address address, const Overview& overview) {
+  const auto daemon = std::ranges::find(overview.daemons, address.daemon_pid, &FoundDaemon::pid);
+  return {DaemonLink::open(daemon->socket), address.id};
 }
 
 }  // namespace
 
-Json gather_status(const std::string& socket, Seconds patience) {
-  Json report{{"daemons", Json::array()}, {"jobs", Json::array()}, {"streams", Json::array()}};
+Overview gather_status(const std::string& socket, Seconds patience) {
+  Overview overview;
   if (const std::string named = named_socket(socket); named.empty()) {
-    add_every_daemon(patience, report);
+    add_every_daemon(patience, overview);
   } else {
-    add_status_of(*DaemonLink::open(named), named, true, patience, report);
+    add_status_of(*DaemonLink::open(named), named, true, patience, overview);
   }
-  return report;
+  return overview;
 }
 
 std::shared_ptr<DaemonLink> connect_to_service(const std::string& socket) {
@@ -107,30 +108,26 @@ std::shared_ptr<DaemonLink> connect_to_service(const std::string& socket) {
 }
 
 Target find_target(const std::string& socket, const std::string& label) {
-  const Json report = gather_status(socket, kCommandPatience);
-  std::map<std::string, const Json*> by_number_alone;
-  for (const char* list : {"jobs", "streams"}) {
-    for (const Json& item : report.at(list)) {
-      const std::string id = item.at("id").dump();
-      if (item.at("label") == label ||
-          fmt::format("{}.{}", item.at("daemon_pid").dump(), id) == label)
-        return target_of(item, report);
-      if (id == label) by_number_alone[item.value("label", "")] = &item;
-    }
+  const Overview overview = gather_status(socket, kCommandPatience);
+  std::map<std::string, Address> by_label;
+  for (const auto& job : overview.jobs) by_label[job.label] = {job.daemon_pid, job.id};
+  for (const auto& stream : overview.streams)
+    by_label[stream.label] = {stream.daemon_pid, stream.id};
+  std::vector<std::string> labels;  // of those that have this number
+  for (const auto& [candidate, address] : by_label) {
+    if (candidate == label || fmt::format("{}.{}", address.daemon_pid, address.id) == label)
+      return target_at(address, overview);
+    if (std::to_string(address.id) == label) labels.push_back(candidate);
   }
-  for (const Json& daemon : report.at("daemons")) {
-    if (!daemon.contains("error")) continue;
-    throw Error(fmt::format("{}: {}", daemon.value("socket", ""), daemon.value("error", "")));
+  for (const FoundDaemon& daemon : overview.daemons) {
+    if (!daemon.error.empty()) throw Error(fmt::format("{}: {}", daemon.socket, daemon.error));
   }
-  if (by_number_alone.size() == 1) return target_of(*by_number_alone.begin()->second, report);
-  if (by_number_alone.empty()) {
-    if (report.at("daemons").empty()) connect_to_service(socket);  // says how to start it
+  if (labels.size() == 1) return target_at(by_label.at(labels.front()), overview);
+  if (labels.empty()) {
+    if (overview.daemons.empty()) connect_to_service(socket);  // says how to start it
     throw SpecError(
         fmt::format(R"(there is no job or stream "{}". "stoker status" lists them.)", label));
   }
-  std::vector<std::string> labels;
-  labels.reserve(by_number_alone.size());
-  for (const auto& [candidate, item] : by_number_alone) labels.push_back(candidate);
   throw SpecError(
       fmt::format(R"(several daemons have a "{}". Give one of {}.)", label, format_names(labels)));
 }

@@ -29,7 +29,7 @@ Json carried_environment() {
 }
 
 // A job in the foreground leaves the daemon when it ends, and may take that with it.
-void await_foreground_end(const Target& target, const Json& pid) {
+void await_foreground_end(const Target& target, pid_t pid) {
   try {
     for (const Instant start = Clock::now(); Clock::now() - start < 80s;
          std::this_thread::sleep_for(20ms))
@@ -40,7 +40,7 @@ void await_foreground_end(const Target& target, const Json& pid) {
   }
   throw Error(fmt::format(
       R"(process {0} was told to stop, but hasn't. "kill -9 {0}" keeps its last checkpoint.)",
-      pid.dump()));
+      pid));
 }
 
 bool has_ended(std::string_view state) {
@@ -60,6 +60,20 @@ Json ask_patiently(Target& target, const ControlArguments& control, std::string_
       target.daemon.reset();
     }
   }
+}
+
+JobStatus ask_about_job(const Target& target, std::string_view method) {
+  return parse_job_status(target.daemon->call(method, {{"id", target.id}}, kCommandPatience));
+}
+
+// Throws if the job has failed, or if `complaint` says what is wrong with its state.
+void report_outcome(const JobStatus& job, const ControlArguments& control,
+                    std::string_view complaint = "") {
+  if (control.as_json) fmt::print("{}\n", dump_json(status_json(job), 2));
+  const std::string outcome = fmt::format("job {}: {}", control.label, job.progress.state);
+  if (!job.error.empty()) throw Error(outcome + ": " + job.error);
+  if (!complaint.empty()) throw Error(fmt::format("{} {}", outcome, complaint));
+  if (!control.as_json) fmt::print("{}\n", printable(outcome));
 }
 
 void print_lines(const std::string& text) {
@@ -84,42 +98,41 @@ void run_submit(const SubmitArguments& job, const ControlArguments& control) {
   const auto service = connect_to_service(control.socket);
   const auto probe = connect_to_service(control.socket);
   ProgressDisplay display = display_for_a_wait();
-  const Json status = service->connection()->await("submit", params, [&] {
+  const Json answer = service->connection()->await("submit", params, [&] {
     if (!display.is_due()) return;
     probe->call("status", Json::object(), kCommandPatience);
     display.show_count("checking the job", 0, 0);
   });
   display.clear_bar();
-  if (status.value("epoch", 1) == 0 && status.at("state") != "finished") {
-    throw Error(fmt::format(
-        "job {} is kept, but did not come to its first step: {}", status.at("id").dump(),
-        status.value("error", "it was stopped, or the service was. See \"stoker status\".")));
+  const JobStatus status = parse_job_status(answer);
+  const bool is_kept = !status.progress.state.empty();  // else someone has removed it already
+  if (is_kept && status.progress.epoch == 0 && !status.has_finished()) {
+    throw Error(fmt::format("job {} is kept, but did not come to its first step: {}", status.id,
+                            status.error.empty()
+                                ? R"(it was stopped, or the service was. See "stoker status".)"
+                                : status.error));
   }
   if (control.as_json) {
-    fmt::print("{}\n", dump_json(status, 2));
+    fmt::print("{}\n", dump_json(answer, 2));
   } else {
     fmt::print("Submitted job {0}. Watch it with \"stoker logs -f {0}\" or \"stoker top\".\n",
-               status.at("id").dump());
+               status.id);
   }
 }
 
 void run_order(const std::string& method, const ControlArguments& control) {
   const Target target = find_target(control.socket, control.label);
-  const Json params{{"id", target.id}};
-  Json status = target.daemon->call(method, params, kCommandPatience);
-  if (!status.value("submitted", true)) {
-    await_foreground_end(target, status.at("pid"));
-    status["state"] = "stopped";
+  JobStatus job = ask_about_job(target, method);
+  if (!job.is_submitted) {
+    await_foreground_end(target, job.pid.value_or(0));
+    job.progress.state = "stopped";
   }
   // The daemon bounds this wait: it kills a trainer that hangs.
-  while (status.at("state") == "pausing" || status.at("state") == "stopping") {
+  while (job.is_yet_to_obey()) {
     std::this_thread::sleep_for(20ms);
-    status = target.daemon->call("job.status", params, kCommandPatience);
+    job = ask_about_job(target, "job.status");
   }
-  if (control.as_json) fmt::print("{}\n", dump_json(status, 2));
-  const std::string outcome = fmt::format("job {}: {}", control.label, status.value("state", ""));
-  if (status.contains("error")) throw Error(outcome + ": " + status.value("error", ""));
-  if (!control.as_json) fmt::print("{}\n", printable(outcome));
+  report_outcome(job, control);
 }
 
 void run_set(const ControlArguments& control, const std::vector<std::string>& changes) {
@@ -139,15 +152,15 @@ void run_set(const ControlArguments& control, const std::vector<std::string>& ch
   params["id"] = target.id;
   const Json result = target.daemon->call("set", params, kCommandPatience);
   if (control.as_json) return fmt::print("{}\n", dump_json(result, 2));
-  for (const Json& stream : result.at("streams")) {
+  for (const Json& entry : result.at("streams")) {
+    const StreamStatus stream = parse_stream_status(entry);
     std::set<int> cpus;
-    for (const Json& worker : stream.at("workers")) cpus.insert(worker.value("cpu", 0));
-    const std::size_t workers = stream.at("workers").size();
-    const std::size_t prefetch = stream.value("prefetch", 0U);
-    fmt::print("{}: workers={}{} cpus={} prefetch={}{}\n", printable(stream.value("name", "")),
-               workers, stream.value("auto_workers", false) ? " (auto)" : "",
-               format_cpu_list({cpus.begin(), cpus.end()}), prefetch,
-               workers > std::max<std::size_t>(prefetch, 1)
+    for (const WorkerStatus& worker : stream.workers) cpus.insert(worker.cpu);
+    const std::size_t workers = stream.workers.size();
+    fmt::print("{}: workers={}{} cpus={} prefetch={}{}\n", printable(stream.name), workers,
+               stream.are_workers_auto ? " (auto)" : "",
+               format_cpu_list({cpus.begin(), cpus.end()}), stream.prefetch,
+               workers > std::max<std::size_t>(stream.prefetch, 1)
                    ? "; no more batches than that are filled at once"
                    : "");
   }
@@ -182,23 +195,18 @@ int run_logs(const ControlArguments& control, bool follow) {
 
 void run_wait(const ControlArguments& control) {
   Target target = find_target(control.socket, control.label);
-  const Json params{{"id", target.id}};
-  Json status = target.daemon->call("job.status", params, kCommandPatience);
-  if (!status.value("submitted", true)) {
+  JobStatus job = ask_about_job(target, "job.status");
+  if (!job.is_submitted) {
     throw SpecError(
         fmt::format("job {} runs in the foreground, so only its own exit status tells how "
                     "it ends. Wait for process {}.",
-                    control.label, status.at("pid").dump()));
+                    control.label, job.pid.value_or(0)));
   }
-  while (!has_ended(status.value("state", ""))) {
+  while (!has_ended(job.progress.state)) {
     std::this_thread::sleep_for(100ms);
-    status = ask_patiently(target, control, "job.status", params);
+    job = parse_job_status(ask_patiently(target, control, "job.status", {{"id", job.id}}));
   }
-  if (control.as_json) fmt::print("{}\n", dump_json(status, 2));
-  const std::string outcome = fmt::format("job {}: {}", control.label, status.value("state", ""));
-  if (status.contains("error")) throw Error(outcome + ": " + status.value("error", ""));
-  if (status.at("state") != "finished") throw Error(outcome + " before its end.");
-  if (!control.as_json) fmt::print("{}\n", printable(outcome));
+  report_outcome(job, control, job.has_finished() ? "" : "before its end.");
 }
 
 void run_remove(const ControlArguments& control) {

@@ -12,58 +12,75 @@ namespace {
 
 constexpr Seconds kStatusPatience{3};
 
-std::string rate_of(const Json& item) {
-  return format_count(static_cast<std::uint64_t>(item.value("samples_per_second", 0.0))) +
-         " samples/s";
+std::string format_rate(double samples_per_second) {
+  return format_count(static_cast<std::uint64_t>(samples_per_second)) + " samples/s";
 }
 
-void print_job(const Json& job) {
-  std::string line = fmt::format("job {} ({}): {}", job.value("label", ""), job.value("name", ""),
-                                 job.value("state", ""));
-  if (job.value("epoch", 0ULL) > 0) {
-    line += fmt::format(", on {}, epoch {}/{}, step {}/{}", job.value("device", ""),
-                        job.value("epoch", 0ULL), job.value("epochs", 0ULL),
-                        job.value("step", 0ULL), job.value("steps", 0ULL));
+void print_job(const std::string& label, const JobStatus& job) {
+  const JobProgress& progress = job.progress;
+  std::string line = fmt::format("job {} ({}): {}", label, progress.name, progress.state);
+  if (progress.epoch > 0) {
+    line += fmt::format(", on {}, epoch {}/{}, step {}/{}", progress.device, progress.epoch,
+                        progress.epochs, progress.step, progress.steps);
   }
-  if (const Json loss = job.value("loss", Json()); loss.is_number())
-    line += fmt::format(", loss {:.4f}", loss.get<double>());
-  if (job.value("samples_per_second", 0.0) > 0) line += ", " + rate_of(job);
-  if (const auto restarts = job.value("restarts", 0ULL); restarts > 0)
-    line += fmt::format(", {} restart{}", restarts, restarts == 1 ? "" : "s");
+  if (progress.loss) line += fmt::format(", loss {:.4f}", *progress.loss);
+  if (progress.samples_per_second > 0) line += ", " + format_rate(progress.samples_per_second);
+  if (job.restarts > 0)
+    line += fmt::format(", {} restart{}", job.restarts, job.restarts == 1 ? "" : "s");
   fmt::print("{}\n", printable(line));
-  if (job.contains("error")) print_table({{job.value("error", "")}});
+  if (!job.error.empty()) print_table({{job.error}});
 }
 
-void print_stream(const Json& stream) {
-  fmt::print("stream {} ({}) of process {}: {}, {}, limited by the {}, {} restarts\n",
-             stream.value("label", ""), printable(stream.value("name", "")),
-             stream.value("consumer_pid", 0), stream.value("state", ""), rate_of(stream),
-             stream.value("bottleneck", ""), stream.value("restarts", 0ULL));
+void print_stream(const std::string& label, const StreamStatus& stream) {
+  fmt::print("stream {} ({}) of process {}: {}, {}, limited by the {}, {} restarts\n", label,
+             printable(stream.name), stream.consumer_pid, printable(stream.state),
+             format_rate(stream.samples_per_second), name_of(stream.bottleneck), stream.restarts);
   std::vector<TableRow> rows;
-  for (const Json& worker : stream.at("workers")) {
-    rows.push_back({"worker " + (worker.at("pid").is_null() ? "-" : dump_json(worker.at("pid"))),
-                    "core " + dump_json(worker.at("cpu")), worker.value("state", "")});
+  rows.reserve(stream.workers.size());
+  for (const WorkerStatus& worker : stream.workers) {
+    rows.push_back({"worker " + (worker.pid ? std::to_string(*worker.pid) : "-"),
+                    fmt::format("core {}", worker.cpu), std::string(name_of(worker.state))});
   }
-  if (stream.value("state", "") == "running" && stream.value("bottleneck", "") != "consumer")
-    rows.push_back({stream.value("verdict", "")});
-  if (stream.contains("error")) rows.push_back({stream.value("error", "")});
+  if (stream.is_running() && stream.bottleneck != Bottleneck::kConsumer)
+    rows.push_back({stream.verdict});
+  if (!stream.error.empty()) rows.push_back({stream.error});
   print_table(rows);
+}
+
+template <typename Status>
+Json list_json(const std::vector<Listed<Status>>& items) {
+  Json list = Json::array();
+  for (const Listed<Status>& item : items) {
+    list.push_back(status_json(item.status));
+    list.back().update({{"daemon_pid", item.daemon_pid}, {"label", item.label}});
+  }
+  return list;
+}
+
+Json overview_json(const Overview& overview) {
+  Json daemons = Json::array();
+  for (const auto& [socket, pid, version, error] : overview.daemons) {
+    daemons.push_back(error.empty() ? Json{{"socket", socket}, {"pid", pid}, {"version", version}}
+                                    : Json{{"socket", socket}, {"error", error}});
+  }
+  return {{"daemons", daemons},
+          {"jobs", list_json(overview.jobs)},
+          {"streams", list_json(overview.streams)}};
 }
 
 }  // namespace
 
 void run_status(const std::string& socket, bool as_json) {
-  const Json report = gather_status(socket, kStatusPatience);
-  if (as_json) return fmt::print("{}\n", dump_json(report, 2));
+  const Overview overview = gather_status(socket, kStatusPatience);
+  if (as_json) return fmt::print("{}\n", dump_json(overview_json(overview), 2));
 
-  for (const Json& job : report["jobs"]) print_job(job);
-  for (const Json& stream : report["streams"]) print_stream(stream);
-  if (report["jobs"].empty() && report["streams"].empty())
+  for (const auto& job : overview.jobs) print_job(job.label, job.status);
+  for (const auto& stream : overview.streams) print_stream(stream.label, stream.status);
+  if (overview.jobs.empty() && overview.streams.empty())
     fmt::print("No job or stream is running.\n");
-  for (const Json& daemon : report["daemons"]) {
-    if (daemon.contains("error"))
-      fmt::print("{}: {}\n", printable(daemon.value("socket", "")),
-                 printable(daemon.value("error", "")));
+  for (const FoundDaemon& daemon : overview.daemons) {
+    if (!daemon.error.empty())
+      fmt::print("{}: {}\n", printable(daemon.socket), printable(daemon.error));
   }
 }
 

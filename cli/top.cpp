@@ -5,7 +5,6 @@
 #include <clocale>
 #include <cstdlib>
 #include <memory>
-#include <nlohmann/json.hpp>
 
 #include "cli/commands.hpp"
 #include "cli/daemons.hpp"
@@ -78,13 +77,11 @@ class Terminal {
 };
 
 // The view outlasts a daemon that restarts.
-Json status_or_failure(const std::string& socket) {
+Overview status_or_failure(const std::string& socket) {
   try {
     return gather_status(socket, kTopPatience);
   } catch (const Error& error) {
-    const Json daemon{{"socket", socket}, {"error", error.what()}};
-    return {
-        {"daemons", Json::array({daemon})}, {"jobs", Json::array()}, {"streams", Json::array()}};
+    return {.daemons = {{.socket = socket, .error = error.what()}}};
   }
 }
 
@@ -100,17 +97,17 @@ int scroll_for(int key, int page) {
 void run_top(const std::string& socket) {
   const Terminal terminal;
   for (int first = 0, key = 0; key != 'q' && isatty(STDIN_FILENO) != 0; key = wgetch(stdscr)) {
-    const Json report = status_or_failure(socket);
-    const std::vector<ViewLine> lines = top_view(report, COLS);
+    const Overview overview = status_or_failure(socket);
+    const std::vector<ViewLine> lines = top_view(overview, COLS);
     const int count = static_cast<int>(lines.size());
     const int page = std::max(LINES - 2, 1);
     first = std::clamp(first + scroll_for(key, page), 0, std::max(count - page, 0));
 
     werase(stdscr);
-    terminal.draw(0, {{fmt::format("stoker top   jobs: {}   streams: {}   daemons: {}   ",
-                                   report.at("jobs").size(), report.at("streams").size(),
-                                   report.at("daemons").size())},
-                      {count > page ? "arrows scroll, q quits" : "q quits", Tone::kFaint}});
+    terminal.draw(
+        0, {{fmt::format("stoker top   jobs: {}   streams: {}   daemons: {}   ",
+                         overview.jobs.size(), overview.streams.size(), overview.daemons.size())},
+            {count > page ? "arrows scroll, q quits" : "q quits", Tone::kFaint}});
     for (int row = 0; row < page && first + row < count; ++row)
       terminal.draw(row + 2, lines[first + row]);
     wrefresh(stdscr);

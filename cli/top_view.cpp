@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <nlohmann/json.hpp>
 #include <ranges>
 #include <sstream>
 
@@ -16,7 +15,7 @@ namespace {
 constexpr std::size_t kRingCells = 8;
 constexpr std::size_t kLeastNameColumns = 10;
 
-Tone tone_of(const std::string& word) {
+Tone tone_of(std::string_view word) {
   const auto is_among = [&](std::initializer_list<std::string_view> words) {
     return std::ranges::count(words, word) > 0;
   };
@@ -39,17 +38,15 @@ std::string end_of_path(std::string_view text, std::size_t columns) {
 
 class View {
  public:
-  View(const Json& report, std::size_t columns) : columns_(columns) {
-    for (const char* list : {"jobs", "streams"}) {
-      for (const Json& item : report.at(list))
-        id_columns_ = std::max(id_columns_, item.value("label", "").size());
-    }
-    add_jobs(report.at("jobs"));
-    add_streams(report.at("streams"));
+  View(const Overview& overview, std::size_t columns) : columns_(columns) {
+    for (const auto& job : overview.jobs) id_columns_ = std::max(id_columns_, job.label.size());
+    for (const auto& stream : overview.streams)
+      id_columns_ = std::max(id_columns_, stream.label.size());
+    add_jobs(overview.jobs);
+    add_streams(overview.streams);
     if (lines.empty()) lines.push_back({{"No job or stream is running.", Tone::kFaint}});
-    for (const Json& daemon : report.at("daemons")) {
-      if (daemon.contains("error"))
-        add_note(daemon.value("socket", "") + ": " + daemon.value("error", ""), Tone::kBad);
+    for (const FoundDaemon& daemon : overview.daemons) {
+      if (!daemon.error.empty()) add_note(daemon.socket + ": " + daemon.error, Tone::kBad);
     }
   }
 
@@ -62,17 +59,18 @@ class View {
     lines.push_back({{fmt::format("{:<{}}", text, columns_), Tone::kHeading}});
   }
 
-  void add_row(const Json& item, ViewLine cells) {
-    cells.insert(cells.begin(), {fmt::format("{:<{}} ", item.value("label", ""), id_columns_)});
-    const auto restarts = item.value("restarts", 0ULL);
+  template <typename Status>
+  void add_row(const Listed<Status>& item, const std::string& name, ViewLine cells) {
+    cells.insert(cells.begin(), {fmt::format("{:<{}} ", item.label, id_columns_)});
+    const std::uint64_t restarts = item.status.restarts;
     cells.push_back(
         {fmt::format("{:>4} ", restarts), restarts > 0 ? Tone::kWarning : Tone::kFaint});
     std::size_t used = 0;
     for (const Span& cell : cells) used += display_width(cell.text);
     const std::size_t room = std::max(columns_, used + kLeastNameColumns) - used;
-    cells.push_back({end_of_path(printable(item.value("name", "")), room)});
+    cells.push_back({end_of_path(printable(name), room)});
     lines.push_back(std::move(cells));
-    if (item.contains("error")) add_note(item.value("error", ""), Tone::kBad);
+    if (!item.status.error.empty()) add_note(item.status.error, Tone::kBad);
   }
 
   // Under the row that they belong to, on as many lines as it takes.
@@ -95,69 +93,68 @@ class View {
     add_wrapped(words);
   }
 
-  void add_jobs(const Json& jobs) {
+  void add_jobs(const std::vector<Listed<JobStatus>>& jobs) {
     if (jobs.empty()) return;
     add_heading(fmt::format("{:<10} {:>7} {:>11} {:>9} {:>9} {:>4} JOB", "STATE", "EPOCH", "STEP",
                             "LOSS", "SAMPLES/S", "RST"));
     // Those that have ended go last, the latest first.
     for (const bool is_alive : {true, false}) {
-      for (const Json& job : jobs | std::views::reverse) {
-        if (job.at("pid").is_null() != is_alive) add_job(job);
+      for (const auto& job : jobs | std::views::reverse) {
+        if (job.status.pid.has_value() == is_alive) add_job(job);
       }
     }
   }
 
-  void add_job(const Json& job) {
-    const auto part = [&](const char* done, const char* all) {
-      if (job.value("epoch", 0ULL) == 0) return std::string("-");
-      return fmt::format("{}/{}", job.value(done, 0ULL), job.value(all, 0ULL));
+  void add_job(const Listed<JobStatus>& job) {
+    const JobProgress& progress = job.status.progress;
+    const auto part = [&](std::uint64_t done, std::uint64_t all) {
+      return progress.epoch == 0 ? "-" : fmt::format("{}/{}", done, all);
     };
-    const Json loss = job.value("loss", Json());
-    const std::string state = printable(job.value("state", ""));
-    add_row(job, {{fmt::format("{:<10} ", state), tone_of(state)},
-                  {fmt::format("{:>7} {:>11} {:>9} {:>9} ", part("epoch", "epochs"),
-                               part("step", "steps"),
-                               loss.is_number() ? fmt::format("{:.4g}", loss.get<double>()) : "-",
-                               short_count(job.value("samples_per_second", 0.0)))}});
+    const std::string state = printable(progress.state);
+    add_row(job, progress.name,
+            {{fmt::format("{:<10} ", state), tone_of(state)},
+             {fmt::format("{:>7} {:>11} {:>9} {:>9} ", part(progress.epoch, progress.epochs),
+                          part(progress.step, progress.steps),
+                          progress.loss ? fmt::format("{:.4g}", *progress.loss) : "-",
+                          short_count(progress.samples_per_second))}});
   }
 
-  void add_streams(const Json& streams) {
+  void add_streams(const std::vector<Listed<StreamStatus>>& streams) {
     if (streams.empty()) return;
     add_heading(fmt::format("{:<10} {:<18} {:>9} {:>10} {:>4} STREAM", "LIMIT", "RING", "WAITED",
                             "SAMPLES/S", "RST"));
-    for (const Json& stream : streams) add_stream(stream);
+    for (const auto& stream : streams) add_stream(stream);
   }
 
-  void add_stream(const Json& stream) {
-    const bool runs = stream.value("state", "") == "running";
-    const std::string limit = printable(stream.value(runs ? "bottleneck" : "state", ""));
-    const std::size_t ready = stream.value("ready", 0U);
-    const std::size_t depth = std::max<std::size_t>({stream.value("prefetch", 0U), ready, 1});
+  void add_stream(const Listed<StreamStatus>& listed) {
+    const StreamStatus& stream = listed.status;
+    const std::string limit =
+        printable(stream.is_running() ? name_of(stream.bottleneck) : stream.state);
+    const std::size_t ready = stream.ready;
+    const std::size_t depth = std::max<std::size_t>({stream.prefetch, ready, 1});
     const std::size_t filled = (ready * kRingCells + depth - 1) / depth;
-    const Json recent = stream.value("recent_seconds", Json::object());
-    const double waited = recent.value("consumer_waiting", 0.0) / recent.value("elapsed", 1.0);
-    add_row(stream,
+    const TimeAccount& recent = stream.recent_seconds;
+    const double waited = recent.elapsed > 0 ? recent.consumer_waiting / recent.elapsed : 0;
+    add_row(listed, stream.name,
             {{fmt::format("{:<10.10} ", limit), tone_of(limit)},
              {"["},
              {std::string(filled, '#'), Tone::kGood},
              {fmt::format("{}] {:<7} {:>8.0f}% {:>10} ", std::string(kRingCells - filled, ' '),
                           fmt::format("{}/{}", ready, depth), 100 * std::min(waited, 1.0),
-                          short_count(stream.value("samples_per_second", 0.0)))}});
+                          short_count(stream.samples_per_second))}});
 
     std::vector<Span> workers;
-    if (const Json job = stream.value("job", Json()); job.is_number()) {
-      workers.push_back({"job " + job.dump() + ",", Tone::kFaint});
-    } else {
-      workers.push_back(
-          {fmt::format("process {},", stream.value("consumer_pid", 0)), Tone::kFaint});
-    }
+    workers.push_back({stream.job ? fmt::format("job {},", *stream.job)
+                                  : fmt::format("process {},", stream.consumer_pid),
+                       Tone::kFaint});
     workers.push_back({"workers on core", Tone::kFaint});
-    for (const Json& worker : stream.at("workers")) {
-      const std::string state = printable(worker.value("state", ""));
-      workers.push_back({fmt::format("{}:{:<8}", worker.value("cpu", 0), state), tone_of(state)});
+    for (const WorkerStatus& worker : stream.workers) {
+      const std::string_view state = name_of(worker.state);
+      workers.push_back({fmt::format("{}:{:<8}", worker.cpu, state), tone_of(state)});
     }
     add_wrapped(workers);
-    if (runs && limit != "consumer") add_note(stream.value("verdict", ""), Tone::kPlain);
+    if (stream.is_running() && stream.bottleneck != Bottleneck::kConsumer)
+      add_note(stream.verdict, Tone::kPlain);
   }
 
   std::size_t columns_;
@@ -166,8 +163,8 @@ class View {
 
 }  // namespace
 
-std::vector<ViewLine> top_view(const Json& report, std::size_t columns) {
-  return View(report, columns).lines;
+std::vector<ViewLine> top_view(const Overview& overview, std::size_t columns) {
+  return View(overview, columns).lines;
 }
 
 }  // namespace stoker

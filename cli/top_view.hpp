@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "common/spec/json_fwd.hpp"
+#include "cli/daemons.hpp"
 
 namespace stoker {
 
@@ -17,7 +17,7 @@ struct Span {
 };
 using ViewLine = std::vector<Span>;
 
-// The lines for a gather_status(). Names are cut, and sentences wrapped, to fit `columns`.
-std::vector<ViewLine> top_view(const Json& report, std::size_t columns);
+// Names are cut, and sentences wrapped, to fit `columns`.
+std::vector<ViewLine> top_view(const Overview& overview, std::size_t columns);
 
 }  // namespace stoker

@@ -28,6 +28,7 @@ stoker_library(stoker_common
     protocol/documents.cpp
     protocol/repack_documents.cpp
     protocol/rpc.cpp
+    protocol/status.cpp
     shm/board.cpp
     shm/control.cpp
     shm/doorbell.cpp

@@ -10,7 +10,6 @@
 #include "client/link/daemon_connection.hpp"
 #include "client/link/progress_display.hpp"
 #include "common/os/cgroup.hpp"
-#include "common/protocol/diagnosis.hpp"
 #include "common/shm/fence.hpp"
 #include "common/spec/ranks.hpp"
 
@@ -109,12 +108,13 @@ std::vector<int> Crew::register_with_daemon() {
     std::ranges::transform(segments_, descriptors.begin(), &UnforkedDescriptor::get);
     is_control_handed_out_ = true;
     try {
-      const Json result = connection->call("stream.open", crew_request_json(request_),
-                                           kDaemonPatience, descriptors, options_.while_waiting);
+      const CrewPlacement placement = parse_crew_placement(
+          connection->call("stream.open", crew_request_json(request_), kDaemonPatience, descriptors,
+                           options_.while_waiting));
       daemon_watch_ = {};
-      set_registration({connection, result.at("id").get<std::uint64_t>()});
-      if (result.at("node").is_number()) node_ = result.at("node").get<int>();
-      return result.at("cpus").get<std::vector<int>>();
+      set_registration({connection, placement.stream});
+      if (placement.node) node_ = placement.node;
+      return placement.cpus;
     } catch (const DaemonLost&) {
       replace_daemon(*connection);
     }
@@ -237,35 +237,29 @@ void Crew::run(WorkKind kind, std::uint32_t parts) {
   }
 }
 
-Json Crew::status() const {
+StreamStatus Crew::status() const {
   refuse_forked_child();
   std::unique_lock lock(registration_mutex_);
   const auto [connection, id] = registration_;
   lock.unlock();
   if (!connection) return status_between_daemons();
   try {
-    return connection->call("stream.status", {{"id", id}}, kDaemonPatience, {},
-                            options_.while_waiting);
+    return parse_stream_status(connection->call("stream.status", {{"id", id}}, kDaemonPatience, {},
+                                                options_.while_waiting));
   } catch (const DaemonLost&) {
     return status_between_daemons();
   }
 }
 
 // Only the thread that takes the batches may move the board, so this one can't find a new daemon.
-Json Crew::status_between_daemons() const {
+StreamStatus Crew::status_between_daemons() const {
   const TimeUse use = control_->time_use(Clock::now());
-  return {{"id", nullptr},
-          {"consumer_pid", owner_},
-          {"name", request_.name},
-          {"state", "no daemon"},
-          {"workers", Json::array()},
-          {"restarts", control_->restarts.load()},
-          {"bottleneck", std::string(use.bottleneck())},
-          {"batches", use.batches},
-          {"samples", use.samples},
-          {"samples_per_second", 0.0},
-          {"consumer_wait_seconds", use.consumer_waiting.count()},
-          {"seconds", time_use_json(use)}};
+  StreamStatus status = StreamStatus::of(*control_, use, use);
+  status.consumer_pid = owner_;
+  status.name = request_.name;
+  status.state = "no daemon";
+  status.samples_per_second = 0;
+  return status;
 }
 
 void Crew::refuse_forked_child() const {

@@ -14,6 +14,7 @@
 #include "client/link/unforked_descriptor.hpp"
 #include "client/link/unforked_memory.hpp"
 #include "common/protocol/rpc.hpp"
+#include "common/protocol/status.hpp"
 #include "common/shm/control.hpp"
 
 namespace stoker {
@@ -61,7 +62,7 @@ class Crew {
   // False until the work is done. Throws its error if it failed.
   bool is_done(Ticket ticket) const;
 
-  Json status() const;
+  StreamStatus status() const;
   void refuse_forked_child() const;
 
   std::vector<std::string> warnings;  // from its workers' findings
@@ -92,7 +93,7 @@ class Crew {
   void leave_daemon();
   void fence_former_workers();
   void set_registration(Registration registration);
-  Json status_between_daemons() const;
+  StreamStatus status_between_daemons() const;
 
   std::shared_ptr<DaemonLink> link_;
   StreamOptions options_;

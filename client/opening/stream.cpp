@@ -55,7 +55,7 @@ Stream::Stream(std::shared_ptr<DaemonLink> daemon, StreamSpec spec, StreamOption
   Opening opening = open_stream(state_->crew, std::move(spec), Measuring::kDo);
   const Pipeline& pipeline =
       state_->pipeline.emplace(state_->crew, opening.survey, std::move(opening.plan),
-                               std::move(opening.choice.samples), "running");
+                               std::move(opening.choice.samples), kRunningStage);
   state_->spec =
       resolve_spec(std::move(opening.spec), opening.survey, pipeline.plan(), pipeline.cpus());
   state_->survey = std::move(opening.survey);
@@ -137,21 +137,14 @@ TimeUse Stream::time_use() const {
 }
 
 std::string Stream::verdict_on(const TimeUse& use, std::string_view consumer) const {
-  const Json status = stats();
-  return stoker::verdict_on(use,
-                            {.consumer = consumer,
-                             .workers = static_cast<std::uint32_t>(status.at("workers").size()),
-                             .cores = status.value("cores_for_workers", 1U),
-                             .most_workers = status.value("most_workers", kMostWorkers),
-                             .are_workers_fixed = !status.value("auto_workers", false),
-                             .decodes_per_byte = plan().decodes_per_byte});
+  return stoker::verdict_on(use, Circumstances::of(stats(), plan().decodes_per_byte), consumer);
 }
 
 void Stream::refuse_forked_child() const {
   state_->crew.refuse_forked_child();
 }
 
-Json Stream::stats() const {
+StreamStatus Stream::stats() const {
   return state_->crew.status();
 }
 

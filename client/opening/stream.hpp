@@ -9,6 +9,7 @@
 #include "client/link/daemon_link.hpp"
 #include "client/link/stream_options.hpp"
 #include "client/running/batch.hpp"
+#include "common/protocol/status.hpp"
 #include "common/spec/stream_spec.hpp"
 
 namespace stoker {
@@ -67,7 +68,7 @@ class Stream {
   std::string verdict_on(const TimeUse& use, std::string_view consumer) const;
 
   // This stream's entry in the daemon's `status`.
-  Json stats() const;
+  StreamStatus stats() const;
 
   // Throws in a forked child, as every use of the stream does.
   void refuse_forked_child() const;

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <nlohmann/json.hpp>
-
 namespace stoker {
 namespace {
 
@@ -50,20 +48,20 @@ std::string cause_of_waiting(const TimeUse& use, const Circumstances& given) {
 
 }  // namespace
 
-Json time_use_json(const TimeUse& use) {
-  return {{"elapsed", use.elapsed.count()},
-          {"consumer_waiting", use.consumer_waiting.count()},
-          {"reading", use.in(Activity::kReading).count()},
-          {"decoding", use.decoding().count()},
-          {"copying", use.in(Activity::kComputing).count()},
-          {"workers_waiting", use.in(Activity::kIdle).count()}};
+Circumstances Circumstances::of(const StreamStatus& stream, double decodes_per_byte) {
+  return {.workers = static_cast<std::uint32_t>(stream.workers.size()),
+          .cores = stream.cores_for_workers,
+          .most_workers = stream.most_workers,
+          .are_workers_fixed = !stream.are_workers_auto,
+          .decodes_per_byte = decodes_per_byte};
 }
 
-std::string verdict_on(const TimeUse& use, const Circumstances& given) {
-  return fmt::format(
-      "{} waited for data {:.0f}% of the time. {}", given.consumer, 100 * use.waiting_share(),
-      use.bottleneck() == "consumer" ? "The data keeps up, so more workers would not help."
-                                     : cause_of_waiting(use, given));
+std::string verdict_on(const TimeUse& use, const Circumstances& given, std::string_view consumer) {
+  return fmt::format("{} waited for data {:.0f}% of the time. {}", consumer,
+                     100 * use.waiting_share(),
+                     use.bottleneck() == Bottleneck::kConsumer
+                         ? "The data keeps up, so more workers would not help."
+                         : cause_of_waiting(use, given));
 }
 
 }  // namespace stoker

@@ -1,20 +1,17 @@
-// What a stream's account of its time means, for programs and for people.
+// What a stream's account of its time means, for people.
 #pragma once
 
 #include <cstdint>
 #include <string>
 #include <string_view>
 
-#include "common/shm/time_use.hpp"
-#include "common/spec/json_fwd.hpp"
+#include "common/protocol/status.hpp"
 
 namespace stoker {
 
-// The "seconds" of a stream's status.
-Json time_use_json(const TimeUse& use);
-
 struct Circumstances {
-  std::string_view consumer = "The consumer";
+  static Circumstances of(const StreamStatus& stream, double decodes_per_byte);
+
   std::uint32_t workers = 1;
   std::uint32_t cores = 1;         // that workers may use
   std::uint32_t most_workers = 1;  // that `memory` has room for
@@ -23,6 +20,7 @@ struct Circumstances {
 };
 
 // What limits the stream, and the change that would help, in two sentences.
-std::string verdict_on(const TimeUse& use, const Circumstances& given);
+std::string verdict_on(const TimeUse& use, const Circumstances& given,
+                       std::string_view consumer = "The consumer");
 
 }  // namespace stoker

@@ -72,6 +72,18 @@ CrewRequest parse_crew_request(const JsonValue& params) {
   return request;
 }
 
+Json crew_placement_json(const CrewPlacement& placement) {
+  return {{"id", placement.stream},
+          {"cpus", placement.cpus},
+          {"node", placement.node ? Json(*placement.node) : Json()}};
+}
+
+CrewPlacement parse_crew_placement(const Json& result) {
+  const Json& node = result.at("node");
+  return {result.at("id").get<std::uint64_t>(), result.at("cpus").get<std::vector<int>>(),
+          node.is_number() ? std::optional(node.get<int>()) : std::nullopt};
+}
+
 Json trainer_request_json(const TrainerRequest& request) {
   Json json{{"allowed", format_cpu_list(request.allowed)},
             {"computes_on_host", request.computes_on_host}};

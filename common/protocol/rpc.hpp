@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "common/error.hpp"
 #include "common/os/clock.hpp"
@@ -48,6 +49,16 @@ struct CrewRequest {
 
 Json crew_request_json(const CrewRequest& request);
 CrewRequest parse_crew_request(const JsonValue& params);
+
+// Its answer.
+struct CrewPlacement {
+  std::uint64_t stream = 0;
+  std::vector<int> cpus;    // one for each worker
+  std::optional<int> node;  // of their memory, on a machine with several
+};
+
+Json crew_placement_json(const CrewPlacement& placement);
+CrewPlacement parse_crew_placement(const Json& result);
 
 // The parameters of "job.place", which answers with the trainer's cores. What is optional is as the
 // job has it.

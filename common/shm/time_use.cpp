@@ -40,9 +40,9 @@ bool TimeUse::waits_for_disk() const {
   return in(Activity::kReading) > 0.25 * busy();
 }
 
-std::string_view TimeUse::bottleneck() const {
-  if (waiting_share() <= 0.1) return "consumer";
-  return waits_for_disk() ? "disk" : "cpu";
+Bottleneck TimeUse::bottleneck() const {
+  if (waiting_share() <= 0.1) return Bottleneck::kConsumer;
+  return waits_for_disk() ? Bottleneck::kDisk : Bottleneck::kCpu;
 }
 
 }  // namespace stoker

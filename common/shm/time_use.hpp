@@ -19,6 +19,12 @@ enum class Activity : std::uint32_t {
 };
 inline constexpr std::size_t kActivityCount = 7;
 
+enum class Bottleneck : std::uint8_t { kConsumer, kDisk, kCpu };
+inline constexpr std::array<std::string_view, 3> kBottleneckNames{"consumer", "disk", "cpu"};
+inline std::string_view name_of(Bottleneck bottleneck) {
+  return kBottleneckNames.at(static_cast<std::size_t>(bottleneck));
+}
+
 // Where a stream's time has gone. Workers' times are summed.
 struct TimeUse {
   Seconds elapsed{};
@@ -37,7 +43,7 @@ struct TimeUse {
   TimeUse& operator+=(const TimeUse& later);
 
   bool waits_for_disk() const;
-  std::string_view bottleneck() const;  // "consumer", "disk" or "cpu"
+  Bottleneck bottleneck() const;
 };
 
 }  // namespace stoker

@@ -54,7 +54,7 @@ template <void (Jobs::*Order)(std::uint64_t)>
 Json order_job(const Call& call) {
   Jobs& jobs = call.registry.jobs();
   (jobs.*Order)(sole_id(call));
-  return jobs.status_of(sole_id(call));
+  return status_json(jobs.status_of(sole_id(call)));
 }
 
 Json read_job_log(const Call& call) {
@@ -66,7 +66,7 @@ Json read_job_log(const Call& call) {
   return {{"text", excerpt.text},
           {"offset", excerpt.end},
           {"late", excerpt.is_late},
-          {"state", jobs.status_of(id)["state"]}};
+          {"state", jobs.status_of(id).progress.state}};
 }
 
 Json change_streams(const Call& call) {
@@ -80,11 +80,15 @@ Json change_streams(const Call& call) {
   };
   StreamChange wanted{count("workers", kMostWorkers), count("prefetch", kMostPrefetch)};
   if (const auto cpus = call.params.find("cpus")) wanted.cpus = parse_cpus(*cpus);
-  return call.registry.change(call.params.at("id").whole_number(), wanted);
+  Json streams = Json::array();
+  for (const StreamStatus& stream :
+       call.registry.change(call.params.at("id").whole_number(), wanted))
+    streams.push_back(status_json(stream));
+  return {{"streams", streams}};
 }
 
 constexpr std::array kMethods{
-    Method{"status", [](const Call& call) { return call.registry.status(); }},
+    Method{"status", [](const Call& call) { return status_json(call.registry.status()); }},
     Method{"submit", submit_job},
     Method{"pause", order_job<&Jobs::pause>},
     Method{"resume", order_job<&Jobs::resume>},
@@ -98,16 +102,18 @@ constexpr std::array kMethods{
              return Json();
            }},
     Method{"job.status",
-           [](const Call& call) { return call.registry.jobs().status_of(sole_id(call)); }},
+           [](const Call& call) {
+             return status_json(call.registry.jobs().status_of(sole_id(call)));
+           }},
     Method{"stream.open",
            [](const Call& call) {
              auto segments = call.receiver.take_descriptors();
-             return call.registry.open_stream(call.client, parse_crew_request(call.params),
-                                              std::move(segments));
+             return crew_placement_json(call.registry.open_stream(
+                 call.client, parse_crew_request(call.params), std::move(segments)));
            }},
     Method{"stream.status",
            [](const Call& call) {
-             return call.registry.stream_status(call.params.at("id").whole_number());
+             return status_json(call.registry.stream_status(call.params.at("id").whole_number()));
            }},
     Method{"stream.close",
            [](const Call& call) {
@@ -177,7 +183,8 @@ bool complete(Answer& answer, const Jobs& jobs) {
         error_answer(answer.message["id"], rpc_code_of(refusal->kind()), refusal->what());
   } else {
     const std::uint64_t id = submission->id;
-    answer.message["result"] = jobs.contains(id) ? jobs.status_of(id) : Json{{"id", id}};
+    answer.message["result"] =
+        jobs.contains(id) ? status_json(jobs.status_of(id)) : Json{{"id", id}};
   }
   return true;
 }

@@ -2,11 +2,11 @@
 
 #include <string>
 
-#include "common/spec/json_fwd.hpp"
+#include "common/protocol/status.hpp"
 
 namespace stoker {
 
 // A daemon's status, in Prometheus's text format.
-std::string metrics_text(const Json& status);
+std::string metrics_text(const DaemonStatus& status);
 
 }  // namespace stoker

@@ -3,16 +3,14 @@
 #include <fmt/core.h>
 #include <sys/wait.h>
 
-#include <nlohmann/json.hpp>
-
 #include "daemon/host/log.hpp"
 
 namespace stoker {
 
 Registry::Registry(std::optional<ServiceSettings> service) : jobs_(std::move(service), last_id_) {}
 
-Json Registry::open_stream(Client client, const CrewRequest& request,
-                           std::vector<Descriptor> segments) {
+CrewPlacement Registry::open_stream(Client client, const CrewRequest& request,
+                                    std::vector<Descriptor> segments) {
   if (segments.size() != kSegmentCount) {
     throw Error(fmt::format(
         "the daemon got {} of a stream's {} segments. Raise its limit on open files (ulimit -n).",
@@ -29,7 +27,7 @@ Json Registry::open_stream(Client client, const CrewRequest& request,
   SupervisedStream& stream = *(streams_[id] = std::move(fresh));
   stream.on_tick(Clock::now());
   const auto node = stream.cpus().empty() ? std::nullopt : cores_.node_of(stream.cpus().front());
-  return {{"id", id}, {"cpus", stream.cpus()}, {"node", node ? Json(*node) : Json()}};
+  return {id, stream.cpus(), node};
 }
 
 void Registry::close_stream(Client client, std::uint64_t id) {
@@ -37,7 +35,7 @@ void Registry::close_stream(Client client, std::uint64_t id) {
   drop_streams_if([closed = &stream_of(id)](const auto& stream) { return &stream == closed; });
 }
 
-Json Registry::change(std::uint64_t id, const StreamChange& wanted) {
+std::vector<StreamStatus> Registry::change(std::uint64_t id, const StreamChange& wanted) {
   std::vector<std::uint64_t> ids{id};
   if (jobs_.contains(id)) {
     ids.clear();
@@ -48,12 +46,12 @@ Json Registry::change(std::uint64_t id, const StreamChange& wanted) {
       throw SpecError(fmt::format("job {} has no stream open. Resume it first.", id));
   }
   for (const std::uint64_t number : ids) stream_of(number).check(wanted);
-  Json streams = Json::array();
+  std::vector<StreamStatus> streams;
   for (const std::uint64_t number : ids) {
     stream_of(number).change(wanted);
     streams.push_back(stream_status(number));
   }
-  return {{"streams", streams}};
+  return streams;
 }
 
 void Registry::drop_client(Client client) {
@@ -70,22 +68,15 @@ void Registry::drop_streams_if(const std::function<bool(const SupervisedStream&)
   });
 }
 
-Json Registry::status() const {
-  Json status{{"pid", getpid()},
-              {"version", STOKER_VERSION},
-              {"jobs", jobs_.status()},
-              {"streams", Json::array()}};
-
-  for (const auto& [id, stream] : streams_) status["streams"].push_back(stream_status(id));
+DaemonStatus Registry::status() const {
+  DaemonStatus status{getpid(), STOKER_VERSION, jobs_.status()};
+  for (const auto& [id, stream] : streams_) status.streams.push_back(stream_status(id));
   return status;
 }
 
-Json Registry::stream_status(std::uint64_t id) const {
-  const SupervisedStream& stream = stream_of(id);
-  const std::optional<std::uint64_t> job = jobs_.id_of_process(stream.client().pid);
-  Json status{
-      {"id", id}, {"consumer_pid", stream.client().pid}, {"job", job ? Json(*job) : Json()}};
-  status.update(stream.status(Clock::now()));
+StreamStatus Registry::stream_status(std::uint64_t id) const {
+  StreamStatus status = stream_of(id).status(Clock::now());
+  status.job = jobs_.id_of_process(status.consumer_pid);
   return status;
 }
 

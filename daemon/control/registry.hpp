@@ -23,18 +23,19 @@ class Registry {
 
   Jobs& jobs() { return jobs_; }
 
-  Json open_stream(Client client, const CrewRequest& request, std::vector<Descriptor> segments);
+  CrewPlacement open_stream(Client client, const CrewRequest& request,
+                            std::vector<Descriptor> segments);
   void close_stream(Client client, std::uint64_t id);
 
   CpuList place_trainer(Client client, const TrainerRequest& request) {
     return cores_.reserve_for_trainer(client, request);
   }
   // Changes a stream, or every stream of a job. Returns their statuses.
-  Json change(std::uint64_t id, const StreamChange& wanted);
+  std::vector<StreamStatus> change(std::uint64_t id, const StreamChange& wanted);
   void drop_client(Client client);
 
-  Json status() const;
-  Json stream_status(std::uint64_t id) const;
+  DaemonStatus status() const;
+  StreamStatus stream_status(std::uint64_t id) const;
 
   bool needs_ticks() const { return !streams_.empty() || jobs_.needs_ticks(); }
   void on_tick();

@@ -4,10 +4,8 @@
 
 #include <algorithm>
 #include <csignal>
-#include <nlohmann/json.hpp>
 #include <ranges>
 
-#include "common/protocol/rpc.hpp"
 #include "daemon/host/log.hpp"
 
 namespace stoker {
@@ -164,21 +162,18 @@ void Jobs::report(Client client, const JobProgress& progress) {
   job = {job.id != 0 ? job.id : ++last_id_, client.pid, progress};
 }
 
-Json Jobs::status() const {
-  Json jobs = Json::array();
+std::vector<JobStatus> Jobs::status() const {
+  std::vector<JobStatus> jobs;
+  jobs.reserve(submitted_.size() + foreground_.size());
   for (const auto& job : submitted_ | std::views::values) jobs.push_back(job->status());
   for (const auto& job : foreground_ | std::views::values) jobs.push_back(status_of(job.id));
   return jobs;
 }
 
-Json Jobs::status_of(std::uint64_t id) const {
+JobStatus Jobs::status_of(std::uint64_t id) const {
   const ForegroundJob* job = foreground(id);
   if (job == nullptr) return submitted(id).status();
-  Json status{{"id", id}, {"pid", job->pid}};
-  status.update(job_progress_json(job->progress));
-  status["submitted"] = false;
-  status["restarts"] = 0;
-  return status;
+  return {.id = id, .pid = job->pid, .progress = job->progress, .is_submitted = false};
 }
 
 bool Jobs::contains(std::uint64_t id) const {

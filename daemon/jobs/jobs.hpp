@@ -48,8 +48,8 @@ class Jobs {
   void report(Client client, const JobProgress& progress);
   void drop_client(Client client) { foreground_.erase(client.id); }
 
-  Json status() const;
-  Json status_of(std::uint64_t id) const;
+  std::vector<JobStatus> status() const;
+  JobStatus status_of(std::uint64_t id) const;
   bool contains(std::uint64_t id) const;
 
   std::optional<std::uint64_t> id_of_process(pid_t pid) const;

@@ -49,16 +49,15 @@ void SubmittedJob::read_lifeline() {
   }
 }
 
-Json SubmittedJob::status() const {
-  const std::optional<pid_t> pid = supervisor_.pid();
-  Json status{{"id", record_.id}, {"pid", pid ? Json(*pid) : Json()}};
-  status.update(job_progress_json(record_.progress));
-  status["name"] = record_.request.path;
-  status["state"] = supervisor_.shown_state();
-  if (!pid || record_.state != JobState::kRunning) status["samples_per_second"] = 0.0;
-  status["submitted"] = true;
-  status["restarts"] = record_.restarts;
-  if (!record_.error.empty()) status["error"] = record_.error;
+JobStatus SubmittedJob::status() const {
+  JobStatus status{.id = record_.id,
+                   .pid = supervisor_.pid(),
+                   .progress = record_.progress,
+                   .restarts = record_.restarts,
+                   .error = record_.error};
+  status.progress.name = record_.request.path;
+  status.progress.state = supervisor_.shown_state();
+  if (!status.pid || record_.state != JobState::kRunning) status.progress.samples_per_second = 0;
   return status;
 }
 

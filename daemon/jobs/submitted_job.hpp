@@ -4,6 +4,7 @@
 
 #include "common/error.hpp"
 #include "common/os/socket.hpp"
+#include "common/protocol/status.hpp"
 #include "daemon/jobs/job_store.hpp"
 #include "daemon/jobs/job_supervisor.hpp"
 
@@ -24,7 +25,7 @@ class SubmittedJob final : private TrainerControl {
 
   void on_tick(Instant now);
   void on_exit(int wait_status);
-  Json status() const;
+  JobStatus status() const;
 
   // What kind of error its last trainer ended with, if it told of one.
   const std::optional<ErrorKind>& reported_error() const { return reported_error_; }

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <nlohmann/json.hpp>
 #include <set>
 
 #include "common/plan/plan.hpp"
@@ -15,12 +14,12 @@ namespace {
 constexpr std::size_t kRecentSeconds = 3;
 constexpr Seconds kOpeningWindow{0.5};
 
-const char* activity_name(Activity activity) {
+WorkerState state_during(Activity activity) {
   switch (activity) {
-    case Activity::kStarting: return "starting";
-    case Activity::kIdle: return "idle";
-    case Activity::kReading: return "reading";
-    default: return "working";
+    case Activity::kStarting: return WorkerState::kStarting;
+    case Activity::kIdle: return WorkerState::kIdle;
+    case Activity::kReading: return WorkerState::kReading;
+    default: return WorkerState::kWorking;
   }
 }
 
@@ -91,7 +90,7 @@ void SupervisedStream::tune(const TimeUse& use) {
 }
 
 void SupervisedStream::check(const StreamChange& wanted) const {
-  if (request_.stage != "running" || control_.failure()) {
+  if (request_.stage != kRunningStage || control_.failure()) {
     throw Error(
         fmt::format("stream {} is not running. Wait until \"stoker status\" says so.", id_));
   }
@@ -128,47 +127,32 @@ void SupervisedStream::change(const StreamChange& wanted) {
   log_info(fmt::format("{}: set to {} workers", request_.name, workers));
 }
 
-Json SupervisedStream::workers_status() const {
-  Json workers = Json::array();
+std::vector<WorkerStatus> SupervisedStream::workers_status() const {
+  std::vector<WorkerStatus> workers;
   for (std::uint32_t worker = 0; worker < cpus_.size() && !control_.failure(); ++worker) {
     const std::optional<pid_t> pid = supervisor_.pid_of(worker);
     const Activity activity = control_.workers[worker].activity.load(std::memory_order_relaxed);
-    workers.push_back({{"pid", pid ? Json(*pid) : Json()},
-                       {"cpu", cpus_[worker]},
-                       {"state", pid ? activity_name(activity) : "replacing"}});
+    workers.push_back({pid, cpus_[worker], pid ? state_during(activity) : WorkerState::kReplacing});
   }
   return workers;
 }
 
-Json SupervisedStream::status(Instant now) const {
+StreamStatus SupervisedStream::status(Instant now) const {
   const std::optional<Error> failure = control_.failure();
   const TimeUse total = control_.time_use(now);
   const TimeUse recent = total.since(recent_.front());
   const std::set<int> cpus(cpus_.begin(), cpus_.end());
-  const Circumstances circumstances{.workers = static_cast<std::uint32_t>(cpus_.size()),
-                                    .cores = cores_.room_for(client_, offer_).cores,
-                                    .most_workers = control_.worker_count(),
-                                    .are_workers_fixed = !limits_.tunes_workers,
-                                    .decodes_per_byte = request_.size.decodes_per_byte};
-  Json status{{"name", request_.name},
-              {"state", failure ? "failed" : request_.stage},
-              {"workers", workers_status()},
-              {"auto_workers", limits_.tunes_workers},
-              {"cores_for_workers", circumstances.cores},
-              {"most_workers", circumstances.most_workers},
-              {"cpus", with_siblings(cores_.machine(), {cpus.begin(), cpus.end()})},
-              {"prefetch", control_.prefetch.load(std::memory_order_relaxed)},
-              {"ready", control_.board.ready_batches()},
-              {"restarts", supervisor_.restarts()},
-              {"bottleneck", std::string(recent.bottleneck())},
-              {"verdict", verdict_on(recent, circumstances)},
-              {"batches", total.batches},
-              {"samples", total.samples},
-              {"samples_per_second", recent.samples_per_second()},
-              {"consumer_wait_seconds", total.consumer_waiting.count()},
-              {"seconds", time_use_json(total)},
-              {"recent_seconds", time_use_json(recent)}};
-  if (failure) status["error"] = failure->what();
+  StreamStatus status = StreamStatus::of(control_, total, recent);
+  status.id = id_;
+  status.consumer_pid = client_.pid;
+  status.name = request_.name;
+  status.state = failure ? "failed" : request_.stage;
+  status.workers = workers_status();
+  status.are_workers_auto = limits_.tunes_workers;
+  status.cores_for_workers = cores_.room_for(client_, offer_).cores;
+  status.cpus = with_siblings(cores_.machine(), {cpus.begin(), cpus.end()});
+  status.verdict = verdict_on(recent, Circumstances::of(status, request_.size.decodes_per_byte));
+  if (failure) status.error = failure->what();
   return status;
 }
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "common/protocol/rpc.hpp"
+#include "common/protocol/status.hpp"
 #include "daemon/cores/cores.hpp"
 #include "daemon/streams/supervisor.hpp"
 #include "daemon/streams/tuner.hpp"
@@ -40,12 +41,12 @@ class SupervisedStream {
   Client client() const { return client_; }
   const std::vector<int>& cpus() const { return cpus_; }
   bool is_abandoned() const { return control_.board.is_abandoned(); }
-  Json status(Instant now) const;
+  StreamStatus status(Instant now) const;
 
  private:
   void tune(const TimeUse& use);
   void employ(std::uint32_t workers, std::vector<int> kept_cpus);
-  Json workers_status() const;
+  std::vector<WorkerStatus> workers_status() const;
 
   std::uint64_t id_;
   Client client_;

@@ -134,7 +134,7 @@ void define_stream(nb::module_& module) {
       .def("read", read_batch)
       .def("seek", &SharedStream::seek)
       .def("close", &SharedStream::close)
-      .def("stats", [](const SharedStream& self) { return dump_json(self.stats()); })
+      .def("stats", [](const SharedStream& self) { return dump_json(status_json(self.stats())); })
       .def("state",
            [](const SharedStream& self) { return dump_json(stream_state_json(self.stream(), 0)); })
       .def("next_batch_in",

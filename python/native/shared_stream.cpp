@@ -82,7 +82,7 @@ void SharedStream::seek(std::uint64_t number) {
   exclusively([&](Stream& stream) { stream.seek(number); });
 }
 
-Json SharedStream::stats() const {
+StreamStatus SharedStream::stats() const {
   const std::shared_ptr<Open> open = require_open();
   const ReleasedGil released;
   return open->stream->stats();

@@ -24,7 +24,7 @@ class SharedStream {
 
   Batch read(std::uint64_t number);
   void seek(std::uint64_t number);
-  Json stats() const;
+  StreamStatus stats() const;
   void close();
 
   // The keys as they were given, with a derived stream's inheritance.

@@ -237,7 +237,7 @@ class Fit {
       return report;
     }
     if (training_use_.batches > 0) {
-      report.bottleneck = training_use_.bottleneck();
+      report.bottleneck = name_of(training_use_.bottleneck());
       report.verdict = train_.stream().verdict_on(training_use_, "The model");
       display_.say(*report.verdict);
     }

@@ -1,3 +1,3 @@
 stoker_unit_test(daemon_test 
-  SOURCES job_supervisor_test.cpp placement_test.cpp supervisor_test.cpp tuner_test.cpp
+  SOURCES job_supervisor_test.cpp placement_test.cpp status_test.cpp supervisor_test.cpp tuner_test.cpp
   PRIVATE stoker_control)
