@@ -241,3 +241,26 @@ def test_no_batch_comes_from_a_file_rewritten_under_its_index(tmp_path, is_worke
                     file.write(rewritten[: path.stat().st_size])
                 if is_worker_killed:
                     os.kill(worker_pids(loader)[0], signal.SIGKILL)
+
+
+@pytest.mark.parametrize("stage", ["opening", "reading"])
+def test_a_file_on_which_libhdf5_spins_is_reported_as_damaged(tmp_path, stage):
+    """A global heap holds both the sources of a virtual dataset and strings of any length."""
+    path = tmp_path / "data.h5"
+    with h5py.File(path, "w") as file:
+        file["plain"] = np.ones((24, 4), "f4")
+        if stage == "opening":
+            layout = h5py.VirtualLayout((24, 4), "f4")
+            layout[:] = h5py.VirtualSource(file["plain"])
+            file.create_virtual_dataset("x", layout)
+            keys = {"fields": ["x"]}
+        else:
+            file["name"] = ["a", "b"] * 12
+            keys = {"fields": ["plain"], "group": "name", "split": [0, 0.5], "split_by": "groups"}
+    content = bytearray(path.read_bytes())
+    first_object_size = content.index(b"GCOL") + 24
+    content[first_object_size : first_object_size + 2] = (2000).to_bytes(2, "little")
+    path.write_bytes(content)
+    with pytest.raises(stoker.DataError, match=r"data\.h5.*damaged") as error:
+        list(stoker.Loader(path, **keys))
+    assert "disk" not in str(error.value).replace(str(tmp_path), "")
