@@ -9,6 +9,7 @@ endif()
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 find_package(Boost 1.74 CONFIG REQUIRED)
+find_package(cereal REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
 find_library(DEFLATE_LIBRARY deflate REQUIRED)  # older packages have no pkg-config file

@@ -47,6 +47,7 @@ stoker_library(stoker_common
     spec/sample_spec.cpp
     spec/stream_spec.cpp
     spec/surveyed_fields.cpp
-  PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
-  PRIVATE Boost::headers PkgConfig::utf8proc)
+    steps/steps.cpp
+  PUBLIC Boost::headers cereal::cereal fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
+  PRIVATE PkgConfig::utf8proc)
 set_source_files_properties(plan/permutation.cpp PROPERTIES COMPILE_OPTIONS -O3)

@@ -27,24 +27,27 @@ int segment_descriptor(SegmentRole role) {
   return kFirstPassedDescriptor + role;
 }
 
-struct Tasks::Reading {
-  explicit Reading(Pulse& pulse)
+struct Tasks::Readers {
+  Readers(Store& store, Format& format, Pulse& pulse)
       : plan(read_plan(segment_descriptor(kBriefSegment))),
         catalog(segment_descriptor(kCatalogSegment)),
         index(segment_descriptor(kIndexSegment)),
         samples(segment_descriptor(kSamplesSegment)),
-        library(catalog, pulse),
-        indexer(catalog, index.as<ChunkEntry>(), library, pulse),
-        reader(catalog, index.as<ChunkEntry>(), plan, library, pulse),
+        arrays(catalog, store, format),
+        indexer(catalog, index.as<ChunkEntry>(), plan, arrays, pulse),
+        reader(catalog, index.as<ChunkEntry>(), store.fetcher(catalog.files(), plan), arrays,
+               pulse),
         order(plan, SampleMap(plan.samples, samples.bytes()), block_starts_of(plan, catalog)),
         pools(plan, segment_descriptor(kPoolSegment)),
-        filler(plan, catalog, pools, segment_descriptor(kRingSegment), pulse) {}
+        filler(plan, catalog, pools, segment_descriptor(kRingSegment), pulse) {
+    if (catalog.header().is_watched) rely_on_write_watch(segment_descriptor(kWriteWatch));
+  }
 
   Plan plan;
   Catalog catalog;
   Mapping index;
   Mapping samples;
-  LibraryReader library;
+  ArrayReader arrays;
   Indexer indexer;
   RowReader reader;
   SampleOrder order;
@@ -52,13 +55,20 @@ struct Tasks::Reading {
   BatchFiller filler;
 };
 
-Tasks::Tasks(ControlBlock& control, Pulse& pulse) : control_(control), pulse_(pulse) {}
+Tasks::Tasks(ControlBlock& control, Pulse& pulse)
+    : control_(control),
+      pulse_(pulse),
+      store_(pulse),
+      format_(pulse),
+      surveyor_({segment_descriptor(kCatalogSegment), segment_descriptor(kReportSegment),
+                 segment_descriptor(kFindingsSegment), segment_descriptor(kWriteWatch)},
+                store_, format_, pulse) {}
 
 Tasks::~Tasks() = default;
 
-Tasks::Reading& Tasks::reading() {
-  if (!reading_) reading_ = std::make_unique<Reading>(pulse_);
-  return *reading_;
+Tasks::Readers& Tasks::readers() {
+  if (!readers_) readers_ = std::make_unique<Readers>(store_, format_, pulse_);
+  return *readers_;
 }
 
 void Tasks::carry_out(const Work& work) {
@@ -72,19 +82,20 @@ void Tasks::carry_out(const Work& work) {
                                  progress.as<SkeletonProgress>().front(), pulse_));
     }
     case WorkKind::kCheckInputs: return require_same_inputs(read_skeleton(brief), pulse_);
-    case WorkKind::kInspect: return write_json(report, inspect_datasets(read_spec(brief), pulse_));
-    case WorkKind::kSurvey:
-      return survey_or_recall(read_spec(brief), segment_descriptor(kCatalogSegment), report,
-                              pulse_);
+    case WorkKind::kInspect:
+      return write_json(report, inspect_datasets(read_request(brief), store_, format_));
+    case WorkKind::kSurvey: return surveyor_.begin(read_request(brief));
+    case WorkKind::kSurveyShare: return surveyor_.do_share(work);
+    case WorkKind::kMergeSurvey: return surveyor_.merge();
     case WorkKind::kRecall:
     case WorkKind::kRemember: return use_cache(work.kind, Memo(report), pulse_);
-    case WorkKind::kIndex: return reading().indexer.build(work);
+    case WorkKind::kIndex: return readers().indexer.build(work);
     case WorkKind::kCheckIndex:
-      if (!reading().indexer.check(work, reading().reader)) control_.is_index_distrusted = true;
+      if (!readers().indexer.check(work, readers().reader)) control_.is_index_distrusted = true;
       return;
     case WorkKind::kLoadCache:
-    case WorkKind::kLoadPool: return reading().pools.load(work, reading().order, reading().reader);
-    case WorkKind::kBatch: return reading().filler.fill(work, reading().order, reading().reader);
+    case WorkKind::kLoadPool: return readers().pools.load(work, readers().order, readers().reader);
+    case WorkKind::kBatch: return readers().filler.fill(work, readers().order, readers().reader);
   }
 }
 

@@ -4,6 +4,9 @@
 
 #include "common/shm/pulse.hpp"
 #include "common/shm/work.hpp"
+#include "loader_worker/format/any/any_format.hpp"
+#include "loader_worker/store/file_store.hpp"
+#include "loader_worker/survey/surveyor.hpp"
 
 namespace stoker {
 
@@ -18,12 +21,15 @@ class Tasks {
   void carry_out(const Work& work);
 
  private:
-  struct Reading;
-  Reading& reading();
+  struct Readers;
+  Readers& readers();
 
   ControlBlock& control_;
   Pulse& pulse_;
-  std::unique_ptr<Reading> reading_;
+  FileStore store_;
+  AnyFormat format_;
+  Surveyor surveyor_;
+  std::unique_ptr<Readers> readers_;
 };
 
 int segment_descriptor(SegmentRole role);

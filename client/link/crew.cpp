@@ -1,6 +1,7 @@
 #include "client/link/crew.hpp"
 
 #include <fmt/core.h>
+#include <sys/inotify.h>
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
@@ -33,6 +34,7 @@ std::uint32_t cores_to_plan_for(const CrewRequest& request) {
 const char* task_of(WorkKind kind) {
   switch (kind) {
     case WorkKind::kSurvey:
+    case WorkKind::kSurveyShare:
     case WorkKind::kInspect: return "finding the datasets";
     case WorkKind::kIndex: return "indexing the chunks";
     case WorkKind::kCheckIndex: return "checking the index";
@@ -55,6 +57,9 @@ Crew::Crew(std::shared_ptr<DaemonLink> daemon, const StreamSpec& spec, StreamOpt
       usable_cores_(cores_to_plan_for(request_)),
       owner_(getpid()) {
   for (UnforkedDescriptor& segment : segments_) segment.exchange(create_growing_segment());
+  // A user may have only so many.
+  if (Descriptor watch{inotify_init1(IN_CLOEXEC | IN_NONBLOCK)})
+    adopt(kWriteWatch, std::move(watch));
 }
 
 Crew::~Crew() {

@@ -16,14 +16,14 @@ enum class Overlap : std::uint8_t { kSame, kWithinParent, kPartial, kNone };
 
 // Each holds one field's datasets, which are known by their files' inodes.
 Overlap overlap_of(const Survey& own, const Survey& parent) {
-  const auto& ours = own.fields.front().datasets;
-  const auto& theirs = parent.fields.front().datasets;
-  const auto is_in_same_place = [](const DatasetRows& first, const DatasetRows& second) {
+  const auto& ours = own.fields.front().parts;
+  const auto& theirs = parent.fields.front().parts;
+  const auto is_in_same_place = [](const Part& first, const Part& second) {
     return first.key == second.key && first.first_row == second.first_row;
   };
   if (std::ranges::equal(ours, theirs, is_in_same_place)) return Overlap::kSame;
-  const auto is_shared = [&](const DatasetRows& dataset) {
-    return std::ranges::binary_search(theirs, dataset.key, {}, &DatasetRows::key);
+  const auto is_shared = [&](const Part& dataset) {
+    return std::ranges::binary_search(theirs, dataset.key, {}, &Part::key);
   };
   if (std::ranges::none_of(ours, is_shared)) return Overlap::kNone;
   return std::ranges::all_of(ours, is_shared) ? Overlap::kWithinParent : Overlap::kPartial;
@@ -70,7 +70,7 @@ class FileComparer {
     spec.samples = {};
     Crew crew(daemon_, spec, options_);
     start_surveying(crew, spec);
-    return run_survey(crew);
+    return run_survey(crew, spec);
   }
 
   std::optional<Survey> survey_if_readable(const std::vector<std::string>& files,

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "client/opening/statistics.hpp"
+#include "common/arithmetic.hpp"
 #include "common/plan/planner.hpp"
 #include "common/protocol/documents.hpp"
 #include "common/spec/surveyed_fields.hpp"
@@ -19,28 +20,45 @@ std::vector<FieldPlan> plan_fields(const StreamSpec& spec, const Survey& survey)
   return fields;
 }
 
+std::uint32_t surveying_workers(const Crew& crew, const StreamSpec& spec) {
+  // They get half of `memory`, and what they find the rest.
+  constexpr std::uint64_t kBytesForEach = 32 * kMiB;
+  const std::uint32_t wanted = spec.workers.value_or(std::clamp(crew.usable_cores(), 2U, 16U));
+  return std::max<std::uint64_t>(
+      1, std::min<std::uint64_t>(wanted, spec.memory_bytes / 2 / kBytesForEach));
+}
+
 }  // namespace
 
 void start_surveying(Crew& crew, const StreamSpec& spec) {
-  write_spec(crew.segment(kBriefSegment), spec);
+  write_request(crew.segment(kBriefSegment), survey_request(spec));
   crew.start(1, "opening");
 }
 
-Survey run_survey(Crew& crew) {
+Survey run_survey(Crew& crew, const StreamSpec& spec) {
   crew.run(WorkKind::kSurvey);
   Survey survey = read_survey(crew.segment(kReportSegment));
+  if (const std::uint32_t shares = survey.shares_to_do; shares > 0) {
+    crew.start(std::min(shares, surveying_workers(crew, spec)), "opening");
+    crew.run(WorkKind::kSurveyShare, shares);
+    crew.start(1, "opening");
+    crew.run(WorkKind::kMergeSurvey);
+    survey = read_survey(crew.segment(kReportSegment));
+    crew.allocate(kFindingsSegment, 0);
+  }
   empty_segment(crew.segment(kReportSegment));
   return survey;
 }
 
 Opening open_stream(Crew& crew, StreamSpec spec, Measuring measuring) {
-  Survey survey = run_survey(crew);
+  Survey survey = run_survey(crew, spec);
   if (spec.fields.empty()) {
     const std::size_t delivered = survey.fields.size() - choosing_fields(spec).fields.size();
     for (const FieldSurvey& field : std::span(survey.fields).first(delivered)) {
       spec.fields.push_back({field.name, field.dataset});
     }
   }
+  for (FieldSpec& field : spec.fields) field.is_of_first_edition = spec.is_of_first_edition;
   plan_fields(spec, survey);  // a wrong key is found before any long pass
 
   const Surveyed surveyed{crew, spec, survey};

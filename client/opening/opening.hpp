@@ -22,6 +22,6 @@ Opening open_stream(Crew& crew, StreamSpec spec, Measuring measuring);
 
 // Starts one worker, briefed to survey or inspect.
 void start_surveying(Crew& crew, const StreamSpec& spec);
-Survey run_survey(Crew& crew);
+Survey run_survey(Crew& crew, const StreamSpec& spec);
 
 }  // namespace stoker

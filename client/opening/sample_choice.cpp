@@ -54,11 +54,7 @@ class SampleChooser {
   ChoosingField plan_choosing(std::size_t index) const {
     FieldSpec spec = choosing_.fields[index];
     const std::size_t surveyed = stream_.spec.fields.size() + index;
-    spec.steps.reset();
-    // Decoded values would arrive as float32, in which different labels can be equal.
-    if (const FieldSurvey& found = stream_.survey.fields[surveyed];
-        !spec.dtype && !found.is_complex)
-      spec.dtype = found.dtype;
+    spec.steps.get<WindowSteps>().reset();
     FieldPlan field = plan_field(spec, stream_.survey, surveyed, std::nullopt);
     if (element_count(field.shape) == 1 && field.sample_bytes() <= sizeof(std::uint64_t))
       return {std::move(field), spec.dataset};
@@ -70,18 +66,17 @@ class SampleChooser {
   // Fields that deliver the same steps share a list.
   std::vector<MissingRows> find_missing(const RowSet& rows) {
     std::vector<FieldPlan> fields;
-    std::map<std::pair<std::uint64_t, std::uint64_t>, std::vector<std::size_t>> fields_by_steps;
+    std::map<Selection, std::vector<std::size_t>> fields_by_steps;
     for (std::uint32_t index = 0; index < stream_.spec.fields.size(); ++index) {
       const FieldSpec& spec = stream_.spec.fields[index];
-      if (spec.missing != Missing::kDrop ||
-          dtype_kind(stream_.survey.fields[index].dtype) != NumberKind::kFloat)
-        continue;
-      FieldPlan& field = fields.emplace_back(plan_field(spec, stream_.survey, index, keys_.window));
-      fields_by_steps[{std::exchange(field.first_step, 0), std::exchange(field.steps, 1)}]
-          .push_back(fields.size() - 1);
+      if (!spec.treats_gaps_by(Missing::kDrop)) continue;
+      FieldPlan field = plan_field(spec, stream_.survey, index, keys_.window);
+      if (!field.can_be_missing()) continue;
+      fields_by_steps[std::exchange(field.selection, {})].push_back(fields.size());
       field.product = Product::kHasMissing;
       field.dtype = DType::kBool;
       field.shape = {};
+      fields.push_back(std::move(field));
     }
     if (fields.empty()) return {};
     std::vector<RowSet::Builder> lists(fields_by_steps.size());
@@ -100,7 +95,7 @@ class SampleChooser {
     });
     std::vector<MissingRows> missing;
     for (const auto& [steps, alike] : fields_by_steps) {
-      missing.push_back({std::move(lists[missing.size()]).finish(), steps.first, steps.second});
+      missing.push_back({std::move(lists[missing.size()]).finish(), steps});
       room_.hold(missing.back().rows.bytes());
     }
     return missing;
@@ -112,8 +107,7 @@ class SampleChooser {
     const FieldSpec& spec = choosing_.fields[index];
     const std::uint64_t lag =
         plan_field(spec, stream_.survey, stream_.spec.fields.size() + index, keys_.window)
-            .first_step *
-        window_.sampling_rate;
+            .selection.offset;
     room_.hold(saturating_product(sizeof(double) + sizeof(std::uint64_t), samples.summary.count));
     const RowSet rows =
         rows_after_first(samples, lag, [&](std::uint64_t bytes) { room_.require(bytes); });

@@ -27,8 +27,8 @@ void merge(Moments& total, const Moments& part) {
   total.count = count;
 }
 
-Statistics statistics_from(std::span<const Moments> columns, const FieldSpec& field) {
-  Statistics statistics;
+Normalize statistics_from(std::span<const Moments> columns, const FieldSpec& field) {
+  Normalize statistics;
   for (const Moments& column : columns) {
     const double deviation =
         column.count > 0 ? std::sqrt(column.squared_deviations / column.count) : 0;
@@ -50,7 +50,7 @@ std::vector<Moments> find_moments(const Surveyed& stream, const std::vector<Fiel
   std::vector<Moments> totals;
   std::uint64_t row_bytes = 0;
   for (const FieldPlan& field : fields) {
-    totals.resize(totals.size() + field.width());
+    totals.resize(totals.size() + field.channels.count);
     row_bytes += field.row_bytes();
   }
   const auto answer = std::as_writable_bytes(std::span(totals));
@@ -70,7 +70,8 @@ std::vector<Moments> find_moments(const Surveyed& stream, const std::vector<Fiel
     auto total = totals.begin();
     for (std::size_t field = 0; field < fields.size(); ++field) {
       const auto* parts = reinterpret_cast<const Moments*>(batch.fields[field].data());
-      for (const Moments& part : std::span(parts, fields[field].width())) merge(*total++, part);
+      for (const Moments& part : std::span(parts, fields[field].channels.count))
+        merge(*total++, part);
     }
   });
   if (is_worth_keeping) {
@@ -88,11 +89,8 @@ std::vector<FieldSpec> measure_statistics(const Surveyed& stream, const RowSet& 
   for (std::uint32_t index = 0; index < specs.size(); ++index) {
     if (!specs[index].awaits_statistics()) continue;
     FieldSpec spec = specs[index];
-    spec.steps.reset();
-    spec.one_hot.reset();
-    spec.shape.reset();
-    spec.missing = Missing::kKeep;
-    spec.dtype = DType::kFloat64;
+    spec.steps = spec.steps.with_only<Columns, Scale>();
+    spec.steps.get<Cast>() = Cast{DType::kFloat64};
     FieldPlan& field = fields.emplace_back(plan_field(spec, stream.survey, index, std::nullopt));
     field.product = Product::kMoments;
   }
@@ -102,8 +100,8 @@ std::vector<FieldSpec> measure_statistics(const Surveyed& stream, const RowSet& 
   std::span<const Moments> rest = totals;
   for (const FieldPlan& field : fields) {
     FieldSpec& spec = specs[field.surveyed];
-    spec.normalize = statistics_from(rest.first(field.width()), spec);
-    rest = rest.subspan(field.width());
+    spec.steps.get<Normalize>() = statistics_from(rest.first(field.channels.count), spec);
+    rest = rest.subspan(field.channels.count);
   }
   return specs;
 }

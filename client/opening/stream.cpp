@@ -17,8 +17,10 @@ StreamSpec resolve_spec(StreamSpec spec, const Survey& survey, const Plan& plan,
   for (std::size_t index = 0; index < spec.fields.size(); ++index) {
     FieldSpec& field = spec.fields[index];
     field.files = survey.fields[index].files;
-    field.shape = plan.fields[index].shape;
-    field.dtype = plan.fields[index].dtype;
+    field.classes = survey.fields[index].classes;
+    field.meaning = survey.fields[index].meaning;
+    field.steps.get<Reshape>() = Reshape{plan.fields[index].shape};
+    field.steps.get<Cast>() = Cast{plan.fields[index].dtype};
   }
   if (plan.order == Order::kGlobal) spec.shuffle = Shuffle::kGlobal;
   if (plan.order == Order::kPooled) spec.shuffle = Shuffle::kPooled;
@@ -29,8 +31,21 @@ StreamSpec resolve_spec(StreamSpec spec, const Survey& survey, const Plan& plan,
   return spec;
 }
 
-RowRange rows_of(const DatasetRows& dataset) {
+RowRange rows_of(const Part& dataset) {
   return {dataset.first_row, dataset.first_row + dataset.rows};
+}
+
+// Sorted by key, each once.
+std::vector<Part> delivered_parts(const Stream& stream) {
+  std::vector<Part> parts;
+  for (const FieldSurvey& field : std::span(stream.survey().fields).first(stream.fields().size()))
+    parts.insert(parts.end(), field.parts.begin(), field.parts.end());
+  const auto place = [](const Part& part) {
+    return std::tuple(part.key, part.first_row, part.rows);
+  };
+  std::ranges::sort(parts, {}, place);
+  parts.erase(std::ranges::unique(parts, {}, place).begin(), parts.end());
+  return parts;
 }
 
 }  // namespace
@@ -109,19 +124,14 @@ const std::vector<std::string>& Stream::warnings() const {
 }
 
 bool Stream::shares_rows_with(const Stream& other) const {
-  for (const FieldSurvey& our_field : std::span(survey().fields).first(fields().size())) {
-    for (const FieldSurvey& their_field :
-         std::span(other.survey().fields).first(other.fields().size())) {
-      for (const DatasetRows& ours : our_field.datasets) {
-        for (const DatasetRows& theirs :
-             std::ranges::equal_range(their_field.datasets, ours.key, {}, &DatasetRows::key)) {
-          if (overlap_within(state_->rows, rows_of(ours), other.state_->rows, rows_of(theirs)))
-            return true;
-        }
-      }
-    }
-  }
-  return false;
+  const std::vector<Part> their_parts = delivered_parts(other);
+  return std::ranges::any_of(delivered_parts(*this), [&](const Part& ours) {
+    const auto overlaps = [&](const Part& theirs) {
+      return overlap_within(state_->rows, rows_of(ours), other.state_->rows, rows_of(theirs));
+    };
+    return std::ranges::any_of(std::ranges::equal_range(their_parts, ours.key, {}, &Part::key),
+                               overlaps);
+  });
 }
 
 std::span<std::byte> Stream::ring_memory() const {

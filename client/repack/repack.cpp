@@ -124,7 +124,7 @@ class Repacker {
     constexpr std::uint64_t kBookkeepingBytesPerRow = 64;
     StreamSpec spec = source_;
     spec.fields = {{.name = vacancy.dataset, .dataset = vacancy.dataset}};
-    spec.fields.front().as_bytes = true;
+    spec.fields.front().use = Use::kBytes;
     spec.shuffle = Shuffle::kOff;
     spec.memory_bytes = useful_memory(vacancy, memory_bytes);
     spec.batch_size = divide_up(std::min(4 * kMiB, spec.memory_bytes / 64),

@@ -46,14 +46,16 @@ void lay_out_buffer(Plan& plan) {
 std::uint64_t worker_bytes(const Survey& survey, const Plan& plan) {
   std::uint64_t chunk_bytes = 0;
   std::uint64_t staging_bytes = 0;
+  std::uint64_t slice_bytes = 0;
   for (const FieldPlan& field : plan.fields) {
     chunk_bytes = std::max(chunk_bytes, survey.fields[field.surveyed].chunk_bytes);
     if (field.access == Access::kByRow) {
-      const std::uint64_t runs = plan.samples.window.sampling_rate == 1 ? 1 : field.steps;
       staging_bytes += saturating_product(
-          plan.batch_size, runs * 24 + (field.is_copy() ? 0 : field.stored_sample_bytes()));
+          plan.batch_size,
+          field.selection.runs() * 24 + (field.is_copy() ? 0 : field.stored_sample_bytes()));
     }
-    if (!field.is_copy()) staging_bytes += 2 * field.stored_sample_bytes();
+    if (!field.is_copy()) slice_bytes = std::max(slice_bytes, field.scratch_bytes());
+    staging_bytes += field.table_bytes();
   }
   const std::uint64_t blocks =
       plan.order == Order::kPooled ? 2 * survey.rows / plan.pools.block_rows : 0;
@@ -61,13 +63,15 @@ std::uint64_t worker_bytes(const Survey& survey, const Plan& plan) {
       plan.batch_size * 16 + blocks * 32 + plan.pools.runs * kBytesPerPoolRun;
   // A chunk is held as stored, and in two buffers between which its filters alternate.
   return kWorkerBaseBytes + std::max(kReadArenaBytes, chunk_bytes) + 2 * chunk_bytes +
-         staging_bytes + order_bytes;
+         staging_bytes + slice_bytes + order_bytes;
 }
 
 std::uint64_t total_bytes(const Survey& survey, const Plan& plan, std::uint32_t workers) {
-  const std::uint64_t shared = survey.catalog_bytes + survey.indexed_chunks * kIndexBytesPerChunk +
-                               plan.samples.table_bytes + plan.pools.segment_bytes() +
-                               plan.buffers * plan.buffer_bytes;
+  std::uint64_t brief_bytes = 0;
+  for (const FieldPlan& field : plan.fields) brief_bytes += field.table_bytes();
+  const std::uint64_t shared =
+      brief_bytes + survey.catalog_bytes + survey.indexed_chunks * kIndexBytesPerChunk +
+      plan.samples.table_bytes + plan.pools.segment_bytes() + plan.buffers * plan.buffer_bytes;
   const std::uint64_t page_tables = (shared + plan.mappable_bytes) / kBytesPerPageTableByte;
   return kStreamBaseBytes + plan.samples.consumer_bytes + shared +
          workers * (worker_bytes(survey, plan) + page_tables);

@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <optional>
 #include <string>
-#include <vector>
 
+#include "common/plan/selection.hpp"
 #include "common/plan/survey.hpp"
 #include "common/spec/sample_spec.hpp"
 
@@ -21,7 +21,7 @@ enum class Access : std::uint8_t {
 enum class Product : std::uint8_t {
   kValues,
   kHasMissing,  // a bool for each sample
-  kMoments,     // Moments for each place along the last axis, over the whole batch
+  kMoments,     // Moments for each channel, over the whole batch
 };
 
 struct Moments {
@@ -30,33 +30,28 @@ struct Moments {
   double squared_deviations = 0;
 };
 
-// How stored values become those of a batch, in this order.
-struct Conversion {
-  DType from = DType::kFloat32;
-  DType to = DType::kFloat32;
-  bool fills_missing = false;
-  double fill = 0;
-  bool scales = false;
-  double scale = 1;
-  double offset = 0;
-  std::vector<double> mean;  // along the last axis; empty without `normalize`
-  std::vector<double> deviation;
-
-  bool has_arithmetic() const { return scales || !mean.empty(); }
-  bool is_copy() const { return from == to && !fills_missing && !has_arithmetic(); }
+// How values that have no exact place in the delivered type get there.
+enum class Rounding : std::uint8_t {
+  kAmongReals,  // a fraction is no integer
+  kAlways,      // arithmetic made them
+  kNever,       // nobody asked for a type that is too coarse
 };
 
 struct FieldPlan {
   std::string name;
   std::uint32_t surveyed = 0;  // its place in the survey and the catalog
+
+  DType held = DType::kFloat32;  // a complex value is two of these
   std::uint64_t row_values = 0;
-  std::uint64_t stored_width = 1;      // of a row's last axis
-  std::vector<std::uint64_t> columns;  // empty: all
-  std::uint64_t first_step = 0;        // in the window
-  std::uint64_t steps = 1;
+  std::optional<std::int64_t> gap;  // what stands for NaN among integers
+
+  Selection selection;
+  Steps steps;
+  Channels channels;  // after Columns
   bool refuses_missing = false;
-  Conversion conversion;
-  std::uint64_t one_hot = 0;  // classes
+  bool is_changed = false;  // by more than a change of type
+  Rounding rounding = Rounding::kAmongReals;
+
   Product product = Product::kValues;
   DType dtype = DType::kFloat32;  // as delivered
   Shape shape;                    // of one sample, as delivered
@@ -66,27 +61,44 @@ struct FieldPlan {
   std::uint64_t pool_offset = 0;    // in the cache, or in each pool
   std::uint64_t buffer_offset = 0;  // in each buffer of the ring
 
-  std::uint64_t width() const { return columns.empty() ? stored_width : columns.size(); }
-  std::uint64_t row_bytes() const {
-    return saturating_product(row_values, dtype_size(conversion.from));
+  bool can_be_missing() const { return gap || dtype_kind(held) == NumberKind::kFloat; }
+  std::uint64_t row_bytes() const { return saturating_product(row_values, dtype_size(held)); }
+  std::uint64_t stored_sample_bytes() const {
+    return saturating_product(row_bytes(), selection.extent);
   }
-  std::uint64_t stored_sample_bytes() const { return saturating_product(row_bytes(), steps); }
   std::uint64_t sample_bytes() const {
     return saturating_product(element_count(shape), dtype_size(dtype));
   }
   std::uint64_t batch_bytes(std::uint64_t samples) const {
-    return product == Product::kMoments ? width() * sizeof(Moments)
+    return product == Product::kMoments ? saturating_product(channels.count, sizeof(Moments))
                                         : saturating_product(sample_bytes(), samples);
   }
+  // Of a delivered number, or of each part of a complex one.
+  DType part_dtype() const;
   // Whether a sample's rows, as they are held, are what is delivered.
   bool is_copy() const {
-    return product == Product::kValues && columns.empty() && one_hot == 0 && conversion.is_copy();
+    return product == Product::kValues && !is_changed && part_dtype() == held;
+  }
+  // What this plan takes in the brief, and again in each worker with what is made of it there.
+  std::uint64_t table_bytes() const;
+  // For one sample on its way through the steps. All fields share that room.
+  std::uint64_t scratch_bytes() const;
+
+  void serialize(auto& archive) {
+    archive(name, surveyed, held, row_values, gap, selection, steps, channels, refuses_missing,
+            is_changed, rounding, product, dtype, shape, access, pool_offset, buffer_offset);
   }
 };
+
+// Figures for each channel are repeated to fill a table of at least so many, which vectors can use.
+inline constexpr std::uint64_t kLeastChannelTable = 64;
 
 // Checks a field's keys against its data; what doesn't suit is a SpecError. `missing` is what NaN
 // does unless the field says.
 FieldPlan plan_field(const FieldSpec& spec, const Survey& survey, std::uint32_t surveyed,
                      const std::optional<Window>& window, Missing missing = Missing::kKeep);
+
+// Counted from a row's last axis. None for one channel. Throws if the row has no such axis.
+std::optional<std::size_t> channel_axis_of(const FieldSpec& spec, const Shape& row);
 
 }  // namespace stoker

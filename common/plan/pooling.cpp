@@ -226,7 +226,7 @@ class PoolPlanner {
     }
     if (field.access == Access::kCached || plan_.order != Order::kGlobal) return needed;
     return static_cast<double>(found(field).row_cost_bytes) +
-           row_bytes * static_cast<double>(field.steps - 1);
+           row_bytes * static_cast<double>(field.selection.extent - 1);
   }
 
   double decodes_per_byte() const {

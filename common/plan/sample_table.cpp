@@ -33,26 +33,22 @@ void for_each_series(const RowSet& rows, const SeriesStarts& starts, Visit visit
 // Is asked about samples in the order of their rows.
 class MissingFinder {
  public:
-  MissingFinder(const MissingRows& missing, const Window& window)
-      : next_(missing.rows.begin()),
-        rate_(window.sampling_rate),
-        lag_(missing.first_step * rate_),
-        reach_((missing.steps - 1) * rate_) {}
+  explicit MissingFinder(const MissingRows& missing)
+      : next_(missing.rows.begin()), selection_(missing.selection) {}
 
   bool spoils(std::uint64_t first_row) {
-    const std::uint64_t first = first_row + lag_;
+    const std::uint64_t first = selection_.row(first_row);
+    const std::uint64_t last = selection_.last_row(first_row);
     while (next_ != RowSet::end() && next_->end <= first) ++next_;
-    for (auto run = next_; run != RowSet::end() && run->first <= first + reach_; ++run) {
-      if (first + round_up(std::max(run->first, first) - first, rate_) < run->end) return true;
+    for (auto run = next_; run != RowSet::end() && run->first <= last; ++run) {
+      if (first + round_up(std::max(run->first, first) - first, selection_.step) < run->end) return true;
     }
     return false;
   }
 
  private:
   RowSet::Iterator next_;
-  std::uint64_t rate_;
-  std::uint64_t lag_;
-  std::uint64_t reach_;
+  Selection selection_;
 };
 
 RowSet first_rows_of_windows(const RowSet& rows, const Window& window, const SeriesStarts& starts,
@@ -60,7 +56,7 @@ RowSet first_rows_of_windows(const RowSet& rows, const Window& window, const Ser
   if (window.span() == 1 && window.stride == 1 && dropping.empty()) return rows;
   std::vector<MissingFinder> finders;
   finders.reserve(dropping.size());
-  for (const MissingRows& missing : dropping) finders.emplace_back(missing, window);
+  for (const MissingRows& missing : dropping) finders.emplace_back(missing);
   RowSet::Builder first_rows(window.stride);
   std::uint64_t steps = 0;
   const auto step = [&] {

@@ -6,15 +6,15 @@
 #include <span>
 
 #include "common/plan/sample_map.hpp"
+#include "common/plan/selection.hpp"
 #include "common/row_set.hpp"
 
 namespace stoker {
 
-// The rows in which fields have a missing value, and the steps of the window that they deliver.
+// The rows in which fields have a missing value, and those that they take for a sample.
 struct MissingRows {
   RowSet rows;
-  std::uint64_t first_step = 0;
-  std::uint64_t steps = 1;
+  Selection selection;
 };
 
 // A series is consecutive rows of one file and one group. No window leaves its series.

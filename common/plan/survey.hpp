@@ -1,42 +1,56 @@
-// What a worker finds out about a stream's files: all that the planner and the consumer know.
+// What workers find out about a stream's files: all that the planner and the consumer know.
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include "common/spec/dtype.hpp"
+#include "common/spec/field_spec.hpp"
 
 namespace stoker {
 
-// One dataset's rows within a field. Equal keys are one dataset of one file.
-struct DatasetRows {
-  std::uint64_t key = 0;
+// A field's rows are those of its parts, end to end. A part is one dataset of one file.
+struct Part {
+  std::uint64_t key = 0;  // equal for one dataset, by whatever names
   std::uint64_t first_row = 0;
   std::uint64_t rows = 0;
+  std::uint64_t chunk_rows = 1;  // 1 where any row can be read alone at no extra cost
+
+  void serialize(auto& archive) { archive(key, first_row, rows, chunk_rows); }
 };
 
-// Where files differ, each figure is that of the costliest.
 struct FieldSurvey {
   std::string name;
   std::string dataset;
-  DType dtype = DType::kFloat32;  // holds the values of every file
-  Shape shape;                    // of one row
-  bool is_complex = false;        // the last axis is then the real and the imaginary part
-  bool is_unpacked = false;       // "decode" has done arithmetic
+  DType dtype = DType::kFloat32;     // as rows are held: it has room for the values of every file
+  Shape shape;                       // of one row
+  bool is_complex = false;           // the last axis is then the real and the imaginary part
+  bool is_scaled = false;            // "decode" has done arithmetic
+  std::optional<DType> usual_dtype;  // what is delivered unless a key says, if not `dtype`
+  std::optional<std::int64_t> gap;   // what stands for NaN among integers
+  std::optional<std::vector<std::string>> classes;
+  Meaning meaning;
 
-  std::uint64_t chunk_rows = 1;      // 1 where any row can be read alone at no extra cost
+  // What reading costs, which decides the plan. Each figure is that of the costliest part.
+  std::uint64_t chunk_rows = 1;
   std::uint64_t chunk_bytes = 0;     // the most that is decoded in one go
   std::uint64_t row_cost_bytes = 0;  // what reading one row alone costs, as bytes read or decoded
   bool needs_decoding = false;       // filtered, cut across rows' columns, or read by libhdf5
   bool needs_library = false;
 
-  std::vector<std::string> files;     // its own, if it has any
-  std::vector<DatasetRows> datasets;  // sorted by key
-  std::uint64_t fingerprint = 0;      // of the datasets' shapes and a sample of their bytes
+  std::vector<std::string> files;  // its own, if it has any
+  std::vector<Part> parts;         // sorted by key
+  std::uint64_t fingerprint = 0;   // of the parts' shapes and a sample of their bytes
 
   std::uint64_t row_bytes() const {
     return saturating_product(element_count(shape), dtype_size(dtype));
+  }
+
+  void serialize(auto& archive) {
+    archive(name, dataset, dtype, shape, is_complex, is_scaled, usual_dtype, gap, classes, meaning,
+            chunk_rows, chunk_bytes, row_cost_bytes, needs_decoding, needs_library, files, parts,
+            fingerprint);
   }
 };
 
@@ -49,8 +63,14 @@ struct Survey {
   std::uint64_t catalog_bytes = 0;
   std::uint64_t indexed_chunks = 0;
   std::uint64_t indexed_datasets = 0;
-  std::uint64_t virtual_sources = 0;  // a hash of which datasets they are; it stays in the worker
   bool can_be_remembered = false;  // the disk cache is on, and would notice any change of the files
+  // Unless 0, this is all that is known yet: there is so much to find that workers should share it.
+  std::uint32_t shares_to_do = 0;
+
+  void serialize(auto& archive) {
+    archive(files, fields, rows, file_starts, file_bytes, catalog_bytes, indexed_chunks,
+            indexed_datasets, can_be_remembered, shares_to_do);
+  }
 };
 
 // The least that one read costs, however few bytes it wants: a page.

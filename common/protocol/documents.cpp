@@ -2,38 +2,31 @@
 
 #include <nlohmann/json.hpp>
 
-#include "common/shm/segment.hpp"
+#include "common/protocol/encoding.hpp"
 
 namespace stoker {
 
-// NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE, which before 3.12 doesn't serve ordered_json.
-#define STOKER_DEFINE_JSON(Type, ...)                                          \
-  static void to_json(Json& nlohmann_json_j, const Type& nlohmann_json_t) {    \
-    NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(NLOHMANN_JSON_TO, __VA_ARGS__))   \
-  }                                                                            \
-  static void from_json(const Json& nlohmann_json_j, Type& nlohmann_json_t) {  \
-    NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(NLOHMANN_JSON_FROM, __VA_ARGS__)) \
-  }
+void serialize(auto& archive, Window& window) {
+  archive(window.length, window.stride, window.sampling_rate);
+}
 
-STOKER_DEFINE_JSON(DatasetRows, key, first_row, rows)
-STOKER_DEFINE_JSON(FieldSurvey, name, dataset, dtype, shape, is_complex, is_unpacked, chunk_rows,
-                   chunk_bytes, row_cost_bytes, needs_decoding, needs_library, files, datasets,
-                   fingerprint)
-STOKER_DEFINE_JSON(Survey, files, fields, rows, file_starts, file_bytes, catalog_bytes,
-                   indexed_chunks, indexed_datasets, can_be_remembered)
-STOKER_DEFINE_JSON(Conversion, from, to, fills_missing, fill, scales, scale, offset, mean,
-                   deviation)
-STOKER_DEFINE_JSON(FieldPlan, name, surveyed, row_values, stored_width, columns, first_step, steps,
-                   refuses_missing, conversion, one_hot, product, dtype, shape, access, pool_offset,
-                   buffer_offset)
-STOKER_DEFINE_JSON(Window, length, stride, sampling_rate)
-STOKER_DEFINE_JSON(SampleSummary, count, first_row, end_row, window, runs, most_breaks, is_weighted,
-                   hash)
-STOKER_DEFINE_JSON(PoolPlan, cache_bytes, cache_parts, count, samples, rows, runs, bytes, parts,
-                   phase, block_rows, least_block_samples, mixing, leading_field)
-STOKER_DEFINE_JSON(Plan, order, seed, samples, batch_size, drop_last, rank, world_size, pad,
-                   steps_per_epoch, fields, pools, workers, prefetch, buffers, buffer_bytes,
-                   mappable_bytes, disk_bytes, memory_bytes, decodes_per_byte, warnings)
+void serialize(auto& archive, SampleSummary& samples) {
+  archive(samples.count, samples.first_row, samples.end_row, samples.window, samples.runs,
+          samples.most_breaks, samples.is_weighted, samples.hash);
+}
+
+void serialize(auto& archive, PoolPlan& pools) {
+  archive(pools.cache_bytes, pools.cache_parts, pools.count, pools.samples, pools.rows, pools.runs,
+          pools.bytes, pools.parts, pools.phase, pools.block_rows, pools.least_block_samples,
+          pools.mixing, pools.leading_field);
+}
+
+void serialize(auto& archive, Plan& plan) {
+  archive(plan.order, plan.seed, plan.samples, plan.batch_size, plan.drop_last, plan.rank,
+          plan.world_size, plan.pad, plan.steps_per_epoch, plan.fields, plan.pools, plan.workers,
+          plan.prefetch, plan.buffers, plan.buffer_bytes, plan.mappable_bytes, plan.disk_bytes,
+          plan.memory_bytes);
+}
 
 // As CBOR, since names of files and datasets need not be UTF-8.
 void write_json(int segment, const Json& json) {
@@ -46,43 +39,32 @@ Json read_json(int segment) {
   return Json::from_cbor(document.data(), document.data() + document.size());
 }
 
-void write_spec(int segment, StreamSpec spec) {
-  spec.samples.listed_rows.reset();  // it may be long, and workers have no use for it
-  Json as_bytes = Json::array();
-  for (const FieldSpec& field : spec.fields) as_bytes.push_back(field.as_bytes);
-  write_json(segment, {{"keys", stream_spec_json(spec)},
-                       {"directory", spec.directory.string()},
-                       {"as_bytes", as_bytes}});
+void write_request(int segment, const SurveyRequest& request) {
+  write_encoded(segment, request);
 }
 
-StreamSpec read_spec(int segment) {
-  const Json json = read_json(segment);
-  StreamSpec spec =
-      parse_stream_spec(JsonValue(json.at("keys"), ""), json.at("directory").get<std::string>());
-  for (std::size_t field = 0; field < spec.fields.size(); ++field)
-    spec.fields[field].as_bytes = json.at("as_bytes").at(field);
-  return spec;
+SurveyRequest read_request(int segment) {
+  return read_encoded<SurveyRequest>(segment);
 }
 
 void write_plan(int segment, const Plan& plan) {
-  write_json(segment, plan);
+  write_encoded(segment, plan);
 }
 
 std::string encode_plan(const Plan& plan) {
-  const std::vector<std::uint8_t> bytes = Json::to_cbor(plan);
-  return {bytes.begin(), bytes.end()};
+  return encode(plan);
 }
 
 Plan read_plan(int segment) {
-  return read_json(segment).get<Plan>();
+  return read_encoded<Plan>(segment);
 }
 
 void write_survey(int segment, const Survey& survey) {
-  write_json(segment, survey);
+  write_encoded(segment, survey);
 }
 
 Survey read_survey(int segment) {
-  return read_json(segment).get<Survey>();
+  return read_encoded<Survey>(segment);
 }
 
 }  // namespace stoker

@@ -6,13 +6,13 @@
 
 #include "common/plan/plan.hpp"
 #include "common/plan/survey.hpp"
-#include "common/spec/stream_spec.hpp"
+#include "common/spec/surveyed_fields.hpp"
 
 namespace stoker {
 
 // The brief of a crew that surveys or inspects.
-void write_spec(int segment, StreamSpec spec);
-StreamSpec read_spec(int segment);
+void write_request(int segment, const SurveyRequest& request);
+SurveyRequest read_request(int segment);
 
 // The brief of a crew that reads.
 void write_plan(int segment, const Plan& plan);

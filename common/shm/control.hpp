@@ -25,8 +25,12 @@ enum SegmentRole : std::uint8_t {
   kSamplesSegment,  // where each sample is, from the consumer
   kPoolSegment,     // decoded rows; only workers read it
   kRingSegment,     // batches
+  kWriteWatch,      // no segment: an inotify instance, by which workers tell a write from a chmod
   kSegmentCount,
 };
+
+// While a survey is shared out, and there are no pools yet.
+inline constexpr SegmentRole kFindingsSegment = kPoolSegment;
 
 // All that a consumer, its workers and the daemon share to coordinate.
 class ControlBlock {

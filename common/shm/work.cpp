@@ -7,6 +7,8 @@ namespace stoker {
 std::string describe_work(const Work& work) {
   switch (work.kind) {
     case WorkKind::kInspect:
+    case WorkKind::kSurveyShare:
+    case WorkKind::kMergeSurvey:
     case WorkKind::kSurvey: return "opening the files";
     case WorkKind::kIndex:
     case WorkKind::kCheckIndex: return "indexing chunks";

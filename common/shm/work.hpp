@@ -6,13 +6,15 @@
 namespace stoker {
 
 enum class WorkKind : std::uint32_t {
-  kInspect,     // list the datasets of the files
-  kSurvey,      // find and check the fields, and write the catalog
-  kIndex,       // find where a part of the chunks are
-  kCheckIndex,  // compare a part of the finished index with libhdf5
-  kLoadCache,   // decode a part of the cached fields
-  kLoadPool,    // decode a part of pool `number`
-  kBatch,       // fill `buffer` with batch `number`
+  kInspect,      // list the datasets of the files
+  kSurvey,       // find and check the fields, and write the catalog; or share that out
+  kSurveyShare,  // find a part of the datasets
+  kMergeSurvey,  // check what those found, and write the catalog
+  kIndex,        // find where a part of the chunks are
+  kCheckIndex,   // compare a part of the finished index with libhdf5
+  kLoadCache,    // decode a part of the cached fields
+  kLoadPool,     // decode a part of pool `number`
+  kBatch,        // fill `buffer` with batch `number`
 
   kBuildSkeleton,  // write a repacked file, but for its large datasets' values
   kCheckInputs,    // see that what it was repacked from has not changed

@@ -3,11 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
 #include <nlohmann/json.hpp>
+#include <unordered_set>
 
 #include "common/error.hpp"
-#include "common/text.hpp"
 
 namespace stoker {
 namespace {
@@ -19,57 +18,48 @@ std::string parse_name(const JsonValue& value, std::string_view expected) {
   return value.text();
 }
 
-std::vector<JsonValue> one_or_more(const JsonValue& value, std::string_view expected) {
-  std::vector<JsonValue> items = value.is_list() ? value.items() : std::vector{value};
-  if (items.empty()) value.refuse(expected);
-  return items;
-}
-
 std::vector<std::string> parse_names(const JsonValue& value, std::string_view expected) {
   std::vector<std::string> names;
-  for (const JsonValue& item : one_or_more(value, expected))
+  for (const JsonValue& item : value.is_list() ? value.items() : std::vector{value})
     names.push_back(parse_name(item, expected));
+  if (names.empty()) value.refuse(expected);
   return names;
 }
 
-std::int64_t parse_index(const JsonValue& value) {
-  if (!value.is_number() || value.number() != std::floor(value.number()) ||
-      std::abs(value.number()) > 0x1p48) {
-    value.refuse("a whole number");
+// A category may be a number, whose name is its shortest spelling.
+std::vector<std::string> parse_classes(const JsonValue& value) {
+  std::vector<std::string> names;
+  std::unordered_set<std::string> seen;
+  for (const JsonValue& item : value.items()) {
+    names.push_back(item.is_text()                    ? item.text()
+                    : item.is_boolean()               ? (item.boolean() ? "True" : "False")
+                    : item.json().is_number_integer() ? item.json().dump()
+                                                      : fmt::format("{}", item.number()));
+    if (!seen.insert(names.back()).second) {
+      throw SpecError(
+          fmt::format(R"("{}" lists "{}" twice. Remove one.)", value.path(), names.back()));
+    }
   }
-  return static_cast<std::int64_t>(value.number());
+  return names;
 }
 
-void parse_missing(const JsonValue& value, FieldSpec& field) {
-  if (value.is_number()) {
-    field.missing = Missing::kFill;
-    field.fill = value.number();
+Meaning parse_meaning(const JsonValue& value) {
+  Meaning meaning;
+  for (const auto& [fact, said] : value.members()) {
+    if (fact != "columns") {
+      meaning.facts[fact] = said.text();
+      continue;
+    }
+    for (const JsonValue& item : said.items()) meaning.columns.push_back(item.text());
   }
-  if (value.is_text("keep")) field.missing = Missing::kKeep;
-  if (value.is_text("error")) field.missing = Missing::kError;
-  if (value.is_text("drop")) field.missing = Missing::kDrop;
-  if (!field.missing) value.refuse(R"("keep", "error", "drop" or a number)");
+  return meaning;
 }
 
-Json missing_json(const FieldSpec& field) {
-  if (field.missing == Missing::kFill) return field.fill;
-  if (field.missing == Missing::kDrop) return "drop";
-  return field.missing == Missing::kKeep ? "keep" : "error";
-}
-
-Statistics parse_normalize(const JsonValue& value) {
-  if (value.is_text("standard")) return {};
-  if (!value.is_object()) value.refuse(R"("standard", or an object with "mean" and "std")");
-  value.allow_keys({"mean", "std"});
-  constexpr std::string_view kExpected = "a number or a list of numbers";
-  Statistics statistics;
-  for (const JsonValue& item : one_or_more(value.at("mean"), kExpected))
-    statistics.mean.push_back(item.number());
-  for (const JsonValue& item : one_or_more(value.at("std"), kExpected)) {
-    if (item.number() < 0) item.refuse("0 or more");
-    statistics.deviation.push_back(item.number());
-  }
-  return statistics;
+Json meaning_json(const Meaning& meaning) {
+  Json json = Json::object();
+  for (const auto& [fact, said] : meaning.facts) json[fact] = said;
+  if (!meaning.columns.empty()) json["columns"] = meaning.columns;
+  return json;
 }
 
 void parse_source_keys(const JsonValue& keys, FieldSpec& field) {
@@ -84,30 +74,25 @@ void parse_source_keys(const JsonValue& keys, FieldSpec& field) {
     if (!key->is_text("cf") && !key->is_text("raw")) key->refuse(R"("cf" or "raw")");
     field.decode = key->is_text("cf") ? Decode::kCf : Decode::kRaw;
   }
-  if (const auto key = keys.find("columns")) {
-    if (!key->is_list() || key->items().empty()) key->refuse("a list of indices");
-    for (const JsonValue& item : key->items()) field.columns.push_back(parse_index(item));
+  if (const auto key = keys.find("channel_axis")) {
+    if (!key->is_number() && !key->is_text("none")) key->refuse(R"(an axis of a row, or "none")");
+    field.channel_axis = key->is_text() ? FieldSpec::kNoAxis : parse_index(*key);
   }
-  if (const auto key = keys.find("steps")) {
-    if (!key->is_list() || key->items().size() != 2) key->refuse("[start, stop]");
-    field.steps = {parse_index(key->items()[0]), parse_index(key->items()[1])};
+  if (const auto key = keys.find("columns");
+      key && key->is_list() && !key->json().empty() && key->json().front().is_string()) {
+    field.column_names = parse_names(*key, "a column's name, as the first is");
   }
+  if (const auto key = keys.find("classes")) field.classes = parse_classes(*key);
+  if (const auto key = keys.find("meaning")) field.meaning = parse_meaning(*key);
 }
 
-void parse_value_keys(const JsonValue& keys, FieldSpec& field) {
-  if (const auto key = keys.find("missing")) parse_missing(*key, field);
-  if (const auto key = keys.find("scale")) field.scale = key->number();
-  if (const auto key = keys.find("offset")) field.offset = key->number();
-  if (const auto key = keys.find("normalize")) field.normalize = parse_normalize(*key);
-  if (const auto key = keys.find("one_hot")) field.one_hot = key->whole_number(1, 1U << 31);
-  if (const auto key = keys.find("shape")) {
-    field.shape.emplace();
-    for (const JsonValue& extent : key->items()) field.shape->push_back(extent.whole_number());
-  }
-  if (const auto key = keys.find("dtype")) {
-    field.dtype = dtype_named(key->text());
-    if (!field.dtype) key->refuse("one of " + format_names(dtype_names()));
-  }
+std::vector<std::string_view> field_keys() {
+  std::vector<std::string_view> keys{"dataset", "files",        "member",  "axis",
+                                     "decode",  "channel_axis", "classes", "meaning"};
+  Steps().for_each([&]<typename Step>(const std::optional<Step>&) {
+    keys.insert(keys.end(), Step::kKeys.begin(), Step::kKeys.end());
+  });
+  return keys;
 }
 
 }  // namespace
@@ -118,11 +103,17 @@ std::vector<std::string> parse_files(const JsonValue& value) {
 
 FieldSpec parse_field(const std::string& name, const JsonValue& value) {
   if (!value.is_object()) return {name, parse_name(value, "a dataset's path or an object")};
-  value.allow_keys({"dataset", "files", "member", "axis", "decode", "columns", "steps", "missing",
-                    "scale", "offset", "normalize", "one_hot", "shape", "dtype"});
+  static const std::vector<std::string_view> kKeys = field_keys();
+  value.allow_keys(kKeys);
   FieldSpec field{name, name};
   parse_source_keys(value, field);
-  parse_value_keys(value, field);
+  // Columns by name are chosen as each file is read, so they are no step.
+  const auto is_said = [&](std::string_view key) {
+    return value.find(key) && (key != "columns" || field.column_names.empty());
+  };
+  field.steps.for_each([&]<typename Step>(std::optional<Step>& step) {
+    if (std::ranges::any_of(Step::kKeys, is_said)) step.emplace().parse(value);
+  });
   return field;
 }
 
@@ -132,9 +123,10 @@ std::vector<FieldSpec> parse_fields(const JsonValue& value) {
   if (value.is_object()) {
     for (const auto& [name, field] : value.members()) fields.push_back(parse_field(name, field));
   } else if (value.is_list()) {
+    std::unordered_set<std::string> seen;
     for (const JsonValue& item : value.items()) {
       const std::string path = parse_name(item, "a dataset's path");
-      if (std::ranges::count(fields, path, &FieldSpec::name) > 0) {
+      if (!seen.insert(path).second) {
         throw SpecError(fmt::format(R"("{}" lists "{}" twice. Remove one.)", value.path(), path));
       }
       fields.push_back({path, path});
@@ -151,19 +143,16 @@ Json field_json(const FieldSpec& field) {
     json["member"] = field.stacks_members ? Json(field.members) : Json(field.members[0]);
   if (field.axis != 0) json["axis"] = field.axis;
   if (field.decode != Decode::kUnsaid) json["decode"] = field.decode == Decode::kCf ? "cf" : "raw";
-  if (!field.columns.empty()) json["columns"] = field.columns;
-  if (field.steps) json["steps"] = Json::array({field.steps->first, field.steps->second});
-  if (field.missing) json["missing"] = missing_json(field);
-  if (field.scale) json["scale"] = *field.scale;
-  if (field.offset) json["offset"] = *field.offset;
-  if (field.awaits_statistics()) {
-    json["normalize"] = "standard";
-  } else if (field.normalize) {
-    json["normalize"] = {{"mean", field.normalize->mean}, {"std", field.normalize->deviation}};
+  if (field.channel_axis) {
+    json["channel_axis"] =
+        field.channel_axis == FieldSpec::kNoAxis ? Json("none") : Json(*field.channel_axis);
   }
-  if (field.one_hot) json["one_hot"] = *field.one_hot;
-  if (field.shape) json["shape"] = *field.shape;
-  if (field.dtype) json["dtype"] = std::string(dtype_name(*field.dtype));
+  if (!field.column_names.empty()) json["columns"] = field.column_names;
+  if (field.classes) json["classes"] = *field.classes;
+  field.steps.for_each([&](const auto& step) {
+    if (step) step->write(json);
+  });
+  if (!field.meaning.empty()) json["meaning"] = meaning_json(field.meaning);
   return json;
 }
 

@@ -2,28 +2,41 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
+#include <map>
 #include <optional>
 #include <string>
-#include <utility>
 #include <vector>
 
-#include "common/spec/dtype.hpp"
-#include "common/spec/json_reader.hpp"
+#include "common/steps/steps.hpp"
 
 namespace stoker {
 
 enum class Decode : std::uint8_t { kUnsaid, kCf, kRaw };
-enum class Missing : std::uint8_t { kKeep, kError, kDrop, kFill };
 
-// One value for all of the last axis, or one for each place along it. None means "standard", until
-// the data has been measured.
-struct Statistics {
-  std::vector<double> mean;
-  std::vector<double> deviation;
+// What a field is read for. No key sets it.
+enum class Use : std::uint8_t {
+  kValues,   // text arrives as classes
+  kNumbers,  // text is refused
+  kLabels,   // only equality matters, so text arrives as its hash
+  kBytes,    // each element arrives as stored, along a last axis of uint8
 };
 
-// In the order in which the keys apply. Negative indices count from the end.
+// What files say that their numbers mean. Two agree if they give no fact two values.
+struct Meaning {
+  std::map<std::string, std::string> facts;  // such as "units": "K"
+  std::vector<std::string> columns;          // the names along the channel axis
+
+  bool operator==(const Meaning&) const = default;
+  bool empty() const { return facts.empty() && columns.empty(); }
+  void serialize(auto& archive) { archive(facts, columns); }
+};
+
+// Negative indices count from the end.
 struct FieldSpec {
+  static constexpr std::int64_t kNoAxis = std::numeric_limits<std::int64_t>::min();
+
+  // What is read.
   std::string name;
   std::string dataset;
   std::vector<std::string> files;  // empty: the stream's
@@ -31,23 +44,27 @@ struct FieldSpec {
   bool stacks_members = false;  // they were given as a list
   std::int64_t axis = 0;
   Decode decode = Decode::kUnsaid;
-  std::vector<std::int64_t> columns;  // empty: all
-  std::optional<std::pair<std::int64_t, std::int64_t>> steps;
-  std::optional<Missing> missing;
-  double fill = 0;
-  std::optional<double> scale;
-  std::optional<double> offset;
-  std::optional<Statistics> normalize;
-  std::optional<std::uint64_t> one_hot;
-  std::optional<Shape> shape;
-  std::optional<DType> dtype;
+  std::optional<std::int64_t> channel_axis;
+  std::vector<std::string> column_names;
+  std::optional<std::vector<std::string>> classes;
+  Meaning meaning;  // that the files must agree with
+  Use use = Use::kValues;
+  // Of a run that began before files' conventions were followed. It goes on as it began.
+  bool is_of_first_edition = false;
 
-  // No user types these two.
-  bool as_bytes = false;      // each element arrives as stored, along a last axis of uint8
-  bool accepts_text = false;  // a string arrives as a uint64 that is equal for equal strings
+  Steps steps;  // what is then done
 
-  bool has_arithmetic() const { return scale || offset || normalize; }
-  bool awaits_statistics() const { return normalize && normalize->mean.empty(); }
+  bool awaits_statistics() const {
+    return steps.get<Normalize>() && steps.get<Normalize>()->mean.empty();
+  }
+  bool treats_gaps_by(Missing treatment) const {
+    return steps.get<Gaps>() && steps.get<Gaps>()->treatment == treatment;
+  }
+
+  void serialize(auto& archive) {
+    archive(name, dataset, files, members, stacks_members, axis, decode, channel_axis, column_names,
+            classes, meaning, use, is_of_first_edition, steps);
+  }
 };
 
 // `value` is a dataset's path or an object. An object without "dataset" reads the one called

@@ -169,7 +169,7 @@ JsonValue JsonValue::at(std::string_view key) const {
   throw SpecError(fmt::format("\"{}\" is missing. Add it.", path_to(key)));
 }
 
-void JsonValue::allow_keys(std::initializer_list<std::string_view> known) const {
+void JsonValue::allow_keys(const std::vector<std::string_view>& known) const {
   const std::vector<std::string> names(known.begin(), known.end());
   constexpr std::size_t kMostTold = 10;
   std::string message;

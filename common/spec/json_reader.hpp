@@ -57,7 +57,7 @@ class JsonValue {
   JsonValue at(std::string_view key) const;
 
   // Refuses any other key and suggests the nearest known one.
-  void allow_keys(std::initializer_list<std::string_view> known) const;
+  void allow_keys(const std::vector<std::string_view>& known) const;
 
   // Throws `"<path>" must be <expected>, not <value>.`
   [[noreturn]] void refuse(std::string_view expected) const;

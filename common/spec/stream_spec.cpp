@@ -76,14 +76,24 @@ void parse_rank_key(const JsonValue& value, std::uint32_t least,
 }
 
 void apply_keys(const JsonValue& keys, StreamSpec& spec) {
-  keys.allow_keys({"files",    "fields",     "rows",         "group",        "split",
-                   "split_by", "split_seed", "window",       "batch_size",   "drop_last",
-                   "shuffle",  "mixing",     "seed",         "sample_by",    "steps_per_epoch",
-                   "rank",     "world_size", "pad",          "memory",       "workers",
-                   "cpus",     "prefetch",   "hang_timeout", "give_up_after"});
+  keys.allow_keys({"files",    "fields",     "rows",         "group",         "split",
+                   "split_by", "split_seed", "window",       "batch_size",    "drop_last",
+                   "shuffle",  "mixing",     "seed",         "sample_by",     "steps_per_epoch",
+                   "rank",     "world_size", "pad",          "memory",        "workers",
+                   "cpus",     "prefetch",   "hang_timeout", "give_up_after", "sort",
+                   "join"});
   constexpr std::uint64_t kMostCounted = std::uint64_t{1} << 40;
   if (const auto key = keys.find("files")) spec.files = parse_files(*key);
   if (const auto key = keys.find("fields")) spec.fields = parse_fields(*key);
+  if (const auto key = keys.find("sort")) {
+    if (!key->is_text("bytes") && !key->is_text("numeric")) key->refuse(R"("bytes" or "numeric")");
+    spec.sort = key->is_text("bytes") ? Sort::kBytes : Sort::kNumeric;
+  }
+  if (const auto key = keys.find("join")) {
+    if (!key->is_text("meaning") && !key->is_text("position"))
+      key->refuse(R"("meaning" or "position")");
+    spec.joins_by_position = key->is_text("position");
+  }
   if (const auto key = keys.find("batch_size")) spec.batch_size = key->whole_number(1, 1U << 31);
   if (const auto key = keys.find("drop_last")) spec.drop_last = key->boolean();
   if (const auto key = keys.find("shuffle")) spec.shuffle = parse_shuffle(*key);
@@ -170,15 +180,18 @@ StreamSpec derive_stream_spec(const StreamSpec& parent, const JsonValue& keys) {
   return spec;
 }
 
-void inherit_statistics(const StreamSpec& resolved_parent, StreamSpec& derived) {
-  std::unordered_map<std::string_view, const FieldSpec*> measured;
-  for (const FieldSpec& field : resolved_parent.fields) {
-    if (field.normalize) measured.emplace(field.name, &field);
-  }
+void inherit_findings(const StreamSpec& resolved_parent, StreamSpec& derived) {
+  std::unordered_map<std::string_view, const FieldSpec*> parents;
+  for (const FieldSpec& field : resolved_parent.fields) parents[field.name] = &field;
   for (FieldSpec& field : derived.fields) {
-    const auto named = measured.find(field.name);
-    if (field.awaits_statistics() && named != measured.end())
-      field.normalize = named->second->normalize;
+    if (!parents.contains(field.name)) continue;
+    const FieldSpec& parent = *parents[field.name];
+    if (field.awaits_statistics() && parent.steps.has_any<Normalize>()) {
+      field.steps.get<Normalize>() = parent.steps.get<Normalize>();
+      if (!field.channel_axis) field.channel_axis = parent.channel_axis;
+    }
+    if (!field.classes) field.classes = parent.classes;
+    if (field.meaning.empty()) field.meaning = parent.meaning;
   }
 }
 
@@ -186,6 +199,8 @@ Json stream_spec_json(const StreamSpec& spec) {
   Json json{{"files", spec.files}};
   for (const FieldSpec& field : spec.fields)
     add_new_member(json["fields"], field.name, field_json(field));
+  if (spec.sort) json["sort"] = spec.sort == Sort::kBytes ? "bytes" : "numeric";
+  if (spec.joins_by_position) json["join"] = "position";
   add_sample_keys_to(json, spec.samples);
   json["batch_size"] = spec.batch_size;
   json["drop_last"] = spec.drop_last;

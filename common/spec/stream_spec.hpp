@@ -18,6 +18,7 @@ inline constexpr std::uint32_t kMostWorkers = 256;
 inline constexpr std::uint32_t kMostPrefetch = 256;
 
 enum class Shuffle : std::uint8_t { kOff, kAuto, kGlobal, kPooled };
+enum class Sort : std::uint8_t { kBytes, kNumeric };
 
 // An empty optional is "auto", or the default that depends on the data.
 struct StreamSpec {
@@ -25,6 +26,9 @@ struct StreamSpec {
   std::vector<std::string> files;    // paths or globs
   std::vector<FieldSpec> fields;     // empty: every numeric dataset
   Missing missing = Missing::kKeep;  // where a field doesn't say; no key sets it
+  std::optional<Sort> sort;
+  bool joins_by_position = false;
+  bool is_of_first_edition = false;  // as in FieldSpec; no key sets it
   SampleSpec samples;
 
   std::uint64_t batch_size = 32;
@@ -54,8 +58,9 @@ StreamSpec parse_stream_spec(const JsonValue& keys, const std::filesystem::path&
 // files that `keys` name is settled as it opens.
 StreamSpec derive_stream_spec(const StreamSpec& parent, const JsonValue& keys);
 
-// Gives each field that awaits statistics those of the parent's field of that name.
-void inherit_statistics(const StreamSpec& resolved_parent, StreamSpec& derived);
+// Gives each field the statistics, classes and meaning that the parent's field of that name was
+// found to have, unless it has its own.
+void inherit_findings(const StreamSpec& resolved_parent, StreamSpec& derived);
 
 // The keys, in the form that parse_stream_spec reads.
 Json stream_spec_json(const StreamSpec& spec);

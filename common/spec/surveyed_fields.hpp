@@ -19,4 +19,32 @@ struct ChoosingFields {
 
 ChoosingFields choosing_fields(const StreamSpec& spec);
 
+// A field without its steps, but for what they ask of values that are unpacked.
+struct SurveyedField {
+  FieldSpec keys;
+  bool wants_doubles = false;
+  bool wants_integers = false;
+
+  void serialize(auto& archive) { archive(keys, wants_doubles, wants_integers); }
+};
+
+// All of a stream's keys that a survey depends on, so also the disk cache's key.
+struct SurveyRequest {
+  std::string directory;
+  std::vector<std::string> files;
+  std::vector<SurveyedField> delivered;  // empty: every numeric dataset
+  std::vector<SurveyedField> choosing;
+  std::optional<Sort> sort;
+  bool joins_by_position = false;
+  bool is_of_first_edition = false;
+  std::uint64_t memory_bytes = 0;
+
+  void serialize(auto& archive) {
+    archive(directory, files, delivered, choosing, sort, joins_by_position, is_of_first_edition,
+            memory_bytes);
+  }
+};
+
+SurveyRequest survey_request(const StreamSpec& spec);
+
 }  // namespace stoker

@@ -4,9 +4,10 @@
 
 #include <algorithm>
 #include <cstring>
-#include <type_traits>
 
 #include "common/arithmetic.hpp"
+#include "common/error.hpp"
+#include "common/protocol/encoding.hpp"
 
 namespace stoker {
 namespace {
@@ -34,23 +35,23 @@ void take_array(std::byte*& cursor, std::span<Item>& items) {
   cursor += array_bytes<Item>(count);
 }
 
+template <typename Item>
+Stretch append(std::vector<Item>& all, const auto& items) {
+  all.insert(all.end(), items.begin(), items.end());
+  return {all.size() - items.size(), items.size()};
+}
+
 }  // namespace
 
 Catalog::Catalog(int segment) : mapping_(segment) {
   std::byte* cursor = mapping_.bytes().data();
   require(cursor != nullptr, "the survey comes before any reading");
-  take_array(cursor, files_);
-  take_array(cursor, recipes_);
-  take_array(cursor, runs_);
-  take_array(cursor, sources_);
-  take_array(cursor, field_starts_);
-  take_array(cursor, text_);
-  take_array(cursor, provenance_);
+  all_.for_each([&](auto& items) { take_array(cursor, items); });
 }
 
 void Catalog::set_provenance(int segment, std::string_view provenance) {
   const Catalog before(segment);
-  const std::uint64_t start = std::as_bytes(before.provenance_).data() -
+  const std::uint64_t start = std::as_bytes(before.all_.provenance).data() -
                               before.mapping_.bytes().data() - array_bytes<char>(0);
   grow_segment(segment, start + array_bytes<char>(provenance.size()));
   const Mapping mapping(segment);
@@ -58,79 +59,85 @@ void Catalog::set_provenance(int segment, std::string_view provenance) {
   put_array(cursor, std::vector(provenance.begin(), provenance.end()));
 }
 
-std::span<Source> Catalog::sources_of(std::size_t field) const {
-  return sources_.subspan(field_starts_[field], field_starts_[field + 1] - field_starts_[field]);
+KnownFiles Catalog::files() const {
+  return {static_cast<std::uint32_t>(all_.files.size()),
+          [this](std::uint32_t number) { return file(number); }};
 }
 
-std::span<const ValueRun> Catalog::runs_of(const Source& source) const {
-  return runs_.subspan(recipes_[source.recipe].first_run, recipes_[source.recipe].runs);
+KnownFile Catalog::file(std::uint32_t number) const {
+  return {&all_.text[all_.files[number].path], all_.files[number].stamp};
 }
 
-std::span<const char> Catalog::memory_type_of(const Source& source) const {
-  return text_.subspan(recipes_[source.recipe].memory_type,
-                       recipes_[source.recipe].memory_type_bytes);
+ElementRecipe Catalog::elements_of(const Source& source) const {
+  const CatalogRecipe& recipe = recipe_of(source);
+  return {recipe.layout.element, within(all_.runs, recipe.runs), within(all_.gaps, recipe.gaps),
+          within(all_.codes, recipe.codes)};
+}
+
+View Catalog::view_of(const Source& source) const {
+  const std::span<const char> bytes = within(all_.text, recipe_of(source).view);
+  return decode<View>({bytes.data(), bytes.size()});
 }
 
 std::string Catalog::describe(const Source& source) const {
-  return fmt::format("{}: \"{}\"", path(source.named_file), name_of(source));
+  return fmt::format("{}: \"{}\"", file(source.named_file).path, name_of(source));
 }
 
-std::uint32_t CatalogWriter::add_file(const std::string& path, FileStamp stamp) {
-  files_.push_back({add_text(path), stamp});
-  return files_.size() - 1;
+std::uint32_t CatalogWriter::add_file(const KnownFile& file) {
+  all_.files.push_back({add_text(file.path), file.stamp});
+  return all_.files.size() - 1;
 }
 
-std::uint32_t CatalogWriter::number_of(const DataFile& file) {
-  const auto [known, is_new] = file_numbers_.try_emplace(file.path(), files_.size());
+std::uint32_t CatalogWriter::number_of(const KnownFile& file) {
+  const auto [known, is_new] = file_numbers_.try_emplace(file.path, all_.files.size());
   if (is_new) {
-    add_file(file.path(), file.stamp());
-    file_bytes_ += file.stamp().bytes;
+    add_file(file);
+    file_bytes_ += file.stamp.bytes;
+  }
+  if (!has_same_content(all_.files[known->second].stamp, file.stamp, false))
+    throw_file_changed(file.path);
+  return known->second;
+}
+
+std::uint32_t CatalogWriter::number_of(const Recipe& recipe) {
+  const auto [known, is_new] = recipe_numbers_.try_emplace(recipe, all_.recipes.size());
+  if (is_new) {
+    all_.recipes.push_back({recipe.layout, append(all_.runs, recipe.runs),
+                            append(all_.gaps, recipe.gaps), append(all_.codes, recipe.codes),
+                            append(all_.picks, recipe.picks),
+                            append(all_.text, encode(recipe.view))});
   }
   return known->second;
 }
 
-void CatalogWriter::add_source(std::size_t field, Source source, const std::string& name,
-                               const Recipe& recipe) {
-  const auto [known, is_new] = recipe_numbers_.try_emplace(recipe, recipes_.size());
-  if (is_new) {
-    recipes_.push_back({recipe.layout, runs_.size(), recipe.runs.size(),
-                        add_text(recipe.memory_type), recipe.memory_type.size()});
-    runs_.insert(runs_.end(), recipe.runs.begin(), recipe.runs.end());
-  }
-  source.recipe = known->second;
+void CatalogWriter::begin_field() {
+  all_.fields.push_back({{all_.sources.size()}, {all_.parts.size()}});
+}
+
+void CatalogWriter::add_part(const Part& part) {
+  all_.parts.push_back(part);
+  ++all_.fields.back().parts.count;
+}
+
+void CatalogWriter::add_source(Source source, const std::string& name) {
   source.name = add_text(name);
-  source.first_row = sources_[field].empty() ? 0 : sources_[field].back().end_row();
-  sources_[field].push_back(source);
+  source.first_row = all_.fields.back().sources.count++ == 0 ? 0 : all_.sources.back().end_row();
+  all_.sources.push_back(source);
 }
 
 std::uint64_t CatalogWriter::add_text(const std::string& text) {
-  const std::uint64_t start = text_.size();
-  text_.insert(text_.end(), text.c_str(), text.c_str() + text.size() + 1);
-  return start;
+  return append(all_.text, std::span(text.c_str(), text.size() + 1)).first;
 }
 
-std::uint64_t CatalogWriter::write(int segment) const {
-  std::vector<Source> sources;
-  std::vector<std::uint64_t> field_starts{0};
-  for (const std::vector<Source>& of_field : sources_) {
-    sources.insert(sources.end(), of_field.begin(), of_field.end());
-    field_starts.push_back(sources.size());
-  }
-  const std::uint64_t bytes =
-      array_bytes<CatalogFile>(files_.size()) + array_bytes<CatalogRecipe>(recipes_.size()) +
-      array_bytes<ValueRun>(runs_.size()) + array_bytes<Source>(sources.size()) +
-      array_bytes<std::uint64_t>(field_starts.size()) + array_bytes<char>(text_.size()) +
-      array_bytes<char>(0);
+std::uint64_t CatalogWriter::write(int segment) {
+  std::uint64_t bytes = 0;
+  all_.for_each([&]<typename Item>(const std::vector<Item>& items) {
+    bytes += array_bytes<Item>(items.size());
+  });
   grow_segment(segment, bytes);
   const Mapping mapping(segment);
   std::byte* cursor = mapping.bytes().data();
-  put_array(cursor, files_);
-  put_array(cursor, recipes_);
-  put_array(cursor, runs_);
-  put_array(cursor, sources);
-  put_array(cursor, field_starts);
-  put_array(cursor, text_);
-  put_array(cursor, std::vector<char>());
+  all_.for_each([&](const auto& items) { put_array(cursor, items); });
   return bytes;
 }
 

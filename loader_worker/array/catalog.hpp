@@ -1,5 +1,5 @@
-// Where each field's rows are. The surveying worker writes it once, as flat arrays in shared
-// memory, so a replacement worker starts at once however many files there are.
+// Where each field's rows are. A surveying worker writes it once, as flat arrays in shared memory,
+// so a replacement worker starts at once however many files there are.
 #pragma once
 
 #include <cstdint>
@@ -7,25 +7,23 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "common/plan/survey.hpp"
 #include "common/shm/segment.hpp"
-#include "loader_worker/array/layout.hpp"
-#include "loader_worker/store/data_file.hpp"
+#include "loader_worker/array/recipe.hpp"
+#include "loader_worker/store/stamp.hpp"
 
 namespace stoker {
 
-struct CatalogFile {
-  std::uint64_t path = 0;  // in the text
-  FileStamp stamp;
-};
-
-// One dataset's part of a field.
+// Rows of one array, within a field. A part is one source, or several if it is virtual.
 struct Source {
   std::uint64_t first_row = 0;
   std::uint64_t rows = 0;
-  std::uint64_t name = 0;   // in the text
+  std::uint64_t skipped_rows = 0;  // of the array, before these
+  std::uint64_t stored_rows = 0;   // all the array's
+  std::uint64_t name = 0;          // in the text
   std::uint64_t start = 0;  // the address if contiguous, the first entry of the index if chunked
   std::uint32_t recipe = 0;
   std::uint32_t named_file = 0;  // the one in which `name` is looked up
@@ -33,10 +31,13 @@ struct Source {
   // Files that libhdf5 also reads for it: a virtual dataset's sources, or external storage.
   std::uint32_t first_other_file = 0;
   std::uint32_t other_files = 0;
+  bool builds_index = false;  // sources of one array share its entries
   // Set by the check of the index, before any row is read, if libhdf5 disagrees with it.
   bool is_distrusted = false;
 
   std::uint64_t end_row() const { return first_row + rows; }
+  std::uint64_t stored_row(std::uint64_t row) const { return row - first_row + skipped_rows; }
+  std::uint64_t field_row(std::uint64_t stored) const { return stored - skipped_rows + first_row; }
 };
 
 // Where a chunk is. All zeros if it was never written.
@@ -49,21 +50,49 @@ struct ChunkEntry {
 #pragma pack(pop)
 static_assert(sizeof(ChunkEntry) == kIndexBytesPerChunk);
 
-// All that it takes to read a dataset's bytes. Many datasets share one.
-struct Recipe {
-  Layout layout;
-  std::vector<ValueRun> runs;
-  std::string memory_type;
+// Neighbouring items of one of the catalog's arrays.
+struct Stretch {
+  std::uint64_t first = 0;
+  std::uint64_t count = 0;
+};
 
-  auto operator<=>(const Recipe&) const = default;
+struct CatalogFile {
+  std::uint64_t path = 0;  // in the text
+  FileStamp stamp;
 };
 
 struct CatalogRecipe {
   Layout layout;
-  std::uint64_t first_run = 0;
-  std::uint64_t runs = 0;
-  std::uint64_t memory_type = 0;  // in the text
-  std::uint64_t memory_type_bytes = 0;
+  Stretch runs, gaps, codes, picks, view;
+};
+
+struct CatalogField {
+  Stretch sources, parts;
+};
+
+struct CatalogHeader {
+  bool is_watched = false;  // see watch_for_writes
+};
+
+template <template <typename> typename Array>
+struct CatalogArrays {
+  Array<CatalogHeader> header;
+  Array<CatalogFile> files;
+  Array<CatalogRecipe> recipes;
+  Array<ValueRun> runs;
+  Array<StoredValue> gaps;
+  Array<Code> codes;
+  Array<Pick> picks;
+  Array<CatalogField> fields;
+  Array<Source> sources;
+  Array<Part> parts;
+  Array<char> text;
+  Array<char> provenance;
+
+  void for_each(const auto& visit) {
+    [&](auto&... arrays) { (visit(arrays), ...); }(header, files, recipes, runs, gaps, codes, picks,
+                                                   fields, sources, parts, text, provenance);
+  }
 };
 
 class Catalog {
@@ -72,57 +101,74 @@ class Catalog {
 
   // What the catalog was made from, as the disk cache's keys say it. Set once, by its writer.
   static void set_provenance(int segment, std::string_view provenance);
-  std::string_view provenance() const { return {provenance_.data(), provenance_.size()}; }
+  std::string_view provenance() const { return {all_.provenance.data(), all_.provenance.size()}; }
+  CatalogHeader& header() const { return all_.header.front(); }
 
-  std::span<const CatalogFile> files() const { return files_; }
-  std::span<Source> sources() const { return sources_; }
+  // They last as long as the catalog.
+  KnownFiles files() const;
+  KnownFile file(std::uint32_t number) const;
+  std::span<Source> sources() const { return all_.sources; }
   // In the order of their rows. None is empty.
-  std::span<Source> sources_of(std::size_t field) const;
-  const Layout& layout_of(const Source& source) const { return recipes_[source.recipe].layout; }
-  std::span<const ValueRun> runs_of(const Source& source) const;
-  std::span<const char> memory_type_of(const Source& source) const;
+  std::span<Source> sources_of(std::size_t field) const {
+    return within(all_.sources, all_.fields[field].sources);
+  }
+  std::span<const Part> parts_of(std::size_t field) const {
+    return within(all_.parts, all_.fields[field].parts);
+  }
 
-  std::string path(std::uint32_t file) const { return &text_[files_[file].path]; }
-  std::string name_of(const Source& source) const { return &text_[source.name]; }
+  const Layout& layout_of(const Source& source) const { return recipe_of(source).layout; }
+  ElementRecipe elements_of(const Source& source) const;
+  std::span<const Pick> picks_of(const Source& source) const {
+    return within(all_.picks, recipe_of(source).picks);
+  }
+  View view_of(const Source& source) const;
+  std::string name_of(const Source& source) const { return &all_.text[source.name]; }
   // Such as `train.h5: "x"`.
   std::string describe(const Source& source) const;
 
  private:
+  template <typename Item>
+  using Span = std::span<Item>;
+
+  template <typename Item>
+  static std::span<Item> within(std::span<Item> items, Stretch stretch) {
+    return items.subspan(stretch.first, stretch.count);
+  }
+  const CatalogRecipe& recipe_of(const Source& source) const { return all_.recipes[source.recipe]; }
+
   Mapping mapping_;
-  std::span<CatalogFile> files_;
-  std::span<CatalogRecipe> recipes_;
-  std::span<ValueRun> runs_;
-  std::span<Source> sources_;
-  std::span<std::uint64_t> field_starts_;
-  std::span<char> text_;
-  std::span<char> provenance_;
+  CatalogArrays<Span> all_;
 };
 
 class CatalogWriter {
  public:
-  explicit CatalogWriter(std::size_t fields) : sources_(fields) {}
+  CatalogWriter() { all_.header.resize(1); }
 
-  std::uint32_t add_file(const std::string& path, FileStamp stamp);
-  // Adds it the first time.
-  std::uint32_t number_of(const DataFile& file);
+  std::uint32_t add_file(const KnownFile& file);
+  // Adds it the first time. Throws if it has changed since.
+  std::uint32_t number_of(const KnownFile& file);
   std::uint64_t file_bytes() const { return file_bytes_; }
-  std::uint32_t file_count() const { return files_.size(); }
-  void add_source(std::size_t field, Source source, const std::string& name, const Recipe& recipe);
+  std::uint32_t file_count() const { return all_.files.size(); }
+  std::uint32_t number_of(const Recipe& recipe);
+
+  // Parts and sources are then added to that field, in the order of their rows.
+  void begin_field();
+  void add_part(const Part& part);
+  void add_source(Source source, const std::string& name);
 
   // Returns the catalog's size.
-  std::uint64_t write(int segment) const;
+  std::uint64_t write(int segment);
 
  private:
+  template <typename Item>
+  using Vector = std::vector<Item>;
+
   std::uint64_t add_text(const std::string& text);
 
-  std::vector<CatalogFile> files_;
-  std::map<std::string, std::uint32_t> file_numbers_;
+  CatalogArrays<Vector> all_;
+  std::unordered_map<std::string, std::uint32_t> file_numbers_;
   std::uint64_t file_bytes_ = 0;
   std::map<Recipe, std::uint32_t> recipe_numbers_;
-  std::vector<CatalogRecipe> recipes_;
-  std::vector<ValueRun> runs_;
-  std::vector<std::vector<Source>> sources_;
-  std::vector<char> text_;
 };
 
 }  // namespace stoker

@@ -20,7 +20,14 @@ using Coordinates = std::array<std::uint64_t, kMostAxes>;
 enum class Route : std::uint8_t {
   kContiguous,  // at an address that arithmetic gives
   kChunked,     // at addresses that the index gives
-  kLibrary,     // through H5Dread
+  kLibrary,     // the format's slow way
+};
+
+// In what form the slow way gives elements.
+enum class Reading : std::uint8_t {
+  kStored,
+  kNumbers,  // only those, in the machine's formats
+  kText,     // only strings
 };
 
 // Part of a dataset.
@@ -35,12 +42,17 @@ struct Box {
 struct Layout {
   Route route = Route::kLibrary;
   ElementFormat element;
-  bool is_text = false;     // each element is read as the hash of a string
-  bool is_one_row = false;  // the first axis is not in the file
+  Reading reading = Reading::kStored;
+  bool is_one_row = false;       // the first axis is not in the file
+  bool is_column_major = false;  // a row has its axes in the opposite order
+  bool refuses_unwritten = false;
   std::uint32_t rank = 0;
   std::uint32_t axis = 0;  // of samples
   Coordinates dims{};      // 0 at `axis`
   Coordinates chunk{};
+  // Unless `picked` is 0, a row has only so many places along this axis: see Pick.
+  std::uint32_t picked_axis = 0;
+  std::uint64_t picked = 0;
   bool is_decoded_whole = false;  // no part of a chunk can be had without the rest
   bool stores_edge_chunks_unfiltered = false;
   std::uint32_t filter_count = 0;  // of those that we undo
@@ -48,6 +60,9 @@ struct Layout {
 
   auto operator<=>(const Layout&) const = default;
 
+  std::uint64_t row_extent(std::uint32_t along) const {
+    return picked > 0 && along == picked_axis ? picked : dims[along];
+  }
   Shape row_shape() const;
   std::uint64_t band_rows() const { return chunk[axis]; }
   std::uint64_t tile_count() const;

@@ -56,9 +56,10 @@ class PieceCutter {
       is_separable_ = layout.has_separable_rows();
       piece_rows_ = std::max<std::uint64_t>(1, kPieceBytes / (layout.chunk_bytes() / band_rows_));
     }
-    const std::uint64_t number = (row - source_->first_row) / band_rows_;
-    const std::uint64_t first = source_->first_row + number * band_rows_;
-    return {source_, number, first, std::min(first + band_rows_, source_->end_row())};
+    const std::uint64_t number = source_->stored_row(row) / band_rows_;
+    const std::uint64_t first = number * band_rows_;
+    return {source_, number, source_->field_row(std::max(first, source_->skipped_rows)),
+            std::min(source_->field_row(first + band_rows_), source_->end_row())};
   }
 
   std::uint64_t place_of_row() const { return runs_[run_].place + (row_ - runs_[run_].first_row); }
@@ -87,7 +88,7 @@ class PieceCutter {
         std::min({runs_[run_].end_row() - row_, band.end_row - row_, piece_rows_});
     const std::uint64_t wanted = std::min(rows, end_place_ - place_of_row());
     for (std::uint64_t tile = 0; wanted > 0 && tile < tiles_; ++tile) {
-      visit_({band.source, band.number, tile, row_ - band.source->first_row, wanted,
+      visit_({band.source, band.number, tile, band.source->stored_row(row_), wanted,
               runs_.subspan(run_, 1)});
     }
     move_to(row_ + rows);
@@ -111,7 +112,7 @@ class PieceCutter {
 
     for (std::uint64_t tile = 0; tile < tiles_; ++tile) {
       if (!is_in_share(first_place, places, tile)) continue;
-      visit_({band.source, band.number, tile, first_row - band.source->first_row,
+      visit_({band.source, band.number, tile, band.source->stored_row(first_row),
               end_row - first_row, runs_.subspan(first_run, run_count)});
     }
   }

@@ -16,7 +16,7 @@ struct Piece {
   const Source* source = nullptr;
   std::uint64_t band = 0;
   std::uint64_t tile = 0;
-  // From the first wanted row to the last, counted within the source.
+  // From the first wanted row to the last, counted within the source's array.
   std::uint64_t first_row = 0;
   std::uint64_t rows = 0;
   std::span<const RowRun> runs;  // those that want any of them

@@ -17,9 +17,8 @@ void Pools::load(const Work& work, SampleOrder& order, RowReader& reader) const 
   for (const FieldPlan& field : plan_.fields) {
     if (field.access != access || field.row_bytes() == 0) continue;
     // Shares are staggered, or fields of a single chunk would all fall to the first.
-    reader.add(
-        {field.surveyed, field.conversion.from, rows_of(field, work.number), /*streaming=*/true},
-        runs, {(work.part + field.surveyed) % work.parts, work.parts});
+    reader.add({field.surveyed, field.held, rows_of(field, work.number), /*streaming=*/true}, runs,
+               {(work.part + field.surveyed) % work.parts, work.parts});
   }
   reader.finish();
 }
@@ -27,9 +26,8 @@ void Pools::load(const Work& work, SampleOrder& order, RowReader& reader) const 
 std::vector<std::uint64_t> block_starts_of(const Plan& plan, const Catalog& catalog) {
   if (plan.order != Order::kPooled) return {};
   std::vector<ChunkedRows> files;
-  for (const Source& source : catalog.sources_of(plan.fields[plan.pools.leading_field].surveyed)) {
-    files.push_back({source.rows, catalog.layout_of(source).efficient_rows()});
-  }
+  for (const Part& part : catalog.parts_of(plan.fields[plan.pools.leading_field].surveyed))
+    files.push_back({part.rows, part.chunk_rows});
   return cut_into_blocks(files, plan.pools.block_rows);
 }
 

@@ -14,7 +14,7 @@ namespace {
 constexpr std::size_t kMostRequests = 4096;
 
 Box box_of(const Layout& layout, const Piece& piece) {
-  Box box = layout.chunk_box(piece.source->rows, piece.band, piece.tile);
+  Box box = layout.chunk_box(piece.source->stored_rows, piece.band, piece.tile);
   box.origin[layout.axis] = piece.first_row;
   box.extent[layout.axis] = piece.rows;
   return box;
@@ -24,7 +24,7 @@ Coordinates stored_strides(const Layout& layout, const Source& source) {
   if (layout.route != Route::kContiguous) return strides_of(layout.chunk, layout.rank);
   Coordinates dims;
   std::copy_n(layout.dims.begin(), layout.rank, dims.begin());
-  dims[layout.axis] = source.rows;
+  dims[layout.axis] = source.stored_rows;
   return strides_of(dims, layout.rank);
 }
 
@@ -45,16 +45,41 @@ Extent span_of(const Layout& layout, const Piece& piece, const Box& box,
   return {piece.source->data_file, first * element_bytes, count * element_bytes};
 }
 
+std::span<const Pick> picks_within(std::span<const Pick> picks, const Layout& layout,
+                                   const Box& box) {
+  const std::uint64_t first = box.origin[layout.picked_axis];
+  const std::uint64_t end = first + box.extent[layout.picked_axis];
+  const auto from = std::ranges::upper_bound(picks, first, {}, &Pick::stored_end);
+  return {from, std::ranges::lower_bound(from, picks.end(), end, {}, &Pick::stored)};
+}
+
+// `target` is the box's corner, but at the row's first column.
+void copy_picks(std::byte* target, const std::byte* source, std::span<const CopyAxis> axes,
+                std::uint64_t item_bytes, std::span<const Pick> picks, const Layout& layout,
+                const Box& box) {
+  const CopyAxis& along = axes[layout.picked_axis];
+  const std::uint64_t origin = box.origin[layout.picked_axis];
+  std::array<CopyAxis, kMostAxes> own;
+  for (const Pick& pick : picks_within(picks, layout, box)) {
+    const std::uint64_t first = std::max(pick.stored, origin);
+    std::ranges::copy(axes, own.begin());
+    own[layout.picked_axis].count = std::min(pick.stored_end(), origin + along.count) - first;
+    strided_copy(target + (pick.place + first - pick.stored) * along.target_stride,
+                 source + (first - origin) * along.source_stride, std::span(own).first(axes.size()),
+                 item_bytes);
+  }
+}
+
 }  // namespace
 
-RowReader::RowReader(const Catalog& catalog, std::span<const ChunkEntry> index, const Plan& plan,
-                     LibraryReader& library, Pulse& pulse)
+RowReader::RowReader(const Catalog& catalog, std::span<const ChunkEntry> index,
+                     std::unique_ptr<Fetcher> fetcher, ArrayReader& arrays, Pulse& pulse)
     : catalog_(catalog),
       index_(index),
 
-      library_(library),
+      arrays_(arrays),
       pulse_(pulse),
-      fetcher_(catalog, plan, pulse) {}
+      fetcher_(std::move(fetcher)) {}
 
 void RowReader::begin() {
   requests_.clear();
@@ -68,13 +93,14 @@ void RowReader::add(const RowTarget& target, std::span<const RowRun> runs, Share
 
 void RowReader::finish() {
   fetch_requests();
-  library_.check_other_files();
+  arrays_.check_other_files();
 }
 
 void RowReader::add_piece(const Piece& piece, const RowTarget& target) {
   const Source& source = *piece.source;
   const Layout& layout = catalog_.layout_of(source);
   const Box box = box_of(layout, piece);
+  if (layout.picked > 0 && picks_within(catalog_.picks_of(source), layout, box).empty()) return;
   ChunkEntry chunk{};
   if (layout.route == Route::kChunked && !source.is_distrusted) {
     chunk = index_[source.start + piece.band * layout.tile_count() + piece.tile];
@@ -82,7 +108,7 @@ void RowReader::add_piece(const Piece& piece, const RowTarget& target) {
   // libhdf5 also knows best what a chunk that was never written holds.
   if (layout.route != Route::kContiguous && chunk.bytes == 0) {
     return deliver(piece, target, box,
-                   {library_.read(source, box), strides_of(box.extent, layout.rank)});
+                   {arrays_.read(source, box), strides_of(box.extent, layout.rank)});
   }
   Extent extent{source.data_file, chunk.address, chunk.bytes};
   if (!layout.is_decoded_whole) {
@@ -95,13 +121,13 @@ void RowReader::add_piece(const Piece& piece, const RowTarget& target) {
 }
 
 void RowReader::fetch_requests() {
-  fetcher_.fetch(extents_, [&](std::size_t index, std::span<const std::byte> stored) {
+  fetcher_->fetch(extents_, [&](std::size_t index, std::span<const std::byte> stored) {
     const Request& request = requests_[index];
     const Layout& layout = catalog_.layout_of(*request.piece.source);
     const Box box = box_of(layout, request.piece);
     const bool foresees = index + 1 < extents_.size() && !layout.is_decoded_whole;
     deliver(request.piece, request.target, box, decode(request, box, stored),
-            foresees ? fetcher_.mapped_address(extents_[index + 1]) : nullptr);
+            foresees ? fetcher_->mapped_address(extents_[index + 1]) : nullptr);
   });
   begin();
 }
@@ -135,34 +161,45 @@ RowReader::Fetched RowReader::decode(const Request& request, const Box& box,
   }
 }
 
+const std::byte* RowReader::values_of(const Piece& piece, DType dtype,
+                                      std::span<const std::byte> elements) try {
+  return element_decoder_.decode(catalog_.elements_of(*piece.source), dtype, elements).data();
+} catch (const UnknownCode& code) {
+  throw DataError(
+      fmt::format("{} has the code {}, which has no name, at or after row {}. Write it again.",
+                  catalog_.describe(*piece.source), code.what(), format_count(piece.first_row)));
+}
+
 void RowReader::deliver(const Piece& piece, const RowTarget& target, const Box& box,
                         const Fetched& elements, const std::byte* coming) {
   const Layout& layout = catalog_.layout_of(*piece.source);
   const std::uint64_t item_bytes = layout.element.values * dtype_size(target.dtype);
-  const std::byte* items =
-      element_decoder_
-          .decode(layout.element, catalog_.runs_of(*piece.source), target.dtype, elements.bytes)
-          .data();
+  const std::byte* items = values_of(piece, target.dtype, elements.bytes);
 
   std::array<CopyAxis, kMostAxes> axes;
-
-  const std::uint64_t box_first = piece.source->first_row + piece.first_row;
+  const std::uint64_t box_first = piece.source->field_row(piece.first_row);
   for (const RowRun& run : piece.runs) {
     std::uint64_t row_bytes = item_bytes;
     std::byte* corner = target.rows;
-    for (std::uint32_t axis = layout.rank; axis-- > 0;) {
+    for (std::uint32_t turn = 0; turn < layout.rank; ++turn) {
+      const std::uint32_t axis = layout.is_column_major ? turn : layout.rank - 1 - turn;
       if (axis == layout.axis) continue;
       axes[axis] = {box.extent[axis], elements.strides[axis] * item_bytes, row_bytes};
-      corner += box.origin[axis] * row_bytes;
-      row_bytes *= layout.dims[axis];
+      if (layout.picked == 0 || axis != layout.picked_axis) corner += box.origin[axis] * row_bytes;
+      row_bytes *= layout.row_extent(axis);
     }
     const std::uint64_t first = std::max(run.first_row, box_first);
     const std::uint64_t end = std::min(run.end_row(), box_first + piece.rows);
     const std::uint64_t row_stride = elements.strides[layout.axis] * item_bytes;
     axes[layout.axis] = {end - first, row_stride, row_bytes};
-    strided_copy(corner + (run.place + (first - run.first_row)) * row_bytes,
-                 items + (first - box_first) * row_stride, std::span(axes).first(layout.rank),
-                 item_bytes, {target.streaming, coming});
+    std::byte* to = corner + (run.place + (first - run.first_row)) * row_bytes;
+    const std::byte* from = items + (first - box_first) * row_stride;
+    const auto used = std::span(axes).first(layout.rank);
+    if (layout.picked == 0) {
+      strided_copy(to, from, used, item_bytes, {target.streaming, coming});
+    } else {
+      copy_picks(to, from, used, item_bytes, catalog_.picks_of(*piece.source), layout, box);
+    }
   }
 }
 
@@ -170,7 +207,7 @@ bool RowReader::reads_chunk_as_library_does(const Source& source, std::uint64_t 
   const Layout& layout = catalog_.layout_of(source);
   const ChunkEntry& entry = index_[source.start + chunk];
   const std::uint64_t band = chunk / layout.tile_count();
-  const Box box = layout.chunk_box(source.rows, band, chunk % layout.tile_count());
+  const Box box = layout.chunk_box(source.stored_rows, band, chunk % layout.tile_count());
   const Request request{{&source, band, chunk % layout.tile_count(), box.origin[layout.axis],
                          box.extent[layout.axis]},
                         {},
@@ -180,7 +217,7 @@ bool RowReader::reads_chunk_as_library_does(const Source& source, std::uint64_t 
   std::vector<std::byte> ours(dense[0] * box.extent[0] * item_bytes);
   const Extent extent{source.data_file, entry.address, entry.bytes};
   try {
-    fetcher_.fetch({&extent, 1}, [&](std::size_t, std::span<const std::byte> stored) {
+    fetcher_->fetch({&extent, 1}, [&](std::size_t, std::span<const std::byte> stored) {
       const Fetched elements = decode(request, box, stored);
       std::array<CopyAxis, kMostAxes> axes;
       for (std::uint32_t axis = 0; axis < layout.rank; ++axis) {
@@ -195,7 +232,7 @@ bool RowReader::reads_chunk_as_library_does(const Source& source, std::uint64_t 
     // that decodes to too few bytes.
     return true;
   }
-  return std::ranges::equal(ours, library_.read(source, box));
+  return std::ranges::equal(ours, arrays_.read(source, box));
 }
 
 }  // namespace stoker

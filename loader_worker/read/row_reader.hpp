@@ -6,10 +6,11 @@
 #include <vector>
 
 #include "common/plan/plan.hpp"
+#include "common/shm/pulse.hpp"
 #include "loader_worker/codec/filters.hpp"
-#include "loader_worker/format/hdf5/library_reader.hpp"
+#include "loader_worker/read/array_reader.hpp"
 #include "loader_worker/read/piece.hpp"
-#include "loader_worker/store/fetcher.hpp"
+#include "loader_worker/store/store.hpp"
 
 namespace stoker {
 
@@ -25,8 +26,8 @@ struct RowTarget {
 // finished together, which keeps the disk's queue full.
 class RowReader {
  public:
-  RowReader(const Catalog& catalog, std::span<const ChunkEntry> index, const Plan& plan,
-            LibraryReader& library, Pulse& pulse);
+  RowReader(const Catalog& catalog, std::span<const ChunkEntry> index,
+            std::unique_ptr<Fetcher> fetcher, ArrayReader& arrays, Pulse& pulse);
 
   // Forgets the requests of work that failed.
   void begin();
@@ -52,15 +53,16 @@ class RowReader {
   void add_piece(const Piece& piece, const RowTarget& target);
   void fetch_requests();
   Fetched decode(const Request& request, const Box& box, std::span<const std::byte> stored);
+  const std::byte* values_of(const Piece& piece, DType dtype, std::span<const std::byte> elements);
   void deliver(const Piece& piece, const RowTarget& target, const Box& box, const Fetched& elements,
                const std::byte* coming = nullptr);
 
   const Catalog& catalog_;
   std::span<const ChunkEntry> index_;
 
-  LibraryReader& library_;
+  ArrayReader& arrays_;
   Pulse& pulse_;
-  Fetcher fetcher_;
+  std::unique_ptr<Fetcher> fetcher_;
   ChunkDecoder decoder_;
   ElementDecoder element_decoder_;
   std::vector<Request> requests_;

@@ -30,7 +30,10 @@ BatchFiller::BatchFiller(const Plan& plan, const Catalog& catalog, const Pools& 
     if (field.row_bytes() == 0) continue;
     const bool streaming =
         plan.buffer_bytes >= kLeastStreamedBufferBytes && field.is_copy() && !field.refuses_missing;
-    fields_.push_back({field, ValueMapper(plan, field, catalog), streaming});
+    fields_.push_back(
+        {field, ValueMapper(field, catalog, scratch_), streaming, {}, staging_bytes_});
+    if (field.access == Access::kByRow && !field.is_copy())
+      staging_bytes_ += round_up(plan.batch_size * field.stored_sample_bytes(), 64);
   }
 }
 
@@ -56,16 +59,14 @@ void BatchFiller::fill(const Work& work, SampleOrder& order, RowReader& reader) 
 }
 
 void BatchFiller::read_by_row(std::span<const std::uint64_t> rows, RowReader& reader) {
+  std::byte* staging = staging_.reserve(staging_bytes_).data();
   reader.begin();
   for (Field& field : fields_) {
     if (field.plan.access != Access::kByRow) continue;
     list_runs(field, rows);
     std::byte* target =
-        field.plan.is_copy()
-            ? field.mapper.target()
-            : field.staging.reserve(plan_.batch_size * field.plan.stored_sample_bytes()).data();
-    reader.add({field.plan.surveyed, field.plan.conversion.from, target, field.streaming},
-               field.runs);
+        field.plan.is_copy() ? field.mapper.target() : staging + field.staging_offset;
+    reader.add({field.plan.surveyed, field.plan.held, target, field.streaming}, field.runs);
   }
   reader.finish();
 
@@ -79,20 +80,20 @@ void BatchFiller::read_by_row(std::span<const std::uint64_t> rows, RowReader& re
       if (field.plan.is_copy()) {
         field.mapper.check(count);
       } else {
-        field.mapper.map(field.staging.reserve(0).data() + first * sample_bytes, count);
+        field.mapper.map(staging + field.staging_offset + first * sample_bytes, count);
       }
     }
   }
 }
 
-void BatchFiller::list_runs(Field& field, std::span<const std::uint64_t> rows) const {
-  const std::uint64_t rate = plan_.samples.window.sampling_rate;
-  const std::uint64_t together = rate == 1 ? field.plan.steps : 1;
+void BatchFiller::list_runs(Field& field, std::span<const std::uint64_t> rows) {
+  const Selection& selection = field.plan.selection;
+  const std::uint64_t together = selection.rows_in_run();
   field.runs.clear();
   std::uint64_t place = 0;
   for (const std::uint64_t first_row : rows) {
-    for (std::uint64_t step = 0; step < field.plan.steps; step += together, place += together) {
-      const std::uint64_t row = first_row + (field.plan.first_step + step) * rate;
+    for (std::uint64_t step = 0; step < selection.extent; step += together, place += together) {
+      const std::uint64_t row = selection.row(first_row, step);
       if (!field.runs.empty() && field.runs.back().end_row() == row) {
         field.runs.back().rows += together;
       } else {
@@ -107,20 +108,18 @@ void BatchFiller::list_runs(Field& field, std::span<const std::uint64_t> rows) c
 void BatchFiller::gather(Field& field, const std::byte* pool, std::span<const std::uint64_t> places,
                          std::uint64_t base) {
   const FieldPlan& plan = field.plan;
-  const std::uint64_t rate = plan_.samples.window.sampling_rate;
-  const std::uint64_t items_in_sample = rate == 1 ? 1 : plan.steps;
+  const std::uint64_t items_in_sample = plan.selection.runs();
   const Gather from{pool, plan.row_bytes(), plan.stored_sample_bytes() / items_in_sample,
                     field.streaming};
-  const std::uint64_t shift = plan.first_step * rate - base;
   const std::size_t slice = slice_samples(plan);
   for (std::size_t first = 0; first < places.size(); first += slice) {
     const std::size_t count = std::min(slice, places.size() - first);
     std::span<const std::uint64_t> items = places.subspan(first, count);
-    if (shift != 0 || items_in_sample > 1) {
+    if (plan.selection.offset != base || items_in_sample > 1) {
       places_.clear();
       for (const std::uint64_t place : items) {
         for (std::uint64_t step = 0; step < items_in_sample; ++step)
-          places_.push_back(place + shift + step * rate);
+          places_.push_back(plan.selection.row(place, step) - base);
       }
       items = places_;
     }
@@ -131,7 +130,7 @@ void BatchFiller::gather(Field& field, const std::byte* pool, std::span<const st
     } else if (items.size() == 1) {
       field.mapper.map(pool + items.front() * from.row_bytes, 1);
     } else {
-      std::byte* staging = field.staging.reserve(slice * plan.stored_sample_bytes()).data();
+      std::byte* staging = staging_.reserve(slice * plan.stored_sample_bytes()).data();
       gather_items(from, items, staging);
       field.mapper.map(staging, count);
     }

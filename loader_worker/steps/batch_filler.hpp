@@ -28,11 +28,11 @@ class BatchFiller {
     ValueMapper mapper;
     bool streaming;
     std::vector<RowRun> runs;
-    AlignedBuffer staging;
+    std::uint64_t staging_offset;  // if it is read by row, and not a copy
   };
 
   void read_by_row(std::span<const std::uint64_t> rows, RowReader& reader);
-  void list_runs(Field& field, std::span<const std::uint64_t> rows) const;
+  static void list_runs(Field& field, std::span<const std::uint64_t> rows);
   // `places` are rows of `pool`, once `base` is taken off.
   void gather(Field& field, const std::byte* pool, std::span<const std::uint64_t> places,
               std::uint64_t base);
@@ -41,6 +41,9 @@ class BatchFiller {
   const Pools& pools_;
   Pulse& pulse_;
   Mapping ring_;
+  StepScratch scratch_;
+  AlignedBuffer staging_;
+  std::uint64_t staging_bytes_ = 0;  // for all that is read by row
   std::vector<Field> fields_;
   std::vector<std::uint64_t> places_;
 };

@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
+#include <filesystem>
 
 #include "common/arithmetic.hpp"
 #include "common/plan/permutation.hpp"
@@ -21,22 +22,6 @@ namespace {
 constexpr std::uint64_t kBytesBetweenHeartbeats = 1 * kMiB;
 
 }  // namespace
-
-FileStamp stamp_in(const struct stat& status) {
-  return {static_cast<std::uint64_t>(status.st_size),
-          status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec};
-}
-
-std::optional<FileStamp> stamp_of(const std::string& path) {
-  struct stat status{};
-  return stat(path.c_str(), &status) == 0 ? std::optional(stamp_in(status)) : std::nullopt;
-}
-
-void throw_file_changed(const std::string& path) {
-  throw DataError(fmt::format(
-      "{}: the file has changed since the stream opened. Let its writer finish, and start again.",
-      path));
-}
 
 DataFile::DataFile(std::string path, Pulse& pulse) : path_(std::move(path)), pulse_(&pulse) {
   pulse.set_place(path_, 0);
@@ -61,6 +46,7 @@ DataFile::DataFile(std::string path, Pulse& pulse) : path_(std::move(path)), pul
   }
   fcntl(descriptor_.get(), F_SETFL, 0);
   stamp_ = stamp_in(status);
+  real_path_ = real_path();
   identity_ = derive_key({status.st_dev, status.st_ino});
 }
 
@@ -98,6 +84,12 @@ void DataFile::read(std::uint64_t offset, std::span<std::byte> bytes) {
   }
 }
 
+std::string DataFile::read_up_to(std::uint64_t offset, std::uint64_t count) {
+  std::string bytes(std::min(count, stamp_.bytes - std::min(offset, stamp_.bytes)), '\0');
+  read(offset, std::as_writable_bytes(std::span(bytes)));
+  return bytes;
+}
+
 bool DataFile::read_directly(std::uint64_t offset, std::span<std::byte> bytes) {
   if (direct_descriptor() < 0) return false;
   static AlignedBuffer bounce;
@@ -112,7 +104,7 @@ bool DataFile::read_directly(std::uint64_t offset, std::span<std::byte> bytes) {
   return true;
 }
 
-void DataFile::throw_read_failure(std::uint64_t offset, int code) const {
+void DataFile::throw_read_failure(std::uint64_t offset, int code) {
   require_unchanged();
   if (code == 0) {
     throw DataError(
@@ -145,10 +137,21 @@ const std::byte* DataFile::map() {
   return mapping_.get();
 }
 
-void DataFile::require_unchanged() const {
+std::string DataFile::real_path() const {
+  std::error_code unknown;
+  return std::filesystem::read_symlink(fmt::format("/proc/self/fd/{}", descriptor_.get()), unknown);
+}
+
+void DataFile::require_unchanged() {
   struct stat status{};
-  if (fstat(descriptor_.get(), &status) != 0 || stamp_in(status) != stamp_)
-    throw_file_changed(path_);
+  if (fstat(descriptor_.get(), &status) != 0) throw_file_changed(path_);
+  const FileStamp now = stamp_in(status);
+  if (now == stamp_) return;
+  std::string path = real_path();
+  if (!has_same_content(stamp_, now, path != real_path_)) throw_file_changed(path_);
+  // A cause explains one change only.
+  stamp_ = now;
+  real_path_ = std::move(path);
 }
 
 // The lock is not kept: a killed worker that is stuck in the kernel would hold it for ever.

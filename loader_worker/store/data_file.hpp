@@ -12,20 +12,9 @@
 #include "common/os/aligned_buffer.hpp"
 #include "common/os/descriptor.hpp"
 #include "common/shm/pulse.hpp"
+#include "loader_worker/store/stamp.hpp"
 
 namespace stoker {
-
-// Tells whether a file has changed. The inode is left out, as FUSE file systems renumber theirs.
-struct FileStamp {
-  std::uint64_t bytes = 0;
-  std::int64_t modified_ns = 0;
-
-  bool operator==(const FileStamp&) const = default;
-};
-
-FileStamp stamp_in(const struct stat& status);
-std::optional<FileStamp> stamp_of(const std::string& path);
-[[noreturn]] void throw_file_changed(const std::string& path);
 
 // An open data file. Every failure is a DataError that names it.
 class DataFile {
@@ -34,6 +23,7 @@ class DataFile {
 
   const std::string& path() const { return path_; }
   const FileStamp& stamp() const { return stamp_; }
+  KnownFile known() const { return {path_, stamp_}; }
   std::uint64_t identity() const { return identity_; }  // equal for two names of one file
 
   int descriptor() const { return descriptor_.get(); }
@@ -44,6 +34,8 @@ class DataFile {
   void give_up_direct_reads() { direct_ = Descriptor(); }
 
   void read(std::uint64_t offset, std::span<std::byte> bytes);
+  // Fewer where the file ends sooner.
+  std::string read_up_to(std::uint64_t offset, std::uint64_t count);
 
   // Whether that byte is in the page cache, if the file system will say.
   std::optional<bool> is_cached(std::uint64_t offset);
@@ -53,12 +45,13 @@ class DataFile {
   const std::byte* mapped() const { return mapping_.get(); }
 
   // Call after reading, and before using what was read.
-  void require_unchanged() const;
+  void require_unchanged();
   bool is_locked_by_writer() const;
 
  private:
   bool read_directly(std::uint64_t offset, std::span<std::byte> bytes);
-  [[noreturn]] void throw_read_failure(std::uint64_t offset, int code) const;
+  std::string real_path() const;
+  [[noreturn]] void throw_read_failure(std::uint64_t offset, int code);
 
   std::string path_;
   Pulse* pulse_;
@@ -66,9 +59,17 @@ class DataFile {
   std::optional<Descriptor> direct_;
   std::uint64_t sector_bytes_ = kDirectAlignment;
   FileStamp stamp_;
+  std::string real_path_;  // when the stamp was taken
   std::uint64_t identity_ = 0;
   bool tells_what_is_cached_ = true;
   std::shared_ptr<const std::byte> mapping_;
+};
+
+// One system call's worth: neighbouring extents, merged.
+struct Read {
+  DataFile* file = nullptr;
+  std::uint64_t offset = 0;
+  std::uint64_t bytes = 0;
 };
 
 }  // namespace stoker

@@ -19,13 +19,13 @@ std::size_t most_open_files() {
 
 }  // namespace
 
-FileTable::FileTable(const Catalog& catalog, std::uint64_t mappable_bytes, Pulse& pulse)
-    : catalog_(catalog),
+FileTable::FileTable(KnownFiles files, std::uint64_t mappable_bytes, Pulse& pulse)
+    : files_(std::move(files)),
       pulse_(pulse),
       most_open_(most_open_files()),
       // A mapping that is soon closed again costs more than it saves.
-      mappable_bytes_(catalog.files().size() <= most_open_ ? mappable_bytes : 0),
-      slots_(catalog.files().size()) {}
+      mappable_bytes_(files_.count <= most_open_ ? mappable_bytes : 0),
+      slots_(files_.count) {}
 
 DataFile* FileTable::use(std::uint32_t file) {
   Slot& slot = slots_[file];
@@ -33,8 +33,11 @@ DataFile* FileTable::use(std::uint32_t file) {
   if (in_round_.size() == most_open_) return nullptr;
   if (!slot.file) {
     if (open_.size() == most_open_) close_one();
-    auto opened = std::make_unique<DataFile>(catalog_.path(file), pulse_);
-    if (opened->stamp() != catalog_.files()[file].stamp) throw_file_changed(opened->path());
+    const KnownFile known = files_.at(file);
+    pulse_.set_place(known.path, 0);
+    auto opened = std::make_unique<DataFile>(present_path(known), pulse_);
+    if (!has_same_content(known.stamp, opened->stamp(), opened->path() != known.path))
+      throw_file_changed(known.path);
     posix_fadvise(opened->descriptor(), 0, 0, POSIX_FADV_RANDOM);  // we do our own reading ahead
     slot.file = std::move(opened);
     open_.push_back(file);

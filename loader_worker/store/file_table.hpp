@@ -5,16 +5,15 @@
 #include <memory>
 #include <vector>
 
-#include "loader_worker/array/catalog.hpp"
 #include "loader_worker/store/data_file.hpp"
 
 namespace stoker {
 
-// Keeps as many of the catalog's files open as the limit on descriptors allows, and as many mapped
+// Keeps as many of a stream's files open as the limit on descriptors allows, and as many mapped
 // as the budget for page tables does.
 class FileTable {
  public:
-  FileTable(const Catalog& catalog, std::uint64_t mappable_bytes, Pulse& pulse);
+  FileTable(KnownFiles files, std::uint64_t mappable_bytes, Pulse& pulse);
 
   // Opens a file for the present round. Null if the round already has as many as can be open.
   DataFile* use(std::uint32_t file);
@@ -37,7 +36,7 @@ class FileTable {
 
   void close_one();
 
-  const Catalog& catalog_;
+  KnownFiles files_;
   Pulse& pulse_;
   std::size_t most_open_;
   std::uint64_t mappable_bytes_;

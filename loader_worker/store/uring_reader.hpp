@@ -5,7 +5,8 @@
 #include <vector>
 
 #include "common/os/aligned_buffer.hpp"
-#include "loader_worker/store/extent.hpp"
+#include "loader_worker/store/data_file.hpp"
+#include "loader_worker/store/store.hpp"
 
 struct io_uring;
 

@@ -1,14 +1,11 @@
 #include "loader_worker/survey/file_list.hpp"
 
-#include <dirent.h>
 #include <fmt/core.h>
-#include <glob.h>
-#include <sys/stat.h>
 
 #include <algorithm>
-#include <memory>
 
-#include "loader_worker/store/data_file.hpp"
+#include "common/error.hpp"
+#include "loader_worker/survey/matches.hpp"
 
 namespace stoker {
 namespace {
@@ -24,43 +21,39 @@ std::string escape_wildcards(const std::string& text) {
   return escaped;
 }
 
-std::vector<std::string> matches_of(const std::string& pattern, Pulse& pulse) {
-  // A large directory on a network takes long, so each entry is a sign of life.
-  static Pulse* listener = nullptr;
-  listener = &pulse;
-  glob_t found{};
-  found.gl_opendir = [](const char* path) -> void* { return opendir(path); };
-  found.gl_closedir = [](void* directory) { closedir(static_cast<DIR*>(directory)); };
-  found.gl_readdir = [](void* directory) {
-    listener->step();
-    return readdir(static_cast<DIR*>(directory));
-  };
-  found.gl_stat = [](const char* path, struct stat* status) { return stat(path, status); };
-  found.gl_lstat = [](const char* path, struct stat* status) { return lstat(path, status); };
-  const std::unique_ptr<glob_t, void (*)(glob_t*)> owner(&found, globfree);
-  if (glob(pattern.c_str(), GLOB_NOSORT | GLOB_ALTDIRFUNC, nullptr, &found) != 0) return {};
-  std::vector<std::string> paths(found.gl_pathv, found.gl_pathv + found.gl_pathc);
-  std::ranges::sort(paths);  // glob's own order depends on the locale
-  return paths;
+// A run of wildcards of any kind is one star.
+std::string with_plain_stars(const std::string& glob) {
+  std::string plain;
+  for (std::size_t at = 0; at < glob.size(); ++at) {
+    const bool is_wild = kWildcards.find(glob[at]) != std::string_view::npos;
+    if (glob[at] == '[') at = std::min(glob.find(']', at), glob.size());
+    if (!is_wild || !plain.ends_with('*')) plain += is_wild ? '*' : glob[at];
+  }
+  return plain;
 }
 
 }  // namespace
 
-std::vector<std::string> expand_files(const std::vector<std::string>& patterns,
-                                      const std::filesystem::path& directory, Pulse& pulse) {
-  std::vector<std::string> files;
+FileList expand_files(const std::vector<std::string>& patterns, const SurveyRequest& request,
+                      Store& store) {
+  FileList files;
   for (const std::string& pattern : patterns) {
-    const std::string path = resolve_path(pattern, directory);
-    pulse.set_place(path, 0);
-    pulse.step();
-    if (pattern.find_first_of(kWildcards) == std::string::npos || stamp_of(path)) {
-      files.push_back(path);
+    const std::string path = resolve_path(pattern, request.directory);
+    if (pattern.find_first_of(kWildcards) == std::string::npos || store.stamp(path)) {
+      files.paths.push_back(path);
       continue;
     }
-    const auto matches = matches_of(resolve_path(pattern, escape_wildcards(directory)), pulse);
+    std::vector<std::string> matches =
+        store.list(resolve_path(pattern, escape_wildcards(request.directory)));
     if (matches.empty())
       throw DataError(fmt::format("{}: no file matches. Check the pattern.", path));
-    files.insert(files.end(), matches.begin(), matches.end());
+    sort_names(matches, request.sort);
+    if (!std::ranges::is_sorted(matches, is_numerically_before)) files.ambiguous_glob = path;
+    for (const std::string& match : matches) {
+      files.paths.push_back(match);
+      if (patterns.size() == 1)
+        files.stems.push_back(stem_of(match, with_plain_stars(path)).value_or(match));
+    }
   }
   return files;
 }

@@ -3,14 +3,20 @@
 #include <string>
 #include <vector>
 
-#include "common/shm/pulse.hpp"
-#include "common/spec/stream_spec.hpp"
+#include "common/spec/surveyed_fields.hpp"
+#include "loader_worker/store/store.hpp"
 
 namespace stoker {
 
-// Absolute paths, with each glob expanded in the order of its bytes. A name that exists is taken as
-// it is, even if it has brackets.
-std::vector<std::string> expand_files(const std::vector<std::string>& patterns,
-                                      const std::filesystem::path& directory, Pulse& pulse);
+struct FileList {
+  std::vector<std::string> paths;  // absolute
+  // A glob whose matches come in another order under the other "sort", if there is one.
+  std::string ambiguous_glob;
+  std::vector<std::string> stems;  // what the stars stand for, if it is all one glob
+};
+
+// A name that exists is taken as it is, even if it has brackets.
+FileList expand_files(const std::vector<std::string>& patterns, const SurveyRequest& request,
+                      Store& store);
 
 }  // namespace stoker

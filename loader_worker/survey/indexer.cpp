@@ -8,7 +8,7 @@
 
 #include "common/arithmetic.hpp"
 #include "common/text.hpp"
-#include "loader_worker/format/hdf5/driver.hpp"
+#include "loader_worker/array/grid.hpp"
 
 namespace stoker {
 namespace {
@@ -29,8 +29,8 @@ void Indexer::build(const Work& work) {
   const std::uint64_t end = share_start(index_.size(), work.part + 1, work.parts);
   for (const Source& source : catalog_.sources()) {
     const Layout& layout = catalog_.layout_of(source);
-    if (layout.route != Route::kChunked || source.start >= end) continue;
-    const std::uint64_t source_end = source.start + layout.chunk_count(source.rows);
+    if (!source.builds_index || source.start >= end) continue;
+    const std::uint64_t source_end = source.start + layout.chunk_count(source.stored_rows);
     if (source_end <= first) continue;
     index_chunks(source, std::max(first, source.start) - source.start,
                  std::min(end, source_end) - source.start);
@@ -39,15 +39,15 @@ void Indexer::build(const Work& work) {
 
 void Indexer::index_chunks(const Source& source, std::uint64_t first, std::uint64_t end) {
   const Layout& layout = catalog_.layout_of(source);
-  const hid_t dataset = library_.dataset(source);
+  Node& node = arrays_.node_of(source);
   const std::uint64_t tiles = layout.tile_count();
   const std::uint64_t chunk_bytes = layout.chunk_bytes();
-  const std::uint64_t file_bytes = catalog_.files()[source.data_file].stamp.bytes;
+  const std::uint64_t file_bytes = catalog_.file(source.data_file).stamp.bytes;
 
   for (std::uint64_t chunk = first; chunk < end; ++chunk) {
     pulse_.step();
-    const Box box = layout.chunk_box(source.rows, chunk / tiles, chunk % tiles);
-    auto found = locate_chunk_number(dataset, layout, source.rows, chunk);
+    const Box box = layout.chunk_box(source.stored_rows, chunk / tiles, chunk % tiles);
+    auto found = locate_chunk(node, layout, source.stored_rows, chunk);
     index_[source.start + chunk] = {};  // a damaged entry of the disk cache may have been here
     if (!found) continue;
     if (found->address > file_bytes || found->bytes > file_bytes - found->address ||
@@ -68,28 +68,56 @@ bool Indexer::check(const Work& work, RowReader& reader) {
   const std::span<Source> sources = catalog_.sources();
   std::uint64_t turn = 0;
   bool all_agree = true;
-  for (Source& source : sources) {
-    if (catalog_.layout_of(source).route != Route::kChunked || turn++ % work.parts != work.part)
+  for (const Source& source : sources) {
+    if (!source.builds_index || turn++ % work.parts != work.part) continue;
+    if (agrees_with_library(source, reader)) {
+      refuse_unwritten_samples(source);
       continue;
-    source.is_distrusted = !agrees_with_library(source, reader);
-    all_agree &= !source.is_distrusted;
+    }
+    all_agree = false;
+    for (Source& other : sources) {
+      if (other.start == source.start && catalog_.layout_of(other).route == Route::kChunked)
+        other.is_distrusted = true;
+    }
   }
   return all_agree;
+}
+
+// Reading would refuse them too, but perhaps hours later.
+void Indexer::refuse_unwritten_samples(const Source& source) const {
+  const Layout& layout = catalog_.layout_of(source);
+  const SampleSummary& samples = plan_.samples;
+  const std::uint64_t first = std::max(source.first_row, samples.first_row);
+  const std::uint64_t end = std::min(source.end_row(), samples.end_row);
+  const bool takes_every_row = samples.window.span() == 1 && samples.count == samples.rows();
+  if (!layout.refuses_unwritten || !takes_every_row || first >= end || layout.picked > 0) return;
+  const std::uint64_t tiles = layout.tile_count();
+  const auto is_read = [&](const FieldPlan& field) {
+    const std::span<const Source> own = catalog_.sources_of(field.surveyed);
+    return &source >= own.data() && &source < own.data() + own.size();
+  };
+  for (std::uint64_t chunk = source.stored_row(first) / layout.band_rows() * tiles;
+       chunk < layout.chunk_count(source.stored_row(end)); ++chunk) {
+    if (index_[source.start + chunk].bytes > 0) continue;
+    if (std::ranges::none_of(plan_.fields, is_read)) return;
+    arrays_.refuse_unwritten(source, chunk / tiles * layout.band_rows());
+  }
 }
 
 bool Indexer::agrees_with_library(const Source& source, RowReader& reader) {
   const Layout& layout = catalog_.layout_of(source);
   const std::span<const ChunkEntry> entries =
-      index_.subspan(source.start, layout.chunk_count(source.rows));
+      index_.subspan(source.start, layout.chunk_count(source.stored_rows));
   const auto is_present = [](const ChunkEntry& entry) { return entry.bytes > 0; };
-  const hid_t dataset = library_.dataset(source);
-  hsize_t count = 0;
   pulse_.step(entries.size_bytes());
-  const bool is_counted =
-      H5Dget_num_chunks(dataset, Handle(H5Dget_space(dataset)).get(), &count) >= 0;
-  rethrow_driver_failure();
-  if (!is_counted || std::cmp_not_equal(count, std::ranges::count_if(entries, is_present)))
-    return false;
+  const std::uint64_t count = arrays_.node_of(source).count_chunks();
+  // Some were then lost from its shape or can't be found, and would be read as never written.
+  if (std::cmp_not_equal(count, std::ranges::count_if(entries, is_present))) {
+    if (std::ranges::none_of(entries, is_present) && count <= entries.size()) return false;
+    throw DataError(fmt::format(
+        "{} lists other chunks than its shape has or can be found. It is damaged; restore it.",
+        catalog_.describe(source)));
+  }
 
   const std::uint64_t spacing = divide_up(catalog_.sources().size(), kMostComparedDatasets);
   if (count == 0 || layout.chunk_bytes() > kLargestComparedChunkBytes ||

@@ -4,20 +4,21 @@
 
 #include "common/shm/work.hpp"
 #include "loader_worker/array/catalog.hpp"
-#include "loader_worker/format/hdf5/library_reader.hpp"
+#include "loader_worker/read/array_reader.hpp"
 #include "loader_worker/read/row_reader.hpp"
 
 namespace stoker {
 
-// Asks libhdf5, once, where each chunk is.
+// Asks the format, once, where each chunk is.
 class Indexer {
  public:
-  Indexer(const Catalog& catalog, std::span<ChunkEntry> index, LibraryReader& library, Pulse& pulse)
-      : catalog_(catalog), index_(index), library_(library), pulse_(pulse) {}
+  Indexer(const Catalog& catalog, std::span<ChunkEntry> index, const Plan& plan,
+          ArrayReader& arrays, Pulse& pulse)
+      : catalog_(catalog), index_(index), plan_(plan), arrays_(arrays), pulse_(pulse) {}
 
   void build(const Work& work);
 
-  // libhdf5 doesn't promise what locate_chunk relies on. So this compares the number of chunks with
+  // libhdf5 doesn't promise what Node::locate relies on. So this compares the number of chunks with
   // libhdf5's, and some chunks with H5Dread's. A dataset that differs is left to libhdf5. False if
   // any is.
   bool check(const Work& work, RowReader& reader);
@@ -25,10 +26,12 @@ class Indexer {
  private:
   void index_chunks(const Source& source, std::uint64_t first, std::uint64_t end);
   bool agrees_with_library(const Source& source, RowReader& reader);
+  void refuse_unwritten_samples(const Source& source) const;
 
   const Catalog& catalog_;
   std::span<ChunkEntry> index_;
-  LibraryReader& library_;
+  const Plan& plan_;
+  ArrayReader& arrays_;
   Pulse& pulse_;
 };
 

@@ -2,60 +2,81 @@
 
 #include <nlohmann/json.hpp>
 
-#include "loader_worker/format/hdf5/dataset.hpp"
-#include "loader_worker/format/hdf5/driver.hpp"
-#include "loader_worker/format/hdf5/number_type.hpp"
+#include "common/error.hpp"
+#include "loader_worker/array/grid.hpp"
 #include "loader_worker/survey/file_list.hpp"
+#include "loader_worker/survey/slices.hpp"
 
 namespace stoker {
 namespace {
 
-Json dataset_report(const Hdf5File& file, const std::string& name) {
-  const Handle dataset = file.open_dataset(name);
-  const Handle type(H5Dget_type(dataset.get()));
-  const bool is_records = !numbers_in(type.get()) && !numeric_members(type.get()).empty();
-  FieldSpec field{.decode = Decode::kRaw};
-  if (is_records) field.members = {numeric_members(type.get()).front()};
-  const DatasetFacts facts = examine_dataset(dataset.get(), field);
+// In the order of Storage.
+constexpr std::array kStorageNames{"contiguous", "chunked", "compact", "virtual", "external"};
+
+// Nothing for the direct way. Throws Unreadable.
+std::string why_library(const File& file, const std::string& name, std::unique_ptr<Node> node,
+                        std::vector<std::string> members, Format& format) {
+  const ArrayFacts& facts = *node->array();
+  members.resize(std::min<std::size_t>(members.size(), 1));
+  const Reading reading = reading_for(facts, members);
+  const Grid grid =
+      grid_of(facts, choose_elements(node->type_as(reading), members).format, reading);
+  if (facts.storage != Storage::kVirtual) return grid.why_library;
+  Interpreted array{{{grid.layout}}, name, std::move(node), grid.rows};
+  try {
+    const bool is_cut =
+        slices_of(file, array, {.decode = Decode::kRaw}, format).slices[0].layout.has_value();
+    return is_cut ? "" : grid.why_library;
+  } catch (const DataError&) {
+    return grid.why_library;  // its sources may be needed by nobody
+  }
+}
+
+Json dataset_report(const File& file, const std::string& name, Format& format) {
+  std::unique_ptr<Node> node = require_array(file, name);
+  const ArrayFacts& facts = *node->array();
+  Shape shape = facts.dims;
+  if (facts.is_column_major) std::ranges::reverse(shape);
   Json report{{"name", name},
-              {"shape", facts.dims},
-              {"dtype", type_name(type.get())},
-              {"layout", facts.storage},
+              {"shape", shape},
+              {"dtype", type_name(facts.element)},
+              {"layout", kStorageNames.at(static_cast<std::size_t>(facts.storage))},
               {"chunks", facts.chunk.empty() ? Json() : Json(facts.chunk)},
-              {"filters", facts.filters},
-              {"bytes", saturating_product(element_count(facts.dims), H5Tget_size(type.get()))},
-              {"stored_bytes", H5Dget_storage_size(dataset.get())},
+              {"filters", Json::array()},
+              {"bytes", saturating_product(element_count(shape), facts.element.bytes)},
+              {"stored_bytes", node->stored_bytes()},
               {"reader", nullptr}};
-  rethrow_driver_failure();
-  if (is_records) report["members"] = numeric_members(type.get());
-  if (!facts.layout) {
-    report["because"] = facts.refusal.substr(0, facts.refusal.find(". "));
-  } else if (facts.layout->route == Route::kLibrary) {
-    report["reader"] = "libhdf5";
-    report["because"] = facts.why_library;
-  } else {
-    report["reader"] = "direct";
+  for (const FilterStage& stage : facts.filters) report["filters"].push_back(stage.name);
+  std::vector<std::string> members;
+  if (facts.element.kind == ElementType::Kind::kRecord) members = member_names(facts.element, true);
+  if (!members.empty()) report["members"] = members;
+  try {
+    const std::string because = why_library(file, name, std::move(node), members, format);
+    report["reader"] = because.empty() ? "direct" : "libhdf5";
+    if (!because.empty()) report["because"] = because;
+  } catch (const Unreadable& refusal) {
+    const std::string text = refusal.what();
+    report["because"] = text.substr(0, text.find(". "));
   }
   return report;
 }
 
 }  // namespace
 
-Json inspect_datasets(const StreamSpec& spec, Pulse& pulse) {
+Json inspect_datasets(const SurveyRequest& request, Store& store, Format& format) {
   Json files = Json::array();
-  for (const std::string& path : expand_files(spec.files, spec.directory, pulse)) {
-    const Hdf5File file(path, pulse);
+  for (const std::string& path : expand_files(request.files, request, store).paths) {
+    const std::unique_ptr<File> file = format.open(path, "");
     Json datasets = Json::array();
-    for (const std::string& name : file.dataset_names()) {
+    for (const std::string& name : file->array_paths()) {
       try {
-        datasets.push_back(dataset_report(file, name));
+        datasets.push_back(dataset_report(*file, name, format));
       } catch (const DataError& error) {
         datasets.push_back({{"name", name}, {"reader", nullptr}, {"error", error.what()}});
       }
     }
-    files.push_back({{"path", path},
-                     {"bytes", file_holding(file.id()).stamp().bytes},
-                     {"datasets", std::move(datasets)}});
+    files.push_back(
+        {{"path", path}, {"bytes", file->known().stamp.bytes}, {"datasets", std::move(datasets)}});
   }
   return files;
 }

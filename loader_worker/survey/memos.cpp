@@ -4,61 +4,89 @@
 
 #include <algorithm>
 #include <cstring>
-#include <set>
 
 #include "common/plan/permutation.hpp"
 #include "common/protocol/documents.hpp"
-#include "common/spec/surveyed_fields.hpp"
-#include "loader_worker/format/hdf5/driver.hpp"
-#include "loader_worker/format/hdf5/file.hpp"
+#include "common/protocol/encoding.hpp"
+#include "loader_worker/array/catalog.hpp"
 #include "loader_worker/survey/disk_cache.hpp"
-#include "loader_worker/survey/file_list.hpp"
-#include "loader_worker/survey/provenance.hpp"
-#include "loader_worker/survey/surveyor.hpp"
 
 namespace stoker {
 namespace {
 
+using namespace std::chrono_literals;
+
 // Fewer are surveyed in about the time that a worker takes to start.
 constexpr std::size_t kLeastRememberedDatasets = 200;
 
-std::vector<std::string> every_named_file(const StreamSpec& spec, Pulse& pulse) {
-  std::set<std::vector<std::string>> lists{spec.files};
-  for (const auto& fields : {spec.fields, choosing_fields(spec).fields}) {
-    for (const FieldSpec& field : fields) lists.insert(field.files);
+// Each file's path and stamp. Nothing if one is not as the catalog has it, or had changed so
+// shortly before `read_from` that another change might have left the same times.
+std::optional<std::string> describe_files(const Catalog& catalog,
+                                          std::chrono::nanoseconds read_from, Pulse& pulse) {
+  std::vector<KnownFile> files;
+  for (std::uint32_t number = 0; number < catalog.files().count; ++number) {
+    const KnownFile& file = files.emplace_back(catalog.file(number));
+    pulse.set_place(file.path, 0);
+    pulse.step();
+    const std::chrono::nanoseconds changed(file.stamp.changed_ns);
+    const auto tick = changed % 1s == 0s ? 2100ms : 25ms;  // of the file system's clock
+    if (stamp_of(file.path) != file.stamp || changed + tick >= read_from) return std::nullopt;
   }
-  std::vector<std::string> files;
-  for (const std::vector<std::string>& patterns : lists) {
-    std::ranges::move(expand_files(patterns, spec.directory, pulse), std::back_inserter(files));
-    files.emplace_back(patterns == spec.files ? "of the stream" : "of a field");
-  }
-  return files;
+  return encode(files);
 }
 
 // Links may lead through files that the catalog doesn't list, so this says where they ended.
-std::string describe_datasets(const Survey& survey) {
-  std::uint64_t hash = survey.virtual_sources;
-  for (const FieldSurvey& field : survey.fields) {
-    hash =
-        derive_key({hash, field.fingerprint, hash_bytes(std::as_bytes(std::span(field.datasets)))});
-  }
+std::string describe_datasets(std::span<const Findings> findings, const Survey& survey) {
+  std::uint64_t hash = 0;
+  for (const Findings& found : findings) hash = derive_key({hash, found.origins});
+  for (const FieldSurvey& field : survey.fields)
+    hash = derive_key({hash, field.fingerprint, hash_bytes(std::as_bytes(std::span(field.parts)))});
   return fmt::format("{:016x}\n", hash);
 }
 
 bool is_still_true(const Catalog& catalog, Pulse& pulse) {
-  const auto files = describe_files(catalog, std::chrono::system_clock::now(), pulse);
+  const auto files =
+      describe_files(catalog, std::chrono::system_clock::now().time_since_epoch(), pulse);
   return files && catalog.provenance().ends_with(*files);
 }
 
+// Whether all that the survey found lies in the named files themselves.
+bool is_self_contained(std::span<const Findings> findings, const Catalog& catalog) {
+  return std::ranges::none_of(findings, &Findings::has_followed_links) &&
+         std::ranges::all_of(catalog.sources(), [&](const Source& source) {
+           const Layout& layout = catalog.layout_of(source);
+           // A filter that libhdf5 undoes may be a plug-in that has gone.
+           return source.other_files == 0 &&
+                  (layout.route != Route::kLibrary || !layout.is_decoded_whole);
+         });
+}
+
+std::string key_of(const Memo& memo, const Catalog& catalog) {
+  return fmt::format("{}:{}{}", memo.question().size(), memo.question(), catalog.provenance());
+}
+
+}  // namespace
+
+std::string key_of_survey(const Agenda& agenda, const Format& format) {
+  SurveyRequest request = agenda.request;
+  request.directory.clear();
+  request.files = agenda.files;
+  request.memory_bytes = 0;
+  // Entries hold structs as they lie in memory, so no other build may use them.
+  return STOKER_VERSION " " + format.version() + encode(stamp_of("/proc/self/exe")) +
+         encode(request) + encode(agenda.fields) + encode(agenda.groups);
+}
+
 // The value is the size of the report, the report and the catalog.
-bool recall_survey(const DiskCache& cache, const std::string& key, int catalog_segment,
-                   int report_segment, Pulse& pulse) {
+bool recall_survey(const Agenda& agenda, int catalog_segment, int report_segment, Format& format,
+                   Pulse& pulse) {
+  const std::optional<DiskCache> cache = DiskCache::open(pulse);
   std::vector<std::byte> value;
   const auto room = [&](std::uint64_t bytes) {
     value.resize(bytes);
     return std::span(value);
   };
-  if (!cache.find(key, room)) return false;
+  if (!cache || !cache->find("survey\n" + agenda.key, room)) return false;
   std::uint64_t report_bytes = 0;
   std::memcpy(&report_bytes, value.data(), sizeof report_bytes);
   const auto parts = std::span(value).subspan(sizeof report_bytes);
@@ -69,69 +97,38 @@ bool recall_survey(const DiskCache& cache, const std::string& key, int catalog_s
   fill(catalog_segment, parts.subspan(report_bytes));
   const Catalog catalog(catalog_segment);
   if (!is_still_true(catalog, pulse)) return false;
-  for (std::uint32_t file = 0; file < catalog.files().size(); ++file)
-    refuse_live_writer(DataFile(catalog.path(file), pulse));
+  for (std::uint32_t file = 0; file < catalog.files().count; ++file)
+    format.refuse_live_writer(catalog.file(file).path);
   fill(report_segment, parts.first(report_bytes));
   return true;
 }
 
-// Whether all that the survey found lies in the named files themselves.
-bool is_self_contained(const Catalog& catalog) {
-  return !has_looked_beyond_named_files() &&
-         std::ranges::all_of(catalog.sources(), [&](const Source& source) {
-           const Layout& layout = catalog.layout_of(source);
-           // A filter that libhdf5 undoes may be a plug-in that has gone.
-           return source.other_files == 0 &&
-                  (layout.route != Route::kLibrary || !layout.is_decoded_whole);
-         });
-}
-
-// The provenance counts against "memory" even where there is none, so that the plan doesn't depend
-// on the cache.
-Survey survey_with_room(const StreamSpec& spec, int catalog_segment, Pulse& pulse) {
-  constexpr std::uint64_t kStatusBytes = 96;
-  Survey survey = survey_files(spec, catalog_segment, pulse);
-  const Catalog catalog(catalog_segment);
-  for (std::uint32_t file = 0; file < catalog.files().size(); ++file)
-    survey.catalog_bytes += 2 * catalog.path(file).size() + kStatusBytes;
-  return survey;
-}
-
-std::string key_of(const Memo& memo, const Catalog& catalog) {
-  return fmt::format("{}:{}{}", memo.question().size(), memo.question(), catalog.provenance());
-}
-
-}  // namespace
-
-void survey_or_recall(const StreamSpec& spec, int catalog_segment, int report_segment,
-                      Pulse& pulse) {
-  const WallTime start = std::chrono::system_clock::now();
+void report_and_remember(const Agenda& agenda, std::span<const Findings> findings, Survey& survey,
+                         int catalog_segment, int report_segment, Pulse& pulse) {
   const std::optional<DiskCache> cache = DiskCache::open(pulse);
-  if (!cache) return write_survey(report_segment, survey_with_room(spec, catalog_segment, pulse));
-
-  const std::vector<std::string> named = every_named_file(spec, pulse);
-  const std::string request = describe_request(spec, named);
-  const std::string key = "survey\n" + request;
-  if (recall_survey(*cache, key, catalog_segment, report_segment, pulse)) return;
-
-  empty_segment(catalog_segment);
-  Survey survey = survey_with_room(spec, catalog_segment, pulse);
-  const auto files = describe_files(Catalog(catalog_segment), start, pulse);
-  survey.can_be_remembered = files && named == every_named_file(spec, pulse);
-  if (files && survey.can_be_remembered) {
-    Catalog::set_provenance(catalog_segment, request + describe_datasets(survey) + *files);
+  std::optional<std::string> files;
+  {
+    // The provenance counts against "memory" even where there is none, so that the plan doesn't
+    // depend on the cache.
+    const Catalog catalog(catalog_segment);
+    survey.catalog_bytes += agenda.key.size();
+    for (std::uint32_t file = 0; file < catalog.files().count; ++file)
+      survey.catalog_bytes += catalog.file(file).path.size() + sizeof(KnownFile);
+    if (cache) files = describe_files(catalog, std::chrono::nanoseconds(agenda.start_ns), pulse);
   }
+  survey.can_be_remembered = files.has_value();
   write_survey(report_segment, survey);
+  if (!cache || !files) return;
+  Catalog::set_provenance(catalog_segment,
+                          agenda.key + describe_datasets(findings, survey) + *files);
 
   const Catalog catalog(catalog_segment);
-  if (!survey.can_be_remembered || catalog.sources().size() < kLeastRememberedDatasets ||
-      !is_self_contained(catalog)) {
+  if (catalog.sources().size() < kLeastRememberedDatasets || !is_self_contained(findings, catalog))
     return;
-  }
   const Mapping report(report_segment);
   const std::uint64_t report_bytes = report.bytes().size();
-  cache->store(key, {std::as_bytes(std::span(&report_bytes, 1)), report.bytes(),
-                     Mapping(catalog_segment).bytes()});
+  cache->store("survey\n" + agenda.key, {std::as_bytes(std::span(&report_bytes, 1)), report.bytes(),
+                                         Mapping(catalog_segment).bytes()});
 }
 
 bool recall(const Memo& memo, std::span<std::byte> value, int catalog_segment, Pulse& pulse) {

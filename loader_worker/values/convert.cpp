@@ -10,46 +10,14 @@
 #include <limits>
 #include <type_traits>
 
+#include "common/arithmetic.hpp"
+#include "common/error.hpp"
 #include "common/os/vector_level.hpp"
 #include "loader_worker/values/half_floats.hpp"
+#include "loader_worker/values/typed_values.hpp"
 
 namespace stoker {
 namespace {
-
-// Values pass through a block of a wide type that stays in the first-level cache. That takes a loop
-// for each type, where direct conversions would take one for each pair.
-constexpr std::size_t kBlockValues = 1024;
-
-template <typename Value>
-Value load(const std::byte* values, std::size_t index) {
-  Value value;
-  std::memcpy(&value, values + index * sizeof(Value), sizeof(Value));
-  return value;
-}
-
-template <typename Value>
-void store(std::byte* values, std::size_t index, Value value) {
-  std::memcpy(values + index * sizeof(Value), &value, sizeof(Value));
-}
-
-template <typename Visitor>
-auto visit_dtype(DType dtype, const Visitor& visitor) {
-  switch (dtype) {
-    case DType::kInt8: return visitor(std::int8_t{});
-    case DType::kInt16: return visitor(std::int16_t{});
-    case DType::kInt32: return visitor(std::int32_t{});
-    case DType::kInt64: return visitor(std::int64_t{});
-    case DType::kBool:
-    case DType::kUInt8: return visitor(std::uint8_t{});
-    case DType::kUInt16: return visitor(std::uint16_t{});
-    case DType::kUInt32: return visitor(std::uint32_t{});
-    case DType::kUInt64: return visitor(std::uint64_t{});
-    case DType::kFloat16: return visitor(_Float16{});
-    case DType::kFloat32: return visitor(float{});
-    default: break;  // complex values are converted as their parts
-  }
-  return visitor(double{});
-}
 
 template <typename Wide>
 void widen(DType from, Wide* __restrict wide, const std::byte* source, std::size_t count) {
@@ -129,6 +97,10 @@ std::optional<Misfit> convert_integer_block(const Conversion& conversion, std::b
                                             const std::byte* source, std::size_t count) {
   alignas(64) std::array<std::int64_t, kBlockValues> wide;
   widen(conversion.from, wide.data(), source, count);
+  if (conversion.gap && conversion.fill) {
+    std::replace(wide.begin(), wide.begin() + count, *conversion.gap,
+                 static_cast<std::int64_t>(*conversion.fill));
+  }
   const std::size_t stored = narrow_integers(conversion, target, wide.data(), count);
   if (stored == count) return std::nullopt;
   return Misfit{stored, conversion.from == DType::kUInt64
@@ -137,17 +109,25 @@ std::optional<Misfit> convert_integer_block(const Conversion& conversion, std::b
 }
 
 // Adding -0 keeps the sign of a zero, as leaving out the addition would.
-void scale_values(double* values, std::size_t count, double scale, double offset) {
+void scale_reals(double* values, std::size_t count, double scale, double offset) {
   vectorised([=, offset = offset == 0 ? -0.0 : offset] {
     for (std::size_t i = 0; i < count; ++i) values[i] = values[i] * scale + offset;
   });
 }
 
+void turn_gaps_to_nan(const Conversion& conversion, double* values, const std::byte* source,
+                      std::size_t count) {
+  visit_bits(conversion.from, [&]<typename Bits>(Bits) {
+    vectorised([=, gap = static_cast<Bits>(*conversion.gap)] {
+      for (std::size_t i = 0; i < count; ++i)
+        values[i] = load<Bits>(source, i) == gap ? NAN : values[i];
+    });
+  });
+}
+
 template <typename Bits>
-std::size_t find_beyond(const std::byte* values, std::size_t count, Bits infinity) {
-  const auto is_nan = [=](std::size_t i) {
-    return static_cast<Bits>(load<Bits>(values, i) << 1) > static_cast<Bits>(infinity << 1);
-  };
+std::size_t find_first(const std::byte* values, std::size_t count, auto is_missing) {
+  const auto is_nan = [=](std::size_t i) { return is_missing(load<Bits>(values, i)); };
   const bool has_any = vectorised([=] {
     Bits found = 0;
     for (std::size_t i = 0; i < count; ++i) found |= is_nan(i) ? 1 : 0;
@@ -156,6 +136,13 @@ std::size_t find_beyond(const std::byte* values, std::size_t count, Bits infinit
   std::size_t index = has_any ? 0 : count;
   while (index < count && !is_nan(index)) ++index;
   return index;
+}
+
+template <typename Bits>
+std::size_t find_beyond(const std::byte* values, std::size_t count, Bits infinity) {
+  return find_first<Bits>(values, count, [=](Bits bits) {
+    return static_cast<Bits>(bits << 1) > static_cast<Bits>(infinity << 1);
+  });
 }
 
 template <typename Value, typename Swap>
@@ -167,12 +154,22 @@ void swap_values(std::byte* target, const std::byte* source, std::size_t count, 
 
 }  // namespace
 
-Converter::Converter(Conversion conversion) : conversion_(std::move(conversion)) {
-  const std::size_t width = conversion_.mean.size();
-  for (std::size_t index = 0; width > 0 && index < width + kBlockValues; ++index) {
-    const double deviation = conversion_.deviation[index % width];
-    means_.push_back(conversion_.mean[index % width]);
-    inverse_deviations_.push_back(deviation > 0 ? 1 / deviation : 1);
+Converter::Converter(const Conversion& conversion) : conversion_(conversion) {
+  const std::size_t channels = conversion.mean.size();
+  if (channels == 0) return;
+  const std::uint64_t stride = channels == 1 ? kBlockValues : conversion.channel_stride;
+  if (stride >= kLeastChannelTable) run_ = stride;
+  std::uint64_t entries = channels * stride / run_;
+  // A short table is repeated to whole vectors.
+  if (run_ == 1 && entries < kLeastChannelTable)
+    entries *= round_up(divide_up(kLeastChannelTable, entries), 8);
+  means_.resize(entries);
+  inverse_deviations_.resize(entries);
+  for (std::size_t entry = 0; entry < entries; ++entry) {
+    const std::size_t channel = entry * run_ / stride % channels;
+    const double deviation = conversion.deviation[channel];
+    means_[entry] = conversion.mean[channel];
+    inverse_deviations_[entry] = deviation > 0 ? 1 / deviation : 1;
   }
 }
 
@@ -184,7 +181,10 @@ std::optional<Misfit> Converter::convert(std::byte* target, const std::byte* sou
     std::memcpy(target, source, count * from_bytes);
     return std::nullopt;
   }
-  const bool stays_whole = !conversion_.has_arithmetic() &&
+  const double fill = conversion_.fill.value_or(0);
+  const bool stays_whole = !conversion_.has_arithmetic() && fill == std::floor(fill) &&
+                           std::abs(fill) < 0x1p63 &&
+                           (fill >= 0 || conversion_.from != DType::kUInt64) &&
                            dtype_kind(conversion_.from) != NumberKind::kFloat &&
                            dtype_kind(conversion_.to) != NumberKind::kFloat;
   for (std::size_t first = 0; first < count; first += kBlockValues) {
@@ -205,19 +205,22 @@ std::optional<Misfit> Converter::convert_reals(std::byte* target, const std::byt
   alignas(64) std::array<double, kBlockValues> wide;
   double* values = wide.data();
   widen(conversion_.from, values, source, count);
-  if (conversion_.fills_missing) {
-    vectorised([=, fill = conversion_.fill] {
+  if (conversion_.gap) turn_gaps_to_nan(conversion_, values, source, count);
+  if (conversion_.rounding == Rounding::kNever && dtype_size(conversion_.from) == 8) {
+    const double* beyond = std::find_if(values, values + count,
+                                        [](double value) { return std::abs(value) >= 0x1p53; });
+    if (beyond != values + count)
+      return Misfit{static_cast<std::size_t>(beyond - values), fmt::format("about {}", *beyond)};
+  }
+  if (conversion_.fill) {
+    vectorised([=, fill = *conversion_.fill] {
       for (std::size_t i = 0; i < count; ++i) values[i] = std::isnan(values[i]) ? fill : values[i];
     });
   }
-  if (conversion_.scales) scale_values(values, count, conversion_.scale, conversion_.offset);
-  if (!means_.empty()) {
-    const std::size_t column = first % conversion_.mean.size();
-    vectorised([=, means = &means_[column], inverses = &inverse_deviations_[column]] {
-      for (std::size_t i = 0; i < count; ++i) values[i] = (values[i] - means[i]) * inverses[i];
-    });
-  }
-  if (conversion_.has_arithmetic() && dtype_kind(conversion_.to) != NumberKind::kFloat) {
+  if (conversion_.scales) scale_reals(values, count, conversion_.scale, conversion_.offset);
+  if (!means_.empty()) normalize(values, count, first);
+  if (conversion_.rounding == Rounding::kAlways &&
+      dtype_kind(conversion_.to) != NumberKind::kFloat) {
     vectorised([=] {
       for (std::size_t i = 0; i < count; ++i) values[i] = std::nearbyint(values[i]);
     });
@@ -227,31 +230,60 @@ std::optional<Misfit> Converter::convert_reals(std::byte* target, const std::byt
   return Misfit{stored, fmt::format("{}", values[stored])};
 }
 
-std::size_t find_missing(DType dtype, const std::byte* values, std::size_t count) {
+void Converter::normalize(double* values, std::size_t count, std::size_t first) const {
+  vectorised([=, means = means_.data(), inverses = inverse_deviations_.data(),
+              entries = means_.size(), run = run_] {
+    std::size_t entry = first / run % entries;
+    for (std::size_t done = 0, length = 0; done < count; done += length) {
+      double* __restrict part = values + done;
+      if (run == 1) {
+        length = std::min(count - done, entries - entry);
+        for (std::size_t i = 0; i < length; ++i)
+          part[i] = (part[i] - means[entry + i]) * inverses[entry + i];
+        entry = 0;
+      } else {
+        length = std::min(count - done, run - (first + done) % run);
+        for (std::size_t i = 0; i < length; ++i)
+          part[i] = (part[i] - means[entry]) * inverses[entry];
+        entry = (entry + 1) % entries;
+      }
+    }
+  });
+}
+
+void promote_values(DType from, DType to, std::byte* target, const std::byte* source,
+                    std::size_t count) {
+  require(!Converter({from, to}).convert(target, source, count),
+          "a field's type holds the values of all its files");
+}
+
+void scale_values(DType from, DType to, double scale, double offset, std::byte* target,
+                  const std::byte* source, std::size_t count) {
+  alignas(64) std::array<double, kBlockValues> wide;
+  for (std::size_t first = 0; first < count; first += kBlockValues) {
+    const std::size_t block = std::min(kBlockValues, count - first);
+    widen(from, wide.data(), source + first * dtype_size(from), block);
+    scale_reals(wide.data(), block, scale, offset);
+    const auto any = [](double) { return true; };
+    std::byte* place = target + first * dtype_size(to);
+    to == DType::kFloat32 ? narrow<float>(place, wide.data(), block, any)
+                          : narrow<double>(place, wide.data(), block, any);
+  }
+}
+
+std::size_t find_missing(DType dtype, std::optional<std::int64_t> gap, const std::byte* values,
+                         std::size_t count) {
+  if (gap) {
+    return visit_bits(dtype, [&]<typename Bits>(Bits) {
+      return find_first<Bits>(
+          values, count, [wanted = static_cast<Bits>(*gap)](Bits bits) { return bits == wanted; });
+    });
+  }
   if (dtype == DType::kFloat16) return find_beyond<std::uint16_t>(values, count, 0x7c00);
   if (dtype == DType::kFloat32) return find_beyond<std::uint32_t>(values, count, 0x7f80'0000);
   if (dtype == DType::kFloat64)
     return find_beyond<std::uint64_t>(values, count, 0x7ff0'0000'0000'0000);
   return count;
-}
-
-void unpack_values(const Packing& packing, DType from, DType to, std::byte* target,
-                   const std::byte* source, std::size_t count) {
-  constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
-  alignas(64) std::array<double, kBlockValues> wide;
-  double* values = wide.data();
-  for (std::size_t first = 0; first < count; first += kBlockValues) {
-    const std::size_t block = std::min(kBlockValues, count - first);
-    widen(from, values, source + first * dtype_size(from), block);
-    vectorised([=, fill = packing.has_fill ? packing.fill : kNan] {
-      for (std::size_t i = 0; i < block; ++i) values[i] = values[i] == fill ? kNan : values[i];
-    });
-    scale_values(values, block, packing.scale, packing.offset);
-    const auto any = [](double) { return true; };
-    std::byte* place = target + first * dtype_size(to);
-    to == DType::kFloat32 ? narrow<float>(place, values, block, any)
-                          : narrow<double>(place, values, block, any);
-  }
 }
 
 void swap_bytes(std::byte* target, const std::byte* source, std::size_t count,

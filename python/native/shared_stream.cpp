@@ -57,7 +57,7 @@ std::unique_ptr<SharedStream> SharedStream::derive(const Json& keys,
     for (std::size_t index = 0; index < derived.fields.size(); ++index)
       derived.fields[index].files = resolved.fields[index].files;
   }
-  inherit_statistics(resolved, derived);
+  inherit_findings(resolved, derived);
   return std::make_unique<SharedStream>(require_open()->daemon, std::move(derived));
 }
 

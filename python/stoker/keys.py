@@ -19,6 +19,8 @@ Auto: TypeAlias = Literal["auto"]
 class StreamKeys(TypedDict, total=False):
     """The keys besides `files` and `fields`. None means the default."""
 
+    sort: Literal["bytes", "numeric"] | None
+    join: Literal["meaning", "position"] | None
     rows: Iterable[SupportsIndex] | Field | None
     group: Field | None
     split: Sequence[float] | Sequence[Sequence[float]] | None

@@ -179,7 +179,7 @@ void Resources::open(std::optional<Stream>& stream, StreamSpec& spec, const std:
 
 void Resources::open_held_out(std::optional<Stream>& stream, StreamSpec& spec,
                               const std::string& name) {
-  inherit_statistics(job.train, spec);
+  inherit_findings(job.train, spec);
   drop_ranks(spec);
   open(stream, spec, name);
   if (stream->shares_rows_with(*train)) refuse_shared_rows(name);
@@ -190,10 +190,8 @@ void Resources::open_held_out(std::optional<Stream>& stream, StreamSpec& spec,
 void Resources::require_apart_from_training_files() {
   // Only its rows are wanted, so it reads no values.
   StreamSpec spec = job.train;
-  for (FieldSpec& field : spec.fields) {
-    field.normalize.reset();
-    field.missing = Missing::kKeep;
-  }
+  for (FieldSpec& field : spec.fields) field.steps = {};
+  spec.missing = Missing::kKeep;
   spec.samples.balance = spec.samples.weights = std::nullopt;
   spec.shuffle = Shuffle::kOff;
   spec.is_single_pass = true;

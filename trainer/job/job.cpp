@@ -154,6 +154,7 @@ Job parse_job(const Json& document, const std::filesystem::path& file, const Kep
   if (edition == Edition::kFirst) job.model.amend(say_first_delta);
   if (problems.attempt([&] { job.train = parse_stream_spec(keys.at("train"), directory); })) {
     job.train.missing = Missing::kError;
+    job.train.is_of_first_edition = edition == Edition::kFirst;
     // The fields of "test" are checked by the command: one that only predicts needs no targets.
     for (const auto& stream : {std::pair("validation", &job.validation), {"test", &job.test}}) {
       const auto key = keys.find(stream.first);

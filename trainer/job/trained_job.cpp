@@ -43,8 +43,10 @@ void list_fields_as_trained(const StreamSpec& trained, StreamSpec& spec) {
 // Without the keys that opening a stream fills in.
 Json treatment_of(FieldSpec field) {
   field.files.clear();
-  field.shape.reset();
-  field.dtype.reset();
+  field.classes.reset();
+  field.meaning = {};
+  field.steps.get<Reshape>().reset();
+  field.steps.get<Cast>().reset();
   return field_json(field);
 }
 
@@ -85,7 +87,7 @@ StreamSpec named_stream(const Job& job, const std::string& name, const StreamSpe
         fmt::format(R"(the job has no "{}". Add one, or name a file with --on.)", name));
   }
   list_fields_as_trained(trained, *spec);
-  inherit_statistics(trained, *spec);
+  inherit_findings(trained, *spec);
   require_listed_fields(job, *spec, name);
   keep_used_fields(job, *spec);
   return *spec;
@@ -121,7 +123,7 @@ TrainedJob read_trained_job(const std::filesystem::path& job_file, std::string o
   const StreamSpec trained = parse_stream_spec(JsonValue(resolved, "").at("train"), output);
   add_sources(resolved, output, sources);
   list_fields_as_trained(trained, job.train);
-  inherit_statistics(trained, job.train);
+  inherit_findings(trained, job.train);
   require_listed_fields(job, job.train, "train");
   std::vector<std::string> warnings = changes_since(trained, job);
 

@@ -17,10 +17,17 @@
 namespace stoker {
 namespace {
 
+// libhdf5 takes this for a descriptor, by which it sees where a symbolic link leads.
+struct FileHandle {
+  int descriptor;
+  DataFile* file;
+};
+
 struct OpenFile : H5FD_t {
   OpenFile(const char* path, Pulse& pulse) : H5FD_t{}, file(path, pulse) {}
 
   DataFile file;
+  FileHandle handle{file.descriptor(), &file};
   haddr_t end_of_addresses = 0;
 };
 
@@ -96,7 +103,7 @@ H5FD_class_t driver_class() {
     return left < right ? -1 : static_cast<int>(left > right);
   };
   type.query = [](const H5FD_t*, unsigned long* flags) {
-    *flags = H5FD_FEAT_DATA_SIEVE;
+    *flags = H5FD_FEAT_DATA_SIEVE | H5FD_FEAT_POSIX_COMPAT_HANDLE;
     return 0;
   };
   type.get_eoa = [](const H5FD_t* file, H5FD_mem_t) { return ours(file).end_of_addresses; };
@@ -108,7 +115,7 @@ H5FD_class_t driver_class() {
     return ours(file).file.stamp().bytes;
   };
   type.get_handle = [](H5FD_t* file, hid_t, void** handle) {
-    *handle = &ours(file).file;
+    *handle = &ours(file).handle;
     return 0;
   };
   // Readers take no lock, but libhdf5 heeds a writer's flag only if the driver claims to.
@@ -143,7 +150,7 @@ void start_hdf5(Pulse& pulse) {
   // open one again as a virtual dataset's source, and give fill values in its place.
   setenv("HDF5_EXTFILE_PREFIX", "${ORIGIN}", /*overwrite=*/0);
   H5dont_atexit();
-  H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
+  note_hdf5_failures();
   lend_filters_to_hdf5();
   const H5FD_class_t type = driver_class();
   driver.access = H5Pcreate(H5P_FILE_ACCESS);
@@ -180,25 +187,15 @@ DataFile& file_holding(hid_t object) {
   void* handle = nullptr;
   require(H5Fget_vfd_handle(file.get(), driver.access, &handle) >= 0,
           "every file is opened by our driver");
-  return *static_cast<DataFile*>(handle);
+  return *static_cast<FileHandle*>(handle)->file;
 }
 
 void rethrow_driver_failure() {
   if (driver.failure) std::rethrow_exception(std::exchange(driver.failure, nullptr));
 }
 
-std::string hdf5_failure() {
-  std::string innermost = take_filter_failure();
-  const auto visit = [](unsigned, const H5E_error2_t* error, void* text) {
-    auto& found = *static_cast<std::string*>(text);
-    if (found.empty() && error->desc != nullptr) found = error->desc;
-    return 0;
-  };
-  H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, visit, &innermost);
-  return innermost.empty() ? "no reason given" : innermost;
-}
-
 std::optional<ChunkLocation> locate_chunk(hid_t dataset, const hsize_t* origin) {
+  const Hdf5Calls forgiven;  // to libhdf5, a chunk that was never written is a failure
   driver.located.reset();
   std::uint32_t skipped = 0;
 #if H5_VERSION_GE(2, 0, 0)

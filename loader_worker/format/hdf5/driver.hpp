@@ -11,7 +11,8 @@
 #include <string>
 
 #include "common/shm/pulse.hpp"
-#include "loader_worker/array/layout.hpp"
+#include "loader_worker/array/format.hpp"
+#include "loader_worker/format/hdf5/failures.hpp"
 #include "loader_worker/store/data_file.hpp"
 
 namespace stoker {
@@ -29,28 +30,9 @@ DataFile& file_holding(hid_t object);
 // Throws what the driver met during the latest calls. libhdf5 can't pass it on, and may hide it.
 void rethrow_driver_failure();
 
-// The innermost cause of the latest call's failure, in libhdf5's words.
-std::string hdf5_failure();
-
-struct ChunkLocation {
-  std::uint64_t address = 0;
-  std::uint64_t bytes = 0;
-  std::uint32_t skipped_filters = 0;
-};
-
 // Nothing if the chunk was never written. This asks H5Dread_chunk for the chunk, and has the driver
 // note the read in place of doing it: libhdf5's own queries take time in proportion to the number
 // of chunks, and for some indexes give wrong answers.
 std::optional<ChunkLocation> locate_chunk(hid_t dataset, const hsize_t* origin);
-
-// The same, for chunk `number` of a layout's grid, counted band by band.
-inline std::optional<ChunkLocation> locate_chunk_number(hid_t dataset, const Layout& layout,
-                                                        std::uint64_t rows, std::uint64_t number) {
-  const std::uint64_t tiles = layout.tile_count();
-  const Box box = layout.chunk_box(rows, number / tiles, number % tiles);
-  std::array<hsize_t, kMostAxes + 1> origin{};
-  std::copy_n(box.origin.begin(), layout.rank, origin.begin());
-  return locate_chunk(dataset, &origin[layout.is_one_row ? 1 : 0]);
-}
 
 }  // namespace stoker

@@ -5,10 +5,12 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <sstream>
 #include <string_view>
 
-#include "common/text.hpp"
+#include "loader_worker/array/grid.hpp"
 #include "loader_worker/format/hdf5/driver.hpp"
+#include "loader_worker/format/hdf5/format.hpp"
 
 namespace stoker {
 namespace {
@@ -17,25 +19,18 @@ using namespace std::string_view_literals;
 
 constexpr std::string_view kSignature = "\x89HDF\r\n\x1a\n";
 
-std::string bytes_at(DataFile& file, std::uint64_t offset, std::uint64_t count) {
-  std::string bytes(std::min(count, file.stamp().bytes - offset), '\0');
-  file.read(offset, std::as_writable_bytes(std::span(bytes)));
-  return bytes;
-}
-
 // The signature follows a user block, whose size is 0 or a power of two from 512 on.
 void require_hdf5(DataFile& file) {
   for (std::uint64_t offset = 0; offset < file.stamp().bytes;
        offset = std::max<std::uint64_t>(512, 2 * offset)) {
-    if (bytes_at(file, offset, kSignature.size()) == kSignature) return;
+    if (file.read_up_to(offset, kSignature.size()) == kSignature) return;
   }
   if (file.stamp().bytes == 0) {
     throw DataError(
         fmt::format("{}: the file is empty, so not HDF5. Write or copy it again.", file.path()));
   }
-  constexpr std::array<std::pair<std::string_view, std::string_view>, 8> kLookalikes{{
-      {"\x93NUMPY", "but a NumPy array. Save it with h5py."},
-      {"PK\x03\x04", "but a zip archive. Unpack it, or save its arrays with h5py."},
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 7> kLookalikes{{
+      {"PK\x03\x04", "but a zip archive. Unpack it; the .npy files in an .npz can be read."},
       {"\x1f\x8b", "but gzipped. Unpack it with gunzip."},
       {"CDF", "but classic netCDF. Convert it with \"nccopy -k nc4\"."},
       {"MATLAB 5", "but an older MATLAB file. Save it with -v7.3."},
@@ -43,7 +38,7 @@ void require_hdf5(DataFile& file) {
       {"PAR1", "but Parquet. Save its columns with h5py."},
       {"version https://git-lfs", "but a Git LFS pointer. Run \"git lfs pull\"."},
   }};
-  const std::string start = bytes_at(file, 0, 32);
+  const std::string start = file.read_up_to(0, 32);
   for (const auto& [magic, advice] : kLookalikes) {
     if (start.starts_with(magic))
       throw DataError(fmt::format("{}: not an HDF5 file, {}", file.path(), advice));
@@ -52,21 +47,7 @@ void require_hdf5(DataFile& file) {
                               file.path()));
 }
 
-std::string advice_on(std::string_view cause) {
-  if (cause.find("truncated") != std::string_view::npos) return "Copy it again.";
-  if (cause.find("already open for write") != std::string_view::npos) {
-    return "If its writer has died, run \"h5clear -s\" on it.";
-  }
-  if (cause.find("version") != std::string_view::npos) {
-    return "It is damaged, or from a newer libhdf5 than this build's " H5_PACKAGE_VERSION
-           "; if so, write it with libver=\"earliest\".";
-  }
-  return "It is probably damaged; restore it.";
-}
-
-}  // namespace
-
-void refuse_live_writer(const DataFile& file) {
+void refuse_locked(const DataFile& file) {
   const char* setting = std::getenv("HDF5_USE_FILE_LOCKING");
   if (setting != nullptr && (setting == "FALSE"sv || setting == "0"sv)) return;
   if (!file.is_locked_by_writer()) return;
@@ -74,65 +55,67 @@ void refuse_live_writer(const DataFile& file) {
                               file.path()));
 }
 
-Hdf5File::Hdf5File(std::string path, Pulse& pulse, const std::string& wanted)
-    : path_(std::move(path)), pulse_(&pulse) {
-  DataFile file(path_, pulse);
-  refuse_live_writer(file);
+}  // namespace
+
+Hdf5File::Hdf5File(DataFile file, Pulse& pulse, const std::string& wanted)
+    : known_(file.known()), pulse_(&pulse) {
+  refuse_locked(file);
   require_hdf5(file);
   start_hdf5(pulse);
-  handle_ = Handle(open_named_file(path_));
-  const std::string cause = handle_ ? "" : hdf5_failure();
-  rethrow_driver_failure();
-  if (handle_) return;
-  throw DataError(fmt::format("{}: libhdf5 can't open it{} ({}). {}", path_,
-                              wanted.empty() ? "" : fmt::format(" to read \"{}\"", wanted), cause,
-                              advice_on(cause)));
+  const Hdf5Calls calls;
+  handle_ = Handle(open_named_file(path()));
+  calls.check(path() + ": libhdf5 can't open",
+              wanted.empty() ? "it" : fmt::format("it to read \"{}\"", wanted));
 }
 
 Handle Hdf5File::open_dataset(const std::string& name) const {
+  const std::unique_ptr<Node> node = require_array(*this, name);
+  return Handle(H5Dopen2(dynamic_cast<Hdf5Node&>(*node).id(), ".", H5P_DEFAULT));
+}
+
+std::unique_ptr<Node> Hdf5File::find(const std::string& path) const {
   pulse_->step();
-  Handle dataset(H5Dopen2(id(), name.c_str(), H5P_DEFAULT));
-  const std::string cause = dataset ? "" : hdf5_failure();
+  const Hdf5Calls forgiven;
+  Handle object(H5Oopen(id(), path.empty() ? "/" : path.c_str(), H5P_DEFAULT));
   rethrow_driver_failure();
-  if (!dataset) throw_no_dataset(name, cause);
-  return dataset;
+  if (object) {
+    return std::make_unique<Hdf5Node>(std::move(object),
+                                      fmt::format(R"({}: "{}")", known_.path, path), *pulse_);
+  }
+  refuse_unless_absent(path);
+  return nullptr;
 }
 
-void Hdf5File::throw_no_dataset(const std::string& name, const std::string& cause) const {
-  const std::string bare = name.substr(std::min(name.find_first_not_of('/'), name.size()));
-  if (const Handle group(H5Gopen2(id(), name.c_str(), H5P_DEFAULT)); group) {
-    // SciPy's and AnnData's way, and MATLAB's.
-    if (H5Lexists(group.get(), "indptr", H5P_DEFAULT) > 0 ||
-        H5Lexists(group.get(), "jc", H5P_DEFAULT) > 0) {
+void Hdf5File::refuse_unless_absent(const std::string& path) const {
+  const std::string first_cause = hdf5_failure();
+  const Hdf5Calls calls;
+  const std::string subject = known_.path + ": libhdf5 can't open";
+  std::string reached;
+  Handle object(H5Oopen(id(), "/", H5P_DEFAULT));
+  std::istringstream names(path);
+  for (std::string name; std::getline(names, name, '/');) {
+    if (name.empty() || name == ".") continue;
+    reached += reached.empty() ? name : "/" + name;
+    const bool exists = H5Iget_type(object.get()) == H5I_GROUP &&
+                        H5Lexists(object.get(), name.c_str(), H5P_DEFAULT) > 0;
+    H5L_info_t link{};
+    if (exists) H5Lget_info(object.get(), name.c_str(), &link, H5P_DEFAULT);
+    calls.check(subject, fmt::format("\"{}\"", reached));
+    if (!exists) return;
+    object = Handle(H5Oopen(object.get(), name.c_str(), H5P_DEFAULT));
+    if (!object && link.type != H5L_TYPE_HARD) {
+      rethrow_driver_failure();
       throw DataError(
-          fmt::format(R"({}: "{}" is a sparse matrix. Store it dense; with gzip it stays small.)",
-                      path_, name));
+          fmt::format(R"({}: "{}" is a link that leads to no dataset ({}). Restore its target.)",
+                      known_.path, reached, hdf5_failure()));
     }
-    std::vector<std::string> inside = dataset_names();
-    std::erase_if(inside, [&](const std::string& other) {
-      return !bare.empty() && !other.starts_with(bare + "/");
-    });
-    throw DataError(
-        fmt::format(R"({}: "{}" is a group, not a dataset. Name one of its datasets: {}.)", path_,
-                    name, format_names(inside)));
+    calls.check(subject, fmt::format("\"{}\"", reached));
   }
-  if (H5L_info_t link{}; H5Lget_info(id(), name.c_str(), &link, H5P_DEFAULT) >= 0) {
-    if (link.type == H5L_TYPE_HARD) {
-      throw DataError(fmt::format(R"({}: libhdf5 can't open "{}" ({}). {})", path_, name, cause,
-                                  advice_on(cause)));
-    }
-    throw DataError(
-        fmt::format(R"({}: "{}" is a link that leads to no dataset ({}). Restore its target.)",
-                    path_, name, cause));
-  }
-  const std::vector<std::string> names = dataset_names();
-  const auto nearest = nearest_name(bare, names);
-  throw DataError(fmt::format(R"({}: there is no dataset "{}". {})", path_, name,
-                              nearest ? fmt::format(R"(Did you mean "{}"?)", *nearest)
-                                      : fmt::format("Choose among {}.", format_names(names))));
+  throw DataError(
+      fmt::format(R"({} "{}" ({}). {})", subject, path, first_cause, advice_on(first_cause)));
 }
 
-std::vector<std::string> Hdf5File::dataset_names() const {
+std::vector<std::string> Hdf5File::array_paths() const {
   struct Visit {
     Pulse* pulse;
     std::vector<std::string> names;
@@ -146,13 +129,30 @@ std::vector<std::string> Hdf5File::dataset_names() const {
       state.names.emplace_back(name);
     return 0;
   };
+  const Hdf5Calls forgiven;
   const bool is_listed = H5Lvisit(id(), H5_INDEX_NAME, H5_ITER_INC, on_link, &visit) >= 0;
   const std::string cause = is_listed ? "" : hdf5_failure();
   rethrow_driver_failure();
   if (!is_listed)
     throw DataError(
-        fmt::format("{}: libhdf5 can't list it ({}). {}", path_, cause, advice_on(cause)));
+        fmt::format("{}: libhdf5 can't list it ({}). {}", path(), cause, advice_on(cause)));
   return visit.names;
+}
+
+std::unique_ptr<File> Hdf5Format::open(DataFile file, const std::string& wanted) {
+  return std::make_unique<Hdf5File>(std::move(file), pulse_, wanted);
+}
+
+void Hdf5Format::refuse_live_writer(const std::string& path) {
+  refuse_locked(DataFile(path, pulse_));
+}
+
+bool Hdf5Format::has_followed_links() const {
+  return has_looked_beyond_named_files();
+}
+
+std::string Hdf5Format::version() const {
+  return H5_PACKAGE_VERSION;
 }
 
 }  // namespace stoker

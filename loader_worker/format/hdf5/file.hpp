@@ -1,33 +1,32 @@
-// Opens files and datasets. Every failure is a DataError that names the file and the way out.
 #pragma once
 
 #include <string>
 #include <vector>
 
-#include "common/shm/pulse.hpp"
-#include "loader_worker/format/hdf5/handle.hpp"
+#include "loader_worker/format/hdf5/node.hpp"
 #include "loader_worker/store/data_file.hpp"
 
 namespace stoker {
 
-void refuse_live_writer(const DataFile& file);
-
-class Hdf5File {
+class Hdf5File final : public File {
  public:
   // `wanted` is the dataset that it is opened for, which messages name.
-  Hdf5File(std::string path, Pulse& pulse, const std::string& wanted = "");
+  Hdf5File(DataFile file, Pulse& pulse, const std::string& wanted = "");
+  Hdf5File(std::string path, Pulse& pulse) : Hdf5File(DataFile(std::move(path), pulse), pulse) {}
 
-  const std::string& path() const { return path_; }
+  const std::string& path() const { return known_.path; }
   hid_t id() const { return handle_.get(); }
-
   Handle open_dataset(const std::string& name) const;
-  // Without a leading slash, in order of name. Links that lead nowhere are left out.
-  std::vector<std::string> dataset_names() const;
+
+  KnownFile known() const override { return known_; }
+  std::unique_ptr<Node> find(const std::string& path) const override;
+  std::vector<std::string> array_paths() const override;
 
  private:
-  [[noreturn]] void throw_no_dataset(const std::string& name, const std::string& cause) const;
+  // Of a path that won't open.
+  void refuse_unless_absent(const std::string& path) const;
 
-  std::string path_;
+  KnownFile known_;
   Pulse* pulse_;
   Handle handle_;
 };

@@ -4,12 +4,13 @@
 #include <optional>
 #include <string>
 
-#include "loader_worker/format/hdf5/dataset.hpp"
+#include <hdf5.h>
+
+#include "loader_worker/array/format.hpp"
 
 namespace stoker {
 
-// Fills in the filters of `facts` and `layout`, and says in `facts` if they need libhdf5.
-void examine_filters(hid_t creation, DatasetFacts& facts, Layout& layout);
+std::vector<FilterStage> filters_of(hid_t creation);
 
 // The name and number of a filter that neither we nor libhdf5 can undo.
 std::optional<std::string> missing_filter_of(hid_t creation);

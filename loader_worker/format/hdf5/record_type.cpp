@@ -3,10 +3,7 @@
 #include <algorithm>
 #include <memory>
 
-#include "loader_worker/format/hdf5/number_type.hpp"
-
 namespace stoker {
-namespace {
 
 Handle record_of(const std::vector<Member>& members) {
   std::size_t bytes = 0;
@@ -18,34 +15,6 @@ Handle record_of(const std::vector<Member>& members) {
   }
   return record;
 }
-
-bool has_unusual_numbers(hid_t type) {
-  if (const auto numbers = numbers_in(type)) return numbers->is_unusual;
-  return std::ranges::any_of(members_of(type), [](const Member& member) {
-    return has_unusual_numbers(member.type.get());
-  });
-}
-
-// Empty if there are none.
-Handle numbers_only(hid_t type) {
-  if (const auto numbers = numbers_in(type))
-    return numbers->is_unusual ? native_type(*numbers) : Handle(H5Tcopy(type));
-  std::vector<Member> members = members_of(type);
-  for (Member& member : members) member.type = numbers_only(member.type.get());
-  std::erase_if(members, [](const Member& member) { return !member.type; });
-  return members.empty() ? Handle() : record_of(members);
-}
-
-// The member that `name` is, else the one that it is within.
-std::optional<Member> outermost_member(hid_t type, const std::string& name) {
-  std::vector<Member> members = members_of(type);
-  auto found = std::ranges::find(members, name, &Member::name);
-  if (found == members.end())
-    found = std::ranges::find(members, name.substr(0, name.find('/')), &Member::name);
-  return found == members.end() ? std::nullopt : std::optional(std::move(*found));
-}
-
-}  // namespace
 
 std::vector<Member> members_of(hid_t type) {
   std::vector<Member> members;
@@ -59,22 +28,6 @@ std::vector<Member> members_of(hid_t type) {
   return members;
 }
 
-std::optional<Member> find_member(hid_t type, const std::string& name) {
-  std::optional<Member> outer = outermost_member(type, name);
-  if (!outer || outer->name == name) return outer;
-  std::optional<Member> inner = find_member(outer->type.get(), name.substr(outer->name.size() + 1));
-  if (inner) inner->offset += outer->offset;
-  return inner;
-}
-
-Handle only_member(hid_t type, const std::string& name) {
-  std::vector<Member> members;
-  Member& outer = members.emplace_back(*outermost_member(type, name));
-  if (outer.name != name)
-    outer.type = only_member(outer.type.get(), name.substr(outer.name.size() + 1));
-  return record_of(members);
-}
-
 bool has_pointers(hid_t type) {
   switch (H5Tget_class(type)) {
     case H5T_VLEN:
@@ -85,10 +38,6 @@ bool has_pointers(hid_t type) {
       return std::ranges::any_of(
           members_of(type), [](const Member& member) { return has_pointers(member.type.get()); });
   }
-}
-
-Handle plain_type(hid_t type) {
-  return has_pointers(type) || has_unusual_numbers(type) ? numbers_only(type) : Handle();
 }
 
 }  // namespace stoker

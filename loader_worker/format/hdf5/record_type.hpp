@@ -18,17 +18,11 @@ struct Member {
 
 // None for any other type.
 std::vector<Member> members_of(hid_t type);
-// A nested one is named "outer/inner".
-std::optional<Member> find_member(hid_t type, const std::string& name);
-// A type by which H5Dread yields that member alone, which must exist.
-Handle only_member(hid_t type, const std::string& name);
+// With no room between them.
+Handle record_of(const std::vector<Member>& members);
 
 // Whether any part of an element lies elsewhere in the file. Such a type has other sizes and
 // offsets in the file than libhdf5 reports.
 bool has_pointers(hid_t type);
-
-// Empty if the type's stored bytes can be used as they are. Else a type with just its numbers, in
-// the machine's formats.
-Handle plain_type(hid_t type);
 
 }  // namespace stoker

@@ -1,1 +1,1 @@
-stoker_unit_test(worker_test SOURCES copy_test.cpp piece_test.cpp PRIVATE stoker_worker)
+stoker_unit_test(worker_test SOURCES copy_test.cpp piece_test.cpp PRIVATE stoker_steps)

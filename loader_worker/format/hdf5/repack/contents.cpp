@@ -11,7 +11,6 @@
 #include "loader_worker/format/hdf5/other_files.hpp"
 #include "loader_worker/format/hdf5/pipeline.hpp"
 #include "loader_worker/format/hdf5/record_type.hpp"
-#include "loader_worker/survey/dataset_identity.hpp"
 
 namespace stoker {
 namespace {
@@ -99,8 +98,8 @@ void Contents::describe_dataset(hid_t dataset, StoredObject& stored) {
         fmt::format("{} needs {}, which libhdf5 lacks. Put its plug-in on HDF5_PLUGIN_PATH.",
                     subject.text(), *filter));
   }
-  for (std::string& path : other_files_of(dataset, subject.text(), pulse_))
-    other_files.insert(std::move(path));
+  Origins origins = origins_of(dataset, subject.text(), pulse_);
+  for (std::string& path : origins.files) other_files.insert(std::move(path));
 
   const Handle space = subject.own(H5Dget_space(dataset));
   const Handle type = subject.own(H5Dget_type(dataset));

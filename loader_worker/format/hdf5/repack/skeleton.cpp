@@ -166,7 +166,8 @@ void require_same_inputs(const Skeleton& skeleton, Pulse& pulse) {
   for (const InputStamp& input : skeleton.inputs) {
     pulse.set_place(input.path, 0);
     pulse.step();
-    if (stamp_of(input.path) != FileStamp{input.bytes, input.modified_ns})
+    const FileStamp now = stamp_of(input.path).value_or(FileStamp{});
+    if (now.bytes != input.bytes || now.modified_ns != input.modified_ns)
       throw_file_changed(input.path);
   }
 }

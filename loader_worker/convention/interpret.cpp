@@ -1,0 +1,234 @@
+#include "loader_worker/convention/interpret.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <limits>
+
+#include "common/error.hpp"
+#include "common/text.hpp"
+#include "loader_worker/array/grid.hpp"
+#include "loader_worker/convention/cf.hpp"
+#include "loader_worker/convention/classes.hpp"
+#include "loader_worker/convention/labels.hpp"
+#include "loader_worker/convention/views.hpp"
+
+namespace stoker {
+namespace {
+
+std::string without_end_slashes(const std::string& path) {
+  const std::size_t first = std::min(path.find_first_not_of('/'), path.size());
+  return path.substr(first, path.find_last_not_of('/') + 1 - first);
+}
+
+bool follows_conventions(const FieldSpec& field) {
+  return field.use != Use::kBytes && !field.is_of_first_edition;
+}
+
+Elements elements_of(Described& described, Reading& reading) {
+  const ArrayFacts& facts = *described.node->array();
+  if (described.field.use == Use::kBytes) {
+    if (!facts.has_pointers) return whole_bytes(facts.element);
+    throw Unreadable(fmt::format("holds {} whose bytes lie elsewhere in the file. Leave it out.",
+                                 type_name(facts.element)));
+  }
+  // The columns of records are their members.
+  if (described.members.empty() && !described.field.column_names.empty() &&
+      facts.element.kind == ElementType::Kind::kRecord) {
+    described.members = described.field.column_names;
+    described.stacks_members = described.has_chosen_columns = true;
+  }
+  reading = reading_for(facts, described.members);
+  return choose_elements(described.element ? *described.element : described.node->type_as(reading),
+                         described.members, described.stacks_members);
+}
+
+void apply_cf(Described& described, const SurveyedField& field, Interpretation& how) {
+  ValueRun& run = how.recipe.runs.front();
+  const Unpacking unpacking = unpacking_of(*described.node, run.dtype, field);
+  run.dtype = unpacking.stored;
+  how.held = unpacking.held;
+  how.usual = unpacking.usual;
+  how.is_scaled = unpacking.packing.scales && !field.keys.is_of_first_edition;
+  how.has_gaps = unpacking.packing.is_used;
+  how.recipe.layout.element.packing = unpacking.packing;
+  how.recipe.gaps = unpacking.gaps;
+}
+
+void apply_time(const Described& described, const std::string& unit, Interpretation& how) {
+  how.facts["unit of time"] = unit;
+  if (described.is_raw() || how.held != DType::kInt64) return;
+  how.has_gaps = how.recipe.layout.element.packing.is_used = true;
+  how.recipe.gaps = {*as_stored(std::numeric_limits<std::int64_t>::min(), DType::kInt64)};
+}
+
+// Axes as users count them, and as they are stored.
+std::uint32_t layout_axis(const Layout& layout, std::size_t axis) {
+  const std::uint32_t first = layout.is_one_row ? 1 : 0;
+  return layout.is_column_major ? layout.rank - 1 - axis : first + axis;
+}
+
+bool is_channel_axis(const Layout& layout, std::size_t axis, const FieldSpec& field) {
+  const std::size_t sample_axis = layout_axis(layout, layout.axis);  // which is its own inverse
+  const auto in_row = static_cast<std::int64_t>(axis - (!layout.is_one_row && sample_axis < axis));
+  const std::int64_t said = field.channel_axis.value_or(-1);
+  return said == in_row || said == in_row - (layout.rank - 1);
+}
+
+}  // namespace
+
+std::string parent_of(const std::string& path) {
+  const std::size_t slash = path.rfind('/');
+  return slash == std::string::npos ? "" : path.substr(0, slash);
+}
+
+std::string last_name_of(const std::string& path) {
+  return path.substr(path.rfind('/') + 1);
+}
+
+std::string join_path(const std::string& group, const std::string& name) {
+  return group.empty() ? name : group + "/" + name;
+}
+
+void Described::move_to(const std::string& other) {
+  node = require_node(file, other);
+  path = other;
+}
+
+void Described::become(View made) {
+  node = open_view(file, made);
+  view = std::move(made);
+}
+
+void Described::take_categories(Node& names, const std::string& member, Naming use) {
+  categories = {{-1, ""}};
+  for (std::string& name : read_names(names, member))
+    categories.push_back({std::ssize(categories) - 1, std::move(name)});
+  const ElementType& type = names.array()->element;
+  has_numeric_names = (member.empty() ? type : find_member(type, member).value_or(type)).kind ==
+                      ElementType::Kind::kNumbers;
+  naming = use == Naming::kInOrder && is_raw() ? Naming::kIfAsked : use;
+}
+
+Described Interpreter::describe(const std::string& path, const FieldSpec& field,
+                                std::unique_ptr<Node> node) const {
+  Described described{.file = file_,
+                      .field = field,
+                      .path = without_end_slashes(path),
+                      .node = node ? std::move(node) : file_.find(path),
+                      .members = field.members,
+                      .stacks_members = field.stacks_members};
+  const bool follows = follows_conventions(field) && !file_.is_one_array();
+  if (!described.node && !(follows && find_pandas_column(described))) require_node(file_, path);
+  if (follows) {
+    for (const auto follow : {follow_netcdf, follow_matlab, follow_pandas, follow_anndata})
+      follow(described);
+  }
+  if (described.is_group()) require_array(file_, described.path);
+  return described;
+}
+
+Interpreted Interpreter::interpret(const std::string& path, const SurveyedField& field,
+                                   bool is_one_row, std::unique_ptr<Node> node) try {
+  Described described = describe(path, field.keys, std::move(node));
+  if (described.is_empty && is_one_row) throw Unreadable("is empty, so no sample. Remove it.");
+  if (described.is_empty) return {};
+  const ArrayFacts& facts = *described.node->array();
+  Reading reading = Reading::kStored;
+  const Elements elements = elements_of(described, reading);
+  const Grid grid = grid_of(facts, elements.format, reading, field.keys.axis, is_one_row);
+
+  Interpreted result{
+      .how = {.recipe = {.layout = grid.layout, .runs = elements.runs, .view = described.view},
+              .held = elements.dtype,
+              .usual = elements.dtype,
+              .is_complex = elements.type.is_complex,
+              .facts = std::move(described.facts)},
+      .path =
+          described.view.kind == View::Kind::kNone && described.path != without_end_slashes(path)
+              ? described.path
+              : path,
+      .rows = grid.rows};
+  Interpretation& how = result.how;
+  if (result.rows == 0) return result;
+  const std::string& time_unit =
+      described.time_unit.empty() ? elements.type.time_unit : described.time_unit;
+  if (name_values(described, elements.type, how) || field.keys.use == Use::kBytes) {
+    // Its numbers are no measurements.
+  } else if (!time_unit.empty()) {
+    apply_time(described, time_unit, how);
+  } else if (described.members.empty() && !how.is_complex) {
+    apply_cf(described, field, how);
+  }
+  how.recipe.layout.refuses_unwritten = refuses_unwritten(*described.node, field.keys, how.recipe);
+  if (how.recipe.layout.refuses_unwritten && facts.storage == Storage::kContiguous &&
+      !facts.address)
+    throw Unreadable(std::string("was never written") + kWayOutOfUnwritten);
+  find_classes(described, request_.memory_bytes, how);
+  read_labels(described, result);
+  how.shape = how.recipe.layout.row_shape();
+  how.shape.insert(how.shape.end(), elements.shape.begin(), elements.shape.end());
+  result.node = std::move(described.node);
+  return result;
+} catch (const Unreadable& refusal) {
+  throw DataError(fmt::format(R"({}: "{}" {})", file_.known().path, path, refusal.what()));
+}
+
+void Interpreter::read_labels(Described& described, Interpreted& result) {
+  Interpretation& how = result.how;
+  Layout& layout = how.recipe.layout;
+  const FieldSpec& field = described.field;
+  const bool wants_names = !field.column_names.empty() && !described.has_chosen_columns;
+  if (described.members_are_columns) {
+    how.columns = described.members;
+    how.columns_are_members = true;
+  }
+  for (auto& [axis, labels] : described.labels) {
+    if (axis + (layout.is_one_row ? 1 : 0) >= layout.rank || !has_any(labels)) continue;
+    const std::uint32_t stored_axis = layout_axis(layout, axis);
+    if (stored_axis == layout.axis) {
+      result.row_labels = std::move(labels);
+      continue;
+    }
+    const bool is_wanted = wants_names && is_channel_axis(layout, axis, field);
+    if (request_.joins_by_position && !is_wanted) continue;
+    if (!is_wanted && (wants_names || !how.columns.empty() || !are_names(labels))) {
+      how.coordinates[fmt::format("coordinates along axis {}", axis)] = digest_of(labels);
+      continue;
+    }
+    layout.picked_axis = stored_axis;
+    how.columns = names_in(labels, layout.dims[stored_axis]);
+    if (!is_wanted) continue;
+    pick_columns(places_of(field.column_names, std::exchange(how.columns, {}), labels), how);
+  }
+  if (!wants_names || layout.picked > 0) return;
+  throw Unreadable(
+      R"(has no names along its channel axis. Give "columns" as indices, or another "channel_axis".)");
+}
+
+const std::string& Interpreter::digest_of(Labels& labels) {
+  std::string& digest = digests_[labels.node ? labels.node->key() : 0];
+  if (digest.empty() || !labels.node) digest = digest_of_coordinates(labels);
+  return digest;
+}
+
+bool is_plain_dataset(std::string& path, Node& node) {
+  if (is_netcdf_placeholder(node) || is_matlab_bookkeeping(path, node)) return false;
+  if (const std::string name = last_name_of(path); name.starts_with(kNetcdfRenamed))
+    path = join_path(parent_of(path), name.substr(kNetcdfRenamed.size()));
+  return true;
+}
+
+bool wants_written_rows(const FieldSpec& field) {
+  return field.decode != Decode::kRaw && follows_conventions(field);
+}
+
+bool refuses_unwritten(Node& node, const FieldSpec& field, const Recipe& recipe) {
+  const ArrayFacts& facts = *node.array();
+  if (!wants_written_rows(field) || element_count(facts.dims) == 0) return false;
+  // netCDF sets one by itself, which will do where it is seen as a gap.
+  return !facts.has_fill_value || (facts.fill_value && !recipe.layout.element.packing.is_used &&
+                                   is_netcdf_variable(node) && !node.attribute("_FillValue"));
+}
+
+}  // namespace stoker

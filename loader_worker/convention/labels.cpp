@@ -1,0 +1,155 @@
+#include "loader_worker/convention/labels.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "common/plan/permutation.hpp"
+#include "common/text.hpp"
+#include "loader_worker/array/grid.hpp"
+
+namespace stoker {
+namespace {
+
+using Kind = ElementType::Kind;
+
+// RowDigest is a polynomial in this, modulo a prime.
+constexpr std::uint64_t kBase = 0x1f3d'5b79'a2c4'e681;
+constexpr std::uint64_t kPrime = (std::uint64_t{1} << 61) - 1;
+
+std::uint64_t multiply(std::uint64_t first, std::uint64_t second) {
+  return static_cast<std::uint64_t>(static_cast<__uint128_t>(first) * second % kPrime);
+}
+
+Kind kind_of(const Labels& labels) {
+  if (!labels.node) return labels.names.empty() ? Kind::kOther : Kind::kText;
+  const ArrayFacts* facts = labels.node->array();
+  if (facts == nullptr || facts->dims.size() != 1 || facts->dims[0] == 0) return Kind::kOther;
+  const auto type =
+      labels.member.empty() ? facts->element : find_member(facts->element, labels.member);
+  return type && type->shape.empty() ? type->kind : Kind::kOther;
+}
+
+void for_each_label(Labels& labels, const std::function<void(std::string_view)>& visit) {
+  if (labels.node) for_each_name(*labels.node, labels.member, visit);
+  for (const std::string& name : labels.names) visit(name);
+}
+
+// A name that stands twice has no place.
+using Places = std::unordered_map<std::string_view, std::optional<std::uint64_t>>;
+
+Places places_in(const std::vector<std::string>& names) {
+  Places places;
+  for (std::uint64_t place = 0; place < names.size(); ++place) {
+    const auto [entry, is_new] = places.try_emplace(names[place], place);
+    if (!is_new) entry->second.reset();
+  }
+  return places;
+}
+
+}  // namespace
+
+bool has_any(const Labels& labels) {
+  return kind_of(labels) == Kind::kText || kind_of(labels) == Kind::kNumbers;
+}
+
+bool are_names(const Labels& labels) {
+  return labels.are_names || kind_of(labels) == Kind::kText;
+}
+
+std::vector<std::string> names_in(Labels& labels, std::uint64_t count) {
+  std::vector<std::string> names =
+      labels.node ? read_names(*labels.node, labels.member) : std::move(labels.names);
+  if (names.size() == count) return names;
+  throw Unreadable(fmt::format("has {}, but {} for them. Write the file again.",
+                               counted(count, "column"), counted(names.size(), "name")));
+}
+
+std::string digest_of_coordinates(Labels& labels) {
+  const bool are_numbers = kind_of(labels) == Kind::kNumbers;
+  std::uint64_t count = 0;
+  std::uint64_t hash = 0;
+  std::string first;
+  std::string last;
+  for_each_label(labels, [&](std::string_view label) {
+    last = label;
+    // One grid may be stored in two precisions. Whole numbers, such as times, are exact.
+    if (are_numbers && last.find('.') != std::string::npos)
+      last = fmt::format("{}", static_cast<float>(std::strtod(last.c_str(), nullptr)));
+    if (count++ == 0) first = last;
+    hash = derive_key({hash, hash_text(last)});
+  });
+  return fmt::format("{} from {} to {} (hash {:016x})", format_count(count), first, last, hash);
+}
+
+std::vector<std::uint64_t> places_of(const std::vector<std::string>& wanted,
+                                     const std::vector<std::string>& names, const Labels& labels) {
+  std::vector<std::string> aliases;
+  if (labels.aliases) aliases = read_names(*labels.aliases);
+  aliases.resize(std::min(aliases.size(), names.size()));
+  Places places = places_in(names);
+  places.merge(places_in(aliases));
+  std::vector<std::uint64_t> found;
+  for (const std::string& name : wanted) {
+    const auto place = places.find(name);
+    if (place == places.end()) refuse_unknown("column", name, aliases.empty() ? names : aliases);
+    if (!place->second) {
+      throw Unreadable(fmt::format(
+          R"(has several columns "{}". Make their names unique, or use indices.)", name));
+    }
+    found.push_back(*place->second);
+  }
+  return found;
+}
+
+void pick_columns(const std::vector<std::uint64_t>& places, Interpretation& how) {
+  Recipe& recipe = how.recipe;
+  if (how.columns_are_members) {
+    const std::vector<ValueRun> stored = std::exchange(recipe.runs, {});
+    for (const std::uint64_t place : places) {
+      recipe.runs.push_back(stored[place]);
+      recipe.runs.back().first_value = recipe.runs.size() - 1;
+    }
+    return;
+  }
+  std::vector<Pick> single;
+  single.reserve(places.size());
+  for (const std::uint64_t place : places) single.push_back({place, single.size()});
+  std::ranges::sort(single);
+  for (const Pick& pick : single) {
+    Pick* last = recipe.picks.empty() ? nullptr : &recipe.picks.back();
+    if (last != nullptr && last->stored_end() == pick.stored &&
+        last->place + last->count == pick.place) {
+      ++last->count;
+    } else {
+      recipe.picks.push_back(pick);
+    }
+  }
+  recipe.layout.picked = places.size();
+}
+
+void RowDigest::add(std::string_view label) {
+  only_counts = only_counts && label == std::to_string(rows);
+  hash = (multiply(hash, kBase) + hash_text(label) % kPrime) % kPrime;
+  ++rows;
+}
+
+void RowDigest::append(const RowDigest& later) {
+  std::uint64_t factor = kBase;
+  for (std::uint64_t power = later.rows; power > 0; power /= 2, factor = multiply(factor, factor)) {
+    if (power % 2 == 1) hash = multiply(hash, factor);
+  }
+  hash = (hash + later.hash) % kPrime;
+  rows += later.rows;
+  only_counts &= later.only_counts;
+}
+
+RowDigest digest_of_rows(Labels& labels) {
+  RowDigest digest{kind_of(labels) == Kind::kText ? RowDigest::Kind::kNames
+                                                  : RowDigest::Kind::kNumbers};
+  for_each_label(labels, [&](std::string_view label) { digest.add(label); });
+  return digest;
+}
+
+}  // namespace stoker

@@ -1,0 +1,1 @@
+stoker_library(stoker_npy SOURCES file.cpp header.cpp literal.cpp PUBLIC stoker_array)

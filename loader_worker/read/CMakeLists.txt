@@ -1,0 +1,4 @@
+stoker_library(stoker_read
+  SOURCES array_reader.cpp piece.cpp pools.cpp row_reader.cpp
+  PUBLIC stoker_array
+  PRIVATE stoker_convention)

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <vector>
+
+#include "loader_worker/array/catalog.hpp"
+#include "loader_worker/array/format.hpp"
+#include "loader_worker/store/store.hpp"
+
+namespace stoker {
+
+// Reads the catalog's sources the slow way, through their format, and keeps the latest few open.
+class ArrayReader {
+ public:
+  ArrayReader(const Catalog& catalog, Store& store, Format& format)
+      : catalog_(catalog), store_(store), format_(format) {}
+
+  // Valid until another source is asked for.
+  Node& node_of(const Source& source);
+
+  // The box's elements, in C order and in private memory, until the next call.
+  std::span<const std::byte> read(const Source& source, const Box& box);
+
+  // Throws if a file that the format opened by itself for the reads since the last call has
+  // changed.
+  void check_other_files();
+
+  [[noreturn]] void refuse_unwritten(const Source& source, std::uint64_t stored_row) const;
+
+ private:
+  struct OpenArray {
+    const Source* source;
+    std::unique_ptr<Node> node;
+  };
+
+  const Catalog& catalog_;
+  Store& store_;
+  Format& format_;
+  std::uint32_t file_number_ = 0;
+  std::unique_ptr<File> file_;  // the latest
+  std::deque<OpenArray> open_;  // latest first
+  std::vector<const Source*> unchecked_;
+};
+
+}  // namespace stoker

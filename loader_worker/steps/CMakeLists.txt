@@ -1,0 +1,5 @@
+stoker_library(stoker_steps
+  SOURCES batch_filler.cpp gather.cpp moment_sums.cpp value_mapper.cpp
+  PUBLIC stoker_read)
+set_source_files_properties(moment_sums.cpp value_mapper.cpp
+  PROPERTIES COMPILE_OPTIONS "${EXACT_VECTOR_CODE}")

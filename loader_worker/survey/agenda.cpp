@@ -1,0 +1,153 @@
+#include "loader_worker/survey/agenda.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <chrono>
+#include <numeric>
+#include <unordered_set>
+
+#include "common/error.hpp"
+#include "common/text.hpp"
+#include "loader_worker/array/grid.hpp"
+#include "loader_worker/convention/interpret.hpp"
+#include "loader_worker/survey/file_list.hpp"
+#include "loader_worker/survey/matches.hpp"
+
+namespace stoker {
+namespace {
+
+constexpr std::uint64_t kLeastNamesInErrand = 500;
+// With more files than this, each is a fine enough share.
+constexpr std::size_t kMostSharedFiles = 16;
+
+std::vector<SurveyedField> every_numeric_dataset(const File& file, bool is_of_first_edition) {
+  std::vector<SurveyedField> fields;
+  std::uint64_t rows = 0;
+  for (std::string name : file.array_paths()) {
+    const std::unique_ptr<Node> node = require_array(file, name);
+    const ArrayFacts& facts = *node->array();
+    if (facts.dims.empty() || facts.element.kind != ElementType::Kind::kNumbers) continue;
+    if (!is_of_first_edition && !is_plain_dataset(name, *node)) continue;
+    const std::uint64_t own_rows = facts.is_column_major ? facts.dims.back() : facts.dims.front();
+    if (!fields.empty() && own_rows != rows) {
+      throw DataError(fmt::format(
+          R"({}: "{}" has {} rows but "{}" has {}. Name datasets with one row for each sample in "fields".)",
+          file.known().path, name, format_count(own_rows), fields.front().keys.name,
+          format_count(rows)));
+    }
+    rows = own_rows;
+    fields.push_back({{.name = name, .dataset = name, .is_of_first_edition = is_of_first_edition}});
+  }
+  if (!fields.empty()) return fields;
+  throw DataError(fmt::format(
+      R"({}: there is no dataset of plain numbers. Name "fields"; "stoker inspect" shows what the file holds.)",
+      file.known().path));
+}
+
+// Two globs whose matches have nothing in common don't claim to pair up by name.
+void require_same_stems(const FileList& ours, const FileList& theirs) {
+  const std::unordered_set<std::string_view> known(theirs.stems.begin(), theirs.stems.end());
+  const auto is_known = [&](const std::string& stem) { return known.contains(stem); };
+  if (ours.stems.size() != theirs.stems.size() || std::ranges::none_of(ours.stems, is_known))
+    return;
+  const std::size_t place =
+      std::ranges::mismatch(ours.stems, theirs.stems).in1 - ours.stems.begin();
+  if (place == ours.stems.size()) return;
+  throw DataError(fmt::format(
+      R"({} would be paired with {}, though other files have the same names. Supply the missing ones, or set "join" to "position".)",
+      ours.paths[place], theirs.paths[place]));
+}
+
+void share_out_file(Agenda& agenda, Errand whole, std::uint64_t most, Format& format) {
+  const FileGroup& group = agenda.groups[whole.group];
+  std::unique_ptr<File> file;
+  std::uint64_t longest = 0;
+  for (const std::uint32_t field : group.fields) {
+    const std::string& path = agenda.fields[field].keys.dataset;
+    if (path.find('*') == std::string::npos || whole.names.contains(head_of(path))) continue;
+    if (!file) file = format.open(group.files[whole.first_file], path);
+    const auto& names = whole.names[head_of(path)] =
+        names_under(*file, head_of(path), agenda.request.sort);
+    longest = std::max(longest, names.size());
+  }
+  const std::uint64_t shares = std::clamp<std::uint64_t>(longest / kLeastNamesInErrand, 1, most);
+  for (std::uint64_t share = 0; share < shares; ++share) {
+    Errand errand{whole.group, whole.first_file, whole.end_file, share == 0};
+    for (auto& [head, names] : whole.names) {
+      const auto start = [&, begin = names.begin(), count = names.size()](std::uint64_t part) {
+        return std::move_iterator(begin +
+                                  static_cast<std::ptrdiff_t>(share_start(count, part, shares)));
+      };
+      errand.names[head].assign(start(share), start(share + 1));
+    }
+    agenda.errands.push_back(std::move(errand));
+  }
+}
+
+}  // namespace
+
+void ask_for_sort(const std::string& what) {
+  throw SpecError(fmt::format(
+      R"({} come in one order by their bytes (10 before 2) and in another by their numbers, and rows are paired by position. Set "sort" to "numeric" or "bytes".)",
+      what));
+}
+
+Agenda list_files(const SurveyRequest& request, Store& store) {
+  const auto now = std::chrono::system_clock::now().time_since_epoch();
+  Agenda agenda{.request = request, .start_ns = std::chrono::nanoseconds(now).count()};
+  agenda.fields = std::exchange(agenda.request.delivered, {});
+  // A stand-in for those that plan_errands will list.
+  if (agenda.fields.empty()) agenda.fields.emplace_back();
+  std::ranges::move(std::exchange(agenda.request.choosing, {}), std::back_inserter(agenda.fields));
+  std::map<std::vector<std::string>, std::vector<std::uint32_t>> by_patterns;
+  for (std::uint32_t field = 0; field < agenda.fields.size(); ++field)
+    by_patterns[agenda.fields[field].keys.files].push_back(field);
+
+  const FileList own = expand_files(request.files, request, store);
+  agenda.files = own.paths;
+  std::optional<FileList> first;
+  for (auto& [patterns, fields] : by_patterns) {
+    const FileList files = patterns.empty() ? own : expand_files(patterns, request, store);
+    if (by_patterns.size() > 1 && !request.is_of_first_edition) {
+      if (!request.sort && !files.ambiguous_glob.empty())
+        ask_for_sort("the matches of " + files.ambiguous_glob);
+      if (first && !request.joins_by_position) require_same_stems(files, *first);
+      if (!first) first = files;
+    }
+    agenda.groups.push_back({files.paths, std::move(fields)});
+  }
+  return agenda;
+}
+
+void plan_errands(Agenda& agenda, Format& format) {
+  if (agenda.fields.front().keys.dataset.empty()) {
+    const std::vector<SurveyedField> listed = every_numeric_dataset(
+        *format.open(agenda.files.front(), ""), agenda.request.is_of_first_edition);
+    agenda.fields.erase(agenda.fields.begin());
+    agenda.fields.insert(agenda.fields.begin(), listed.begin(), listed.end());
+    for (FileGroup& group : agenda.groups) {
+      for (std::uint32_t& field : group.fields) field += listed.size() - 1;
+    }
+    std::vector<std::uint32_t>& first = agenda.groups.front().fields;
+    first.insert(first.begin(), listed.size() - 1, 0);
+    std::iota(first.begin(), first.begin() + std::ssize(listed), 0);
+  }
+  // Only a stream with hundreds of lists of files has more errands than the board has room for.
+  const std::uint64_t most = std::max<std::uint64_t>(1, kMostErrands / 2 / agenda.groups.size());
+  for (std::uint32_t group = 0; group < agenda.groups.size(); ++group) {
+    const std::uint64_t files = agenda.groups[group].files.size();
+    const std::uint64_t shares = std::min(files, most);
+    for (std::uint64_t share = 0; share < shares; ++share) {
+      const Errand errand{group, static_cast<std::uint32_t>(share_start(files, share, shares)),
+                          static_cast<std::uint32_t>(share_start(files, share + 1, shares))};
+      if (files <= std::min(kMostSharedFiles, most)) {
+        share_out_file(agenda, errand, most / files, format);
+      } else {
+        agenda.errands.push_back(errand);
+      }
+    }
+  }
+}
+
+}  // namespace stoker

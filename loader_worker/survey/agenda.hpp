@@ -1,0 +1,58 @@
+// A survey lists what there is to look at, runs errands that any worker can take, and merges what
+// they found.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "common/spec/surveyed_fields.hpp"
+#include "loader_worker/array/format.hpp"
+#include "loader_worker/store/store.hpp"
+
+namespace stoker {
+
+// Fields that share their files, each of which is opened once.
+struct FileGroup {
+  std::vector<std::string> files;
+  std::vector<std::uint32_t> fields;
+
+  void serialize(auto& archive) { archive(files, fields); }
+};
+
+// Some files of a group, or a share of one file that has many matches.
+struct Errand {
+  std::uint32_t group = 0;
+  std::uint32_t first_file = 0;
+  std::uint32_t end_file = 0;
+  bool is_first_of_file = true;  // so the fields without a star are its own
+  std::map<std::string, std::vector<std::string>> names;  // its share of them, by head_of a pattern
+
+  void serialize(auto& archive) { archive(group, first_file, end_file, is_first_of_file, names); }
+};
+
+inline constexpr std::uint32_t kMostErrands = 500;  // the board has room for them all
+
+struct Agenda {
+  SurveyRequest request;
+  std::vector<std::string> files;     // the stream's
+  std::vector<SurveyedField> fields;  // the delivered ones, then the choosing ones
+  std::vector<FileGroup> groups;
+  std::vector<Errand> errands;  // in the order of their rows
+  std::int64_t start_ns = 0;    // on the wall clock
+  std::string key;              // in the disk cache
+
+  void serialize(auto& archive) { archive(request, files, fields, groups, errands, start_ns, key); }
+};
+
+// Expands the globs, and opens no file. There are no errands yet.
+Agenda list_files(const SurveyRequest& request, Store& store);
+
+// Lists the fields too, if the request has none.
+void plan_errands(Agenda& agenda, Format& format);
+
+// `what` comes in two orders.
+[[noreturn]] void ask_for_sort(const std::string& what);
+
+}  // namespace stoker

@@ -1,0 +1,189 @@
+#include "loader_worker/survey/field_joiner.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "common/error.hpp"
+#include "common/text.hpp"
+#include "loader_worker/convention/classes.hpp"
+
+namespace stoker {
+namespace {
+
+constexpr const char* kInherited =
+    R"(the field's "meaning", which a derived stream has from its parent)";
+constexpr const char* kWayOut = R"(Make the files agree, or set "join" to "position".)";
+
+// The first part with each interpretation.
+std::vector<PartOf> distinct_among(std::span<const PartOf> parts) {
+  std::vector<PartOf> distinct;
+  std::unordered_set<const Interpretation*> seen;
+  for (const PartOf& part : parts) {
+    if (seen.insert(&part.how()).second) distinct.push_back(part);
+  }
+  return distinct;
+}
+
+bool is_less_as_number(const std::string& first, const std::string& second) {
+  return std::strtold(first.c_str(), nullptr) < std::strtold(second.c_str(), nullptr);
+}
+
+}  // namespace
+
+FieldJoiner::FieldJoiner(const FieldSpec& field, const SurveyRequest& request,
+                         const std::vector<std::string>& files, std::span<const PartOf> parts)
+    : field_(field),
+      files_(files),
+      goes_by_position_(request.joins_by_position || field.is_of_first_edition),
+      first_(parts.front()),
+      survey_{.name = field.name,
+              .dataset = field.dataset,
+              .dtype = first_.how().held,
+              .shape = first_.how().shape,
+              .is_complex = first_.how().is_complex,
+              .usual_dtype = first_.how().usual},
+      place_of_columns_(kInherited) {
+  const std::vector<PartOf> distinct = distinct_among(parts);
+  if (!goes_by_position_) {
+    for (const auto& [fact, value] : field.meaning.facts) facts_[fact] = {value, kInherited};
+    if (field.column_names.empty()) survey_.meaning.columns = field.meaning.columns;
+  }
+  for (const PartOf& part : distinct) {
+    if (!goes_by_position_) {
+      join_facts(part, part.how().facts, facts_);
+      join_facts(part, part.how().coordinates, coordinates_);
+      join_columns(part);
+    }
+    join_type(part);
+  }
+  for (const auto& [fact, said] : facts_) survey_.meaning.facts[fact] = said.value;
+
+  const auto has_gaps = [](const PartOf& part) { return part.how().has_gaps; };
+  if (first_.how().naming) {
+    number_classes(distinct);
+  } else if (dtype_kind(survey_.dtype) != NumberKind::kFloat &&
+             std::ranges::any_of(distinct, has_gaps)) {
+    // In the other files, what marks a gap may be a value.
+    if (!std::ranges::all_of(distinct, has_gaps))
+      survey_.dtype = promote_dtypes(survey_.dtype, DType::kInt32);
+    if (dtype_kind(survey_.dtype) != NumberKind::kFloat) {
+      const long double gap = *default_fill(survey_.dtype);
+      survey_.gap = gap < 0 ? static_cast<std::int64_t>(gap)
+                            : static_cast<std::int64_t>(static_cast<std::uint64_t>(gap));
+    }
+  }
+}
+
+std::string FieldJoiner::place_of(const PartOf& part) const {
+  const std::string& path = files_[part->file];
+  return part->stem.empty() ? path : fmt::format("\"{}\" of {}", part->name, path);
+}
+
+void FieldJoiner::refuse(const PartOf& part, const std::string& cause) const {
+  throw DataError(fmt::format(R"({}: "{}" {})", files_[part->file], part->name, cause));
+}
+
+void FieldJoiner::join_type(const PartOf& part) {
+  const Interpretation& how = part.how();
+  if (how.is_complex != survey_.is_complex || how.has_names != first_.how().has_names) {
+    refuse(part, fmt::format("holds another kind of value than in {}. All files must agree.",
+                             place_of(first_)));
+  }
+  if (how.shape != survey_.shape) {
+    throw DataError(fmt::format(
+        R"({}: a row of "{}" is {}, but in {} it is {}. All samples must have one shape.)",
+        files_[part->file], part->name, format_shape(how.shape), place_of(first_),
+        format_shape(survey_.shape)));
+  }
+  survey_.dtype = promote_dtypes(survey_.dtype, how.held);
+  survey_.usual_dtype = promote_dtypes(*survey_.usual_dtype, how.usual);
+  survey_.is_scaled |= how.is_scaled;
+}
+
+void FieldJoiner::join_facts(const PartOf& part, const Facts& facts,
+                             std::map<std::string, Said>& all) const {
+  for (const auto& [fact, value] : facts) {
+    const auto known = all.find(fact);
+    if (known == all.end()) {
+      all[fact] = {value, place_of(part)};
+    } else if (known->second.value != value) {
+      const bool is_of_codes = fact.find("code") != std::string::npos;
+      refuse(part, fmt::format(R"(has "{}" as its {}, but "{}" in {}. {}{})", value, fact,
+                               known->second.value, known->second.place,
+                               is_of_codes ? R"(To go by the names, list them in "classes". )" : "",
+                               kWayOut));
+    }
+  }
+}
+
+void FieldJoiner::join_columns(const PartOf& part) {
+  const std::vector<std::string>& own = part.how().columns;
+  std::vector<std::string>& agreed = survey_.meaning.columns;
+  if (agreed.empty()) {
+    agreed = own;
+    place_of_columns_ = place_of(part);
+  }
+  if (own.empty() || own == agreed) return;
+  const std::unordered_set<std::string_view> ours(own.begin(), own.end());
+  const std::unordered_set<std::string_view> theirs(agreed.begin(), agreed.end());
+  const auto refuse_any_beyond = [&](const auto& names, const auto& others, const char* has) {
+    for (const std::string& name : names) {
+      if (others.contains(name)) continue;
+      refuse(part,
+             fmt::format(R"({} column "{}", unlike {}. Name those that all have in "columns".)",
+                         has, name, place_of_columns_));
+    }
+  };
+  refuse_any_beyond(agreed, ours, "has no");
+  refuse_any_beyond(own, theirs, "has a");
+  if (ours.size() == own.size() && theirs.size() == agreed.size()) return;
+  refuse(part, fmt::format("has its columns in another order than {}, and some share a name. {}",
+                           place_of_columns_, kWayOut));
+}
+
+void FieldJoiner::number_classes(std::span<const PartOf> distinct) {
+  std::vector<std::string>& classes = survey_.classes.emplace();
+  if (field_.classes) classes = *field_.classes;
+  std::unordered_set<std::string_view> seen{""};
+  bool keeps_order = true;
+  bool are_numbers = true;
+  for (const PartOf& part : distinct) {
+    keeps_order &= part.how().naming == Naming::kInOrder;
+    are_numbers &= part.how().has_numeric_names;
+    for (const Category& category : part.how().categories) {
+      if (!field_.classes && seen.insert(category.name).second) classes.push_back(category.name);
+    }
+    if (classes.size() > kMostClasses) {
+      refuse(part, fmt::format("brings the classes to over {}. Store numbers in their place.",
+                               format_count(kMostClasses)));
+    }
+  }
+  if (!field_.classes && !keeps_order) {
+    std::ranges::sort(classes);
+    if (are_numbers) std::ranges::stable_sort(classes, is_less_as_number);
+  }
+  for (std::size_t number = 0; number < classes.size(); ++number)
+    class_numbers_[classes[number]] = static_cast<std::int64_t>(number);
+  class_numbers_.try_emplace("", -1);
+  if (!as_stored(classes.size(), survey_.dtype)) survey_.dtype = DType::kInt64;
+  survey_.usual_dtype = survey_.dtype;
+  survey_.gap = -1;
+}
+
+Recipe FieldJoiner::recipe_of(const PartOf& part) const {
+  const Interpretation& found = part.how();
+  Interpretation how{.recipe = found.recipe, .columns_are_members = found.columns_are_members};
+  if (found.naming) {
+    how.recipe.codes = codes_for(found.categories, [&](const std::string& name) {
+      const auto number = class_numbers_.find(name);
+      return number == class_numbers_.end() ? std::nullopt : std::optional(number->second);
+    });
+  }
+  if (!goes_by_position_ && !found.columns.empty() && found.columns != survey_.meaning.columns)
+    pick_columns(places_of(survey_.meaning.columns, found.columns, {}), how);
+  return std::move(how.recipe);
+}
+
+}  // namespace stoker

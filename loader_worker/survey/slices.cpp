@@ -1,0 +1,130 @@
+#include "loader_worker/survey/slices.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "common/error.hpp"
+#include "loader_worker/array/grid.hpp"
+
+namespace stoker {
+namespace {
+
+Slice whole_array(const File& file, Node& node, const std::string& path, std::uint64_t rows) {
+  return {{.name = path,
+           .key = node.key(),
+           .rows = rows,
+           .stored_rows = rows,
+           .address = node.array()->address.value_or(0)},
+          file.known(),
+          node.file()};
+}
+
+class Slicer {
+ public:
+  Slicer(Interpreted& array, const FieldSpec& field, Format& format)
+      : array_(array), layout_(array.how.recipe.layout), field_(field), format_(format) {}
+
+  // None unless the sources' rows, end to end, are just the array's.
+  std::vector<Slice> cut(std::vector<VirtualSource> sources) {
+    const auto is_box = [](const VirtualSource& source) { return !source.origin.empty(); };
+    if (layout_.is_one_row || layout_.reading != Reading::kStored ||
+        !std::ranges::all_of(sources, is_box)) {
+      return {};
+    }
+    const std::uint32_t axis = layout_.axis;
+    std::ranges::sort(sources, {},
+                      [&](const VirtualSource& source) { return source.origin[axis]; });
+    std::vector<Slice> slices;
+    std::uint64_t rows = 0;
+    for (const VirtualSource& source : sources) {
+      Shape whole_rows = array_.node->array()->dims;
+      whole_rows[axis] = source.extent[axis];
+      if (source.origin[axis] != rows || source.extent != whole_rows) return {};
+      std::optional<Slice> slice = slice_of(source);
+      if (!slice) return {};
+      rows += slice->found.rows;
+      slices.push_back(std::move(*slice));
+    }
+    return rows == array_.rows ? slices : std::vector<Slice>();
+  }
+
+  // The slow way doesn't tell from which source it reads.
+  void require_written(const std::vector<VirtualSource>& sources, const std::string& subject) {
+    std::set<std::pair<std::string, std::string>> seen;
+    for (const VirtualSource& source : sources) {
+      if (!seen.emplace(source.file, source.path).second) continue;
+      const std::unique_ptr<Node> node = open(source);
+      const ArrayFacts& facts = *node->array();
+      Box box{};
+      std::ranges::copy(source.source_origin, box.origin.begin());
+      std::ranges::copy(source.origin.empty() ? facts.dims : source.source_extent,
+                        box.extent.begin());
+      if (!refuses_unwritten(*node, field_, array_.how.recipe) || is_written(*node, box)) continue;
+      throw DataError(
+          fmt::format(R"({} is a virtual dataset whose source "{}" in {} was not all written{})",
+                      subject, source.path, source.file, kWayOutOfUnwritten));
+    }
+  }
+
+ private:
+  std::unique_ptr<Node> open(const VirtualSource& source) {
+    if (!file_ || file_->known().path != source.file)
+      file_ = format_.open(source.file, source.path);
+    return require_array(*file_, source.path);
+  }
+
+  std::optional<Slice> slice_of(const VirtualSource& source) {
+    const std::unique_ptr<Node> node = open(source);
+    const ArrayFacts& facts = *node->array();
+    const bool is_one_row = facts.dims.size() + 1 == layout_.rank && layout_.axis == 0;
+    if ((!is_one_row && facts.dims.size() != layout_.rank) || facts.needs_converting ||
+        facts.element != array_.node->array()->element) {
+      return std::nullopt;
+    }
+    Grid grid = grid_of(facts, layout_.element, Reading::kStored, layout_.axis, is_one_row);
+    Shape taken = source.source_extent;
+    if (is_one_row) taken.insert(taken.begin(), 1);
+    if (grid.layout.route == Route::kLibrary || grid.layout.dims != layout_.dims ||
+        taken != source.extent) {
+      return std::nullopt;
+    }
+    grid.layout.refuses_unwritten = refuses_unwritten(*node, field_, array_.how.recipe);
+    Slice slice = whole_array(*file_, *node, source.path, grid.rows);
+    slice.found.rows = source.extent[layout_.axis];
+    slice.found.skipped_rows = is_one_row ? 0 : source.source_origin[layout_.axis];
+    slice.layout = grid.layout;
+    return slice;
+  }
+
+  Interpreted& array_;
+  const Layout& layout_;
+  const FieldSpec& field_;
+  Format& format_;
+  std::unique_ptr<File> file_;  // of the latest source
+};
+
+}  // namespace
+
+Slices slices_of(const File& file, Interpreted& array, const FieldSpec& field, Format& format) {
+  Origins origins = array.node->origins();
+  Slicer slicer(array, field, format);
+  if (!origins.sources.empty()) {
+    if (std::vector<Slice> slices = slicer.cut(origins.sources); !slices.empty())
+      return {std::move(slices), {}, origins.key};
+  }
+  if ((origins.has_holes || !origins.sources.empty()) && wants_written_rows(field)) {
+    const std::string subject = fmt::format(R"({}: "{}")", file.known().path, array.path);
+    if (origins.has_holes) {
+      throw DataError(fmt::format("{} is a virtual dataset of which a part was never written{}",
+                                  subject, kWayOutOfUnwritten));
+    }
+    slicer.require_written(origins.sources, subject);
+  }
+  return {{whole_array(file, *array.node, array.path, array.rows)},
+          std::move(origins.files),
+          origins.key};
+}
+
+}  // namespace stoker
