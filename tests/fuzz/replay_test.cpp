@@ -5,6 +5,7 @@
 #include <fstream>
 #include <vector>
 
+#include "loader_worker/codec/codecs.hpp"
 #include "tests/fuzz/harness.hpp"
 
 namespace stoker {
@@ -22,6 +23,7 @@ std::vector<Seed> read_seeds() {
   std::vector<Seed> seeds;
   for (const fs::directory_entry& entry : fs::recursive_directory_iterator(STOKER_FUZZ_SEEDS)) {
     if (!entry.is_regular_file()) continue;
+    if (entry.path().parent_path().filename() == "blosc2" && !has_blosc2()) continue;
     std::vector<std::byte> bytes(entry.file_size());
     std::ifstream(entry.path(), std::ios::binary)
         .read(reinterpret_cast<char*>(bytes.data()), std::ssize(bytes));
