@@ -1,6 +1,7 @@
 #include "common/row_set.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <utility>
 
@@ -15,6 +16,7 @@ constexpr std::uint64_t kWordBits = 64;
 constexpr std::uint64_t kAllBits = ~std::uint64_t{0};
 constexpr std::uint64_t kMostBitsInPiece = 1024;  // a search counts through them
 constexpr std::uint64_t kBitsWorthAPiece = 192;
+constexpr std::size_t kSearchesAtOnce = 32;
 
 struct Header {
   std::uint64_t stride;
@@ -33,20 +35,31 @@ std::uint64_t find_bit(std::span<const std::uint64_t> words, std::uint64_t from,
   return words.size() * kWordBits;
 }
 
+// For each byte, the places of its set bits.
+constexpr auto kPlacesInByte = [] {
+  std::array<std::array<std::uint8_t, 8>, 256> places{};
+  for (unsigned byte = 0; byte < places.size(); ++byte) {
+    for (unsigned rest = byte, found = 0; rest != 0; rest &= rest - 1)
+      places[byte][found++] = std::countr_zero(rest);
+  }
+  return places;
+}();
+
 // The place of the set bit that has `earlier` of them before it.
 std::uint64_t place_of_set_bit(const std::uint64_t* words, std::uint64_t earlier) {
   std::uint64_t place = 0;
   for (; std::cmp_greater_equal(earlier, std::popcount(*words)); ++words, place += kWordBits)
     earlier -= std::popcount(*words);
   std::uint64_t word = *words;
-  for (std::uint64_t half = kWordBits / 2; half > 0; half /= 2) {
+#pragma GCC unroll 3
+  for (std::uint64_t half = kWordBits / 2; half >= 8; half /= 2) {
     const std::uint64_t in_low_half = std::popcount(word & ~(kAllBits << half));
-    const std::uint64_t skips = earlier >= in_low_half ? kAllBits : 0;
+    const std::uint64_t skips = -static_cast<std::uint64_t>(earlier >= in_low_half);
     earlier -= in_low_half & skips;
     word >>= half & skips;
     place += half & skips;
   }
-  return place;
+  return place + kPlacesInByte[word & 0xff][earlier];
 }
 
 }  // namespace
@@ -92,14 +105,31 @@ void RowSet::replace_by_rows(std::span<std::uint64_t> indices) const {
     return;
   }
   vectorised([this, indices] {  // for the instruction that counts bits
-    for (std::uint64_t& value : indices) {
-      const Piece* piece = piece_by(&Piece::first_index, value);
-      const std::uint64_t earlier = value - piece->first_index;
-      const auto words = words_of(piece);
-      value = piece->first_row +
-              (words.empty() ? earlier * stride_ : place_of_set_bit(words.data(), earlier));
-    }
+    for (std::size_t done = 0; done < indices.size(); done += kSearchesAtOnce)
+      search_in_step(indices.subspan(done, std::min(kSearchesAtOnce, indices.size() - done)));
   });
+}
+
+// The searches take each step together, so that their waits for memory overlap.
+void RowSet::search_in_step(std::span<std::uint64_t> indices) const {
+  std::array<const Piece*, kSearchesAtOnce> found;
+  std::fill_n(found.begin(), indices.size(), pieces_.data());
+  for (std::size_t count = pieces_.size() - 1; count > 1; count -= count / 2) {
+    for (std::size_t i = 0; i < indices.size(); ++i)
+      found[i] +=
+          count / 2 * static_cast<std::size_t>(found[i][count / 2].first_index <= indices[i]);
+  }
+  for (std::size_t i = 0; i < indices.size(); ++i) {
+    const auto words = words_of(found[i]);
+    __builtin_prefetch(words.data());
+    __builtin_prefetch(words.data() + words.size() / 2);
+  }
+  for (std::size_t i = 0; i < indices.size(); ++i) {
+    const std::uint64_t earlier = indices[i] - found[i]->first_index;
+    const auto words = words_of(found[i]);
+    indices[i] = found[i]->first_row +
+                 (words.empty() ? earlier * stride_ : place_of_set_bit(words.data(), earlier));
+  }
 }
 
 std::uint64_t RowSet::count_before(std::uint64_t row) const {

@@ -60,6 +60,7 @@ class RowSet {
 
  private:
   const Piece* piece_by(std::uint64_t Piece::* key, std::uint64_t value) const;
+  void search_in_step(std::span<std::uint64_t> indices) const;
   std::span<const std::uint64_t> words_of(const Piece* piece) const {
     return words_.subspan(piece->first_word, piece[1].first_word - piece->first_word);
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "common/error.hpp"
 #include "common/plan/permutation.hpp"
@@ -17,13 +18,14 @@ const BatchOrder& SampleOrder::batch(std::uint64_t number) {
   const Positions positions = batch_positions(plan_, number);
   batch_.rows.resize(positions.count);
   if (plan_.pools.count == 0) {
+    const std::uint64_t key = key_for(Purpose::kDraws, plan_, positions.pass);
     if (plan_.order == Order::kGlobal) {
       Permutation(plan_.samples.count, key_for(Purpose::kAllSamples, plan_, positions.pass))
           .fill(positions.first, batch_.rows);
+      samples_.find_rows(batch_.rows, key);
     } else {
-      std::iota(batch_.rows.begin(), batch_.rows.end(), positions.first);
+      list_rows_in_order(positions, key);
     }
-    samples_.find_rows(batch_.rows, key_for(Purpose::kDraws, plan_, positions.pass));
     return batch_;
   }
 
@@ -42,6 +44,16 @@ const BatchOrder& SampleOrder::batch(std::uint64_t number) {
   locate(batch_.pools.first, 0, batch_.in_first_pool);
   locate(batch_.pools.last, batch_.in_first_pool, positions.count);
   return batch_;
+}
+
+void SampleOrder::list_rows_in_order(const Positions& positions, std::uint64_t key) {
+  std::uint64_t* next = batch_.rows.data();
+  samples_.for_each_run(
+      positions.first, positions.count, key, [&](std::uint64_t row, std::uint64_t samples) {
+        const std::uint64_t stride = plan_.samples.window.stride;
+        for (std::uint64_t& value : std::span(std::exchange(next, next + samples), samples))
+          value = std::exchange(row, row + stride);
+      });
 }
 
 void SampleOrder::locate(std::uint64_t pool, std::size_t first, std::size_t end) {

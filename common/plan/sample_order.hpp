@@ -56,6 +56,7 @@ class SampleOrder {
     std::uint64_t samples = 0;
   };
 
+  void list_rows_in_order(const Positions& positions, std::uint64_t key);
   const KnownPool& known_pool(std::uint64_t number);
   void add_draws(KnownPool& pool, std::uint64_t first, std::uint64_t count,
                  std::uint64_t key) const;

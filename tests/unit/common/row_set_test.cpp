@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
+#include <numeric>
 #include <random>
 
 #include "common/error.hpp"
@@ -62,9 +63,12 @@ TEST(RowSet, AnswersAsASortedListDoesOnceItIsWritten) {
 
     ASSERT_EQ(set.size(), rows.size());
     ASSERT_EQ(runs_from(set.begin()), runs_of(rows, stride));
-    for (std::size_t index = 0; index < rows.size(); ++index) {
-      ASSERT_EQ(set.row_at(index), rows[index]);
-      const std::uint64_t near = rows[index] + random() % 300;
+    Rows found(rows.size());
+    std::iota(found.begin(), found.end(), 0);
+    set.replace_by_rows(found);
+    ASSERT_EQ(found, rows);
+    for (const std::uint64_t row : rows) {
+      const std::uint64_t near = row + random() % 300;
       ASSERT_EQ(set.count_before(near), std::ranges::lower_bound(rows, near) - rows.begin());
     }
     const std::size_t start = random() % (rows.size() + 1);
