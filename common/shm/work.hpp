@@ -34,7 +34,9 @@ struct Work {
   bool is_load() const { return kind == WorkKind::kLoadCache || kind == WorkKind::kLoadPool; }
   // Other work may decode a chunk, which can have any size.
   bool is_about_metadata() const {
-    return kind == WorkKind::kInspect || kind == WorkKind::kSurvey || kind == WorkKind::kIndex;
+    return kind == WorkKind::kInspect || kind == WorkKind::kSurvey ||
+           kind == WorkKind::kSurveyShare || kind == WorkKind::kMergeSurvey ||
+           kind == WorkKind::kIndex;
   }
 };
 

@@ -110,8 +110,8 @@ Reading reading_for(const ArrayFacts& facts, const std::vector<std::string>& mem
 
 Box own_box(const Layout& layout, Box box) {
   if (!layout.is_one_row) return box;
-  std::shift_left(box.origin.begin(), box.origin.begin() + layout.rank, 1);
-  std::shift_left(box.extent.begin(), box.extent.begin() + layout.rank, 1);
+  std::shift_left(box.origin.begin(), box.origin.end(), 1);
+  std::shift_left(box.extent.begin(), box.extent.end(), 1);
   return box;
 }
 

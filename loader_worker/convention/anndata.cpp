@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "common/text.hpp"
 #include "loader_worker/array/grid.hpp"
