@@ -140,7 +140,7 @@ void try_streams(const Json& document, const std::filesystem::path& job_file,
     if (!keys.find(name)) continue;
     problems.attempt([&] {
       StreamSpec spec = name == "train" ? train : derive_stream_spec(train, keys.at(name));
-      for (FieldSpec& field : spec.fields) field.steps.get<Normalize>().reset();
+      for (FieldSpec& field : spec.fields) field.steps.get<stoker::Normalize>().reset();
       drop_ranks(spec);
       spec.workers = 0;
       const Stream stream(reporter.daemon(), spec, {name, throw_if_asked_to_stop});

@@ -100,6 +100,8 @@ class Node {
   // The slow way, which reads anything: the box's elements as `type_as` says, in C order and in
   // private memory, until the next call.
   virtual std::span<const std::byte> read(const Box& box, Reading reading) = 0;
+  // Throws for damage that `read` sees, but reading a virtual array that is made of this one won't.
+  virtual void refuse_hidden_damage(const Box& /*box*/) {}
   virtual ElementType type_as(Reading /*reading*/) { return array()->element; }
 
   // Nothing if the chunk that starts there was never written.

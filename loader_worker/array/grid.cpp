@@ -122,16 +122,21 @@ std::optional<ChunkLocation> locate_chunk(Node& node, const Layout& layout, std:
       own_box(layout, layout.chunk_box(rows, number / tiles, number % tiles)).origin);
 }
 
-bool is_written(Node& node, const Box& box) {
-  const ArrayFacts& facts = *node.array();
-  if (facts.storage == Storage::kContiguous) return facts.address.has_value();
-  if (facts.storage != Storage::kChunked) return true;
+Box whole_box(const ArrayFacts& facts) {
+  Box box{};
+  std::ranges::copy(facts.dims, box.extent.begin());
+  return box;
+}
+
+bool all_chunks_of(const ArrayFacts& facts, const Box& box,
+                   const std::function<bool(const Coordinates&)>& holds) {
+  if (std::count(box.extent.begin(), box.extent.begin() + facts.dims.size(), 0) > 0) return true;
   const auto start = [&](std::size_t axis) {
     return round_down(box.origin[axis], facts.chunk[axis]);
   };
   Coordinates origin{};
   for (std::size_t axis = 0; axis < facts.dims.size(); ++axis) origin[axis] = start(axis);
-  while (node.locate(origin)) {
+  while (holds(origin)) {
     std::size_t axis = 0;
     while ((origin[axis] += facts.chunk[axis]) >= box.origin[axis] + box.extent[axis]) {
       origin[axis] = start(axis);
@@ -139,6 +144,14 @@ bool is_written(Node& node, const Box& box) {
     }
   }
   return false;
+}
+
+bool is_written(Node& node, const Box& box) {
+  const ArrayFacts& facts = *node.array();
+  if (facts.storage == Storage::kContiguous) return facts.address.has_value();
+  return facts.storage != Storage::kChunked ||
+         all_chunks_of(facts, box,
+                       [&](const Coordinates& origin) { return node.locate(origin).has_value(); });
 }
 
 std::unique_ptr<Node> require_node(const File& file, const std::string& path) {

@@ -30,7 +30,11 @@ Box own_box(const Layout& layout, Box box);
 std::optional<ChunkLocation> locate_chunk(Node& node, const Layout& layout, std::uint64_t rows,
                                           std::uint64_t number);
 
-// Whether every chunk that a box of the array's own axes touches was written.
+Box whole_box(const ArrayFacts& facts);
+
+// Whether that holds for the start of every chunk that a box of the array's own axes touches.
+bool all_chunks_of(const ArrayFacts& facts, const Box& box,
+                   const std::function<bool(const Coordinates&)>& holds);
 bool is_written(Node& node, const Box& box);
 
 // Follows such words as "was never written".

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <set>
+#include <tuple>
 
 #include "common/error.hpp"
 #include "loader_worker/array/grid.hpp"
@@ -51,16 +52,17 @@ class Slicer {
   }
 
   // The slow way doesn't tell from which source it reads.
-  void require_written(const std::vector<VirtualSource>& sources, const std::string& subject) {
-    std::set<std::pair<std::string, std::string>> seen;
+  void check(const std::vector<VirtualSource>& sources, const std::string& subject) {
+    std::set<std::tuple<std::string, std::string, Shape, Shape>> seen;
     for (const VirtualSource& source : sources) {
-      if (!seen.emplace(source.file, source.path).second) continue;
+      if (!seen.emplace(source.file, source.path, source.source_origin, source.source_extent)
+               .second)
+        continue;
       const std::unique_ptr<Node> node = open(source);
-      const ArrayFacts& facts = *node->array();
-      Box box{};
+      Box box = whole_box(*node->array());
       std::ranges::copy(source.source_origin, box.origin.begin());
-      std::ranges::copy(source.origin.empty() ? facts.dims : source.source_extent,
-                        box.extent.begin());
+      std::ranges::copy(source.source_extent, box.extent.begin());
+      node->refuse_hidden_damage(box);
       if (!refuses_unwritten(*node, field_, array_.how.recipe) || is_written(*node, box)) continue;
       throw DataError(
           fmt::format(R"({} is a virtual dataset whose source "{}" in {} was not all written{})",
@@ -86,8 +88,8 @@ class Slicer {
     Grid grid = grid_of(facts, layout_.element, Reading::kStored, layout_.axis, is_one_row);
     Shape taken = source.source_extent;
     if (is_one_row) taken.insert(taken.begin(), 1);
-    if (grid.layout.route == Route::kLibrary || grid.layout.dims != layout_.dims ||
-        taken != source.extent) {
+    if ((grid.layout.route == Route::kLibrary && facts.storage != Storage::kChunked) ||
+        grid.layout.dims != layout_.dims || taken != source.extent) {
       return std::nullopt;
     }
     grid.layout.refuses_unwritten = refuses_unwritten(*node, field_, array_.how.recipe);
@@ -114,14 +116,12 @@ Slices slices_of(const File& file, Interpreted& array, const FieldSpec& field, F
     if (std::vector<Slice> slices = slicer.cut(origins.sources); !slices.empty())
       return {std::move(slices), {}, origins.key};
   }
-  if ((origins.has_holes || !origins.sources.empty()) && wants_written_rows(field)) {
-    const std::string subject = fmt::format(R"({}: "{}")", file.known().path, array.path);
-    if (origins.has_holes) {
-      throw DataError(fmt::format("{} is a virtual dataset of which a part was never written{}",
-                                  subject, kWayOutOfUnwritten));
-    }
-    slicer.require_written(origins.sources, subject);
+  const std::string subject = fmt::format(R"({}: "{}")", file.known().path, array.path);
+  if (origins.has_holes && wants_written_rows(field)) {
+    throw DataError(fmt::format("{} is a virtual dataset of which a part was never written{}",
+                                subject, kWayOutOfUnwritten));
   }
+  slicer.check(origins.sources, subject);
   return {{whole_array(file, *array.node, array.path, array.rows)},
           std::move(origins.files),
           origins.key};

@@ -2,12 +2,13 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, SupportsFloat, SupportsIndex, TypeAlias, TypedDict
 
 import numpy as np
 
 from stoker.errors import SpecError
+from stoker.unordered_files import is_unordered, with_files_in_order
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Files: TypeAlias = PathLike | Iterable[PathLike]
@@ -83,8 +84,8 @@ def plain(value: object) -> object:
         raise TypeError("workers open the files themselves, so give paths, not h5py objects")
     if isinstance(value, Mapping):
         return dict(value)
-    if isinstance(value, Iterator | Set) and not isinstance(value, type({}.keys())):
-        return sorted(value)  # such as Path.glob(), whose order is the file system's
+    if is_unordered(value):
+        return sorted(value)
     if isinstance(value, Iterable):
         return list(value)
     if isinstance(value, SupportsIndex):
@@ -103,7 +104,7 @@ def _refuse_array(key: str, value: object) -> None:
 
 def keys_json(keys: Mapping[str, object]) -> str:
     members = []
-    for key, value in keys.items():
+    for key, value in with_files_in_order(keys).items():
         if key in _OURS_FOR_FOREIGN_KEY:
             raise SpecError(f'"{key}" is not one of Stoker\'s keys. {_OURS_FOR_FOREIGN_KEY[key]}')
         if key == "fields" and isinstance(value, str):

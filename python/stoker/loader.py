@@ -99,6 +99,12 @@ class Loader(Reader):
             spec["rows"] = rows.tolist()
         return spec
 
+    @property
+    def classes(self) -> dict[str, list[str]]:
+        """For each field that arrives as class numbers, the names that they stand for."""
+        fields = self._description["spec"]["fields"]
+        return {name: list(keys["classes"]) for name, keys in fields.items() if "classes" in keys}
+
     def keras(
         self, x: Names, y: Names | None = None, sample_weight: Names | None = None
     ) -> KerasDataset:

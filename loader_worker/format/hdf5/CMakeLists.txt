@@ -19,6 +19,7 @@ stoker_library(stoker_hdf5
     repack/slabs.cpp
     repack/subject.cpp
     repack/values.cpp
+    short_chunks.cpp
     types.cpp
   PUBLIC stoker_array
   PRIVATE HDF5::HDF5)

@@ -33,6 +33,6 @@ void rethrow_driver_failure();
 // Nothing if the chunk was never written. This asks H5Dread_chunk for the chunk, and has the driver
 // note the read in place of doing it: libhdf5's own queries take time in proportion to the number
 // of chunks, and for some indexes give wrong answers.
-std::optional<ChunkLocation> locate_chunk(hid_t dataset, const hsize_t* origin);
+std::optional<ChunkLocation> locate_chunk(hid_t dataset, const Coordinates& origin);
 
 }  // namespace stoker

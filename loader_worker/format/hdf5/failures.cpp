@@ -33,6 +33,11 @@ void note_hdf5_failures() {
   H5Eset_auto2(H5E_DEFAULT, note_failure, nullptr);
 }
 
+int noted(int result) {
+  if (result < 0) note_failure(H5E_DEFAULT, nullptr);
+  return result;
+}
+
 std::string hdf5_failure() {
   return latest_cause;
 }

@@ -10,6 +10,9 @@ namespace stoker {
 // Once, before any other call.
 void note_hdf5_failures();
 
+// For a call that iterates, which may fail without reporting that. Returns its result.
+int noted(int result);
+
 // The innermost cause of the latest failure, in libhdf5's words.
 std::string hdf5_failure();
 

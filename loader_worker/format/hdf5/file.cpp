@@ -130,7 +130,7 @@ std::vector<std::string> Hdf5File::array_paths() const {
     return 0;
   };
   const Hdf5Calls forgiven;
-  const bool is_listed = H5Lvisit(id(), H5_INDEX_NAME, H5_ITER_INC, on_link, &visit) >= 0;
+  const bool is_listed = noted(H5Lvisit(id(), H5_INDEX_NAME, H5_ITER_INC, on_link, &visit)) >= 0;
   const std::string cause = is_listed ? "" : hdf5_failure();
   rethrow_driver_failure();
   if (!is_listed)

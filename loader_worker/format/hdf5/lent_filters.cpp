@@ -16,7 +16,6 @@ namespace {
 
 constexpr std::uint64_t kLargestChunkBytes = 4 * kGiB;
 
-bool has_short_lzf_chunk = false;
 std::string filter_failure;
 
 // Replaces libhdf5's buffer with a decoded one, and returns how much of that is filled. A filter
@@ -55,9 +54,7 @@ std::size_t run_filter(unsigned flags, std::size_t value_count, const unsigned* 
     if (!filter) throw CorruptChunk("its filter has unknown settings");
     // LZF's third value is the size of a chunk before any filter.
     const std::size_t whole_bytes = kId == kLzfFilter && value_count > 2 ? values[2] : 0;
-    const std::size_t bytes = undo_in_place(*filter, stored_bytes, whole_bytes, *capacity, *buffer);
-    has_short_lzf_chunk |= bytes < whole_bytes;
-    return bytes;
+    return undo_in_place(*filter, stored_bytes, whole_bytes, *capacity, *buffer);
   } catch (const std::exception& error) {
     filter_failure = std::string("a corrupt chunk: ") + error.what();
     return 0;
@@ -85,10 +82,6 @@ void lend_filters_to_hdf5() {
   lend<kBitshuffleFilter>();
   lend<kZstdFilter>();
   if (name_of_filter(kBlosc2Filter) != nullptr) lend<kBlosc2Filter>();
-}
-
-bool take_short_lzf_chunk() {
-  return std::exchange(has_short_lzf_chunk, false);
 }
 
 std::string take_filter_failure() {

@@ -8,10 +8,6 @@ namespace stoker {
 // any plug-in for the same filter, so both ways of reading accept the same chunks everywhere.
 void lend_filters_to_hdf5();
 
-// Whether, since the last call, LZF gave libhdf5 less than a whole chunk. libhdf5 doesn't mind, and
-// LZF alone has no size or checksum by which to notice damage. See refuse_short_chunks.
-bool take_short_lzf_chunk();
-
 // Why one of them has failed since the last call, or nothing. From 1.14.5 on, libhdf5 drops what a
 // filter adds to its stack of errors.
 std::string take_filter_failure();

@@ -10,8 +10,8 @@
 #include "loader_worker/format/hdf5/array_facts.hpp"
 #include "loader_worker/format/hdf5/attributes.hpp"
 #include "loader_worker/format/hdf5/driver.hpp"
-#include "loader_worker/format/hdf5/lent_filters.hpp"
 #include "loader_worker/format/hdf5/other_files.hpp"
+#include "loader_worker/format/hdf5/short_chunks.hpp"
 #include "loader_worker/format/hdf5/types.hpp"
 
 namespace stoker {
@@ -92,8 +92,9 @@ std::vector<std::string> Hdf5Node::children() {
     return 0;
   };
   if (H5Iget_type(id()) != H5I_GROUP) return {};
-  checked(
-      [&] { return H5Literate(id(), H5_INDEX_NAME, H5_ITER_NATIVE, nullptr, on_link, &visit); });
+  checked([&] {
+    return noted(H5Literate(id(), H5_INDEX_NAME, H5_ITER_NATIVE, nullptr, on_link, &visit));
+  });
   return std::move(visit.names);
 }
 
@@ -131,6 +132,7 @@ void Hdf5Node::free_strings() {
 
 std::span<const std::byte> Hdf5Node::read(const Box& box, Reading reading) {
   free_strings();
+  refuse_hidden_damage(box);
   const hid_t type = type_for(reading);
   const std::size_t rank = facts_->dims.size();
   std::array<hsize_t, kMostAxes> origin{};
@@ -160,17 +162,21 @@ std::span<const std::byte> Hdf5Node::read(const Box& box, Reading reading) {
   const std::string cause = is_read ? "" : hdf5_failure();
   rethrow_driver_failure();
   if (is_read && reading == Reading::kText) space_of_strings_ = std::move(dense);
-  if (take_short_lzf_chunk()) refuse_short_chunks(id(), subject_, pulse_);
   if (is_read) return bytes;
   throw DataError(fmt::format("{} can't be read at {} ({}). {}", subject_,
                               format_shape(std::span(box.origin).first(rank)), cause,
                               way_out_of_failed_read(*facts_)));
 }
 
+void Hdf5Node::refuse_hidden_damage(const Box& box) {
+  checked([&] {
+    refuse_short_chunks(id(), *facts_, box, pulse_);
+    return 0;
+  });
+}
+
 std::optional<ChunkLocation> Hdf5Node::locate(const Coordinates& origin) {
-  std::array<hsize_t, kMostAxes> place{};
-  std::copy_n(origin.begin(), facts_->dims.size(), place.begin());
-  return locate_chunk(id(), place.data());
+  return locate_chunk(id(), origin);
 }
 
 std::uint64_t Hdf5Node::count_chunks() {

@@ -32,6 +32,7 @@ class Hdf5Node final : public Node {
   std::string find_path() override;
 
   std::span<const std::byte> read(const Box& box, Reading reading) override;
+  void refuse_hidden_damage(const Box& box) override;
   ElementType type_as(Reading reading) override;
   std::optional<ChunkLocation> locate(const Coordinates& origin) override;
   std::uint64_t count_chunks() override;

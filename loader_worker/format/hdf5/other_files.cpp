@@ -15,7 +15,6 @@
 #include "loader_worker/format/hdf5/array_facts.hpp"
 #include "loader_worker/format/hdf5/driver.hpp"
 #include "loader_worker/format/hdf5/file.hpp"
-#include "loader_worker/format/hdf5/pipeline.hpp"
 
 namespace stoker {
 namespace {
@@ -110,7 +109,6 @@ class OtherFiles {
     const Handle creation(H5Dget_create_plist(dataset));
     const std::string own_path = file_holding(dataset).path();
     if (depth > 0) found.insert(own_path);
-    may_have_short_chunks |= shrinks_before_lzf(creation.get());
     if (H5Pget_layout(creation.get()) == H5D_VIRTUAL) {
       visit_virtual_sources(dataset, creation.get(), own_path, depth);
     } else {
@@ -121,7 +119,6 @@ class OtherFiles {
 
   Origins origins;
   std::set<std::string> found;
-  bool may_have_short_chunks = false;
 
  private:
   void visit_virtual_sources(hid_t dataset, hid_t creation, const std::string& own_path,
@@ -253,20 +250,6 @@ Origins origins_of(hid_t dataset, const std::string& subject, Pulse& pulse) {
   files.visit(dataset, 0);
   files.origins.files.assign(files.found.begin(), files.found.end());
   return std::move(files.origins);
-}
-
-void refuse_short_chunks(hid_t dataset, const std::string& subject, Pulse& pulse) {
-  static std::set<std::string> excused;  // there may be thousands of sources to look through
-  if (excused.contains(subject)) return;
-  OtherFiles files(subject, pulse);
-  files.visit(dataset, 0);
-  if (!files.may_have_short_chunks) {
-    throw DataError(
-        fmt::format("{} has a corrupt chunk: its LZF data holds too few bytes. Restore the file "
-                    "that stores it.",
-                    subject));
-  }
-  excused.insert(subject);
 }
 
 }  // namespace stoker

@@ -14,8 +14,4 @@ namespace stoker {
 // fill in its values without a word.
 Origins origins_of(hid_t dataset, const std::string& subject, Pulse& pulse);
 
-// For when take_short_lzf_chunk() is true after a read of `dataset`. Throws a DataError unless its
-// filters, or those of a source, explain that.
-void refuse_short_chunks(hid_t dataset, const std::string& subject, Pulse& pulse);
-
 }  // namespace stoker

@@ -42,13 +42,4 @@ std::optional<std::string> missing_filter_of(hid_t creation) {
   return std::nullopt;
 }
 
-bool shrinks_before_lzf(hid_t creation) {
-  bool may_shrink = false;
-  for (const FilterStage& stage : filters_of(creation)) {
-    if (stage.id == kLzfFilter && may_shrink) return true;
-    may_shrink |= stage.id != kShuffleFilter && stage.id != kFletcher32Filter;
-  }
-  return false;
-}
-
 }  // namespace stoker

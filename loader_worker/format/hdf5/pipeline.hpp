@@ -15,7 +15,4 @@ std::vector<FilterStage> filters_of(hid_t creation);
 // The name and number of a filter that neither we nor libhdf5 can undo.
 std::optional<std::string> missing_filter_of(hid_t creation);
 
-// Whether LZF comes after a filter that may make a chunk smaller.
-bool shrinks_before_lzf(hid_t creation);
-
 }  // namespace stoker

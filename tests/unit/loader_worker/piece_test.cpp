@@ -19,8 +19,11 @@ Layout chunked(std::uint64_t rows, std::uint64_t columns, bool is_filtered) {
 }
 
 Catalog catalog_of(const std::vector<std::pair<std::uint64_t, Layout>>& sources) {
-  CatalogWriter writer(1);
-  for (const auto& [rows, layout] : sources) writer.add_source(0, {.rows = rows}, "x", {layout});
+  CatalogWriter writer;
+  writer.begin_field();
+  for (const auto& [rows, layout] : sources)
+    writer.add_source(
+        {.rows = rows, .stored_rows = rows, .recipe = writer.number_of(Recipe{layout})}, "x");
   const Descriptor segment = create_growing_segment();
   writer.write(segment.get());
   return Catalog(segment.get());

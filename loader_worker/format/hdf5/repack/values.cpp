@@ -7,8 +7,8 @@
 #include <cstring>
 
 #include "common/arithmetic.hpp"
-#include "loader_worker/format/hdf5/lent_filters.hpp"
-#include "loader_worker/format/hdf5/other_files.hpp"
+#include "loader_worker/array/grid.hpp"
+#include "loader_worker/format/hdf5/failures.hpp"
 #include "loader_worker/format/hdf5/record_type.hpp"
 #include "loader_worker/format/hdf5/repack/pointers.hpp"
 #include "loader_worker/format/hdf5/repack/slabs.hpp"
@@ -33,8 +33,8 @@ std::vector<std::string> attribute_names(hid_t object, H5I_type_t kind, const Su
     static_cast<std::vector<std::string>*>(list)->emplace_back(name);
     return 0;
   };
-  subject.check(H5Aiterate2(object, order != 0 ? H5_INDEX_CRT_ORDER : H5_INDEX_NAME, H5_ITER_INC,
-                            nullptr, add, &names));
+  subject.check(noted(H5Aiterate2(object, order != 0 ? H5_INDEX_CRT_ORDER : H5_INDEX_NAME,
+                                  H5_ITER_INC, nullptr, add, &names)));
   return names;
 }
 
@@ -117,6 +117,13 @@ void ValueCopier::copy_attribute(hid_t source, hid_t target, const std::string& 
 
 void ValueCopier::copy_dataset(const StoredObject& stored) {
   if (stored.bytes == 0) return;
+  const auto check = [&](const Hdf5File& file, const std::string& path) {
+    std::unique_ptr<Node> node = require_array(file, path);
+    node->refuse_hidden_damage(whole_box(*node->array()));
+    return node;
+  };
+  for (const VirtualSource& source : check(input_, stored.path)->origins().sources)
+    check(Hdf5File(source.file, pulse_), source.path);
   const Subject subject(input_.path(), stored.path);
   const Handle source =
       subject.own(H5Dopen2(input_.id(), stored.path.c_str(), dataset_access_.get()));
@@ -132,7 +139,6 @@ void ValueCopier::copy_dataset(const StoredObject& stored) {
     pulse_.step(values.bytes().size());
     subject.check(H5Dread(source.get(), type.get(), slabs.in_memory(), slabs.in_source(),
                           H5P_DEFAULT, values.bytes().data()));
-    if (take_short_lzf_chunk()) refuse_short_chunks(source.get(), subject.text(), pulse_);
     const std::uint64_t bytes = translate(values, stored);
     subject.check(H5Dwrite(target.get(), type.get(), slabs.in_memory(), slabs.in_target(),
                            H5P_DEFAULT, values.bytes().data()));
