@@ -57,6 +57,19 @@ bool is_plain(utf8proc_int32_t code) {
          (code & 0xfffe) != 0xfffe;
 }
 
+std::string escaped_unless(const auto& is_kept, std::string_view text) {
+  std::string result;
+  while (!text.empty()) {
+    const auto [bytes, code] = first_character(text);
+    for (const char byte : text.substr(0, bytes)) {
+      result += is_kept(code) ? std::string(1, byte)
+                              : fmt::format("\\x{:02x}", static_cast<unsigned char>(byte));
+    }
+    text.remove_prefix(bytes);
+  }
+  return result;
+}
+
 }  // namespace
 
 std::string format_count(std::uint64_t count) {
@@ -99,16 +112,11 @@ std::string format_duration(std::chrono::duration<double> duration) {
 }
 
 std::string printable(std::string_view text) {
-  std::string result;
-  while (!text.empty()) {
-    const auto [bytes, code] = first_character(text);
-    for (const char byte : text.substr(0, bytes)) {
-      result += is_plain(code) ? std::string(1, byte)
-                               : fmt::format("\\x{:02x}", static_cast<unsigned char>(byte));
-    }
-    text.remove_prefix(bytes);
-  }
-  return result;
+  return escaped_unless(is_plain, text);
+}
+
+std::string as_utf8(std::string_view text) {
+  return escaped_unless([](auto code) { return code >= 0; }, text);
 }
 
 std::size_t display_width(std::string_view text) {

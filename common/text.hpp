@@ -20,6 +20,9 @@ std::string format_duration(std::chrono::duration<double> duration);  // 4.2s, 3
 // Escapes control characters, so that a name from a user can't break a line or drive a terminal.
 std::string printable(std::string_view text);
 
+// Escapes only the bytes that are not UTF-8, so that two names stay two in JSON.
+std::string as_utf8(std::string_view text);
+
 // In a terminal's columns.
 std::size_t display_width(std::string_view text);
 std::string_view last_columns(std::string_view text, std::size_t columns);

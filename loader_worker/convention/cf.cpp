@@ -118,7 +118,7 @@ class Unpacker {
       return false;
     if (field_.keys.decode == Decode::kUnsaid)
       return dtype_size(dtype_) >= 4 && is_netcdf_variable(node_);
-    return dtype_size(dtype_) > 1 || node_.array()->has_fill_value;
+    return dtype_size(dtype_) > 1;  // bytes have no value to spare
   }
 
   // Whether neighbouring stored values stay well apart as float32.

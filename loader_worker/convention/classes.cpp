@@ -115,6 +115,7 @@ void find_classes(Described& described, std::uint64_t memory_bytes, Interpretati
   } else {
     how.categories = std::move(described.categories);
   }
+  for (Category& category : how.categories) category.name = as_utf8(category.name);
   if (described.field.classes) refuse_new_classes(described, memory_bytes, is_text, how.categories);
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 #include "common/error.hpp"
 #include "common/text.hpp"
@@ -166,6 +167,8 @@ Interpreted Interpreter::interpret(const std::string& path, const SurveyedField&
     throw Unreadable(std::string("was never written") + kWayOutOfUnwritten);
   find_classes(described, request_.memory_bytes, how);
   read_labels(described, result);
+  for (const auto& [fact, value] : std::exchange(how.facts, {}))
+    how.facts[as_utf8(fact)] = as_utf8(value);
   how.shape = how.recipe.layout.row_shape();
   how.shape.insert(how.shape.end(), elements.shape.begin(), elements.shape.end());
   result.node = std::move(described.node);
@@ -226,9 +229,10 @@ bool wants_written_rows(const FieldSpec& field) {
 bool refuses_unwritten(Node& node, const FieldSpec& field, const Recipe& recipe) {
   const ArrayFacts& facts = *node.array();
   if (!wants_written_rows(field) || element_count(facts.dims) == 0) return false;
+  if (!facts.has_fill_value) return true;
+  if (!facts.fill_value || !is_netcdf_variable(node) || node.attribute("_FillValue")) return false;
   // netCDF sets one by itself, which will do where it is seen as a gap.
-  return !facts.has_fill_value || (facts.fill_value && !recipe.layout.element.packing.is_used &&
-                                   is_netcdf_variable(node) && !node.attribute("_FillValue"));
+  return std::ranges::count(recipe.gaps, as_stored(*facts.fill_value, facts.element.dtype)) == 0;
 }
 
 }  // namespace stoker

@@ -61,6 +61,7 @@ bool are_names(const Labels& labels) {
 std::vector<std::string> names_in(Labels& labels, std::uint64_t count) {
   std::vector<std::string> names =
       labels.node ? read_names(*labels.node, labels.member) : std::move(labels.names);
+  for (std::string& name : names) name = as_utf8(name);
   if (names.size() == count) return names;
   throw Unreadable(fmt::format("has {}, but {} for them. Write the file again.",
                                counted(count, "column"), counted(names.size(), "name")));

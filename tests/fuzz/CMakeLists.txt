@@ -1,4 +1,4 @@
-stoker_library(fuzz_harness SOURCES harness.cpp PUBLIC stoker_codec)
+stoker_library(fuzz_harness SOURCES harness.cpp PUBLIC stoker_codec stoker_npy)
 
 stoker_unit_test(fuzz_replay_test SOURCES replay_test.cpp PRIVATE fuzz_harness)
 target_compile_definitions(fuzz_replay_test

@@ -9,7 +9,9 @@
 
 #include "common/arithmetic.hpp"
 #include "common/error.hpp"
+#include "loader_worker/array/grid.hpp"
 #include "loader_worker/codec/filters.hpp"
+#include "loader_worker/format/npy/header.hpp"
 
 namespace stoker {
 namespace {
@@ -114,9 +116,40 @@ bool fuzz_pipeline(Input input) {
   }
 }
 
+void require_within_element(const ElementType& type) {
+  for (const ElementType& member : type.members) {
+    require(member.bytes <= type.bytes && member.offset <= type.bytes - member.bytes,
+            "a member lies within its record");
+    require_within_element(member);
+  }
+  require(type.kind != ElementType::Kind::kNumbers ||
+              type.bytes == element_count(type.shape) * dtype_size(type.dtype),
+          "numbers fill their element");
+}
+
+bool fuzz_npy(Input input) {
+  const std::span<const std::byte> start = input.take_chunk();
+  try {
+    const ArrayFacts facts =
+        parse_npy_header({reinterpret_cast<const char*>(start.data()), start.size()});
+    require(*facts.address <= start.size(), "the values follow the header");
+    require_within_element(facts.element);
+    const std::vector<std::string> members = member_names(facts.element);
+    grid_of(facts,
+            choose_elements(facts.element,
+                            {members.begin(), members.begin() + (members.empty() ? 0 : 1)})
+                .format,
+            Reading::kStored);
+    return true;
+  } catch (const Unreadable&) {
+    return false;
+  }
+}
+
 }  // namespace
 
 bool fuzz(std::string_view target, std::span<const std::byte> input) {
+  if (target == "npy") return fuzz_npy(Input(input));
   if (target == "pipeline") return fuzz_pipeline(Input(input));
   const auto* id = std::ranges::find(kFilterIds, target, name_of_filter);
   require(id != kFilterIds.end(), "a target is named after a filter");

@@ -1,4 +1,5 @@
-// Feeds arbitrary bytes to the filters, and ends the process if one of them misbehaves.
+// Feeds arbitrary bytes to the filters and the parsers, and ends the process if one of them
+// misbehaves.
 #pragma once
 
 #include <cstddef>
@@ -7,11 +8,12 @@
 
 namespace stoker {
 
-// `target` is a filter's name, or "pipeline". Returns whether the input was a sound chunk.
+// `target` is a filter's name, "pipeline" or "npy". Returns whether the input was sound.
 //
 //   a filter's input:   2 bytes: the room | its settings | the chunk
 //   a pipeline's input: 2 bytes: the decoded size | 1: the count of filters | 1: those skipped |
 //                       for each filter, 1: which, and its settings | the chunk
+//   npy's input:        the start of a file
 //   settings:           1 byte each: an element's size | a block's elements | the block codec
 bool fuzz(std::string_view target, std::span<const std::byte> input);
 

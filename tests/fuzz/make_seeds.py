@@ -1,4 +1,4 @@
-"""Writes seeds/ from chunks that h5py, hdf5plugin and blosc2 encode. See harness.hpp."""
+"""Writes seeds/ from what h5py, hdf5plugin, blosc2 and NumPy encode. See harness.hpp."""
 
 import io
 import struct
@@ -91,9 +91,24 @@ def make_array_seeds():
     return {f"blosc2/{name}": start + array.to_cframe() for name, array in arrays.items()}
 
 
+def make_npy_seeds():
+    inner = np.dtype([("flag", "?"), ("z", ">c16")], align=True)
+    arrays = {
+        "plain": (np.zeros((3, 2), "<f4", order="F"), (1, 0)),
+        "times": (np.zeros(2, ">M8[ns]"), (2, 0)),
+        "records": (np.zeros(1, [("é\n", "u2", (2, 3)), ("in", inner), ("s", "U3")]), (3, 0)),
+        "corrupt_objects": (np.array([None]), (1, 0)),
+    }
+    seeds = {}
+    for name, (array, version) in arrays.items():
+        np.lib.format.write_array(file := io.BytesIO(), array, version)
+        seeds[f"npy/{name}"] = file.getvalue()
+    return seeds
+
+
 if __name__ == "__main__":
     seeds = {name: make_seed(name.startswith("pipeline"), *how) for name, how in SEEDS.items()}
-    for name, seed in (seeds | make_array_seeds()).items():
+    for name, seed in (seeds | make_array_seeds() | make_npy_seeds()).items():
         path = Path(__file__).parent / "seeds" / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(seed)

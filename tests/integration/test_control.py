@@ -105,7 +105,7 @@ def test_inspect_describes_each_dataset_and_the_plan(path):
     report = report_of("inspect", path)
     names, x, y = report["files"][0]["datasets"]
     assert (x["shape"], x["dtype"], x["chunks"]) == ([300, 28, 28], "uint8", [50, 28, 28])
-    assert (x["filters"], y["layout"], names["reader"]) == (["deflate"], "contiguous", None)
+    assert (x["filters"], y["layout"], names["reader"]) == (["deflate"], "contiguous", "libhdf5")
     assert report["plan"]["name"] == "global, cached"
     assert report == stoker.inspect(path)
     assert "chunks of (50, 28, 28)" in run_stoker("inspect", path).stdout

@@ -35,7 +35,8 @@ def chunked(path, seed=0):
     """Enough chunks for an index to be kept. Some are never written."""
     x = values((ROWS, 4), seed=seed)
     with h5py.File(path, "w") as file:
-        file.create_dataset("x", x.shape, x.dtype, chunks=(1, 4), compression="gzip")[20:] = x[20:]
+        options = {"chunks": (1, 4), "compression": "gzip", "fillvalue": 0}
+        file.create_dataset("x", x.shape, x.dtype, **options)[20:] = x[20:]
     x[:20] = 0
     settle()
     return {"x": x}
@@ -138,12 +139,15 @@ def test_statistics_follow_a_virtual_datasets_source_through_links(tmp_path, lin
         np.testing.assert_allclose(mean, x.mean(0, np.float64), atol=1e-12)
 
 
-def test_a_link_that_comes_to_life_is_noticed(tmp_path):
+def test_what_a_link_leads_to_is_looked_at_each_time(tmp_path):
     x = values((201, 3))
     with h5py.File(tmp_path / "data.h5", "w") as file:
         for index in range(200):
             file[f"{index:03}/x"] = x[index]
         file["200"] = h5py.ExternalLink("late.h5", "/")
+    with pytest.raises(stoker.DataError, match="link that leads to no dataset"):
+        check(tmp_path / "data.h5", {"x": x[:200]}, fields={"x": "*/x"})
+    write(tmp_path / "late.h5", {"other": 1})
     settle()
     check(tmp_path / "data.h5", {"x": x[:200]}, fields={"x": "*/x"})
     write(tmp_path / "late.h5", {"x": x[200]})

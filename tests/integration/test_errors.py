@@ -33,7 +33,7 @@ def directory(tmp_path_factory):
     (directory / "table.csv").write_text("a,b\n1,2\n")
     (directory / "cut.h5").write_bytes(whole.read_bytes()[:9000])
     (directory / "empty.h5").touch()
-    np.save(directory / "array.npy", np.zeros(3))
+    np.savez(directory / "arrays.npz", np.zeros(3))
     os.mkfifo(directory / "pipe")
     return directory
 
@@ -45,7 +45,7 @@ def directory(tmp_path_factory):
         ({"files": "absent.h5"}, 1, "absent.h5: No such file or directory. Check the path."),
         ({"files": "*.hdf5"}, 1, "no file matches"),
         ({"files": "table.csv"}, 1, "table.csv: not an HDF5 file. Check the path"),
-        ({"files": "array.npy"}, 1, "but a NumPy array. Save it with h5py."),
+        ({"files": "arrays.npz"}, 1, "but a zip archive. Unpack it"),
         ({"files": "empty.h5"}, 1, "the file is empty"),
         ({"files": "cut.h5"}, 1, "truncated"),
         ({"files": "."}, 1, "this is a directory"),
@@ -57,7 +57,7 @@ def directory(tmp_path_factory):
             1,
             '"short" has 999 rows but "data_X" has 1,000. Fields must have one row',
         ),
-        ({"y": "names"}, 1, '"names" holds strings, not numbers'),
+        ({"rows": "names"}, 1, '"names" holds strings, not numbers'),
         ({"y": "one"}, 1, '"one" has no axes'),
         ({"y": "g"}, 1, 'is a group, not a dataset. Name one of its datasets: "g/z"'),
         ({"y": {"dataset": "data_Y", "shape": [2]}}, 2, '"shape" (2,) has 2 values'),

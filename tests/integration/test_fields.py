@@ -144,8 +144,8 @@ def oddities(tmp_path_factory):
             "table": records(RECORD),
             "x": values((4, 3)),
             "z": [1j],
-            "a/v": [1],
-            "b/v": [1, 2],
+            "g/a/v": [1],
+            "g/b/v": [1, 2],
             **sparse,
         },
     )
@@ -160,10 +160,10 @@ def oddities(tmp_path_factory):
     [
         (
             "table",
-            'Name one or more of their members with "member": "id", "at", "to", "in/a"',
+            'Name one or more of their members with "member": "id", "name", "at", "to", "in/a"',
         ),
         ({"dataset": "table", "member": "idd"}, 'no member "idd". Did you mean "id"?'),
-        ({"dataset": "table", "member": "name"}, 'a member "name" that holds strings'),
+        ({"dataset": "table", "member": ["id", "name"]}, "can't be stacked"),
         ({"dataset": "table", "member": ["id", "at"]}, "can't be stacked"),
         ({"dataset": "x", "member": "id"}, "holds float32, not records"),
         ({"dataset": "x", "axis": 2}, 'has 2 axes, so "axis" can\'t be 2'),
@@ -173,8 +173,9 @@ def oddities(tmp_path_factory):
         ("ragged", "lists of varying length, which is ragged"),
         ("sparse", "is a sparse matrix"),
         ("dangling", "is a link that leads to no dataset"),
-        ("*/v", "All samples must have one shape"),
-        ("*/w", "matches no dataset"),
+        ("g/*/v", "All samples must have one shape"),
+        ("g/*/w", "matches no dataset"),
+        ("*/v", "is a link that leads to no dataset"),
     ],
 )
 def test_what_cannot_be_a_field_says_what_it_is(oddities, field, words):

@@ -75,10 +75,12 @@ def check_file(path, reader):
 
 
 def write_virtual(path, source):
+    """Its rows are mapped in turns, so libhdf5 reads it."""
     with h5py.File(source) as sources, h5py.File(path, "w") as file:
         for name, dataset in sources.items():
             layout = h5py.VirtualLayout(dataset.shape, dataset.dtype)
-            layout[:] = h5py.VirtualSource(source.name, name, dataset.shape)
+            whole = h5py.VirtualSource(source.name, name, dataset.shape)
+            layout[::2], layout[1::2] = whole[::2], whole[1::2]
             file.create_virtual_dataset(name, layout)
     return path
 
@@ -372,4 +374,4 @@ def test_sound_lzf_of_too_few_bytes_is_an_error_either_way(tmp_path):
     path = write(tmp_path / "data.h5", {"x": filtered(rows(), "lzf")})
     change_chunk(path, lambda stored: b"\x02abc")  # three bytes as they are
     assert "it holds 3 bytes, not 20260" in error_of(path)
-    assert "too few bytes" in error_of(write_virtual(tmp_path / "virtual.h5", path))
+    assert "chunk size is incorrect" in error_of(write_virtual(tmp_path / "virtual.h5", path))

@@ -115,7 +115,7 @@ def test_a_dataset_that_is_never_filled_has_no_stale_bytes(tmp_path):
         file.create_dataset("x", (40, 9), "f4", chunks=(4, 9), fill_time="never")[8:12] = 1
     expected = np.zeros((40, 9), "f4")
     expected[8:12] = 1
-    check_epoch(stoker.Loader(tmp_path / "data.h5", ["x"]), {"x": expected})
+    check_epoch(stoker.Loader(tmp_path / "data.h5", {"x": {"decode": "raw"}}), {"x": expected})
 
 
 def test_external_storage_is_read_and_must_be_whole(tmp_path):

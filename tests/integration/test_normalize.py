@@ -27,6 +27,7 @@ def statistics_of(loader):
 
 def test_standard_uses_the_training_rows_and_ignores_what_is_missing(path, x):
     field = {"normalize": "standard", "missing": "keep", "scale": 2, "columns": [0, 3, 6]}
+    field["channel_axis"] = -1
     train = stoker.Loader(path, {"x": field}, split=[0, 0.7], batch_size=4096)
     picked = 2 * x[..., [0, 3, 6]]
     mean = 2e9 + np.nanmean(picked[:28_000] - 2e9, (0, 1))
@@ -54,7 +55,7 @@ def test_statistics_have_the_same_bits_on_any_machine(path, monkeypatch):
         (5, "1GiB", "portable"),
     ]:
         monkeypatch.setenv("STOKER_VECTOR", level)
-        field = {"normalize": "standard", "missing": 0}
+        field = {"normalize": "standard", "missing": 0, "channel_axis": 1}
         results.append(
             statistics_of(stoker.Loader(path, {"x": field}, workers=workers, memory=memory))
         )
@@ -89,3 +90,37 @@ def test_one_hot_takes_any_whole_numbers_and_refuses_other_classes(tmp_path):
         stoker.DataError, match=r"gives class 3 in row 0, but .* has classes 0 to 2"
     ):
         list(stoker.Loader(path, {"y": {"one_hot": 3}}, shuffle=False))
+
+
+@pytest.mark.parametrize("window", [None, {"length": 2}])
+@pytest.mark.parametrize("shape", [(3, 4, 5), (3, 40, 50)])
+@pytest.mark.parametrize("axis", [0, 1, -1, "none"])
+def test_statistics_and_columns_go_by_the_channel_axis(tmp_path, axis, shape, window):
+    x = values((30, *shape)) + np.indices(shape, "f4").prod(0)
+    path = write(tmp_path / "data.h5", {"x": x})
+    field = {"normalize": "standard", "channel_axis": axis}
+    others = None
+    if axis != "none":
+        field["columns"] = [2, 0]
+        x = x.take([2, 0], axis % 3 + 1)
+        others = tuple(other for other in range(4) if other != axis % 3 + 1)
+    x = x.astype("f8")
+    expected = (x - x.mean(others, keepdims=True)) / x.std(others, keepdims=True)
+    train = stoker.Loader(path, {"x": field}, window=window)
+    for loader in (train, train.derive(), stoker.Loader(path, train.spec["fields"], window=window)):
+        batch = next(iter(loader))
+        rows = batch.indices[:, None] + [0, 1] if window else batch.indices
+        np.testing.assert_allclose(batch["x"], expected[rows], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("shape", "is_plain"), [((7,), True), ((8, 8, 3), True), ((3, 8, 8), False), ((8, 8), False)]
+)
+def test_the_channel_axis_must_be_said_unless_it_is_plain(tmp_path, shape, is_plain):
+    path = write(tmp_path / "data.h5", {"x": values((9, *shape))})
+    fields = {"x": {"normalize": "standard"}}
+    if is_plain:
+        assert len(statistics_of(stoker.Loader(path, fields))["mean"]) == shape[-1]
+    else:
+        with pytest.raises(stoker.SpecError, match='Set "channel_axis"'):
+            stoker.Loader(path, fields)

@@ -26,6 +26,12 @@ def numeric_parts(dtype, path=()):
     return [path] if dtype.base.kind in "biufc" else []
 
 
+def is_text(dataset):
+    return h5py.check_string_dtype(dataset.dtype) is not None and bool(
+        dataset.size and dataset.shape
+    )
+
+
 def datasets_of(file):
     names = []
     file.visit_links(names.append)
@@ -44,7 +50,7 @@ def fields_of(name, dataset):
 
 
 @pytest.mark.parametrize("name", FILES)
-def test_every_numeric_dataset_arrives_as_h5py_reads_it(name, monkeypatch):
+def test_every_dataset_arrives_as_h5py_reads_it(name, monkeypatch):
     path = DATA / name
     monkeypatch.chdir(path.parent)  # where h5py looks for external storage
     try:
@@ -54,10 +60,13 @@ def test_every_numeric_dataset_arrives_as_h5py_reads_it(name, monkeypatch):
             stoker.Loader(path, ["x"])
         return
 
-    by_length = {}
+    by_length, texts = {}, []
     with file:
         for dataset_name in datasets_of(file):
             dataset = file[dataset_name]
+            if is_text(dataset):
+                texts.append((dataset_name, dataset[...]))
+                continue
             try:
                 fields = list(fields_of(dataset_name, dataset)) if dataset.shape else []
             except (OSError, TypeError, ValueError):
@@ -72,6 +81,7 @@ def test_every_numeric_dataset_arrives_as_h5py_reads_it(name, monkeypatch):
                     stoker.Loader(path, {"x": {"dataset": dataset_name, "decode": "raw"}})
     with ThreadPoolExecutor(3) as threads:  # one file has a thousand lengths
         list(threads.map(lambda fields: check_fields(path, fields), by_length.values()))
+        list(threads.map(lambda text: check_text(path, *text), texts))
 
 
 def check_fields(path, fields):
@@ -81,6 +91,16 @@ def check_fields(path, fields):
             path, keys, batch_size=200, shuffle=shuffle, memory="4GiB", workers=1
         ) as loader:
             check_epoch(loader, {str(index): array for index, (_, array) in enumerate(fields)})
+
+
+def check_text(path, name, expected):
+    with stoker.Loader(path, {"x": {"dataset": name, "decode": "raw"}}, shuffle=False) as loader:
+        names = np.array([*loader.classes["x"], ""], object)
+        delivered = names[np.concatenate([batch["x"] for batch in loader])]
+    assert delivered.shape == expected.shape
+    assert list(delivered.flat) == [
+        text.decode(errors="backslashreplace") for text in expected.flat
+    ]
 
 
 def check_arrives_or_names_the_cause(path, name):

@@ -78,3 +78,25 @@ def digest(batch):
 
 def digests(loader, batches):
     return [digest(batch) for batch in itertools.islice(endless(loader), batches)]
+
+
+def deliver(files, field, **keys):
+    """All rows of one field, in order."""
+    with stoker.Loader(files, {"x": field}, shuffle=False, batch_size=500, **keys) as loader:
+        return np.concatenate([batch["x"] for batch in loader])
+
+
+def assert_same(actual, expected):
+    np.testing.assert_array_equal(actual, expected, strict=True)
+
+
+def names_in(loader, name="x"):
+    """What the class numbers of one epoch stand for."""
+    numbers = np.concatenate([batch[name] for batch in loader])
+    assert numbers.dtype.kind == "i"
+    return [loader.classes[name][number] if number >= 0 else None for number in numbers]
+
+
+def deliver_names(files, field, **keys):
+    with stoker.Loader(files, {"x": field}, shuffle=False, **keys) as loader:
+        return names_in(loader)

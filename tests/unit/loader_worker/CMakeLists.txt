@@ -1,1 +1,3 @@
-stoker_unit_test(worker_test SOURCES copy_test.cpp piece_test.cpp PRIVATE stoker_steps)
+stoker_unit_test(worker_test
+  SOURCES copy_test.cpp fake_files.cpp piece_test.cpp read_path_test.cpp
+  PRIVATE stoker_steps stoker_survey)
