@@ -35,7 +35,8 @@ class Unpacker {
     if (!has_own_fill && masks_default_fill())
       result_.gaps.push_back(*as_stored(*default_fill(dtype_), dtype_));
     packing.is_used = is_declared || !result_.gaps.empty();
-    choose_types(is_declared, was_always_unpacked);
+    // Among unsigned integers, another value than the signed default would have to mark its gaps.
+    choose_types(is_declared || (packing.is_used && result_.stored != dtype_), was_always_unpacked);
     return result_;
   }
 
@@ -114,8 +115,7 @@ class Unpacker {
 
   // Unasked, only where no real value would ever be that one.
   bool masks_default_fill() const {
-    if (!default_fill(dtype_) || result_.stored != dtype_ || field_.keys.is_of_first_edition)
-      return false;
+    if (!default_fill(dtype_) || field_.keys.is_of_first_edition) return false;
     if (field_.keys.decode == Decode::kUnsaid)
       return dtype_size(dtype_) >= 4 && is_netcdf_variable(node_);
     return dtype_size(dtype_) > 1;  // bytes have no value to spare

@@ -60,16 +60,16 @@ def test_a_derived_stream_has_its_parents_classes_and_refuses_a_new_one(tmp_path
 
 
 def test_groups_and_balance_go_by_names_and_not_by_codes(tmp_path):
-    donors = [["a", "b", "b", "b"], ["b", "b", "c", "b"]]
+    donors = [["a"] * 3 + ["b"] * 12, ["b"] * 12 + ["c"] * 3]
     paths = [
         write_cells(tmp_path / f"{number}.h5ad", obs={"donor": pd.Categorical(donor)})
         for number, donor in enumerate(donors)
     ]
     for group in ["obs/donor", "obs/donor/codes"]:
         keys = {"group": group, "split_by": "groups", "split": [0.34, 0.67]}
-        assert deliver_names(paths, "obs/donor", **keys) == ["b"] * 6
+        assert deliver_names(paths, "obs/donor", **keys) == ["b"] * 24
     drawn = names_in(stoker.Loader(paths, {"x": "obs/donor"}, sample_by={"balance": "obs/donor"}))
-    assert all(2 <= drawn.count(name) <= 3 for name in "abc")
+    assert all(8 <= drawn.count(name) <= 12 for name in "abc")
 
 
 def test_numbers_as_categories_are_in_the_order_of_numbers(tmp_path):

@@ -14,7 +14,7 @@ import stoker
 from tests.support import h5py_verdicts
 from tests.support.files import values
 
-FLIPS = int(os.environ.get("STOKER_FLIPS", "120"))  # for each version of the format
+FLIPS = int(os.environ.get("STOKER_FLIPS", "250"))  # for each version of the format
 SEED = int(os.environ.get("STOKER_FLIP_SEED", "0"))
 ROWS = 12
 FIELDS = {
@@ -63,7 +63,7 @@ def write_sound_file(path, version):
 
 def our_verdict(path):
     try:
-        with stoker.Loader(path, FIELDS, shuffle=False, workers=1, memory="256MiB") as loader:
+        with stoker.Loader(path, FIELDS, shuffle=False, sort="bytes", memory="256MiB") as loader:
             batches = [dict(batch) for batch in loader]
     except stoker.StalledError:
         raise

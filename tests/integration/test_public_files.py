@@ -64,10 +64,10 @@ def test_every_dataset_arrives_as_h5py_reads_it(name, monkeypatch):
     with file:
         for dataset_name in datasets_of(file):
             dataset = file[dataset_name]
-            if is_text(dataset):
-                texts.append((dataset_name, dataset[...]))
-                continue
             try:
+                if is_text(dataset):
+                    texts.append((dataset_name, dataset[...]))
+                    continue
                 fields = list(fields_of(dataset_name, dataset)) if dataset.shape else []
             except (OSError, TypeError, ValueError):
                 check_arrives_or_names_the_cause(path, dataset_name)

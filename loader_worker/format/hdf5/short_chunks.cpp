@@ -59,6 +59,7 @@ class ChunkCheck {
     for (std::size_t index = is_filtered ? facts_.filters.size() : 0, turn = 0; index-- > 0;) {
       const FilterStage& stage = facts_.filters[index];
       if ((chunk.skipped_filters >> index & 1) != 0) continue;
+      if (packs_bits(stage) && keeps_every_bit(stage)) continue;
       if (packs_bits(stage)) return require_size(bytes, packed_bytes(stage, bytes));
       if (!stage.filter) return;
       const bool needs_room = stage.id != kFletcher32Filter;
@@ -75,19 +76,23 @@ class ChunkCheck {
     throw CorruptChunk(fmt::format("it holds {} bytes, not {}", bytes.size(), least));
   }
 
+  // It then leaves the bytes as they are.
+  bool keeps_every_bit(const FilterStage& stage) const {
+    std::array<unsigned, 2> values{};
+    std::size_t count = values.size();
+    H5Pget_filter_by_id2(Handle(H5Dget_create_plist(dataset_)).get(),
+                         static_cast<H5Z_filter_t>(stage.id), nullptr, &count, values.data(), 0,
+                         nullptr, nullptr);
+    if (stage.id == H5Z_FILTER_NBIT) return values[1] != 0;
+    return values[0] == H5Z_SO_INT && values[1] == 8 * facts_.element.bytes;
+  }
+
   std::uint64_t packed_bytes(const FilterStage& stage, std::span<const std::byte> bytes) const {
     const auto bytes_for = [&](std::uint64_t bits) {
       return divide_up(saturating_product(elements_, bits), 8);
     };
     if (stage.id == H5Z_FILTER_NBIT)
       return bytes_for(significant_bits(Handle(H5Dget_type(dataset_)).get()));
-    std::array<unsigned, 2> kind_and_bits{};
-    std::size_t count = kind_and_bits.size();
-    H5Pget_filter_by_id2(Handle(H5Dget_create_plist(dataset_)).get(), H5Z_FILTER_SCALEOFFSET,
-                         nullptr, &count, kind_and_bits.data(), 0, nullptr, nullptr);
-    // Told to keep every bit, it writes no header.
-    if (kind_and_bits[0] == H5Z_SO_INT && kind_and_bits[1] == 8 * facts_.element.bytes)
-      return chunk_bytes_;
     require_size(bytes, kScaleOffsetHeaderBytes);
     return kScaleOffsetHeaderBytes + bytes_for(load<std::uint32_t>(bytes.data(), 0));
   }
