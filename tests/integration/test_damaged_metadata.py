@@ -13,6 +13,7 @@ import pytest
 import stoker
 from tests.support import h5py_verdicts
 from tests.support.files import values
+from tests.support.processes import with_newest_h5py
 
 FLIPS = int(os.environ.get("STOKER_FLIPS", "250"))  # for each version of the format
 SEED = int(os.environ.get("STOKER_FLIP_SEED", "0"))
@@ -22,7 +23,7 @@ FIELDS = {
     "chunked": {},
     "zipped": {},
     "growing": {},
-    "packed": {"decode": "cf"},
+    "packed": {"decode": "cf", "dtype": "float64"},
     "virtual": {},
     "groups/*/y": {},
 }
@@ -89,7 +90,7 @@ def test_no_flipped_byte_gives_data_that_h5py_refuses(tmp_path, version):
     theirs = subprocess.run(
         [sys.executable, h5py_verdicts.__file__, *FIELDS],
         input="\n".join(map(str, paths)),
-        env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+        env=with_newest_h5py() | {"OPENBLAS_NUM_THREADS": "1"},
         capture_output=True,
         text=True,
         check=True,

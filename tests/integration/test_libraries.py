@@ -3,8 +3,6 @@
 import os
 import re
 import subprocess
-import sys
-from pathlib import Path
 
 import hdf5plugin
 import numpy as np
@@ -12,7 +10,7 @@ import pytest
 
 import stoker
 from tests.support.files import check_epoch, read, readers_of, values, write
-from tests.support.processes import BIN, run_stoker
+from tests.support.processes import BIN, run_python, run_stoker, with_newest_h5py
 
 # Chunks that a filter has shrunk have a new layout in it, with each kind of index.
 WRITE_NEWEST_FORMAT = """
@@ -32,8 +30,7 @@ X = np.arange(6000).reshape(300, 20)
 @pytest.fixture(scope="module")
 def newest(tmp_path_factory):
     path = tmp_path_factory.mktemp("newest") / "data.h5"
-    environment = os.environ | {"PYTHONPATH": str(Path(sys.prefix, "newest-h5py"))}
-    subprocess.run([sys.executable, "-c", WRITE_NEWEST_FORMAT, path], env=environment, check=True)
+    run_python(WRITE_NEWEST_FORMAT, path, env=with_newest_h5py())
     return path
 
 

@@ -22,9 +22,11 @@ def hash_of(arrays):
 def read(file, path):
     if "*" in path:
         head, tail = path.split("/*/")
-        return np.array([file[head][name][tail][()] for name in sorted(file[head])])
+        names = sorted(file[head], key=os.fsencode)
+        return np.array([file[head][name][tail][()] for name in names])
     dataset = file[path]
-    return dataset[...] * dict(dataset.attrs).get("scale_factor", 1)
+    is_packed = "scale_factor" in list(dataset.attrs)
+    return dataset[...] * (dataset.attrs["scale_factor"] if is_packed else 1)
 
 
 def verdict_on(path, names):

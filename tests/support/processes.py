@@ -30,6 +30,11 @@ def python_command(script, *arguments):
     return [sys.executable, "-c", textwrap.dedent(script), *map(str, arguments)]
 
 
+def with_newest_h5py():
+    """An environment whose h5py has a libhdf5 as new as ours."""
+    return os.environ | {"PYTHONPATH": str(Path(sys.prefix, "newest-h5py"))}
+
+
 def run_python(script, *arguments, **options):
     result = subprocess.run(
         python_command(script, *arguments), capture_output=True, text=True, timeout=240, **options
