@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "common/text.hpp"
-
 #include "loader_worker/values/strided_copy.hpp"
 
 namespace stoker {
@@ -76,7 +75,6 @@ RowReader::RowReader(const Catalog& catalog, std::span<const ChunkEntry> index,
                      std::unique_ptr<Fetcher> fetcher, ArrayReader& arrays, Pulse& pulse)
     : catalog_(catalog),
       index_(index),
-
       arrays_(arrays),
       pulse_(pulse),
       fetcher_(std::move(fetcher)) {}

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-
 #include <set>
 
 #include "common/arithmetic.hpp"
@@ -47,7 +46,7 @@ void Indexer::index_chunks(const Source& source, std::uint64_t first, std::uint6
   for (std::uint64_t chunk = first; chunk < end; ++chunk) {
     pulse_.step();
     const Box box = layout.chunk_box(source.stored_rows, chunk / tiles, chunk % tiles);
-    auto found = locate_chunk(node, layout, source.stored_rows, chunk);
+    auto found = node.locate(layout.is_one_row ? own_box(layout, box).origin : box.origin);
     index_[source.start + chunk] = {};  // a damaged entry of the disk cache may have been here
     if (!found) continue;
     if (found->address > file_bytes || found->bytes > file_bytes - found->address ||

@@ -195,17 +195,16 @@ void rethrow_driver_failure() {
 }
 
 std::optional<ChunkLocation> locate_chunk(hid_t dataset, const Coordinates& origin) {
-  std::array<hsize_t, kMostAxes> place{};
-  std::ranges::copy(origin, place.begin());
+  static_assert(sizeof(hsize_t) == sizeof origin[0]);
+  const auto* place = reinterpret_cast<const hsize_t*>(origin.data());
   const Hdf5Calls forgiven;  // to libhdf5, a chunk that was never written is a failure
   driver.located.reset();
   std::uint32_t skipped = 0;
 #if H5_VERSION_GE(2, 0, 0)
   std::size_t room = kMarkerBytes;
-  const herr_t status =
-      H5Dread_chunk2(dataset, H5P_DEFAULT, place.data(), &skipped, driver.marker, &room);
+  const herr_t status = H5Dread_chunk2(dataset, H5P_DEFAULT, place, &skipped, driver.marker, &room);
 #else
-  const herr_t status = H5Dread_chunk(dataset, H5P_DEFAULT, place.data(), &skipped, driver.marker);
+  const herr_t status = H5Dread_chunk(dataset, H5P_DEFAULT, place, &skipped, driver.marker);
 #endif
   rethrow_driver_failure();
   if (status < 0 || !driver.located) return std::nullopt;
