@@ -12,7 +12,6 @@
 namespace stoker {
 namespace {
 
-constexpr std::uint64_t kWordBits = 64;
 constexpr std::uint64_t kAllBits = ~std::uint64_t{0};
 constexpr std::uint64_t kMostBitsInPiece = 1024;  // a search counts through them
 constexpr std::uint64_t kBitsWorthAPiece = 192;

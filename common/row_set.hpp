@@ -10,6 +10,8 @@
 
 namespace stoker {
 
+inline constexpr std::uint64_t kWordBits = 64;
+
 // In a set with a stride, the rows from `first` at that stride. The next would be `end`.
 struct RowRange {
   std::uint64_t first = 0;

@@ -41,7 +41,8 @@ class MissingFinder {
     const std::uint64_t last = selection_.last_row(first_row);
     while (next_ != RowSet::end() && next_->end <= first) ++next_;
     for (auto run = next_; run != RowSet::end() && run->first <= last; ++run) {
-      if (first + round_up(std::max(run->first, first) - first, selection_.step) < run->end) return true;
+      if (first + round_up(std::max(run->first, first) - first, selection_.step) < run->end)
+        return true;
     }
     return false;
   }

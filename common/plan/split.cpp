@@ -11,7 +11,6 @@ namespace stoker {
 namespace {
 
 constexpr std::uint64_t kSplitPurpose = 0x5b117;
-constexpr std::uint64_t kWordBits = 64;
 
 // Rounded down, but 0.29 of 100 is 29, though the product is a shade less.
 std::uint64_t boundary(double fraction, std::uint64_t total) {

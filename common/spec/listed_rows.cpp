@@ -13,8 +13,6 @@
 namespace stoker {
 namespace {
 
-constexpr std::uint64_t kWordBits = 64;
-
 class RowLister {
  public:
   RowLister(const RowNumbers& numbers, const std::string& key, std::uint64_t memory_bytes)

@@ -192,18 +192,21 @@ void set_strides(const Blosc2Frame& frame, std::span<ArrayAxis> axes) {
   // Some writers note 1 for a type of more than 255 bytes.
   require_sound(stride == frame.type_bytes || (stride > 255 && frame.type_bytes == 1));
   std::uint64_t stride_in_block = stride;
-  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
-    axis->stride = std::exchange(stride, stride * axis->length);
-    axis->stride_in_block = std::exchange(stride_in_block, stride_in_block * axis->block_length);
+  for (std::size_t index = axes.size(); index-- > 0;) {
+    ArrayAxis& axis = axes[index];
+    axis.stride = std::exchange(stride, stride * axis.length);
+    axis.stride_in_block = std::exchange(stride_in_block, stride_in_block * axis.block_length);
   }
 }
 
 // To the next piece or block in C order, and from the last to the first.
 void advance(std::span<ArrayAxis> axes, std::uint64_t ArrayAxis::* start,
              std::uint64_t ArrayAxis::* step, std::uint64_t ArrayAxis::* end) {
-  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
-    if (((*axis).*start += (*axis).*step) < (*axis).*end) return;
-    (*axis).*start = 0;
+  for (std::size_t index = axes.size(); index-- > 0;) {
+    ArrayAxis& axis = axes[index];
+    axis.*start += axis.*step;
+    if (axis.*start < axis.*end) return;
+    axis.*start = 0;
   }
 }
 

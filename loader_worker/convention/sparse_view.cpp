@@ -7,7 +7,7 @@
 namespace stoker {
 namespace {
 
-constexpr std::uint64_t kEntriesAtOnce = 64 * 1024;
+constexpr std::uint64_t kEntriesAtOnce = 65'536;
 // Each band of a matrix that is stored by column takes a pass over all of it.
 constexpr std::uint64_t kBandBytesByColumn = 32 * kMiB;
 constexpr std::uint64_t kMostBandsByColumn = 128;

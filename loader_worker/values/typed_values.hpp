@@ -16,7 +16,7 @@ inline constexpr std::size_t kBlockValues = 1024;
 template <typename Value>
 Value load(const std::byte* values, std::size_t index) {
   Value value;
-  std::memcpy(&value, values + index * sizeof(Value), sizeof(Value));
+  std::memcpy(static_cast<void*>(&value), values + index * sizeof(Value), sizeof(Value));
   return value;
 }
 

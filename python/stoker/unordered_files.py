@@ -2,13 +2,13 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Set
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Set
+from typing import Any, TypeGuard
 
 from stoker.errors import SpecError
 
 
-def is_unordered(value: object) -> bool:
+def is_unordered(value: object) -> TypeGuard[Iterable[Any]]:
     return isinstance(value, Iterator | Set) and not isinstance(value, type({}.keys()))
 
 

@@ -32,6 +32,7 @@ class FakeNode final : public Node {
   }
   std::vector<std::string> children() override {
     std::vector<std::string> names;
+    names.reserve(content_.tables.size());
     for (const auto& [name, table] : content_.tables) names.push_back(name);
     return names;
   }

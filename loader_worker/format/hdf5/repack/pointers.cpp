@@ -3,17 +3,10 @@
 #include <cstring>
 
 #include "loader_worker/format/hdf5/record_type.hpp"
+#include "loader_worker/values/typed_values.hpp"
 
 namespace stoker {
 namespace {
-
-// A member of a packed record has no alignment.
-template <typename Value>
-Value load(const std::byte* bytes) {
-  Value value;
-  std::memcpy(static_cast<void*>(&value), bytes, sizeof value);
-  return value;
-}
 
 struct Run {
   std::byte* first;
@@ -35,13 +28,13 @@ std::uint64_t visit_run(hid_t type, Run run, const std::function<void(hid_t, std
     for (std::size_t index = 0; index < run.count; ++index) visit(type, run.at(index));
   } else if (kind == H5T_STRING) {
     for (std::size_t index = 0; index < run.count; ++index) {
-      if (const auto* text = load<const char*>(run.at(index))) bytes += std::strlen(text);
+      if (const auto* text = load<const char*>(run.at(index), 0)) bytes += std::strlen(text);
     }
   } else {
     const Handle base(H5Tget_super(type));
     const std::size_t base_bytes = H5Tget_size(base.get());
     for (std::size_t index = 0; index < run.count; ++index) {
-      const hvl_t items = kind == H5T_VLEN ? load<hvl_t>(run.at(index))
+      const hvl_t items = kind == H5T_VLEN ? load<hvl_t>(run.at(index), 0)
                                            : hvl_t{H5Tget_size(type) / base_bytes, run.at(index)};
       if (kind == H5T_VLEN) bytes += items.len * base_bytes;
       bytes +=
