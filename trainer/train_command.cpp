@@ -90,8 +90,9 @@ KeptModel model_in_output(const Json& document, const std::filesystem::path& job
 
 Edition edition_for(const Json& document, const std::filesystem::path& job_file,
                     EarlierRun earlier) {
-  return earlier == EarlierRun::kResume ? edition_of_run(output_of_job(document, job_file))
-                                        : Edition::kCurrent;
+  if (earlier == EarlierRun::kResume) return edition_of_run(output_of_job(document, job_file));
+  const bool repeats_a_run = job_file.filename() == OutputDirectory::kResolvedJob;
+  return repeats_a_run ? edition_of_run(absolute(job_file).parent_path()) : Edition::kCurrent;
 }
 
 // A starting model that is still there counts, so that a change to it isn't ignored.

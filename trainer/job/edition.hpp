@@ -8,10 +8,10 @@
 
 namespace stoker::trainer {
 
-// In the first, a compiled Huber loss without "delta" had 1, a model's optimizer started
-// afresh, and a derived stream without "rows"
-// had its parent's if its "files" were spelt the same, and otherwise every row. Of a file's
-// conventions only netCDF's packing was followed, and no key had to be said for the sake of others.
+// In the first, a compiled Huber loss without "delta" had 1, and a model's optimizer started
+// afresh. A derived stream without "rows" had its parent's if its "files" were spelt the same, and
+// otherwise every row. Of a file's conventions only netCDF's packing was followed, files joined by
+// position, and "sort" and "channel_axis" needed no saying.
 enum class Edition : std::uint8_t { kFirst = 1, kCurrent = 2 };
 
 // Of the run whose checkpoint is in `output`, if one can be read.

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from released.make import FOLDER
 
-from tests.support.processes import PATIENCE, run_stoker
+from tests.support.processes import PATIENCE, report_of, run_stoker
 
 ARCHIVES = sorted(Path(__file__).with_name("released").glob("*.tar.gz"))
 
@@ -22,8 +22,11 @@ def stored(request, space):
     return space.path
 
 
-def assert_ends_as_unbroken(stored, name):
-    ours, theirs = (stored / run for run in (name, "unbroken"))
+either_run = pytest.mark.parametrize("prefix", ["", "odd-"], ids=["plain files", "old meanings"])
+
+
+def assert_ends_as_unbroken(stored, name, prefix=""):
+    ours, theirs = (stored / (prefix + run) for run in (name, "unbroken"))
     history = json.loads((ours / "history.json").read_text())
     for key, values in json.loads((theirs / "history.json").read_text()).items():
         np.testing.assert_allclose(history[key], values, rtol=1e-3, err_msg=key)
@@ -32,10 +35,11 @@ def assert_ends_as_unbroken(stored, name):
         np.testing.assert_allclose(our, their, atol=1e-3)
 
 
-def test_a_checkpoint_in_mid_epoch_resumes(stored):
-    result = run_stoker("train", stored / "stopped.json", "--resume")
+@either_run
+def test_a_checkpoint_in_mid_epoch_resumes(stored, prefix):
+    result = run_stoker("train", stored / f"{prefix}stopped.json", "--resume")
     assert "resuming after step" in result.stdout, result.stderr
-    assert_ends_as_unbroken(stored, "stopped")
+    assert_ends_as_unbroken(stored, "stopped", prefix)
 
 
 def test_a_run_keeps_its_meanings_under_later_checkpoints_and_no_new_run_has_them(stored):
@@ -49,23 +53,34 @@ def test_a_run_keeps_its_meanings_under_later_checkpoints_and_no_new_run_has_the
     assert_ends_as_unbroken(stored, "stopped")
 
 
-def test_a_resolved_job_repeats_its_run(stored):
-    resolved = stored / "unbroken/resolved_job.json"
+@either_run
+def test_a_resolved_job_repeats_its_run(stored, prefix):
+    resolved = stored / f"{prefix}unbroken/resolved_job.json"
     job = json.loads(resolved.read_text().replace(str(FOLDER), str(stored)))
     for keys in (job, job["train"], job["validation"]):
         del keys["cpus"]
-    resolved.write_text(json.dumps(job | {"output": str(stored / "again")}))
+    resolved.write_text(json.dumps(job | {"output": str(stored / f"{prefix}again")}))
     assert run_stoker("train", resolved).stderr == ""
-    assert_ends_as_unbroken(stored, "again")
+    assert_ends_as_unbroken(stored, "again", prefix)
 
 
-def test_a_finished_run_is_scored_and_left_as_it_is(stored):
-    before = (stored / "unbroken/model.keras").read_bytes()
-    assert run_stoker("train", stored / "unbroken.json", "--resume").returncode == 0
-    assert (stored / "unbroken/model.keras").read_bytes() == before
-    scores = json.loads(run_stoker("evaluate", stored / "unbroken.json", "--json").stdout)["scores"]
-    history = json.loads((stored / "unbroken/history.json").read_text())
-    assert scores["loss"] == pytest.approx(min(history["val_loss"]), rel=1e-4)
+@either_run
+def test_a_finished_run_is_scored_and_left_as_it_is(stored, prefix):
+    job, output = stored / f"{prefix}unbroken.json", stored / f"{prefix}unbroken"
+    before = (output / "model.keras").read_bytes()
+    assert run_stoker("train", job, "--resume").returncode == 0
+    assert (output / "model.keras").read_bytes() == before
+    losses = json.loads((output / "history.json").read_text())["val_loss"]
+    expected = losses[-1] if prefix else min(losses)  # the plain run restores its best weights
+    assert report_of("evaluate", job)["scores"]["loss"] == pytest.approx(expected, rel=1e-4)
+    on = stored / ("test-odd.h5" if prefix else "test.h5")
+    assert report_of("evaluate", job, "--on", on)["scores"]["loss"] == pytest.approx(
+        expected, rel=1e-4
+    )
+
+
+def test_a_new_run_has_no_old_meaning_of_its_files(stored):
+    assert run_stoker("train", stored / "odd-stopped.json", "--overwrite").returncode == 1
 
 
 @pytest.mark.parametrize("has_checkpoint", [True, False])

@@ -38,11 +38,39 @@ def write_inputs():
     model.save(FOLDER / "start.keras")
 
 
-def write_job(name, epochs):
+def write_job_of_old_meanings(name):
+    """Each field, and the files together, would now be refused or be read in another way."""
+    random = np.random.default_rng(1)
+    for number, units in enumerate(["K", "degC"]):
+        with h5py.File(FOLDER / f"odd{number}.h5", "w") as file:
+            file["image"] = random.normal(size=(200, 3, 2, 3)).astype("f4")
+            file["image"].attrs.update(units=units, missing_value=file["image"][0, 0, 0, 0])
+            file["packed"] = random.integers(-3, 3, (200, 1), "i4")
+            file["packed"].attrs.update(scale_factor=0.1, valid_min=0)
+            file.create_dataset("half", (200, 1), "f4", chunks=(50, 1))[:100] = 1
+            file.update({f"s{row}/y": np.float32([row / 200]) for row in range(200)})
+    given = [keras.Input(shape) for shape in [(3, 2, 3), (1,), (1,)]]
+    joined = layers.Concatenate()([layers.Flatten()(each) for each in given])
+    model = FOLDER / "odd.keras"
+    if not model.exists():
+        keras.Model(given, layers.Dense(1)(joined)).save(model)
+    fields = {"image": {"normalize": "standard"}, "packed": {"decode": "cf"}, "half": "half"}
+    job = {"train": {"files": "odd*.h5", "fields": fields | {"y": "*/y"}, "batch_size": 4}}
+    job |= {"validation": {"files": "test-odd.h5"}, "model": model.name, "inputs": list(fields)}
+    shutil.copy(FOLDER / "odd1.h5", FOLDER / "test-odd.h5")
+    job |= {"targets": "y", "loss": "mse", "epochs": 4}
+    return save_job(job, name)
+
+
+def write_job(name):
     job = {"train": {"files": "train.h5", "batch_size": 4, "rows": "good"}}
     job["validation"] = {"files": "test.h5"}  # with every row
-    job |= {"model": "start.keras", "inputs": "x", "targets": ["y", "y"], "epochs": epochs}
+    job |= {"model": "start.keras", "inputs": "x", "targets": ["y", "y"], "epochs": 6}
     job |= {"early_stopping": {"patience": 99, "restore_best_weights": True}}
+    return save_job(job, name)
+
+
+def save_job(job, name):
     job |= {"device": "cpu", "threads": 1, "checkpoint_every": 1e-9, "output": name}
     (FOLDER / f"{name}.json").write_text(json.dumps(job))
     return FOLDER / f"{name}.json"
@@ -61,14 +89,15 @@ def main(programs, archive):
     FOLDER.mkdir()
     write_inputs()
     stoker, socket = programs / "stoker", FOLDER / "socket"
-    subprocess.run([stoker, "train", write_job("unbroken", 6)], check=True)
-    with subprocess.Popen([stoker, "train", write_job("stopped", 6)]) as trainer:
-        await_mid_epoch(FOLDER / "stopped")
-        trainer.terminate()
+    for prefix, write in {"": write_job, "odd-": write_job_of_old_meanings}.items():
+        subprocess.run([stoker, "train", write(f"{prefix}unbroken")], check=True)
+        with subprocess.Popen([stoker, "train", write(f"{prefix}stopped")]) as trainer:
+            await_mid_epoch(FOLDER / f"{prefix}stopped")
+            trainer.terminate()
     command = [programs / "stokerd", "--socket", socket, "--state-dir", FOLDER / "state"]
     with subprocess.Popen(command, stderr=subprocess.PIPE) as daemon:
         daemon.stderr.readline()
-        subprocess.run([stoker, "submit", write_job("submitted", 6), "--socket", socket])
+        subprocess.run([stoker, "submit", write_job("submitted"), "--socket", socket])
         await_mid_epoch(FOLDER / "submitted")
         daemon.terminate()
     subprocess.run(["tar", "czf", archive, "--exclude=socket*", "-C", FOLDER, "."], check=True)
