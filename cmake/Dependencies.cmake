@@ -14,7 +14,7 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
 find_library(DEFLATE_LIBRARY deflate REQUIRED)  # older packages have no pkg-config file
 if(STOKER_SYSTEM_LIBRARIES)
-  find_package(HDF5 1.10.5 REQUIRED COMPONENTS C)
+  find_package(HDF5 1.10.7 REQUIRED COMPONENTS C)
   pkg_check_modules(blosc2 IMPORTED_TARGET blosc2)
   if(blosc2_FOUND)
     add_library(Blosc2::Blosc2 ALIAS PkgConfig::blosc2)

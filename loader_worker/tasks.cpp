@@ -33,11 +33,13 @@ struct Tasks::Readers {
         catalog(segment_descriptor(kCatalogSegment)),
         index(segment_descriptor(kIndexSegment)),
         samples(segment_descriptor(kSamplesSegment)),
-        arrays(catalog, store, format),
+        sample_map(plan.samples, samples.bytes()),
+        arrays(catalog, store, format,
+               [this](RowRange rows) { return sample_map.takes_any(rows); }),
         indexer(catalog, index.as<ChunkEntry>(), plan, arrays, pulse),
         reader(catalog, index.as<ChunkEntry>(), store.fetcher(catalog.files(), plan), arrays,
                pulse),
-        order(plan, SampleMap(plan.samples, samples.bytes()), block_starts_of(plan, catalog)),
+        order(plan, sample_map, block_starts_of(plan, catalog)),
         pools(plan, segment_descriptor(kPoolSegment)),
         filler(plan, catalog, pools, segment_descriptor(kRingSegment), pulse) {
     if (catalog.header().is_watched) rely_on_write_watch(segment_descriptor(kWriteWatch));
@@ -47,6 +49,7 @@ struct Tasks::Readers {
   Catalog catalog;
   Mapping index;
   Mapping samples;
+  SampleMap sample_map;
   ArrayReader arrays;
   Indexer indexer;
   RowReader reader;

@@ -17,6 +17,8 @@ RUNTIME_DIRECTORY = os.environ["XDG_RUNTIME_DIR"] = tempfile.mkdtemp(prefix="sto
 os.environ["XDG_STATE_HOME"] = os.path.join(RUNTIME_DIRECTORY, "state")
 os.environ.pop("STOKER_SOCKET", None)
 os.environ["STOKER_CACHE"] = os.path.join(RUNTIME_DIRECTORY, "cache")
+# netCDF4 would otherwise name its own plug-ins, which don't suit h5py's libhdf5.
+os.environ["HDF5_PLUGIN_PATH"] = RUNTIME_DIRECTORY
 
 # A shell's background job starts with SIGINT ignored, and would pass that on.
 signal.signal(signal.SIGINT, signal.default_int_handler)

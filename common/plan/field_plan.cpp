@@ -11,9 +11,12 @@
 namespace stoker {
 namespace {
 
-// Class -1 and a label's gap are values like any other, unless the field says what to do with them.
-std::optional<std::int64_t> gap_of(const FieldSpec& spec, const FieldSurvey& found) {
-  const bool is_treated = spec.steps.has_any<Gaps>() && !spec.treats_gaps_by(Missing::kKeep);
+// Class -1 and a label's gap are values like any other, where gaps are kept.
+std::optional<std::int64_t> gap_of(const FieldSpec& spec, const FieldSurvey& found,
+                                   const Gaps& gaps) {
+  const bool is_treated = spec.use == Use::kLabels
+                              ? spec.treats_gaps_by(Missing::kFill)
+                              : gaps.treatment != Missing::kKeep || spec.steps.has_any<OneHot>();
   return (found.classes || spec.use == Use::kLabels) && !is_treated ? std::nullopt : found.gap;
 }
 
@@ -67,18 +70,18 @@ std::optional<std::size_t> channel_axis_of(const FieldSpec& spec, const Shape& r
 FieldPlan plan_field(const FieldSpec& spec, const Survey& survey, std::uint32_t surveyed,
                      const std::optional<Window>& window, Missing missing) {
   const FieldSurvey& found = survey.fields[surveyed];
+  const Gaps gaps = spec.steps.get<Gaps>().value_or(
+      Gaps{spec.steps.has_any<Normalize>() ? Missing::kError : missing});
   FieldPlan field{.name = found.name,
                   .surveyed = surveyed,
                   .held = found.dtype,
                   .row_values = element_count(found.shape),
-                  .gap = gap_of(spec, found),
+                  .gap = gap_of(spec, found, gaps),
                   .steps = spec.steps,
                   .needs_library = found.needs_library};
   Steps& steps = field.steps;
   if (window && !steps.has_any<WindowSteps>())
     steps.get<WindowSteps>() = WindowSteps{0, static_cast<std::int64_t>(window->length)};
-  const Gaps gaps =
-      steps.get<Gaps>().value_or(Gaps{steps.has_any<Normalize>() ? Missing::kError : missing});
   steps.get<Gaps>() = field.can_be_missing() ? std::optional(gaps) : std::nullopt;
 
   const Shape row(found.shape.begin(), found.shape.end() - (found.is_complex ? 1 : 0));

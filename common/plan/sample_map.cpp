@@ -15,6 +15,7 @@ void SampleTable::write_to(std::span<std::byte> bytes) const {
 SampleMap::SampleMap(const SampleSummary& summary, std::span<const std::byte> table)
     : count_(summary.count),
       stride_(summary.window.stride),
+      span_(summary.window.span()),
       first_rows_(table),
       weight_ends_(reinterpret_cast<const std::uint64_t*>(table.data() + first_rows_.bytes()),
                    summary.is_weighted ? summary.count : 0) {}
@@ -43,6 +44,11 @@ std::uint64_t SampleMap::draws_before(std::uint64_t row, std::uint64_t key) cons
   const std::uint64_t boundary = weight_ends_[samples - 1];
   const std::uint64_t draw = boundary / (weight_ends_.back() / count_);
   return std::min(count_, draw + (point_of(draw, key) < boundary ? 1 : 0));
+}
+
+bool SampleMap::takes_any(RowRange rows) const {
+  return first_rows_.count_before(rows.end) >
+         first_rows_.count_before(rows.first - std::min(rows.first, span_ - 1));
 }
 
 void SampleMap::for_each_run(std::uint64_t first_draw, std::uint64_t draws, std::uint64_t key,

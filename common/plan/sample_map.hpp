@@ -53,6 +53,8 @@ class SampleMap {
   void find_rows(std::span<std::uint64_t> draws, std::uint64_t key) const;
   // How many draws have their first row before `row`.
   std::uint64_t draws_before(std::uint64_t row, std::uint64_t key) const;
+  // Whether a sample spans any of those rows.
+  bool takes_any(RowRange rows) const;
   void for_each_run(std::uint64_t first_draw, std::uint64_t draws, std::uint64_t key,
                     const VisitRun& visit) const;
 
@@ -62,6 +64,7 @@ class SampleMap {
 
   std::uint64_t count_;
   std::uint64_t stride_;
+  std::uint64_t span_;
   RowSet first_rows_;
   std::span<const std::uint64_t> weight_ends_;
 };

@@ -49,6 +49,7 @@ struct FieldSpec {
   std::optional<std::vector<std::string>> classes;
   Meaning meaning;  // that the files must agree with
   Use use = Use::kValues;
+  bool has_parent_without_classes = false;
   // Of a run that began before files' conventions were followed. It goes on as it began.
   bool is_of_first_edition = false;
 
@@ -63,7 +64,7 @@ struct FieldSpec {
 
   void serialize(auto& archive) {
     archive(name, dataset, files, members, stacks_members, axis, decode, channel_axis, column_names,
-            classes, meaning, use, is_of_first_edition, steps);
+            classes, meaning, use, has_parent_without_classes, is_of_first_edition, steps);
   }
 };
 

@@ -7,8 +7,10 @@
 #include <charconv>
 #include <cmath>
 #include <cstdlib>
+#include <map>
 #include <nlohmann/json.hpp>
 #include <unordered_map>
+#include <utility>
 
 #include "common/error.hpp"
 #include "common/text.hpp"
@@ -140,6 +142,27 @@ std::vector<std::string> resolve_paths(std::vector<std::string> paths,
   return paths;
 }
 
+void inherit_from(const FieldSpec& parent, const StreamSpec& derived, FieldSpec& field) {
+  const bool takes_statistics = field.awaits_statistics() && parent.steps.has_any<Normalize>();
+  if (takes_statistics) {
+    field.steps.get<Normalize>() = parent.steps.get<Normalize>();
+    if (!field.channel_axis) field.channel_axis = parent.channel_axis;
+  }
+  if (!field.classes) field.classes = parent.classes;
+  field.has_parent_without_classes = !field.classes && !derived.is_of_first_edition;
+  if (!field.meaning.empty()) return;
+  field.meaning = parent.meaning;
+  if (!parent.column_names.empty()) field.meaning.columns = parent.column_names;
+  if (field.column_names.empty()) return;
+  const std::vector<std::string> parents = std::exchange(field.meaning.columns, {});
+  if (parents.empty() || parents == field.column_names || parent.steps.has_any<Columns>() ||
+      derived.joins_by_position)
+    return;
+  throw SpecError(fmt::format(
+      R"(field "{}" has the columns {}, but its parent's are {}. Name the same ones, give the field another name, or set "join" to "position".)",
+      field.name, format_names(field.column_names), format_names(parents)));
+}
+
 }  // namespace
 
 StreamSpec parse_stream_spec(const JsonValue& keys, const std::filesystem::path& directory) {
@@ -182,16 +205,18 @@ StreamSpec derive_stream_spec(const StreamSpec& parent, const JsonValue& keys) {
 
 void inherit_findings(const StreamSpec& resolved_parent, StreamSpec& derived) {
   std::unordered_map<std::string_view, const FieldSpec*> parents;
-  for (const FieldSpec& field : resolved_parent.fields) parents[field.name] = &field;
+  std::map<std::pair<std::string_view, std::vector<std::string>>, const FieldSpec*> with_classes;
+  for (const FieldSpec& field : resolved_parent.fields) {
+    parents[field.name] = &field;
+    if (field.classes) with_classes.try_emplace({field.dataset, field.members}, &field);
+  }
   for (FieldSpec& field : derived.fields) {
-    if (!parents.contains(field.name)) continue;
-    const FieldSpec& parent = *parents[field.name];
-    if (field.awaits_statistics() && parent.steps.has_any<Normalize>()) {
-      field.steps.get<Normalize>() = parent.steps.get<Normalize>();
-      if (!field.channel_axis) field.channel_axis = parent.channel_axis;
+    if (const auto parent = parents.find(field.name); parent != parents.end()) {
+      inherit_from(*parent->second, derived, field);
+    } else if (const auto twin = with_classes.find({field.dataset, field.members});
+               twin != with_classes.end() && !field.classes) {
+      field.classes = twin->second->classes;
     }
-    if (!field.classes) field.classes = parent.classes;
-    if (field.meaning.empty()) field.meaning = parent.meaning;
   }
 }
 

@@ -51,6 +51,7 @@ SurveyRequest survey_request(const StreamSpec& spec) {
                         .sort = spec.sort,
                         .joins_by_position = spec.joins_by_position,
                         .is_of_first_edition = spec.is_of_first_edition,
+                        .takes_every_row = !spec.samples.has_rows() && spec.samples.split.empty(),
                         .memory_bytes = spec.memory_bytes};
   for (const FieldSpec& field : spec.fields) {
     request.delivered.push_back(without_steps(field));

@@ -37,11 +37,12 @@ struct SurveyRequest {
   std::optional<Sort> sort;
   bool joins_by_position = false;
   bool is_of_first_edition = false;
+  bool takes_every_row = false;
   std::uint64_t memory_bytes = 0;
 
   void serialize(auto& archive) {
     archive(directory, files, delivered, choosing, sort, joins_by_position, is_of_first_edition,
-            memory_bytes);
+            takes_every_row, memory_bytes);
   }
 };
 

@@ -54,6 +54,7 @@ struct ArrayFacts {
 
   bool has_fill_value = false;  // that was set for what is never written
   std::optional<long double> fill_value;
+  bool hides_unwritten_rows = false;  // it is a copy of one that had some
 };
 
 struct ChunkLocation {
@@ -62,19 +63,18 @@ struct ChunkLocation {
   std::uint32_t skipped_filters = 0;
 };
 
-// Another array, of which a virtual one is made. The shapes are empty unless a box makes a box.
+// Another array, of which a virtual one is made.
 struct VirtualSource {
   std::string file;
   std::string path;
-  Shape source_origin, source_extent;
-  Shape origin, extent;
+  Shape source_origin, source_extent;  // around what is taken
+  Shape origin, extent;                // empty unless all of that makes a box
 };
 
 // Where the values of an array come from that doesn't store them.
 struct Origins {
   std::vector<std::string> files;
-  std::uint64_t key = 0;   // a hash of which arrays they are
-  bool has_holes = false;  // that nothing maps to, and for which nobody set a fill value
+  std::uint64_t key = 0;               // a hash of which arrays they are
   std::vector<VirtualSource> sources;  // those of nested ones too, as no boxes
 };
 
@@ -112,6 +112,9 @@ class Node {
   virtual void read_stored(std::uint64_t /*address*/, std::span<std::byte> /*bytes*/) {}
   // Throws if one is missing or too short.
   virtual Origins origins() { return {}; }
+  // Of a virtual array: whether all of the box has values that were written, or fill values that
+  // were set.
+  virtual bool maps_written_values(const Box& /*box*/) { return true; }
 
   // Empty unless the attribute is one string.
   std::string text_attribute(const std::string& name) {

@@ -15,6 +15,11 @@ namespace {
 // The index has 32 bits for a chunk's size, which filters may increase.
 constexpr std::uint64_t kLargestIndexedChunkBytes = 2 * kGiB;
 
+// A shape may be vast, with next to nothing written.
+constexpr std::uint64_t kMostMissedChunks = std::uint64_t{1} << 22;
+// What one is taken to need, so that few long ones are read at once.
+constexpr std::uint64_t kBytesForEachString = 2 * kKiB;
+
 void lay_out_axes(const ArrayFacts& facts, std::int64_t axis, Grid& grid) {
   Layout& layout = grid.layout;
   Shape dims = facts.dims;
@@ -34,7 +39,9 @@ void lay_out_axes(const ArrayFacts& facts, std::int64_t axis, Grid& grid) {
   if (facts.is_column_major && !layout.is_one_row) layout.axis = rank - 1 - layout.axis;
   std::ranges::copy(dims, layout.dims.begin());
   grid.rows = std::exchange(layout.dims[layout.axis], 0);
-  layout.chunk = nominal_chunk(dims, layout.axis, layout.element.bytes);
+  layout.chunk =
+      nominal_chunk(dims, layout.axis,
+                    layout.reading == Reading::kText ? kBytesForEachString : layout.element.bytes);
 }
 
 void lay_out_chunks(const ArrayFacts& facts, Grid& grid) {
@@ -69,7 +76,8 @@ std::string_view name_of_number(DType dtype, const std::byte* values, std::size_
 }
 
 void require_written(Node& node, const Box& box) {
-  if (node.array()->has_fill_value || is_written(node, box)) return;
+  const ArrayFacts& facts = *node.array();
+  if ((facts.has_fill_value && facts.storage != Storage::kVirtual) || is_written(node, box)) return;
   throw Unreadable("needs values that were never written. Write the file again.");
 }
 
@@ -148,10 +156,30 @@ bool all_chunks_of(const ArrayFacts& facts, const Box& box,
 
 bool is_written(Node& node, const Box& box) {
   const ArrayFacts& facts = *node.array();
-  if (facts.storage == Storage::kContiguous) return facts.address.has_value();
+  if (facts.storage == Storage::kContiguous) return facts.address && !facts.hides_unwritten_rows;
+  if (facts.storage == Storage::kVirtual) return node.maps_written_values(box);
   return facts.storage != Storage::kChunked ||
          all_chunks_of(facts, box,
                        [&](const Coordinates& origin) { return node.locate(origin).has_value(); });
+}
+
+void refuse_lost_chunks(Node& node, const std::string& subject) {
+  const ArrayFacts& facts = *node.array();
+  if (facts.storage != Storage::kChunked) return;
+  const std::uint64_t listed = node.count_chunks();
+  std::uint64_t found = 0;
+  std::uint64_t missed = 0;
+  all_chunks_of(facts, whole_box(facts), [&](const Coordinates& origin) {
+    ++(node.locate(origin) ? found : missed);
+    return found < listed && missed < kMostMissedChunks;
+  });
+  if (found != listed && missed < kMostMissedChunks) throw_lost_chunks(subject);
+}
+
+void throw_lost_chunks(const std::string& subject) {
+  throw DataError(fmt::format(
+      "{} lists other chunks than its shape has or can be found. It is damaged; restore it.",
+      subject));
 }
 
 std::unique_ptr<Node> require_node(const File& file, const std::string& path) {

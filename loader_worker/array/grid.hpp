@@ -37,6 +37,10 @@ bool all_chunks_of(const ArrayFacts& facts, const Box& box,
                    const std::function<bool(const Coordinates&)>& holds);
 bool is_written(Node& node, const Box& box);
 
+// Throws if the array lists chunks that can't be found, which would be read as never written.
+void refuse_lost_chunks(Node& node, const std::string& subject);
+[[noreturn]] void throw_lost_chunks(const std::string& subject);
+
 // Follows such words as "was never written".
 inline constexpr const char* kWayOutOfUnwritten =
     R"(, and has no fill value of its writer's. Leave those rows out, or set "decode" to "raw" to take what is there.)";

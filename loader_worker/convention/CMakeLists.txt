@@ -10,5 +10,6 @@ stoker_library(stoker_convention
     pandas.cpp
     pickled_list.cpp
     sparse_view.cpp
+    times.cpp
     views.cpp
   PUBLIC stoker_array)

@@ -31,14 +31,9 @@ Labels index_of(const File& file, const std::string& frame) {
   const std::string group = join_path(frame, name);
   if (encoding_of(*node) != "categorical")
     return {.node = require_array(file, group + "/values"), .are_names = true};
-  const std::vector<std::string> categories =
-      read_names(*require_array(file, group + "/categories"));
-  Labels labels{.names = read_names(*require_array(file, group + "/codes")), .are_names = true};
-  for (std::string& label : labels.names) {
-    const std::size_t code = std::strtoull(label.c_str(), nullptr, 10);
-    label = code < categories.size() ? categories[code] : "";
-  }
-  return labels;
+  return {.node = require_array(file, group + "/codes"),
+          .are_names = true,
+          .categories = require_array(file, group + "/categories")};
 }
 
 void label_axes(Described& described) {
@@ -56,12 +51,15 @@ void label_axes(Described& described) {
   } else if (family == "layers") {
     label(0, root, "obs");
     label(1, root, "var");
-  } else if (family == "obs" || family == "obsm") {
-    label(0, root, "obs");
-  } else if (family == "var" || family == "varm") {
-    label(0, root, "var");
-  } else if (last_name_of(root) == "obs") {
-    label(0, parent_of(root), "obs");
+  } else {
+    // A frame in "obsm" lies one deeper, and a categorical's codes one more.
+    for (std::string path = described.path; !path.empty(); path = parent_of(path)) {
+      const std::string part = last_name_of(path);
+      for (const std::string frame : {"obs", "var"}) {
+        if (part == frame || part == frame + "m" || part == frame + "p")
+          return label(0, parent_of(path), frame.c_str());
+      }
+    }
   }
 }
 
@@ -157,7 +155,9 @@ void find_categories(Described& described) {
   } else if ((name == "obs" || name == "var") && described.members.size() == 1) {
     categories = file.find(join_path(parent, "uns/" + described.members[0] + "_categories"));
   }
-  if (categories) described.take_categories(*categories, "", Naming::kInOrder);
+  if (categories)
+    described.take_categories(*categories, "",
+                              described.is_column_by_path ? Naming::kSorted : Naming::kInOrder);
 }
 
 void follow_encoding(Described& described) {

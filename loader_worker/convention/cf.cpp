@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 namespace stoker {
 namespace {
@@ -34,6 +35,11 @@ class Unpacker {
         packing.scales || packing.least || packing.most || !result_.gaps.empty();
     if (!has_own_fill && masks_default_fill())
       result_.gaps.push_back(*as_stored(*default_fill(dtype_), dtype_));
+    // xarray stores NaT so, and says nothing of it.
+    if (result_.stored == DType::kInt64 && !field_.keys.is_of_first_edition &&
+        node_.text_attribute("units").find(" since ") != std::string::npos) {
+      result_.gaps.push_back(*as_stored(std::numeric_limits<std::int64_t>::min(), dtype_));
+    }
     packing.is_used = is_declared || !result_.gaps.empty();
     // Among unsigned integers, another value than the signed default would have to mark its gaps.
     choose_types(is_declared || (packing.is_used && result_.stored != dtype_), was_always_unpacked);

@@ -9,6 +9,8 @@
 #include "common/plan/permutation.hpp"
 #include "common/text.hpp"
 #include "loader_worker/array/grid.hpp"
+#include "loader_worker/convention/cf.hpp"
+#include "loader_worker/values/typed_values.hpp"
 
 namespace stoker {
 namespace {
@@ -51,6 +53,27 @@ Names distinct_values(Described& described, std::uint64_t memory_bytes) {
   return names;
 }
 
+// A code that CF masks has no class, whatever its name.
+void unname_gaps(Described& described, DType dtype) {
+  const Unpacking cf = unpacking_of(*described.node, dtype, {{.decode = Decode::kCf}});
+  const auto code_in = [&](StoredValue stored) {
+    return visit_dtype(dtype, [&]<typename Value>(Value) {
+      return static_cast<std::int64_t>(load<Value>(reinterpret_cast<const std::byte*>(&stored), 0));
+    });
+  };
+  std::vector<Category> gaps;
+  gaps.reserve(cf.gaps.size());
+  for (const StoredValue gap : cf.gaps) gaps.push_back({code_in(gap), ""});
+  for (Category& category : described.categories) {
+    if (std::ranges::count(gaps, category.code, &Category::code) > 0 ||
+        (cf.packing.least && category.code < code_in(*cf.packing.least)) ||
+        (cf.packing.most && category.code > code_in(*cf.packing.most))) {
+      category.name.clear();
+    }
+  }
+  described.categories.insert(described.categories.end(), gaps.begin(), gaps.end());
+}
+
 // One that is only listed does no harm.
 void refuse_new_classes(Described& described, std::uint64_t memory_bytes, bool is_text,
                         const std::vector<Category>& categories) {
@@ -79,13 +102,18 @@ bool name_values(Described& described, const ElementType& type, Interpretation& 
   const bool is_categorical = is_whole && !described.categories.empty() &&
                               (described.naming != Naming::kIfAsked || is_asked);
   if (field.use == Use::kNumbers && (is_text || described.naming == Naming::kSorted))
-    throw Unreadable("holds strings, not numbers. Name an array of numbers.");
+    throw Unreadable(fmt::format("holds {}, not numbers. Name an array of numbers.",
+                                 is_text ? "strings" : "categories"));
   if (!is_text && (!is_categorical || field.use == Use::kNumbers)) {
-    if (is_asked) throw Unreadable(R"(holds numbers that have no names. Remove "classes".)");
+    if (is_asked)
+      throw Unreadable(
+          R"(holds numbers that have no names, but its field has "classes", its own or a parent's. Store names, or do without them.)");
     note_as_facts(described.categories, how.facts);
     return false;
   }
   how.has_names = true;
+  if (!is_text && described.naming == Naming::kIfAsked && !described.is_raw())
+    unname_gaps(described, how.held);
   if (field.use == Use::kLabels) {
     how.held = how.usual = DType::kUInt64;
     if (is_text) return true;
@@ -94,6 +122,9 @@ bool name_values(Described& described, const ElementType& type, Interpretation& 
     });
     return true;
   }
+  if (field.has_parent_without_classes && described.naming != Naming::kInOrder)
+    throw Unreadable(
+        "holds names, but numbers in the stream that this one is derived from. Store both alike.");
   how.naming =
       !is_text && described.naming == Naming::kInOrder ? Naming::kInOrder : Naming::kSorted;
   if (how.naming == Naming::kSorted || dtype_kind(how.held) != NumberKind::kSigned)

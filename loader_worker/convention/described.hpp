@@ -9,6 +9,7 @@
 
 #include "loader_worker/array/format.hpp"
 #include "loader_worker/array/recipe.hpp"
+#include "loader_worker/convention/times.hpp"
 
 namespace stoker {
 
@@ -26,8 +27,19 @@ struct Labels {
   std::unique_ptr<Node> node;  // unless the names are here
   std::string member;
   std::vector<std::string> names;
-  bool are_names = false;         // even if they are numbers
-  std::unique_ptr<Node> aliases;  // by which users may ask too
+  bool are_names = false;            // even if they are numbers
+  std::unique_ptr<Node> aliases;     // by which users may ask too
+  std::unique_ptr<Node> categories;  // if `node` holds places in this
+  std::optional<TimeScale> time;
+  std::string units;
+  std::vector<Labels> further_levels;  // of a row's label
+};
+
+// Says where values lie, as a latitude over both axes of a grid does.
+struct Coordinate {
+  std::string name;
+  std::vector<std::size_t> axes;
+  std::unique_ptr<Node> node;
 };
 
 struct Described {
@@ -42,7 +54,8 @@ struct Described {
   std::vector<std::string> members;
   bool stacks_members = false;
   bool members_are_columns = false;  // so they may be others, or in another order, in other files
-  bool has_chosen_columns = false;   // those that the field names
+  bool is_column_by_path = false;
+  bool has_chosen_columns = false;  // those that the field names
   std::string time_unit;
 
   Naming naming = Naming::kIfAsked;
@@ -52,6 +65,7 @@ struct Described {
 
   Facts facts;
   std::map<std::size_t, Labels> labels;  // by axis, as users count them
+  std::vector<Coordinate> coordinates;
 
   bool is_raw() const { return field.decode == Decode::kRaw; }
   bool is_group() const { return node->array() == nullptr; }
@@ -71,8 +85,8 @@ void follow_anndata(Described& described);
 void follow_pandas(Described& described);
 void follow_matlab(Described& described);
 
-// Whether a path that leads nowhere is a column of a pandas frame. If so, that is described.
-bool find_pandas_column(Described& described);
+// A sentence on what a convention would name in the file, or nothing.
+std::string hint_at_fields(const File& file);
 
 // A dimension that has no variable.
 bool is_netcdf_placeholder(Node& node);

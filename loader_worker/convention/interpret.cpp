@@ -26,6 +26,21 @@ bool follows_conventions(const FieldSpec& field) {
   return field.use != Use::kBytes && !field.is_of_first_edition;
 }
 
+// Whether a path that leads nowhere names a member of records, or a column of a pandas frame.
+bool find_column(Described& described) {
+  std::unique_ptr<Node> table = described.file.find(parent_of(described.path));
+  if (!table || !described.members.empty() ||
+      (table->array() != nullptr ? table->array()->element.kind != ElementType::Kind::kRecord
+                                 : !table->text_attribute("pandas_type").starts_with("frame"))) {
+    return false;
+  }
+  described.members = {last_name_of(described.path)};
+  described.is_column_by_path = true;
+  described.path = parent_of(described.path);
+  described.node = std::move(table);
+  return true;
+}
+
 Elements elements_of(Described& described, Reading& reading) {
   const ArrayFacts& facts = *described.node->array();
   if (described.field.use == Use::kBytes) {
@@ -120,7 +135,7 @@ Described Interpreter::describe(const std::string& path, const FieldSpec& field,
                       .members = field.members,
                       .stacks_members = field.stacks_members};
   const bool follows = follows_conventions(field) && !file_.is_one_array();
-  if (!described.node && !(follows && find_pandas_column(described))) require_node(file_, path);
+  if (!described.node && !(follows && find_column(described))) require_node(file_, path);
   if (follows) {
     for (const auto follow : {follow_netcdf, follow_matlab, follow_pandas, follow_anndata})
       follow(described);
@@ -162,11 +177,9 @@ Interpreted Interpreter::interpret(const std::string& path, const SurveyedField&
     apply_cf(described, field, how);
   }
   how.recipe.layout.refuses_unwritten = refuses_unwritten(*described.node, field.keys, how.recipe);
-  if (how.recipe.layout.refuses_unwritten && facts.storage == Storage::kContiguous &&
-      !facts.address)
-    throw Unreadable(std::string("was never written") + kWayOutOfUnwritten);
   find_classes(described, request_.memory_bytes, how);
   read_labels(described, result);
+  if (!request_.joins_by_position) note_coordinates(described, how);
   for (const auto& [fact, value] : std::exchange(how.facts, {}))
     how.facts[as_utf8(fact)] = as_utf8(value);
   how.shape = how.recipe.layout.row_shape();
@@ -196,7 +209,8 @@ void Interpreter::read_labels(Described& described, Interpreted& result) {
     const bool is_wanted = wants_names && is_channel_axis(layout, axis, field);
     if (request_.joins_by_position && !is_wanted) continue;
     if (!is_wanted && (wants_names || !how.columns.empty() || !are_names(labels))) {
-      how.coordinates[fmt::format("coordinates along axis {}", axis)] = digest_of(labels);
+      how.facts[fmt::format("coordinates along axis {}", axis)] = digest_of(labels);
+      if (!labels.units.empty()) how.facts[fmt::format("units along axis {}", axis)] = labels.units;
       continue;
     }
     layout.picked_axis = stored_axis;
@@ -209,10 +223,38 @@ void Interpreter::read_labels(Described& described, Interpreted& result) {
       R"(has no names along its channel axis. Give "columns" as indices, or another "channel_axis".)");
 }
 
+void Interpreter::note_coordinates(Described& described, Interpretation& how) {
+  const Layout& layout = how.recipe.layout;
+  // Rows may lie anywhere, and named columns in any order.
+  const auto is_free = [&](std::size_t axis) {
+    const std::uint32_t stored = layout_axis(layout, axis);
+    return stored == layout.axis ||
+           (stored == layout.picked_axis && (layout.picked > 0 || !how.columns.empty()));
+  };
+  for (Coordinate& coordinate : described.coordinates) {
+    if (std::ranges::any_of(coordinate.axes, is_free)) continue;
+    std::string& digest = digests_[~coordinate.node->key()];
+    if (digest.empty()) digest = digest_of_corner(std::move(coordinate.node));
+    how.facts["coordinate " + coordinate.name] = digest;
+  }
+}
+
 const std::string& Interpreter::digest_of(Labels& labels) {
   std::string& digest = digests_[labels.node ? labels.node->key() : 0];
   if (digest.empty() || !labels.node) digest = digest_of_coordinates(labels);
   return digest;
+}
+
+std::string hint_at_fields(const File& file) {
+  const std::unique_ptr<Node> root = file.find("");
+  if (root->text_attribute("encoding-type") == "anndata")
+    return R"( AnnData has "X" and "obs/NAME".)";
+  for (const std::string& key :
+       root->attribute("PYTABLES_FORMAT_VERSION") ? root->children() : std::vector<std::string>()) {
+    if (require_node(file, key)->attribute("pandas_type"))
+      return fmt::format(R"( pandas has "{0}" and "{0}/COLUMN".)", key);
+  }
+  return "";
 }
 
 bool is_plain_dataset(std::string& path, Node& node) {
@@ -229,7 +271,7 @@ bool wants_written_rows(const FieldSpec& field) {
 bool refuses_unwritten(Node& node, const FieldSpec& field, const Recipe& recipe) {
   const ArrayFacts& facts = *node.array();
   if (!wants_written_rows(field) || element_count(facts.dims) == 0) return false;
-  if (!facts.has_fill_value) return true;
+  if (!facts.has_fill_value || facts.storage == Storage::kVirtual) return true;
   if (!facts.fill_value || !is_netcdf_variable(node) || node.attribute("_FillValue")) return false;
   // netCDF sets one by itself, which will do where it is seen as a gap.
   return std::ranges::count(recipe.gaps, as_stored(*facts.fill_value, facts.element.dtype)) == 0;

@@ -27,14 +27,13 @@ struct Interpretation {
   bool has_numeric_names = false;
 
   Facts facts;
-  Facts coordinates;  // which derived streams need not share
   std::vector<std::string> columns;
   bool columns_are_members = false;  // else they lie along `recipe.layout.picked_axis`
 
   auto operator<=>(const Interpretation&) const = default;
   void serialize(auto& archive) {
     archive(recipe, shape, held, usual, is_complex, is_scaled, has_gaps, has_names, naming,
-            categories, has_numeric_names, facts, coordinates, columns, columns_are_members);
+            categories, has_numeric_names, facts, columns, columns_are_members);
   }
 };
 
@@ -58,6 +57,7 @@ class Interpreter {
   Described describe(const std::string& path, const FieldSpec& field,
                      std::unique_ptr<Node> node) const;
   void read_labels(Described& described, Interpreted& result);
+  void note_coordinates(Described& described, Interpretation& how);
   const std::string& digest_of(Labels& labels);
 
   const File& file_;

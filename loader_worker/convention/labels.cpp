@@ -8,6 +8,7 @@
 #include "common/plan/permutation.hpp"
 #include "common/text.hpp"
 #include "loader_worker/array/grid.hpp"
+#include "loader_worker/values/typed_values.hpp"
 
 namespace stoker {
 namespace {
@@ -16,24 +17,38 @@ using Kind = ElementType::Kind;
 
 // RowDigest is a polynomial in this, modulo a prime.
 constexpr std::uint64_t kBase = 0x1f3d'5b79'a2c4'e681;
+constexpr std::uint64_t kLevelFactor = 0x0a5c'93e1'77d2'4b1f;
 constexpr std::uint64_t kPrime = (std::uint64_t{1} << 61) - 1;
 
 std::uint64_t multiply(std::uint64_t first, std::uint64_t second) {
   return static_cast<std::uint64_t>(static_cast<__uint128_t>(first) * second % kPrime);
 }
 
-Kind kind_of(const Labels& labels) {
-  if (!labels.node) return labels.names.empty() ? Kind::kOther : Kind::kText;
-  const ArrayFacts* facts = labels.node->array();
+Kind kind_in(const Node& node, const std::string& member) {
+  const ArrayFacts* facts = node.array();
   if (facts == nullptr || facts->dims.size() != 1 || facts->dims[0] == 0) return Kind::kOther;
-  const auto type =
-      labels.member.empty() ? facts->element : find_member(facts->element, labels.member);
+  const auto type = member.empty() ? facts->element : find_member(facts->element, member);
   return type && type->shape.empty() ? type->kind : Kind::kOther;
 }
 
+Kind kind_of(const Labels& labels) {
+  if (!labels.node) return labels.names.empty() ? Kind::kOther : Kind::kText;
+  return labels.categories ? kind_in(*labels.categories, "") : kind_in(*labels.node, labels.member);
+}
+
 void for_each_label(Labels& labels, const std::function<void(std::string_view)>& visit) {
-  if (labels.node) for_each_name(*labels.node, labels.member, visit);
   for (const std::string& name : labels.names) visit(name);
+  if (!labels.node) return;
+  std::vector<std::string> categories;
+  if (labels.categories) categories = read_names(*labels.categories);
+  for_each_name(*labels.node, labels.member, [&](std::string_view label) {
+    if (labels.categories) {
+      const std::size_t code = std::strtoull(std::string(label).c_str(), nullptr, 10);
+      label = code < categories.size() ? std::string_view(categories[code]) : "";
+    }
+    if (!labels.time) return visit(label);
+    visit(labels.time->name_of(std::strtold(std::string(label).c_str(), nullptr)));
+  });
 }
 
 // A name that stands twice has no place.
@@ -61,6 +76,10 @@ bool are_names(const Labels& labels) {
 std::vector<std::string> names_in(Labels& labels, std::uint64_t count) {
   std::vector<std::string> names =
       labels.node ? read_names(*labels.node, labels.member) : std::move(labels.names);
+  if (labels.categories) {
+    names.clear();
+    for_each_label(labels, [&](std::string_view name) { names.emplace_back(name); });
+  }
   for (std::string& name : names) name = as_utf8(name);
   if (names.size() == count) return names;
   throw Unreadable(fmt::format("has {}, but {} for them. Write the file again.",
@@ -68,7 +87,7 @@ std::vector<std::string> names_in(Labels& labels, std::uint64_t count) {
 }
 
 std::string digest_of_coordinates(Labels& labels) {
-  const bool are_numbers = kind_of(labels) == Kind::kNumbers;
+  const bool are_numbers = kind_of(labels) == Kind::kNumbers && !labels.time;
   std::uint64_t count = 0;
   std::uint64_t hash = 0;
   std::string first;
@@ -82,6 +101,19 @@ std::string digest_of_coordinates(Labels& labels) {
     hash = derive_key({hash, hash_text(last)});
   });
   return fmt::format("{} from {} to {} (hash {:016x})", format_count(count), first, last, hash);
+}
+
+std::string digest_of_corner(std::unique_ptr<Node> node) {
+  constexpr std::uint64_t kMostAlongAxis = 16;
+  Box corner = whole_box(*node->array());
+  for (std::uint64_t& extent : corner.extent) extent = std::min(extent, kMostAlongAxis);
+  NumberReader reader(std::move(node));
+  const std::span<const std::byte> values = reader.read(corner, DType::kFloat64);
+  Labels labels;
+  for (std::size_t index = 0; index < values.size() / sizeof(double); ++index)
+    labels.names.push_back(
+        fmt::format("{}", static_cast<float>(load<double>(values.data(), index))));
+  return "a first " + digest_of_coordinates(labels);
 }
 
 std::vector<std::uint64_t> places_of(const std::vector<std::string>& wanted,
@@ -150,6 +182,12 @@ RowDigest digest_of_rows(Labels& labels) {
   RowDigest digest{kind_of(labels) == Kind::kText ? RowDigest::Kind::kNames
                                                   : RowDigest::Kind::kNumbers};
   for_each_label(labels, [&](std::string_view label) { digest.add(label); });
+  // A sum of such polynomials can be had from its pieces too.
+  for (Labels& level : labels.further_levels) {
+    if (!has_any(level)) continue;
+    digest.hash = (multiply(digest.hash, kLevelFactor) + digest_of_rows(level).hash) % kPrime;
+    digest.only_counts = false;
+  }
   return digest;
 }
 

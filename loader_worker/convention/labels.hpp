@@ -14,6 +14,9 @@ std::vector<std::string> names_in(Labels& labels, std::uint64_t count);
 // Such as "721 from 90 to -90 (hash 5d0e11c2)". Equal for the same values as float32.
 std::string digest_of_coordinates(Labels& labels);
 
+// The same of the first few numbers along each axis, for an array that may be large.
+std::string digest_of_corner(std::unique_ptr<Node> node);
+
 // Of each wanted name among `names`, or else among the labels' aliases.
 std::vector<std::uint64_t> places_of(const std::vector<std::string>& wanted,
                                      const std::vector<std::string>& names, const Labels& labels);

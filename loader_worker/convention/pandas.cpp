@@ -23,12 +23,25 @@ bool is_empty(Node& node) {
   return node.attribute("shape") && node.attribute("value_type");
 }
 
+bool is_pickled(Node& node) {
+  return node.text_attribute("PSEUDOATOM") == "object";
+}
+
+[[noreturn]] void refuse_unreadable_names() {
+  throw Unreadable(
+      R"(has columns whose names are pickled objects. Make all its names plain strings, or list others in "columns".)");
+}
+
 // The columns that the field asks for, or none for all.
 std::vector<std::string> take_wanted_columns(Described& described) {
   if (!described.members.empty()) return described.members;
   described.stacks_members = true;
   described.has_chosen_columns = !described.field.column_names.empty();
   return described.field.column_names;
+}
+
+[[noreturn]] void refuse_twins(const std::string& name) {
+  throw Unreadable(fmt::format(R"(has several columns "{}". Make their names unique.)", name));
 }
 
 // --- format="fixed"
@@ -38,7 +51,7 @@ std::vector<std::string> names_of(const File& file, const std::string& frame,
                                   const std::string& key) {
   const std::string path = join_path(frame, key);
   if (const auto plain = file.find(path))
-    return is_empty(*plain) ? std::vector<std::string>() : read_names(*plain);
+    return is_empty(*plain) || is_pickled(*plain) ? std::vector<std::string>() : read_names(*plain);
   std::vector<std::string> names;
   for (int level = 0; const auto codes = file.find(fmt::format("{}_label{}", path, level));
        ++level) {
@@ -53,15 +66,26 @@ std::vector<std::string> names_of(const File& file, const std::string& frame,
   return names;
 }
 
+std::optional<TimeScale> time_in(Node& node, const std::string& attribute) {
+  return parse_numpy_time(time_unit_in(node.text_attribute(attribute)));
+}
+
 void label_rows(Described& described, const std::string& index) {
-  std::unique_ptr<Node> node = described.file.find(index);
-  if (node && node->array() != nullptr) described.labels[0].node = std::move(node);
+  const File& file = described.file;
+  Labels& labels = described.labels[0] = {.node = file.find(index)};
+  if (labels.node) labels.time = time_in(*labels.node, "kind");
+  for (int number = 0; auto codes = file.find(fmt::format("{}_label{}", index, number)); ++number) {
+    Labels level{.node = std::move(codes),
+                 .categories = require_array(file, fmt::format("{}_level{}", index, number))};
+    level.time = time_in(*level.categories, "kind");
+    (number == 0 ? labels : labels.further_levels.emplace_back()) = std::move(level);
+  }
 }
 
 void follow_values(Described& described) {
   described.is_empty = !described.is_raw() && is_empty(*described.node);
   described.time_unit = time_unit_in(described.node->text_attribute("value_type"));
-  if (described.node->text_attribute("PSEUDOATOM") != "object") return;
+  if (!is_pickled(*described.node)) return;
   throw Unreadable(R"(holds pickled Python objects. Write it with format="table".)");
 }
 
@@ -87,12 +111,14 @@ void follow_fixed_frame(Described& described) {
   const std::vector<std::string> all = names_of(file, frame, "axis0");
   std::vector<std::string> names = take_wanted_columns(described);
   if (names.empty()) described.labels[1] = {.names = names = all, .are_names = true};
-  if (names.empty()) throw Unreadable("is a data frame without columns. Leave it out.");
+  if (names.empty()) refuse_unreadable_names();
   View view{described.stacks_members ? View::Kind::kColumns : View::Kind::kColumn};
   described.members.clear();
   described.stacks_members = false;
   for (const std::string& name : names) {
-    if (places.count(name) != 1) refuse_unknown("column", name, all);
+    if (places.count(name) > 1) refuse_twins(name);
+    if (!places.contains(name) && all.empty()) refuse_unreadable_names();
+    if (!places.contains(name)) refuse_unknown("column", name, all);
     const auto& [block, place] = places.find(name)->second;
     if (view.paths.empty() || view.paths.back() != block) {
       const std::string earlier_unit = described.time_unit;
@@ -159,13 +185,17 @@ void choose_table_columns(Described& described, const std::vector<TableColumn>& 
   std::unordered_map<std::string, const TableColumn*> by_name;
   for (const TableColumn& column : columns) {
     record.members.push_back(column.type);
-    by_name[column.type.name] = &column;
+    const auto [known, is_new] = by_name.try_emplace(column.type.name, &column);
+    if (!is_new) known->second = nullptr;
   }
   described.element = std::move(record);
   for (const std::string& name : described.members) {
     if (!by_name.contains(name))
       refuse_unknown("column", name, member_names(*described.element, true));
+    if (by_name[name] == nullptr) refuse_twins(name);
     const std::string& block = by_name[name]->block;
+    if (const std::string own = described.node->text_attribute(block + "_nan_rep"); !own.empty())
+      described.text_for_none = own;
     if (described.node->text_attribute(block + "_meta") != "category") continue;
     if (described.members.size() > 1) {
       throw Unreadable(fmt::format(
@@ -179,27 +209,56 @@ void choose_table_columns(Described& described, const std::vector<TableColumn>& 
   }
 }
 
+// A MultiIndex is stored as columns.
+std::vector<std::string> levels_of(Node& frame) {
+  return unpickle_names(frame.text_attribute("levels")).value_or(std::vector<std::string>());
+}
+
+void label_table_rows(Described& described, const std::vector<std::string>& levels) {
+  Labels& labels = described.labels[0];
+  for (const std::string& name : levels.empty() ? std::vector<std::string>{"index"} : levels) {
+    Labels& level = labels.node ? labels.further_levels.emplace_back() : labels;
+    level = {.node = require_array(described.file, described.path),
+             .member = name,
+             .time = time_in(*described.node, levels.empty() ? "index_kind" : name + "_dtype")};
+  }
+}
+
 void follow_table(Described& described, bool is_named_directly) {
   Node& table = *described.node;
-  const std::string frame = parent_of(described.path);
+  const std::unique_ptr<Node> frame = require_node(described.file, parent_of(described.path));
   if (table.array()->needs_converting) return;
-  described.labels[0] = {.node = require_array(described.file, described.path), .member = "index"};
-  described.text_for_none = require_node(described.file, frame)->text_attribute("nan_rep");
+  const std::vector<std::string> levels = levels_of(*frame);
+  label_table_rows(described, levels);
+  described.text_for_none = frame->text_attribute("nan_rep");
+  if (described.members == std::vector<std::string>{"index"})
+    described.time_unit = time_unit_in(table.text_attribute("index_kind"));
   std::vector<TableColumn> columns;
+  bool has_unreadable_names = false;
   for (const ElementType& block : table.array()->element.members) {
     if (is_named_directly && described.members != std::vector{block.name}) continue;
+    const std::size_t known = columns.size();
     std::ranges::move(columns_in(table, block), std::back_inserter(columns));
+    if (columns.size() == known && block.name != "index") {
+      has_unreadable_names = true;
+      if (is_named_directly)
+        described.facts["hash of its columns' names"] =
+            fmt::format("{:x}", hash_text(table.text_attribute(block.name + "_kind")));
+    }
     if (is_named_directly && described.stacks_members && !block.shape.empty()) return;
     if (is_named_directly && !block.shape.empty() && !columns.empty()) described.members.clear();
   }
   if (is_named_directly && columns.empty()) return;
   described.members = take_wanted_columns(described);
   if (described.members.empty()) {
-    for (const TableColumn& column : columns) described.members.push_back(column.type.name);
+    if (has_unreadable_names) refuse_unreadable_names();
+    for (const TableColumn& column : columns) {
+      if (std::ranges::count(levels, column.type.name) == 0)
+        described.members.push_back(column.type.name);
+    }
     described.members_are_columns = true;
   }
-  if (described.members.empty())
-    throw Unreadable(R"(has columns whose names can't be read. Name a "member" of its "table".)");
+  if (described.members.empty()) throw Unreadable("is a data frame without columns. Leave it out.");
   choose_table_columns(described, columns, is_named_directly ? Naming::kInOrder : Naming::kSorted);
 }
 
@@ -214,7 +273,8 @@ std::vector<std::string> order_of_columns(Node& frame) {
 }
 
 void follow_table_frame(Described& described, bool is_series) {
-  const std::vector<std::string> order = order_of_columns(*described.node);
+  std::vector<std::string> order = order_of_columns(*described.node);
+  for (const std::string& level : levels_of(*described.node)) std::erase(order, level);
   if (is_series && described.members.empty()) described.members = order;
   described.move_to(join_path(described.path, "table"));
   follow_table(described, false);
@@ -223,18 +283,6 @@ void follow_table_frame(Described& described, bool is_series) {
 }
 
 }  // namespace
-
-bool find_pandas_column(Described& described) {
-  std::unique_ptr<Node> frame = described.file.find(parent_of(described.path));
-  if (!frame || !described.members.empty() ||
-      !frame->text_attribute("pandas_type").starts_with("frame")) {
-    return false;
-  }
-  described.members = {last_name_of(described.path)};
-  described.path = parent_of(described.path);
-  described.node = std::move(frame);
-  return true;
-}
 
 void follow_pandas(Described& described) {
   if (described.is_group()) {

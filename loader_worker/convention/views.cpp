@@ -146,7 +146,6 @@ std::unique_ptr<Node> ComposedArray::take(std::unique_ptr<Node> part) {
     file_ = part->file();
   }
   const Origins own = part->origins();
-  if (own.has_holes) throw Unreadable("is made of a virtual dataset with holes. Write it again.");
   origins_.key = derive_key({origins_.key, own.key, part->key()});
   origins_.files.insert(origins_.files.end(), own.files.begin(), own.files.end());
   if (part->file().path != file_.path) origins_.files.push_back(part->file().path);

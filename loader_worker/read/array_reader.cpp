@@ -48,8 +48,7 @@ std::span<const std::byte> ArrayReader::read(const Source& source, const Box& bo
     const Box own = own_box(layout, box);
     // First, since a chunk that can't be found may be damage.
     const std::span<const std::byte> elements = node.read(own, layout.reading);
-    if (layout.refuses_unwritten && !source.is_distrusted && !is_written(node, own))
-      refuse_unwritten(source, box.origin[layout.axis]);
+    if (layout.refuses_unwritten && !is_written(node, own)) refuse_unwritten(source, box);
     return elements;
   } catch (const Unreadable& refusal) {
     throw DataError(catalog_.describe(source) + " " + refusal.what());
@@ -69,9 +68,20 @@ void ArrayReader::check_other_files() {
   }
 }
 
-void ArrayReader::refuse_unwritten(const Source& source, std::uint64_t stored_row) const {
-  throw DataError(fmt::format("{} was never written at row {}{}", catalog_.describe(source),
-                              format_count(stored_row), kWayOutOfUnwritten));
+void ArrayReader::refuse_unwritten(const Source& source, Box box) {
+  const Layout& layout = catalog_.layout_of(source);
+  std::uint64_t& row = box.origin[layout.axis];
+  const std::uint64_t end =
+      std::min(row + std::exchange(box.extent[layout.axis], 1), source.skipped_rows + source.rows);
+  row = std::max(row, source.skipped_rows);
+  if (row >= end || !is_taken_({source.field_row(row), source.field_row(end)})) return;
+  for (; row < end; ++row) {
+    if (!is_taken_({source.field_row(row), source.field_row(row) + 1}) ||
+        is_written(node_of(source), own_box(layout, box)))
+      continue;
+    throw DataError(fmt::format("{} was never written at row {}{}", catalog_.describe(source),
+                                format_count(row), kWayOutOfUnwritten));
+  }
 }
 
 }  // namespace stoker

@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "common/row_set.hpp"
 #include "loader_worker/array/catalog.hpp"
 #include "loader_worker/array/format.hpp"
 #include "loader_worker/store/store.hpp"
@@ -13,8 +14,11 @@ namespace stoker {
 // Reads the catalog's sources the slow way, through their format, and keeps the latest few open.
 class ArrayReader {
  public:
-  ArrayReader(const Catalog& catalog, Store& store, Format& format)
-      : catalog_(catalog), store_(store), format_(format) {}
+  // Whether any sample has any of those rows of the stream.
+  using IsTaken = std::function<bool(RowRange)>;
+
+  ArrayReader(const Catalog& catalog, Store& store, Format& format, IsTaken is_taken)
+      : catalog_(catalog), store_(store), format_(format), is_taken_(std::move(is_taken)) {}
 
   // Valid until another source is asked for.
   Node& node_of(const Source& source);
@@ -26,7 +30,8 @@ class ArrayReader {
   // changed.
   void check_other_files();
 
-  [[noreturn]] void refuse_unwritten(const Source& source, std::uint64_t stored_row) const;
+  // Throws if a sample has a row of the box that was never written. Pools hold other rows too.
+  void refuse_unwritten(const Source& source, Box box);
 
  private:
   struct OpenArray {
@@ -37,6 +42,7 @@ class ArrayReader {
   const Catalog& catalog_;
   Store& store_;
   Format& format_;
+  IsTaken is_taken_;
   std::uint32_t file_number_ = 0;
   std::unique_ptr<File> file_;  // the latest
   std::deque<OpenArray> open_;  // latest first

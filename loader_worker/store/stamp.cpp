@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <array>
 #include <filesystem>
+#include <fstream>
 
 #include "common/error.hpp"
 #include "common/plan/permutation.hpp"
@@ -18,10 +19,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// All of a user's programs share a number of watches that may be as low as 8,192.
-constexpr std::uint32_t kMostWatchedFiles = 1024;
-
 int write_watch = -1;
+
+// All of a user's programs share them.
+std::uint64_t most_watched_files() {
+  std::uint64_t watches = 0;
+  std::ifstream("/proc/sys/fs/inotify/max_user_watches") >> watches;
+  return watches / 8;
+}
 
 std::int64_t nanoseconds(const timespec& time) {
   return time.tv_sec * 1'000'000'000 + time.tv_nsec;
@@ -76,7 +81,7 @@ bool has_same_content(const FileStamp& then, const FileStamp& now, bool was_rena
 }
 
 bool watch_for_writes(int watch, const KnownFiles& files) {
-  if (files.count > kMostWatchedFiles) return false;
+  if (files.count > most_watched_files()) return false;
   for (std::uint32_t index = 0; index < files.count; ++index) {
     const KnownFile file = files.at(index);
     // A write through a mapping shows only as that is closed.

@@ -27,22 +27,24 @@ std::vector<SurveyedField> every_numeric_dataset(const File& file, bool is_of_fi
   for (std::string name : file.array_paths()) {
     const std::unique_ptr<Node> node = require_array(file, name);
     const ArrayFacts& facts = *node->array();
-    if (facts.dims.empty() || facts.element.kind != ElementType::Kind::kNumbers) continue;
+    if (facts.dims.empty() ||
+        (facts.element.kind != ElementType::Kind::kNumbers && !file.is_one_array()))
+      continue;
     if (!is_of_first_edition && !is_plain_dataset(name, *node)) continue;
     const std::uint64_t own_rows = facts.is_column_major ? facts.dims.back() : facts.dims.front();
     if (!fields.empty() && own_rows != rows) {
       throw DataError(fmt::format(
-          R"({}: "{}" has {} rows but "{}" has {}. Name datasets with one row for each sample in "fields".)",
+          R"({}: "{}" has {} rows but "{}" has {}. Name datasets with one row for each sample in "fields".{})",
           file.known().path, name, format_count(own_rows), fields.front().keys.name,
-          format_count(rows)));
+          format_count(rows), hint_at_fields(file)));
     }
     rows = own_rows;
     fields.push_back({{.name = name, .dataset = name, .is_of_first_edition = is_of_first_edition}});
   }
   if (!fields.empty()) return fields;
   throw DataError(fmt::format(
-      R"({}: there is no dataset of plain numbers. Name "fields"; "stoker inspect" shows what the file holds.)",
-      file.known().path));
+      R"({}: there is no dataset of plain numbers. Name "fields"; "stoker inspect" shows what the file holds.{})",
+      file.known().path, hint_at_fields(file)));
 }
 
 // Two globs whose matches have nothing in common don't claim to pair up by name.

@@ -14,7 +14,8 @@ namespace {
 
 constexpr const char* kInherited =
     R"(the field's "meaning", which a derived stream has from its parent)";
-constexpr const char* kWayOut = R"(Make the files agree, or set "join" to "position".)";
+constexpr const char* kWayOut =
+    R"(Make the files agree. If that difference doesn't matter, set "join" to "position".)";
 
 // The first part with each interpretation.
 std::vector<PartOf> distinct_among(std::span<const PartOf> parts) {
@@ -24,6 +25,10 @@ std::vector<PartOf> distinct_among(std::span<const PartOf> parts) {
     if (seen.insert(&part.how()).second) distinct.push_back(part);
   }
   return distinct;
+}
+
+const char* kind_of_value(const Interpretation& how) {
+  return how.has_names ? "names" : how.is_complex ? "complex numbers" : "real numbers";
 }
 
 bool is_less_as_number(const std::string& first, const std::string& second) {
@@ -52,8 +57,7 @@ FieldJoiner::FieldJoiner(const FieldSpec& field, const SurveyRequest& request,
   }
   for (const PartOf& part : distinct) {
     if (!goes_by_position_) {
-      join_facts(part, part.how().facts, facts_);
-      join_facts(part, part.how().coordinates, coordinates_);
+      join_facts(part);
       join_columns(part);
     }
     join_type(part);
@@ -88,8 +92,9 @@ void FieldJoiner::refuse(const PartOf& part, const std::string& cause) const {
 void FieldJoiner::join_type(const PartOf& part) {
   const Interpretation& how = part.how();
   if (how.is_complex != survey_.is_complex || how.has_names != first_.how().has_names) {
-    refuse(part, fmt::format("holds another kind of value than in {}. All files must agree.",
-                             place_of(first_)));
+    refuse(part,
+           fmt::format("holds another kind of value than in {}: {}, not {}. All files must agree.",
+                       place_of(first_), kind_of_value(how), kind_of_value(first_.how())));
   }
   if (how.shape != survey_.shape) {
     throw DataError(fmt::format(
@@ -102,12 +107,11 @@ void FieldJoiner::join_type(const PartOf& part) {
   survey_.is_scaled |= how.is_scaled;
 }
 
-void FieldJoiner::join_facts(const PartOf& part, const Facts& facts,
-                             std::map<std::string, Said>& all) const {
-  for (const auto& [fact, value] : facts) {
-    const auto known = all.find(fact);
-    if (known == all.end()) {
-      all[fact] = {value, place_of(part)};
+void FieldJoiner::join_facts(const PartOf& part) {
+  for (const auto& [fact, value] : part.how().facts) {
+    const auto known = facts_.find(fact);
+    if (known == facts_.end()) {
+      facts_[fact] = {value, place_of(part)};
     } else if (known->second.value != value) {
       const bool is_of_codes = fact.find("code") != std::string::npos;
       refuse(part, fmt::format(R"(has "{}" as its {}, but "{}" in {}. {}{})", value, fact,

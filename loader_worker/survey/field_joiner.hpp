@@ -31,7 +31,7 @@ class FieldJoiner {
   };
 
   void join_type(const PartOf& part);
-  void join_facts(const PartOf& part, const Facts& facts, std::map<std::string, Said>& all) const;
+  void join_facts(const PartOf& part);
   void join_columns(const PartOf& part);
   void number_classes(std::span<const PartOf> distinct);
   std::string place_of(const PartOf& part) const;
@@ -43,7 +43,6 @@ class FieldJoiner {
   PartOf first_;
   FieldSurvey survey_;
   std::map<std::string, Said> facts_;
-  std::map<std::string, Said> coordinates_;
   std::string place_of_columns_;
   std::unordered_map<std::string, std::int64_t> class_numbers_;
 };

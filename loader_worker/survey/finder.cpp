@@ -40,7 +40,7 @@ class Finder {
       RowLabelCheck labels(file->known().path);
       for (const std::uint32_t field : group.fields) find_field(*file, interpreter, labels, field);
     }
-    found_.has_followed_links = format_.has_followed_links();
+    found_.has_followed_links |= format_.has_followed_links();
     return std::move(found_);
   }
 
@@ -85,6 +85,8 @@ class Finder {
 
     number_of(array.node->file(), true);
     const Slices slices = slices_of(file, array, agenda_.fields[part.field].keys, format_);
+    if (!slices.slices.front().layout) refuse_unwritten_early(file, array);
+    found_.has_followed_links |= slices.origins != 0;
     found_.origins = derive_key({found_.origins, slices.origins});
     for (const Slice& slice : slices.slices) {
       FoundSlice& added = part.slices.emplace_back(slice.found);
@@ -100,6 +102,23 @@ class Finder {
     bytes_ += sizeof(FoundPart) / 2 + part.name.size() + part.stem.size();
     require_room_for_findings(bytes_, agenda_.request);
     found_.parts.push_back(std::move(part));
+  }
+
+  // Reading would refuse them too, but perhaps hours later. The index sees to chunks.
+  void refuse_unwritten_early(const File& file, Interpreted& array) const {
+    const ArrayFacts& facts = *array.node->array();
+    if (!array.how.recipe.layout.refuses_unwritten || facts.storage == Storage::kChunked) return;
+    const std::string subject = fmt::format(R"({}: "{}")", file.known().path, array.path);
+    if (facts.hides_unwritten_rows) {
+      throw DataError(fmt::format(
+          R"({} was repacked from a dataset of which a part was never written. Leave those rows out, and set "decode" to "raw".)",
+          subject));
+    }
+    if (!agenda_.request.takes_every_row || is_written(*array.node, whole_box(facts))) return;
+    throw DataError(fmt::format(
+        "{} {}was never written{}", subject,
+        facts.storage == Storage::kVirtual ? "is a virtual dataset of which a part " : "",
+        kWayOutOfUnwritten));
   }
 
   static std::uint64_t bytes_of(const Interpretation& how) {

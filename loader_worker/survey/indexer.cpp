@@ -44,7 +44,6 @@ void Indexer::index_chunks(const Source& source, std::uint64_t first, std::uint6
   const std::uint64_t file_bytes = catalog_.file(source.data_file).stamp.bytes;
 
   for (std::uint64_t chunk = first; chunk < end; ++chunk) {
-    pulse_.step();
     const Box box = layout.chunk_box(source.stored_rows, chunk / tiles, chunk % tiles);
     auto found = node.locate(layout.is_one_row ? own_box(layout, box).origin : box.origin);
     index_[source.start + chunk] = {};  // a damaged entry of the disk cache may have been here
@@ -85,21 +84,17 @@ bool Indexer::check(const Work& work, RowReader& reader) {
 // Reading would refuse them too, but perhaps hours later.
 void Indexer::refuse_unwritten_samples(const Source& source) const {
   const Layout& layout = catalog_.layout_of(source);
-  const SampleSummary& samples = plan_.samples;
-  const std::uint64_t first = std::max(source.first_row, samples.first_row);
-  const std::uint64_t end = std::min(source.end_row(), samples.end_row);
-  const bool takes_every_row = samples.window.span() == 1 && samples.count == samples.rows();
-  if (!layout.refuses_unwritten || !takes_every_row || first >= end || layout.picked > 0) return;
+  if (!layout.refuses_unwritten || layout.picked > 0) return;
   const std::uint64_t tiles = layout.tile_count();
   const auto is_read = [&](const FieldPlan& field) {
     const std::span<const Source> own = catalog_.sources_of(field.surveyed);
     return &source >= own.data() && &source < own.data() + own.size();
   };
-  for (std::uint64_t chunk = source.stored_row(first) / layout.band_rows() * tiles;
-       chunk < layout.chunk_count(source.stored_row(end)); ++chunk) {
+  for (std::uint64_t chunk = 0; chunk < layout.chunk_count(source.stored_rows); ++chunk) {
     if (index_[source.start + chunk].bytes > 0) continue;
     if (std::ranges::none_of(plan_.fields, is_read)) return;
-    arrays_.refuse_unwritten(source, chunk / tiles * layout.band_rows());
+    arrays_.refuse_unwritten(source,
+                             layout.chunk_box(source.stored_rows, chunk / tiles, chunk % tiles));
   }
 }
 
@@ -110,13 +105,8 @@ bool Indexer::agrees_with_library(const Source& source, RowReader& reader) {
   const auto is_present = [](const ChunkEntry& entry) { return entry.bytes > 0; };
   pulse_.step(entries.size_bytes());
   const std::uint64_t count = arrays_.node_of(source).count_chunks();
-  // Some were then lost from its shape or can't be found, and would be read as never written.
-  if (std::cmp_not_equal(count, std::ranges::count_if(entries, is_present))) {
-    if (std::ranges::none_of(entries, is_present) && count <= entries.size()) return false;
-    throw DataError(fmt::format(
-        "{} lists other chunks than its shape has or can be found. It is damaged; restore it.",
-        catalog_.describe(source)));
-  }
+  if (std::cmp_not_equal(count, std::ranges::count_if(entries, is_present)))
+    throw_lost_chunks(catalog_.describe(source));
 
   const std::uint64_t spacing = divide_up(catalog_.sources().size(), kMostComparedDatasets);
   if (count == 0 || layout.chunk_bytes() > kLargestComparedChunkBytes ||

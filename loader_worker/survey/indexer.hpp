@@ -19,8 +19,8 @@ class Indexer {
   void build(const Work& work);
 
   // libhdf5 doesn't promise what Node::locate relies on. So this compares the number of chunks with
-  // libhdf5's, and some chunks with H5Dread's. A dataset that differs is left to libhdf5. False if
-  // any is.
+  // libhdf5's, which must be equal, and some chunks with H5Dread's. A dataset whose chunks differ
+  // is left to libhdf5. False if any is.
   bool check(const Work& work, RowReader& reader);
 
  private:

@@ -62,6 +62,14 @@ class RowChecker {
     return agenda_.fields[field].keys.dataset;
   }
 
+  std::string files_of(std::uint32_t field) const {
+    const auto has_it = [&](const FileGroup& group) {
+      return std::ranges::count(group.fields, field) > 0;
+    };
+    const std::vector<std::string>& files = std::ranges::find_if(agenda_.groups, has_it)->files;
+    return files.front() + (files.size() > 1 ? " and the other files" : "");
+  }
+
   std::uint64_t rows_in(std::uint32_t field, Parts parts) const {
     std::uint64_t rows = 0;
     for (const PartOf& part : parts) {
@@ -159,7 +167,8 @@ class RowChecker {
       const auto& [first_labels, first] =
           firsts.try_emplace({labels->kind, stars_in(parts_[field])}, *labels, field).first->second;
       if (labels->contradicts(first_labels))
-        refuse_labels("in all their files", dataset(field), dataset(first));
+        refuse_labels(fmt::format("{}, beside {}", files_of(field), files_of(first)),
+                      dataset(field), dataset(first));
     }
   }
 

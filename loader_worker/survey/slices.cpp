@@ -12,6 +12,21 @@
 namespace stoker {
 namespace {
 
+std::string subject_of(const std::string& file, const std::string& path) {
+  return fmt::format(R"({}: "{}")", file, path);
+}
+
+// The index does this for what is read directly.
+void count_chunks_of_slow_way(const File& file, Interpreted& array) {
+  if (array.how.recipe.layout.route != Route::kLibrary) return;
+  refuse_lost_chunks(*array.node, subject_of(file.known().path, array.path));
+  const std::vector<std::string>& paths = array.how.recipe.view.paths;
+  for (const std::string& path : std::set(paths.begin(), paths.end())) {
+    const std::unique_ptr<Node> part = require_node(file, path);
+    if (part->array() != nullptr) refuse_lost_chunks(*part, subject_of(file.known().path, path));
+  }
+}
+
 Slice whole_array(const File& file, Node& node, const std::string& path, std::uint64_t rows) {
   return {{.name = path,
            .key = node.key(),
@@ -52,25 +67,27 @@ class Slicer {
   }
 
   // The slow way doesn't tell from which source it reads.
-  void check(const std::vector<VirtualSource>& sources, const std::string& subject) {
+  void check(const std::vector<VirtualSource>& sources) {
     std::set<std::tuple<std::string, std::string, Shape, Shape>> seen;
     for (const VirtualSource& source : sources) {
       if (!seen.emplace(source.file, source.path, source.source_origin, source.source_extent)
                .second)
         continue;
       const std::unique_ptr<Node> node = open(source);
-      Box box = whole_box(*node->array());
+      Box box{};
       std::ranges::copy(source.source_origin, box.origin.begin());
       std::ranges::copy(source.source_extent, box.extent.begin());
       node->refuse_hidden_damage(box);
-      if (!refuses_unwritten(*node, field_, array_.how.recipe) || is_written(*node, box)) continue;
-      throw DataError(
-          fmt::format(R"({} is a virtual dataset whose source "{}" in {} was not all written{})",
-                      subject, source.path, source.file, kWayOutOfUnwritten));
+      count_chunks_once(*node, source);
     }
   }
 
  private:
+  void count_chunks_once(Node& node, const VirtualSource& source) {
+    if (counted_.insert(node.key()).second)
+      refuse_lost_chunks(node, subject_of(source.file, source.path));
+  }
+
   std::unique_ptr<Node> open(const VirtualSource& source) {
     if (!file_ || file_->known().path != source.file)
       file_ = format_.open(source.file, source.path);
@@ -92,6 +109,8 @@ class Slicer {
         grid.layout.dims != layout_.dims || taken != source.extent) {
       return std::nullopt;
     }
+    if (facts.hides_unwritten_rows) return std::nullopt;
+    if (grid.layout.route == Route::kLibrary) count_chunks_once(*node, source);
     grid.layout.refuses_unwritten = refuses_unwritten(*node, field_, array_.how.recipe);
     Slice slice = whole_array(*file_, *node, source.path, grid.rows);
     slice.found.rows = source.extent[layout_.axis];
@@ -105,6 +124,7 @@ class Slicer {
   const FieldSpec& field_;
   Format& format_;
   std::unique_ptr<File> file_;  // of the latest source
+  std::set<std::uint64_t> counted_;
 };
 
 }  // namespace
@@ -116,12 +136,8 @@ Slices slices_of(const File& file, Interpreted& array, const FieldSpec& field, F
     if (std::vector<Slice> slices = slicer.cut(origins.sources); !slices.empty())
       return {std::move(slices), {}, origins.key};
   }
-  const std::string subject = fmt::format(R"({}: "{}")", file.known().path, array.path);
-  if (origins.has_holes && wants_written_rows(field)) {
-    throw DataError(fmt::format("{} is a virtual dataset of which a part was never written{}",
-                                subject, kWayOutOfUnwritten));
-  }
-  slicer.check(origins.sources, subject);
+  slicer.check(origins.sources);
+  count_chunks_of_slow_way(file, array);
   return {{whole_array(file, *array.node, array.path, array.rows)},
           std::move(origins.files),
           origins.key};

@@ -9,6 +9,7 @@ from scipy import sparse
 
 import stoker
 from tests.support.files import assert_same, check_epoch, deliver, deliver_names, names_in
+from tests.support.processes import run_stoker
 
 GENES = ["CD3", "CD19", "NKG7", "LYZ", "MS4A1"]
 
@@ -154,3 +155,29 @@ def test_a_10x_matrix_has_a_row_for_each_cell(tmp_path):
     assert_same(deliver(tmp_path / "a.h5", "matrix"), x)
     chosen = deliver(tmp_path / "a.h5", {"dataset": "matrix", "columns": ["LYZ", "ENSG1"]})
     assert_same(chosen, x[:, [3, 1]])
+
+
+def test_a_cell_without_a_class_is_a_gap_where_a_number_is_needed(tmp_path):
+    path = write_cells(tmp_path / "a.h5ad", obs={"kind": pd.Categorical(["B", None, "T"])})
+    for keys in [{"normalize": "standard"}, {"one_hot": 2}, {"missing": "error"}]:
+        with pytest.raises(stoker.DataError, match=r'gap in row 1. Set "missing"'):
+            deliver(path, {"dataset": "obs/kind"} | keys)
+
+
+def test_a_derived_field_means_what_its_parent_does(tmp_path):
+    numbers = write_cells(tmp_path / "a.h5ad", obs={"kind": [1, 2, 3]})
+    names = write_cells(tmp_path / "b.h5ad", obs={"kind": pd.Categorical([1, 2, 3])})
+    with pytest.raises(stoker.DataError, match="holds names, but numbers"):
+        stoker.Loader(numbers, ["obs/kind"]).derive(names)
+    fewer = write_cells(tmp_path / "c.h5ad", obs={"kind": pd.Categorical([3])})
+    renamed = stoker.Loader(names, {"y": "obs/kind"}).derive(fewer, {"label": "obs/kind"})
+    assert next(iter(renamed))["label"].tolist() == [2]
+
+    train = stoker.Loader(names, {"X": {"columns": ["CD3", "LYZ"], "normalize": "standard"}})
+    with pytest.raises(stoker.SpecError, match=r'its parent.s are "CD3", "LYZ"'):
+        train.derive(fields={"X": {"columns": ["LYZ", "CD3"], "normalize": "standard"}})
+
+
+def test_repack_does_not_shuffle_genes_that_are_as_many_as_the_cells(tmp_path):
+    path = write_cells(tmp_path / "a.h5ad", counts(len(GENES)))
+    assert "--fields" in run_stoker("repack", path, "-o", tmp_path / "b.h5ad", "--shuffle").stderr

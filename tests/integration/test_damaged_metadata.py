@@ -23,6 +23,8 @@ FIELDS = {
     "chunked": {},
     "zipped": {},
     "growing": {},
+    "single": {},
+    "offset": {},
     "packed": {"decode": "cf", "dtype": "float64"},
     "virtual": {},
     "groups/*/y": {},
@@ -37,6 +39,8 @@ def write_sound_file(path, version):
         file.create_dataset("chunked", data=x, chunks=(5, 4))
         file.create_dataset("zipped", data=x, chunks=(4, 6), shuffle=True, compression=1)
         file.create_dataset("growing", data=x, chunks=(3, 3), maxshape=(None, None))
+        file.create_dataset("offset", data=x // 9, chunks=(6, 6), scaleoffset=0, fillvalue=-1)
+        file.create_dataset("single", data=x, chunks=x.shape)
         file["packed"] = x
         file["packed"].attrs.update({"scale_factor": 0.5} | {f"a{n}": n for n in range(9)})
         layout = h5py.VirtualLayout(x.shape, x.dtype)

@@ -170,8 +170,8 @@ def test_characters_strings_enums_and_flags_are_classes(tmp_path):
         characters = np.array(names, "S4").view("S1").reshape(4, 4)
         add_variable(file, "characters", characters, ("time", "letter"))
         file.createVariable("strings", str, ["time"])[:] = np.array(names, object)
-        weather = file.createEnumType("u1", "weather", {"rain": 2, "sun": 5, "fog": 1})
-        file.createVariable("enum", weather, ["time"], fill_value=1)[:] = codes
+        weather = file.createEnumType("u1", "weather", {"rain": 2, "sun": 5, "fog": 1, "none": 9})
+        file.createVariable("enum", weather, ["time"], fill_value=9)[:] = codes
         flags = {"flag_values": np.array([1, 2, 5], "u1"), "flag_meanings": "fog rain sun"}
         add_variable(file, "flags", codes, ("time",), flags)
     for name in ["characters", "strings"]:
@@ -255,3 +255,74 @@ def test_channels_go_by_the_names_of_their_coordinate(tmp_path):
     assert_same(deliver(tmp_path / "*.nc", "v"), both)
     field = {"dataset": "v", "channel_axis": 0, "columns": ["blue", "red"]}
     assert_same(deliver(tmp_path / "*.nc", field), both[:, [2, 0]])
+
+
+def test_a_derived_stream_must_have_its_parents_coordinates(tmp_path):
+    def write_levels(name, levels):
+        return write_variable(tmp_path / name, ONES, coordinates={"y": levels})
+
+    train = stoker.Loader(write_levels("a.nc", [500, 700, 850]), ["v"])
+    train.derive(write_levels("b.nc", [500.0, 700, 850])).close()
+    with pytest.raises(stoker.DataError, match="3 from 850 to 500"):
+        train.derive(write_levels("c.nc", [850, 700, 500]))
+    train.derive(tmp_path / "c.nc", join="position").close()
+
+
+def write_times(path, dates, units, calendar):
+    with netCDF4.Dataset(path, "w") as file:
+        add_variable(file, "v", np.ones(len(dates), "f4"), ["time"])
+        times = netCDF4.date2num(dates, units, calendar).astype("f8")
+        add_variable(file, "time", times, ["time"], {"units": units, "calendar": calendar})
+    return path
+
+
+@pytest.mark.parametrize(
+    "calendar", ["standard", "proleptic_gregorian", "julian", "noleap", "366_day", "360_day"]
+)
+def test_rows_pair_by_their_dates_whatever_they_count_from(tmp_path, calendar):
+    dates = netCDF4.num2date(np.arange(4) * 30, "days since 2020-01-01", calendar)
+    x = write_times(tmp_path / "x.nc", dates, "hours since 1-1-1 00:00:0.0", calendar)
+    write_times(tmp_path / "y0.nc", dates[:2], "days since 2020-01-01", calendar)
+    write_times(tmp_path / "y1.nc", dates[2:], "minute since 2020-03-01T06:30:00Z", calendar)
+    stoker.Loader(x, {"x": "v", "y": {"dataset": "v", "files": tmp_path / "y*.nc"}}).close()
+
+    later = netCDF4.num2date(np.arange(2) * 30, "days since 2021-06-01", calendar)
+    same_numbers = write_times(tmp_path / "z.nc", later, "days since 2021-06-01", calendar)
+    with pytest.raises(stoker.DataError, match=r"z.nc, beside .*y0.nc: .*other labels"):
+        stoker.Loader(tmp_path / "y0.nc", {"x": "v", "y": {"dataset": "v", "files": same_numbers}})
+
+
+@pytest.mark.parametrize("name", ["station", "station_name"])
+def test_stations_go_by_names_that_are_characters_or_auxiliary(tmp_path, name):
+    stored = np.arange(6, dtype="f4").reshape(2, 3)
+    for path, order in {"a.nc": [0, 1, 2], "b.nc": [2, 0, 1]}.items():
+        with netCDF4.Dataset(tmp_path / path, "w", format="NETCDF4_CLASSIC") as file:
+            attributes = {"coordinates": f"lat {name}"}
+            add_variable(file, "v", stored[:, order], ("time", "station"), attributes)
+            add_variable(file, "lat", np.float32([60, 47, 42])[order], ["station"])
+            names = np.array(["Oslo", "Bern", "Rom"], "S4")[order].view("S1").reshape(3, 4)
+            add_variable(file, name, names, ("station", "letter"))
+    assert_same(deliver(tmp_path / "*.nc", "v"), np.tile(stored, (2, 1)))
+    assert deliver(tmp_path / "*.nc", {"dataset": "v", "columns": ["Rom"]}).sum() == 14
+
+
+def test_a_curved_grid_must_be_the_same_in_all_files(tmp_path):
+    for path, lat in {"a.nc": np.eye(3), "b.nc": np.eye(3), "c.nc": np.eye(3)[::-1]}.items():
+        with netCDF4.Dataset(tmp_path / path, "w") as file:
+            add_variable(file, "v", ONES, ("time", "y", "x"), {"coordinates": "lat"})
+            add_variable(file, "lat", lat, ("y", "x"))
+    assert len(deliver(tmp_path / "[ab].nc", "v")) == 4
+    with pytest.raises(stoker.DataError, match=r"c.nc: .* coordinate lat"):
+        deliver(tmp_path / "*.nc", "v")
+
+
+def test_a_flag_that_is_masked_has_no_class(tmp_path):
+    flags = {"flag_values": np.int16([0, 1, 2, 3]), "flag_meanings": "sea land none bad"}
+    flags |= {"missing_value": np.int16(2), "valid_max": np.int16(2)}
+    path = write_variable(tmp_path / "data.nc", np.int16([1, 2, 3, -32767, 0]), flags)
+    assert deliver(path, CF | {"classes": ["sea", "land"]}).tolist() == [1, -1, -1, -1, 0]
+
+
+def test_a_time_that_xarray_left_out_is_a_gap(tmp_path):
+    path = write_variable(tmp_path / "data.nc", np.int64([4, -(2**63), 6]), {"units": DAYS})
+    assert deliver(path, {"dataset": "v", "missing": "drop"}).tolist() == [4, 6]

@@ -1,11 +1,12 @@
 """Files that pandas wrote, in both of its formats."""
 
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
 
 import stoker
-from tests.support.files import assert_same, deliver, deliver_names
+from tests.support.files import assert_same, check_epoch, deliver, deliver_names
 
 either_format = pytest.mark.parametrize("form", ["fixed", "table"])
 
@@ -115,3 +116,48 @@ def test_two_frames_must_have_their_rows_in_one_order(tmp_path, form):
     stoker.Loader(path, ["df/a", "same/n"]).close()
     with pytest.raises(stoker.DataError, match=r'another order.*"join"'):
         stoker.Loader(path, ["df/a", "sorted/n"])
+
+
+@either_format
+def test_the_levels_of_an_index_are_labels_and_not_columns(tmp_path, form):
+    means = frame().assign(kind=["x", "y"] * 25).groupby(["kind", "n"])[["a", "größe"]].mean()
+    path = save(tmp_path / "a.h5", means, form)
+    means["a"].to_hdf(path, key="series", format=form)
+    means[::-1].to_hdf(path, key="reversed", format=form)
+    check_epoch(
+        stoker.Loader(path, ["df", "series"]),
+        {"df": means.to_numpy(), "series": means["a"].to_numpy()},
+    )
+    with pytest.raises(stoker.DataError, match="another order"):
+        stoker.Loader(path, ["df", "reversed"])
+
+
+@either_format
+def test_rows_pair_by_their_times_in_any_unit(tmp_path, form):
+    data = frame(3).set_axis(pd.date_range("2020-01-01", periods=3))
+    path = save(tmp_path / "a.h5", data, form)
+    data.set_axis(data.index.as_unit("s")).to_hdf(path, key="seconds", format=form)
+    stoker.Loader(path, ["df/a", "seconds/n"]).close()
+
+
+@either_format
+@pytest.mark.filterwarnings("ignore::pandas.errors.PerformanceWarning")
+def test_no_column_is_lost_for_its_name(tmp_path, form):
+    data = pd.DataFrame({np.int64(0): [1.0], "label": [3]})
+    path = save(tmp_path / "a.h5", data, form)
+    with pytest.raises(stoker.DataError, match="names are pickled"):
+        deliver(path, "df")
+    assert deliver(path, "df/label").tolist() == [3]
+
+
+def test_columns_that_share_a_name_are_refused(tmp_path):
+    path = save(tmp_path / "a.h5", pd.DataFrame([[1.0, 2.0]], columns=["a", "a"]), "table")
+    with pytest.raises(stoker.DataError, match='several columns "a"'):
+        deliver(path, "df")
+
+
+def test_a_missing_string_may_have_a_spelling_for_each_block(tmp_path):
+    path = save(tmp_path / "a.h5", pd.DataFrame({"text": ["nan", "_nan_"]}), "table")
+    with h5py.File(path, "r+") as file:  # as pandas 3 notes it
+        file["df/table"].attrs["values_block_0_nan_rep"] = np.bytes_("_nan_")
+    assert deliver_names(path, "df/text") == ["nan", None]

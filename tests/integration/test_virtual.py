@@ -1,5 +1,6 @@
 """Virtual datasets."""
 
+import time
 import zlib
 
 import h5py
@@ -110,3 +111,24 @@ def test_a_short_chunk_is_seen_on_every_path(tmp_path, filters, taken):
         with pytest.raises(stoker.DataError, match=r"corrupt chunk|chunk size is incorrect"):
             list(stoker.Loader(damaged))
         assert run_stoker("repack", damaged, "-o", tmp_path / "copy.h5").returncode == 1
+
+
+def test_a_source_may_have_grown_since_it_was_mapped_whole(tmp_path, sources):
+    path = write_virtual(tmp_path / "virtual.h5", X.shape, (np.s_[:], sources[0], None))
+    write(sources[0], {"x": np.concatenate([X, X + 5])})
+    check_epoch(stoker.Loader(path), {"x": X})
+    write(sources[0], {"x": np.concatenate([X, X], 1)})
+    with pytest.raises(stoker.DataError, match="not of the shape that it maps"):
+        stoker.Loader(path)
+
+
+def test_sources_are_looked_for_at_each_opening(tmp_path, monkeypatch):
+    for version in "ab":
+        (tmp_path / version).mkdir()
+        source = write(tmp_path / version / "source.h5", {"x": X + ord(version)})
+    mappings = [(np.s_[row : row + 1], source, np.s_[row : row + 1]) for row in range(len(X))]
+    path = write_virtual(tmp_path / "virtual.h5", X.shape, *mappings)
+    time.sleep(0.05)  # or the disk cache would keep nothing anyway
+    for version in "ab":
+        monkeypatch.setenv("HDF5_VDS_PREFIX", str(tmp_path / version))
+        check_epoch(stoker.Loader(path), {"x": X + ord(version)})

@@ -21,5 +21,6 @@ stoker_library(stoker_hdf5
     repack/values.cpp
     short_chunks.cpp
     types.cpp
+    virtual_mappings.cpp
   PUBLIC stoker_array
   PRIVATE HDF5::HDF5)

@@ -74,6 +74,23 @@ Shape dims_of(hid_t space) {
   return {dims.begin(), dims.begin() + std::max(rank, 0)};
 }
 
+std::pair<Shape, Shape> bounds_of(hid_t space) {
+  std::array<hsize_t, H5S_MAX_RANK> first{};
+  std::array<hsize_t, H5S_MAX_RANK> last{};
+  H5Sget_select_bounds(space, first.data(), last.data());
+  std::pair<Shape, Shape> bounds;
+  for (int axis = 0; axis < H5Sget_simple_extent_ndims(space); ++axis) {
+    bounds.first.push_back(first[axis]);
+    bounds.second.push_back(last[axis] - first[axis] + 1);
+  }
+  return bounds;
+}
+
+std::string comment_of(hid_t object) {
+  return name_from(
+      [&](char* text, std::size_t size) { return H5Oget_comment(object, text, size); });
+}
+
 ArrayFacts facts_of(hid_t dataset) {
   const Handle type(H5Dget_type(dataset));
   ArrayFacts facts{.element = describe_type(type.get()),
@@ -93,6 +110,7 @@ ArrayFacts facts_of(hid_t dataset) {
   } else {
     facts.storage = layout == H5D_COMPACT ? Storage::kCompact : Storage::kContiguous;
     examine_extent(dataset, facts);
+    facts.hides_unwritten_rows = comment_of(dataset).ends_with(kNotAllWritten);
   }
   return facts;
 }

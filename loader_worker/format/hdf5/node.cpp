@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <unordered_map>
 
 #include "common/plan/permutation.hpp"
 #include "common/text.hpp"
@@ -13,9 +14,12 @@
 #include "loader_worker/format/hdf5/other_files.hpp"
 #include "loader_worker/format/hdf5/short_chunks.hpp"
 #include "loader_worker/format/hdf5/types.hpp"
+#include "loader_worker/format/hdf5/virtual_mappings.hpp"
 
 namespace stoker {
 namespace {
+
+constexpr std::size_t kMostKnownPaths = 4096;
 
 const char* way_out_of_failed_read([[maybe_unused]] const ArrayFacts& facts) {
 #if H5_VERSION_GE(1, 14, 5) && H5_VERSION_LE(1, 14, 6)
@@ -107,9 +111,15 @@ std::unique_ptr<Node> Hdf5Node::scale_of(std::size_t axis) {
 }
 
 std::string Hdf5Node::find_path() {
-  return checked([&] {
-    return name_from([&](char* text, std::size_t size) { return H5Iget_name(id(), text, size); });
-  });
+  // libhdf5 may search the whole file, and thousands of variables ask about the same dimensions.
+  static std::unordered_map<std::uint64_t, std::string> known;
+  if (known.size() > kMostKnownPaths) known.clear();
+  std::string& path = known[key()];
+  if (!path.empty()) return path;
+  return path = checked([&] {
+           return name_from(
+               [&](char* text, std::size_t size) { return H5Iget_name(id(), text, size); });
+         });
 }
 
 hid_t Hdf5Node::type_for(Reading reading) {
@@ -176,6 +186,7 @@ void Hdf5Node::refuse_hidden_damage(const Box& box) {
 }
 
 std::optional<ChunkLocation> Hdf5Node::locate(const Coordinates& origin) {
+  pulse_.step();
   return locate_chunk(id(), origin);
 }
 
@@ -193,6 +204,20 @@ std::uint64_t Hdf5Node::stored_bytes() {
 
 void Hdf5Node::read_stored(std::uint64_t address, std::span<std::byte> bytes) {
   file_holding(id()).read(address, bytes);
+}
+
+bool Hdf5Node::maps_written_values(const Box& box) {
+  return checked([&] {
+    if (!unwritten_) unwritten_ = unwritten_part_of(*this, subject_, pulse_);
+    std::array<hsize_t, kMostAxes> first{};
+    std::array<hsize_t, kMostAxes> last{};
+    for (std::size_t axis = 0; axis < facts_->dims.size(); ++axis) {
+      if (box.extent[axis] == 0) return true;
+      first[axis] = box.origin[axis];
+      last[axis] = box.origin[axis] + box.extent[axis] - 1;
+    }
+    return H5Sselect_intersect_block(unwritten_.get(), first.data(), last.data()) == 0;
+  });
 }
 
 Origins Hdf5Node::origins() {

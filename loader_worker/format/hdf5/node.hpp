@@ -39,6 +39,7 @@ class Hdf5Node final : public Node {
   std::uint64_t stored_bytes() override;
   void read_stored(std::uint64_t address, std::span<std::byte> bytes) override;
   Origins origins() override;
+  bool maps_written_values(const Box& box) override;
 
  private:
   // Throws a DataError if libhdf5 fails within `call`, or that throws Unreadable.
@@ -52,6 +53,7 @@ class Hdf5Node final : public Node {
   Pulse& pulse_;
   std::optional<ArrayFacts> facts_;
   std::optional<std::vector<std::string>> attribute_names_;
+  Handle unwritten_;  // of a virtual dataset, once that is asked
 
   // Of the latest read.
   Handle space_;

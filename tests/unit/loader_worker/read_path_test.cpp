@@ -39,7 +39,7 @@ struct Worker {
     const Catalog opened(catalog.get());
     const Plan plan;
     std::vector<ChunkEntry> index(survey.indexed_chunks);
-    ArrayReader arrays(opened, files, files);
+    ArrayReader arrays(opened, files, files, [](RowRange) { return true; });
     RowReader reader(opened, index, files.fetcher(opened.files(), plan), arrays, pulse);
     Indexer indexer(opened, index, plan, arrays, pulse);
     for (std::uint32_t part = 0; part < shares; ++part)

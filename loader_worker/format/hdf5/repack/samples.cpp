@@ -9,6 +9,15 @@
 namespace stoker {
 namespace {
 
+// By chance they may be as many as the rows.
+bool has_labelled_columns(const Hdf5File& file, const std::string& path) {
+  const std::unique_ptr<Node> node = file.find(path);
+  for (std::size_t axis = 1; axis < node->array()->dims.size(); ++axis) {
+    if (node->scale_of(axis) || (path.ends_with("X") && file.find("var"))) return true;
+  }
+  return false;
+}
+
 void mark_all(const Hdf5File& file, Contents& contents) {
   const auto link = std::ranges::find(contents.links, H5L_TYPE_EXTERNAL, &StoredLink::type);
   if (link != contents.links.end()) {
@@ -17,7 +26,14 @@ void mark_all(const Hdf5File& file, Contents& contents) {
         "the datasets that are with --fields.",
         file.path(), link->path, link->target_file));
   }
-  for (StoredObject& object : contents.objects) object.is_shuffled = object.rows.has_value();
+  for (StoredObject& object : contents.objects) {
+    object.is_shuffled = object.rows.has_value();
+    if (!object.is_shuffled || !has_labelled_columns(file, object.path)) continue;
+    throw SpecError(fmt::format(
+        R"({}: "{}" has names or coordinates for its columns, which are no samples. Name just the )"
+        "datasets that have a row for each sample with --fields.",
+        file.path(), object.path));
+  }
 }
 
 void mark_field(const Hdf5File& file, const std::string& field, Contents& contents) {

@@ -9,6 +9,8 @@
 #include "common/arithmetic.hpp"
 #include "common/os/file_io.hpp"
 #include "common/text.hpp"
+#include "loader_worker/array/grid.hpp"
+#include "loader_worker/format/hdf5/array_facts.hpp"
 #include "loader_worker/format/hdf5/driver.hpp"
 #include "loader_worker/format/hdf5/repack/output_driver.hpp"
 #include "loader_worker/format/hdf5/repack/samples.hpp"
@@ -110,6 +112,20 @@ Vacancy vacancy_of(const StoredObject& stored, hid_t output, const RepackBrief& 
           stored.band_bytes, stored.is_shuffled};
 }
 
+// A contiguous dataset has no way to leave some rows unwritten.
+void mark_unless_all_written(const Hdf5File& input, const StoredObject& stored, hid_t output) {
+  const std::unique_ptr<Node> node = require_array(input, stored.path);
+  const ArrayFacts& facts = *node->array();
+  refuse_lost_chunks(*node, Subject(input.path(), stored.path).text());
+  const bool is_filled = facts.has_fill_value && facts.storage != Storage::kVirtual;
+  if (stored.bytes == 0 || is_filled || facts.hides_unwritten_rows ||
+      is_written(*node, whole_box(facts)))
+    return;
+  const Subject subject(input.path(), stored.path);
+  const Handle copy = subject.own(H5Dopen2(output, stored.path.c_str(), H5P_DEFAULT));
+  subject.check(H5Oset_comment(copy.get(), comment_of(copy.get()).append(kNotAllWritten).c_str()));
+}
+
 // MATLAB keeps its header there.
 void copy_user_block(DataFile& input, int output, std::uint64_t bytes, const RepackBrief& brief) {
   std::vector<std::byte> piece(std::min(bytes, kMiB));  // both are powers of two
@@ -144,6 +160,7 @@ Skeleton build_skeleton(const RepackBrief& brief, int output, SkeletonProgress& 
     copier.copy_attributes(stored);
     if (stored.kind != H5I_DATASET) continue;
     ++skeleton.datasets;
+    mark_unless_all_written(input, stored, maker.file());
     if (stored.is_shuffled) skeleton.shuffled.push_back(stored.path);
     if (is_streamed(stored, brief)) {
       skeleton.vacancies.push_back(vacancy_of(stored, maker.file(), brief));

@@ -8,6 +8,7 @@
 
 #include "common/arithmetic.hpp"
 #include "loader_worker/array/grid.hpp"
+#include "loader_worker/format/hdf5/array_facts.hpp"
 #include "loader_worker/format/hdf5/failures.hpp"
 #include "loader_worker/format/hdf5/record_type.hpp"
 #include "loader_worker/format/hdf5/repack/pointers.hpp"
@@ -93,8 +94,7 @@ void ValueCopier::copy_attributes(const StoredObject& stored) {
     pulse_.step();
     copy_attribute(source.get(), target.get(), name, stored);
   }
-  const std::string comment = name_from(
-      [&](char* text, std::size_t size) { return H5Oget_comment(source.get(), text, size); });
+  const std::string comment = comment_of(source.get());
   if (!comment.empty()) subject.check(H5Oset_comment(target.get(), comment.c_str()));
 }
 
