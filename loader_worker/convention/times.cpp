@@ -79,10 +79,11 @@ std::optional<TimeScale> parse_cf_time(const std::string& units, const std::stri
   unsigned minute = 0;
   double second = 0;
   int used = 0;
-  // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): the widths rule out overflow
+  // NOLINTBEGIN(bugprone-unchecked-string-to-number-conversion): the widths rule out overflow
   const int found =
       std::sscanf(text.c_str(), "%*s since %4d-%2u-%2u%n%*1[ t]%2u%n:%2u%n:%lf%n", &year, &month,
                   &day, &used, &hour, &used, &minute, &used, &second, &used);
+  // NOLINTEND(bugprone-unchecked-string-to-number-conversion)
   // Any zone but UTC's is left as it is spelt.
   const bool is_utc = text.find_first_not_of(" utcz+0:", used) == std::string::npos;
   if (unit == kTimeUnits.end() || found < 3 || month - 1 >= 12 || !is_utc) return std::nullopt;

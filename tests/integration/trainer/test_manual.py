@@ -7,8 +7,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import anndata
 import h5py
 import numpy as np
+import pandas as pd
 import pytest
 
 from tests.support.processes import BIN, ask, daemon_at, wait_until
@@ -91,6 +93,8 @@ def test_python(space):
         )
     space.write_data("data.h5", x=np.arange(100))
     space.write_data("series.h5", readings=np.ones((100, 3), "f4"))
+    kinds = {"cell_type": pd.Categorical(["T", "B", "NK"])}
+    anndata.AnnData(np.ones((3, 2), "f4"), kinds).write_h5ad(space.path / "plate1.h5ad")
     opening = """
 import keras, stoker
 def model_of(count):
