@@ -15,6 +15,10 @@ stoker_library(stoker_common
     plan/budget.cpp
     plan/field_plan.cpp
     plan/labels.cpp
+    plan/padding.cpp
+    plan/parts.cpp
+    plan/patch_order.cpp
+    plan/patch_pooling.cpp
     plan/permutation.cpp
     plan/plan.cpp
     plan/planner.cpp
@@ -47,6 +51,7 @@ stoker_library(stoker_common
     spec/sample_spec.cpp
     spec/stream_spec.cpp
     spec/surveyed_fields.cpp
+    spec/values.cpp
     steps/steps.cpp
   PUBLIC Boost::headers cereal::cereal fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
   PRIVATE PkgConfig::utf8proc)

@@ -37,11 +37,13 @@ struct Tasks::Readers {
         arrays(catalog, store, format,
                [this](RowRange rows) { return sample_map.takes_any(rows); }),
         indexer(catalog, index.as<ChunkEntry>(), plan, arrays, pulse),
-        reader(catalog, index.as<ChunkEntry>(), store.fetcher(catalog.files(), plan), arrays,
+        chunks(catalog, index.as<ChunkEntry>(), store.fetcher(catalog.files(), plan), arrays,
                pulse),
-        order(plan, sample_map, block_starts_of(plan, catalog)),
-        pools(plan, segment_descriptor(kPoolSegment)),
-        filler(plan, catalog, pools, segment_descriptor(kRingSegment), pulse) {
+        reader(chunks),
+        parts(catalog.parts(plan.patch)),
+        pools(plan, catalog, sample_map, parts, segment_descriptor(kPoolSegment)),
+        filler(plan, catalog, sample_map, parts, pools, reader, segment_descriptor(kRingSegment),
+               pulse) {
     if (catalog.header().is_watched) rely_on_write_watch(segment_descriptor(kWriteWatch));
   }
 
@@ -52,8 +54,9 @@ struct Tasks::Readers {
   SampleMap sample_map;
   ArrayReader arrays;
   Indexer indexer;
-  RowReader reader;
-  SampleOrder order;
+  Chunks chunks;
+  FieldReader reader;
+  Parts parts;
   Pools pools;
   BatchFiller filler;
 };
@@ -94,11 +97,13 @@ void Tasks::carry_out(const Work& work) {
     case WorkKind::kRemember: return use_cache(work.kind, Memo(report), pulse_);
     case WorkKind::kIndex: return readers().indexer.build(work);
     case WorkKind::kCheckIndex:
-      if (!readers().indexer.check(work, readers().reader)) control_.is_index_distrusted = true;
+      if (!readers().indexer.check(work, readers().reader.rows()))
+        control_.is_index_distrusted = true;
       return;
     case WorkKind::kLoadCache:
-    case WorkKind::kLoadPool: return readers().pools.load(work, readers().order, readers().reader);
-    case WorkKind::kBatch: return readers().filler.fill(work, readers().order, readers().reader);
+    case WorkKind::kLoadPool: return readers().pools.load(work, readers().reader);
+    case WorkKind::kBatch: return readers().filler.fill(work);
+    case WorkKind::kTake: return readers().filler.take(work);
   }
 }
 

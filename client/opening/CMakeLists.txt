@@ -1,5 +1,6 @@
 stoker_library(stoker_opening
   SOURCES
+    foreground.cpp
     inherited_rows.cpp
     inspection.cpp
     list_room.cpp

@@ -18,12 +18,12 @@ enum class Overlap : std::uint8_t { kSame, kWithinParent, kPartial, kNone };
 Overlap overlap_of(const Survey& own, const Survey& parent) {
   const auto& ours = own.fields.front().parts;
   const auto& theirs = parent.fields.front().parts;
-  const auto is_in_same_place = [](const Part& first, const Part& second) {
+  const auto is_in_same_place = [](const ArrayRows& first, const ArrayRows& second) {
     return first.key == second.key && first.first_row == second.first_row;
   };
   if (std::ranges::equal(ours, theirs, is_in_same_place)) return Overlap::kSame;
-  const auto is_shared = [&](const Part& dataset) {
-    return std::ranges::binary_search(theirs, dataset.key, {}, &Part::key);
+  const auto is_shared = [&](const ArrayRows& dataset) {
+    return std::ranges::binary_search(theirs, dataset.key, {}, &ArrayRows::key);
   };
   if (std::ranges::none_of(ours, is_shared)) return Overlap::kNone;
   return std::ranges::all_of(ours, is_shared) ? Overlap::kWithinParent : Overlap::kPartial;
@@ -38,10 +38,14 @@ class FileComparer {
   Overlap overlap() const {
     // A field with files of its own says nothing of the stream's.
     std::vector<FieldSpec> fields;
-    const auto in_stream = [](const FieldSpec& field) { return field.files.empty(); };
+    const auto in_stream = [](const FieldSpec& field) {
+      return field.files.empty() && field.reads_files() && field.attribute.empty() &&
+             field.per != Per::kStream;
+    };
     if (const auto field = std::ranges::find_if(spec_.fields, in_stream);
         field != spec_.fields.end()) {
       fields.push_back(*field);
+      fields.back().where.clear();
     }
     const Survey own = survey(spec_.files, fields);
     const std::vector<std::string>& parents_files = spec_.samples.files_of_rows;
@@ -59,7 +63,7 @@ class FileComparer {
     const ChoosingFields choosing = choosing_fields(spec_);
     if (!choosing.row_mask) return false;
     const FieldSpec& mask = choosing.fields[*choosing.row_mask];
-    return mask.files.empty() && survey_if_readable(spec_.files, {mask});
+    return mask.files.empty() && mask.reads_files() && survey_if_readable(spec_.files, {mask});
   }
 
  private:
@@ -68,6 +72,8 @@ class FileComparer {
     spec.files = files;
     spec.fields = fields;
     spec.samples = {};
+    if (!fields.empty() && fields.front().per == Per::kRow && fields.front().attribute.empty())
+      spec.samples.patch = spec_.samples.patch;
     Crew crew(daemon_, spec, options_);
     start_surveying(crew, spec);
     return run_survey(crew, spec);
@@ -110,7 +116,8 @@ void settle_inherited_rows(const std::shared_ptr<DaemonLink>& daemon, StreamSpec
     return;
   }
   // A field goes with its file. A list counts across all the files.
-  const bool follows_files = samples.row_mask && samples.row_mask->files.empty();
+  const bool follows_files =
+      samples.row_mask && samples.row_mask->files.empty() && !samples.row_mask->has_values_by_row();
   if (overlap != Overlap::kSame && !(overlap == Overlap::kWithinParent && follows_files))
     refuse("has some of the same files, but not just those in the same order");
   samples.files_of_rows.clear();

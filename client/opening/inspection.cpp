@@ -25,7 +25,7 @@ Json inspect_files(std::shared_ptr<DaemonLink> daemon, const StreamSpec& spec,
 
 Json plan_report(const Plan& plan) {
   Json fields = Json::object();
-  for (const FieldPlan& field : plan.fields) {
+  for (const FieldPlan& field : plan.delivered()) {
     add_new_member(fields, field.name,
                    {{"shape", field.shape},
                     {"dtype", std::string(dtype_name(field.dtype))},

@@ -56,16 +56,18 @@ void ListRoom::require(std::uint64_t bytes, const LabelTable& labels, const std:
 }
 
 void ListRoom::make_pass(const std::vector<FieldPlan>& fields, const RowSet& rows,
-                         const std::function<void(const Batch&)>& consume) {
-  const std::uint64_t wanted_bytes =
-      std::min({room_bytes_, room_for_lists(stream_.spec.memory_bytes),
-                saturating_product(stream_.survey.rows, kMostBytesPerRow)});
+                         const std::function<void(const Batch&)>& consume, bool is_tiled) {
+  const std::uint64_t wanted_bytes = std::min(
+      {room_bytes_, room_for_lists(stream_.spec.memory_bytes),
+       is_tiled ? room_bytes_ : saturating_product(stream_.survey.rows, kMostBytesPerRow)});
   std::uint64_t spare_bytes = wanted_bytes;
-  make_opening_pass(stream_, fields, rows, kStage, spare_bytes, [&](const Batch& batch) {
-    if (spare_bytes < wanted_bytes) room_bytes_ = std::max(spare_bytes, kLeastRoomBytes);
-    consume(batch);
-    require(0);
-  });
+  make_opening_pass(is_tiled ? stream_.tiled() : stream_, fields, rows, kStage, spare_bytes,
+                    [&](const Batch& batch) {
+                      if (spare_bytes < wanted_bytes)
+                        room_bytes_ = std::max(spare_bytes, kLeastRoomBytes);
+                      consume(batch);
+                      require(0);
+                    });
 }
 
 }  // namespace stoker

@@ -27,7 +27,7 @@ class ListRoom {
 
   // An opening pass that leaves the lists their room.
   void make_pass(const std::vector<FieldPlan>& fields, const RowSet& rows,
-                 const std::function<void(const Batch&)>& consume);
+                 const std::function<void(const Batch&)>& consume, bool is_tiled = false);
 
  private:
   const Surveyed& stream_;

@@ -2,11 +2,14 @@
 
 #include <algorithm>
 
+#include <fmt/core.h>
 #include "client/opening/statistics.hpp"
 #include "common/arithmetic.hpp"
+#include "common/error.hpp"
 #include "common/plan/planner.hpp"
 #include "common/protocol/documents.hpp"
 #include "common/spec/surveyed_fields.hpp"
+#include "common/text.hpp"
 
 namespace stoker {
 namespace {
@@ -15,9 +18,23 @@ std::vector<FieldPlan> plan_fields(const StreamSpec& spec, const Survey& survey)
   std::vector<FieldPlan> fields;
   fields.reserve(spec.fields.size());
   for (const FieldSpec& field : spec.fields) {
-    fields.push_back(plan_field(field, survey, fields.size(), spec.samples.window, spec.missing));
+    fields.push_back(
+        plan_field(field, survey, fields.size(), spec.samples.window, spec.missing, spec.fields));
   }
   return fields;
+}
+
+// Reading would refuse them too, but perhaps hours later.
+void require_room_for_rows(const StreamSpec& spec, const Survey& survey, const FieldPlan& field) {
+  const SampleSpec& samples = spec.samples;
+  if (!field.padding.ragged || field.padding.cuts || field.info || samples.has_rows() ||
+      !samples.split.empty() || samples.window || samples.is_weighted())
+    return;
+  const Shape largest(field.row.begin(), field.row.begin() + std::ssize(field.room));
+  if (std::ranges::equal(largest, field.room, std::less_equal())) return;
+  throw DataError(fmt::format(
+      R"("{}" has rows of up to {}, larger than the "ragged" shape of field "{}". Raise that, or set "cut" to true.)",
+      survey.fields[field.surveyed].dataset, format_shape(largest), field.name));
 }
 
 std::uint32_t surveying_workers(const Crew& crew, const StreamSpec& spec) {
@@ -53,13 +70,16 @@ Survey run_survey(Crew& crew, const StreamSpec& spec) {
 Opening open_stream(Crew& crew, StreamSpec spec, Measuring measuring) {
   Survey survey = run_survey(crew, spec);
   if (spec.fields.empty()) {
-    const std::size_t delivered = survey.fields.size() - choosing_fields(spec).fields.size();
+    const std::size_t delivered =
+        survey.fields.size() - survey.serving_fields - choosing_fields(spec).fields.size();
     for (const FieldSurvey& field : std::span(survey.fields).first(delivered)) {
       spec.fields.push_back({field.name, field.dataset});
     }
   }
   for (FieldSpec& field : spec.fields) field.is_of_first_edition = spec.is_of_first_edition;
-  plan_fields(spec, survey);  // a wrong key is found before any long pass
+  // A wrong key is found before any long pass.
+  for (const FieldPlan& field : plan_fields(spec, survey))
+    require_room_for_rows(spec, survey, field);
 
   const Surveyed surveyed{crew, spec, survey};
   SampleChoice choice = choose_samples(surveyed);
@@ -73,6 +93,8 @@ Opening open_stream(Crew& crew, StreamSpec spec, Measuring measuring) {
     spec.fields = measure_statistics(surveyed, choice.rows);
     planned = plan();
   }
+  planned.warnings.insert(planned.warnings.end(), survey.warnings.begin(), survey.warnings.end());
+  planned.warnings.insert(planned.warnings.end(), choice.warnings.begin(), choice.warnings.end());
   return {std::move(spec), std::move(survey), std::move(choice), std::move(planned)};
 }
 

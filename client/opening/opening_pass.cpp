@@ -7,6 +7,7 @@
 #include "client/link/progress_display.hpp"
 #include "client/running/pipeline.hpp"
 #include "common/arithmetic.hpp"
+#include "common/plan/parts.hpp"
 #include "common/plan/planner.hpp"
 #include "common/plan/sample_table.hpp"
 #include "common/text.hpp"
@@ -20,8 +21,9 @@ constexpr std::uint64_t kMostBatchRows = 16384;
 Plan plan_pass(const Surveyed& stream, const std::vector<FieldPlan>& fields,
                const SampleSummary& samples, std::uint64_t& spare_bytes) {
   std::uint64_t row_bytes = 1;
-  for (const FieldPlan& field : fields) row_bytes += field.row_bytes();
+  for (const FieldPlan& field : fields) row_bytes += std::min(field.row_bytes(), kBatchBytes);
   StreamSpec keys{
+      .samples = {.patch = stream.patch()},
       .batch_size = std::clamp<std::uint64_t>(kBatchBytes / row_bytes, 1, kMostBatchRows),
       .shuffle = Shuffle::kOff,
       .is_single_pass = true,
@@ -37,6 +39,15 @@ Plan plan_pass(const Surveyed& stream, const std::vector<FieldPlan>& fields,
   }
 }
 
+Parts parts_in_pass(const Surveyed& stream) {
+  const PartList& list = stream.survey.parts;
+  return {list.starts, list.homes, list.dims, stream.patch()};
+}
+
+bool has_any_of(const RowSet& rows, RowRange range) {
+  return rows.count_before(range.end) > rows.count_before(range.first);
+}
+
 }  // namespace
 
 void make_opening_pass(const Surveyed& stream, const std::vector<FieldPlan>& fields,
@@ -50,8 +61,9 @@ void make_opening_pass(const Surveyed& stream, const std::vector<FieldPlan>& fie
                        const RowSet& rows, const std::string& stage, std::uint64_t& spare_bytes,
                        const std::function<void(const Batch&)>& consume) {
   if (rows.empty()) return;
-  const SampleTable table = make_sample_table(
+  SampleTable table = make_sample_table(
       rows, {}, {}, {}, [&](std::uint64_t /*bytes*/) { stream.crew.allow_interruption(); });
+  table.summary.volume = volume_of(stream, rows);
   Pipeline pipeline(stream.crew, stream.survey,
                     plan_pass(stream, fields, table.summary, spare_bytes), table, stage);
   ProgressDisplay display = display_for_a_wait();
@@ -62,6 +74,30 @@ void make_opening_pass(const Surveyed& stream, const std::vector<FieldPlan>& fie
     display.show_count(task, done += batch.size(), table.summary.count);
     stream.crew.allow_interruption();
   }
+}
+
+std::optional<Patch> Surveyed::patch() const {
+  return is_tiled ? survey.patch->as_tiling() : survey.patch;
+}
+
+RowSet tiles_of(const Surveyed& stream, const RowSet& rows) {
+  const Parts boxes(stream.survey);
+  const Parts tiles = parts_in_pass(stream.tiled());
+  RowSet::Builder wanted;
+  for (std::uint64_t part = 0; part < boxes.size(); ++part) {
+    if (has_any_of(rows, boxes.rows(part))) wanted.add(tiles.rows(part));
+  }
+  return std::move(wanted).finish();
+}
+
+std::uint64_t volume_of(const Surveyed& stream, const RowSet& rows) {
+  if (!stream.survey.patch) return 0;
+  const Parts parts = parts_in_pass(stream);
+  std::uint64_t volume = 0;
+  for (std::uint64_t part = 0; part < parts.size(); ++part) {
+    if (has_any_of(rows, parts.rows(part))) volume += std::min(parts.volume(part), ~volume);
+  }
+  return volume;
 }
 
 }  // namespace stoker

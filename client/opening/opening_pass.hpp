@@ -18,7 +18,16 @@ struct Surveyed {
   Crew& crew;
   const StreamSpec& spec;  // with its fields listed
   const Survey& survey;
+  bool is_tiled = false;  // a pass's rows are then those of Patch::as_tiling
+
+  std::optional<Patch> patch() const;
+  Surveyed tiled() const { return {crew, spec, survey, true}; }
 };
+
+// The tiles of every part that has any of the stream's `rows`.
+RowSet tiles_of(const Surveyed& stream, const RowSet& rows);
+// Along the axes that are cut, of the parts that have any of `rows`.
+std::uint64_t volume_of(const Surveyed& stream, const RowSet& rows);
 
 // Goes once through `rows`, in order, with the stream's workers. The batches depend on nothing but
 // the fields and the rows. A pass that takes long shows its progress on standard error, as `stage`.

@@ -44,22 +44,25 @@ void for_each_group_run(const Batch& batch, bool is_masked, std::optional<DType>
 
 class RowChooser {
  public:
-  RowChooser(const StreamSpec& spec, const std::optional<ChoosingField>& mask,
+  RowChooser(const Surveyed& stream, const std::optional<ChoosingField>& mask,
              const std::optional<ChoosingField>& group, ListRoom& room)
-      : keys_(spec.samples),
-        memory_bytes_(spec.memory_bytes),
+      : keys_(stream.spec.samples),
+        part_starts_(stream.survey.parts.starts),
+        memory_bytes_(stream.spec.memory_bytes),
         mask_(mask),
         group_(group),
         room_(room),
-        splits_by_group_(!keys_.split.empty() &&
-                         keys_.split_by.value_or(SplitBy::kRows) != SplitBy::kRows) {}
+        splits_by_group_(!keys_.split.empty() && (keys_.split_by == SplitBy::kGroups ||
+                                                  keys_.split_by == SplitBy::kWithinGroups)) {}
 
   RowChoice choose(const RowSet& listed) {
     const RowSet rows = mask_and_group(listed);
     if (rows.empty())
       throw SpecError(R"("rows" chooses no row, so there is no sample. Choose some.)");
     if (keys_.split.empty()) return {rows, group_starts_};
-    const RowSet kept = splits_by_group_ ? split_by_group(rows) : split_by_row(rows);
+    const RowSet kept = splits_by_group_        ? split_by_group(rows)
+                        : keys_.splits_wholes() ? split_by_part(rows)
+                                                : split_by_row(rows);
     if (kept.empty()) refuse_split(rows);
     room_.hold(kept.bytes());
     return {kept, group_starts_};
@@ -128,6 +131,27 @@ class RowChooser {
     return std::move(kept).finish();
   }
 
+  RowSet split_by_part(const RowSet& rows) {
+    std::vector<RowRange> parts;
+    for (std::size_t part = 0; part + 1 < part_starts_.size(); ++part) {
+      const RowRange own{part_starts_[part], part_starts_[part + 1]};
+      if (rows.count_before(own.end) > rows.count_before(own.first)) parts.push_back(own);
+    }
+    const std::vector<std::uint64_t> sizes(parts.size());
+    Split split(keys_, sizes);
+    RowSet::Builder kept;
+    for (std::size_t part = 0; part < parts.size(); ++part) {
+      for (auto run = rows.from_row(parts[part].first);
+           run != RowSet::end() && run->first < parts[part].end; ++run)
+        split.keep({run->first, std::min(run->end, parts[part].end)}, part, kept);
+      room_.require(kept.peak_bytes());
+    }
+    RowSet result = std::move(kept).finish();
+    if (!result.empty()) return result;
+    throw SpecError(fmt::format(R"("split" takes none of {}, so there is no sample. Widen it.)",
+                                counted(parts.size(), "part")));
+  }
+
   RowSet split_by_group(const RowSet& rows) {
     Split split(keys_, labels_.sizes());
     RowSet::Builder kept;
@@ -161,6 +185,7 @@ class RowChooser {
   }
 
   const SampleSpec& keys_;
+  std::span<const std::uint64_t> part_starts_;
   std::uint64_t memory_bytes_;
   const std::optional<ChoosingField>& mask_;
   const std::optional<ChoosingField>& group_;
@@ -174,10 +199,10 @@ class RowChooser {
 
 }  // namespace
 
-RowChoice choose_rows(const StreamSpec& spec, const RowSet& listed,
+RowChoice choose_rows(const Surveyed& stream, const RowSet& listed,
                       const std::optional<ChoosingField>& mask,
                       const std::optional<ChoosingField>& group, ListRoom& room) {
-  return RowChooser(spec, mask, group, room).choose(listed);
+  return RowChooser(stream, mask, group, room).choose(listed);
 }
 
 }  // namespace stoker

@@ -15,7 +15,7 @@ struct RowChoice {
 };
 
 // Narrows `listed`. To be left with no row is a SpecError. `room` holds the result.
-RowChoice choose_rows(const StreamSpec& spec, const RowSet& listed,
+RowChoice choose_rows(const Surveyed& stream, const RowSet& listed,
                       const std::optional<ChoosingField>& mask,
                       const std::optional<ChoosingField>& group, ListRoom& room);
 

@@ -8,6 +8,7 @@ namespace stoker {
 struct SampleChoice {
   RowSet rows;  // after `rows` and `split`
   SampleTable samples;
+  std::vector<std::string> warnings;
 };
 
 // Has the workers read whichever fields decide the stream's samples. To be left with no sample is

@@ -46,7 +46,8 @@ Normalize statistics_from(std::span<const Moments> columns, const FieldSpec& fie
 // Of each field's columns, end to end.
 std::vector<Moments> find_moments(const Surveyed& stream, const std::vector<FieldPlan>& fields,
                                   const RowSet& rows) {
-  const Plan pass{.samples = make_sample_table(rows).summary, .fields = fields};
+  const Plan pass{
+      .samples = make_sample_table(rows).summary, .patch = stream.patch(), .fields = fields};
   std::vector<Moments> totals;
   std::uint64_t row_bytes = 0;
   for (const FieldPlan& field : fields) {
@@ -85,23 +86,30 @@ std::vector<Moments> find_moments(const Surveyed& stream, const std::vector<Fiel
 
 std::vector<FieldSpec> measure_statistics(const Surveyed& stream, const RowSet& rows) {
   std::vector<FieldSpec> specs = stream.spec.fields;
-  std::vector<FieldPlan> fields;
+  std::vector<FieldPlan> by_row;
+  std::vector<FieldPlan> by_tile;  // so that each value counts once
   for (std::uint32_t index = 0; index < specs.size(); ++index) {
     if (!specs[index].awaits_statistics()) continue;
     FieldSpec spec = specs[index];
     spec.steps = spec.steps.with_only<Columns, Scale>();
     spec.steps.get<Cast>() = Cast{DType::kFloat64};
-    FieldPlan& field = fields.emplace_back(plan_field(spec, stream.survey, index, std::nullopt));
+    spec.padding.fill = 0;
+    FieldPlan field = plan_field(spec, stream.survey, index, std::nullopt);
     field.product = Product::kMoments;
+    if (field.is_ragged()) field.padding.ragged = field.room;
+    (field.holding.patch_axis ? by_tile : by_row).push_back(std::move(field));
   }
-  if (fields.empty()) return specs;
-
-  const std::vector<Moments> totals = find_moments(stream, fields, rows);
-  std::span<const Moments> rest = totals;
-  for (const FieldPlan& field : fields) {
-    FieldSpec& spec = specs[field.surveyed];
-    spec.steps.get<Normalize>() = statistics_from(rest.first(field.channels.count), spec);
-    rest = rest.subspan(field.channels.count);
+  for (const std::vector<FieldPlan>* fields : {&by_row, &by_tile}) {
+    if (fields->empty()) continue;
+    const std::vector<Moments> totals =
+        fields == &by_row ? find_moments(stream, by_row, rows)
+                          : find_moments(stream.tiled(), by_tile, tiles_of(stream, rows));
+    std::span<const Moments> rest = totals;
+    for (const FieldPlan& field : *fields) {
+      FieldSpec& spec = specs[field.surveyed];
+      spec.steps.get<Normalize>() = statistics_from(rest.first(field.channels.count), spec);
+      rest = rest.subspan(field.channels.count);
+    }
   }
   return specs;
 }

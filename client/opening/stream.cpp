@@ -19,7 +19,9 @@ StreamSpec resolve_spec(StreamSpec spec, const Survey& survey, const Plan& plan,
     field.files = survey.fields[index].files;
     field.classes = survey.fields[index].classes;
     field.meaning = survey.fields[index].meaning;
-    field.steps.get<Reshape>() = Reshape{plan.fields[index].shape};
+    field.padding.axes = plan.fields[index].padding.axes;
+    if (!plan.fields[index].is_ragged())
+      field.steps.get<Reshape>() = Reshape{plan.fields[index].shape};
     field.steps.get<Cast>() = Cast{plan.fields[index].dtype};
   }
   if (plan.order == Order::kGlobal) spec.shuffle = Shuffle::kGlobal;
@@ -31,16 +33,16 @@ StreamSpec resolve_spec(StreamSpec spec, const Survey& survey, const Plan& plan,
   return spec;
 }
 
-RowRange rows_of(const Part& dataset) {
+RowRange rows_of(const ArrayRows& dataset) {
   return {dataset.first_row, dataset.first_row + dataset.rows};
 }
 
 // Sorted by key, each once.
-std::vector<Part> delivered_parts(const Stream& stream) {
-  std::vector<Part> parts;
+std::vector<ArrayRows> delivered_parts(const Stream& stream) {
+  std::vector<ArrayRows> parts;
   for (const FieldSurvey& field : std::span(stream.survey().fields).first(stream.fields().size()))
     parts.insert(parts.end(), field.parts.begin(), field.parts.end());
-  const auto place = [](const Part& part) {
+  const auto place = [](const ArrayRows& part) {
     return std::tuple(part.key, part.first_row, part.rows);
   };
   std::ranges::sort(parts, {}, place);
@@ -75,8 +77,8 @@ Stream::Stream(std::shared_ptr<DaemonLink> daemon, StreamSpec spec, StreamOption
       resolve_spec(std::move(opening.spec), opening.survey, pipeline.plan(), pipeline.cpus());
   state_->survey = std::move(opening.survey);
   state_->rows = std::move(opening.choice.rows);
-  for (const FieldPlan& field : pipeline.plan().fields)
-    state_->fields.push_back({field.name, field.dtype, field.shape});
+  for (const FieldPlan& field : pipeline.plan().delivered())
+    state_->fields.push_back({field.name, field.dtype, field.shape, field.is_ragged()});
 }
 
 Stream::~Stream() = default;
@@ -84,6 +86,11 @@ Stream::~Stream() = default;
 Batch Stream::next() {
   refuse_forked_child();
   return state_->pipeline->next();
+}
+
+Batch Stream::take(std::span<const std::uint64_t> indices, std::uint64_t pass) {
+  refuse_forked_child();
+  return state_->pipeline->take(indices, pass);
 }
 
 void Stream::seek(std::uint64_t number) {
@@ -124,12 +131,12 @@ const std::vector<std::string>& Stream::warnings() const {
 }
 
 bool Stream::shares_rows_with(const Stream& other) const {
-  const std::vector<Part> their_parts = delivered_parts(other);
-  return std::ranges::any_of(delivered_parts(*this), [&](const Part& ours) {
-    const auto overlaps = [&](const Part& theirs) {
+  const std::vector<ArrayRows> their_parts = delivered_parts(other);
+  return std::ranges::any_of(delivered_parts(*this), [&](const ArrayRows& ours) {
+    const auto overlaps = [&](const ArrayRows& theirs) {
       return overlap_within(state_->rows, rows_of(ours), other.state_->rows, rows_of(theirs));
     };
-    return std::ranges::any_of(std::ranges::equal_range(their_parts, ours.key, {}, &Part::key),
+    return std::ranges::any_of(std::ranges::equal_range(their_parts, ours.key, {}, &ArrayRows::key),
                                overlaps);
   });
 }

@@ -21,7 +21,8 @@ struct TimeUse;
 struct FieldInfo {
   std::string name;
   DType dtype;
-  Shape shape;  // of one sample
+  Shape shape;  // of one sample; the largest, if it is ragged
+  bool is_ragged = false;
 };
 
 // An endless, repeatable sequence of batches. For one thread at a time.
@@ -37,6 +38,9 @@ class Stream {
   // Waits for the next batch. With too many batches still held, it returns a private copy, which
   // lies outside ring_memory().
   Batch next();
+
+  // The samples with those `indices`, in private memory. Random boxes are those of that pass.
+  Batch take(std::span<const std::uint64_t> indices, std::uint64_t pass = 0);
 
   // Makes `number` the next batch.
   void seek(std::uint64_t number);

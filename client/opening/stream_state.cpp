@@ -32,17 +32,19 @@ Json order_json(const Stream& stream) {
   order["drop_last"] = plan.drop_last;
   order["steps_per_epoch"] = plan.steps_per_epoch;
   order["choice_of_samples"] = hash_text(plan.samples.hash);
-  if (plan.order != Order::kUnshuffled) order["seed"] = plan.seed;
+  if (plan.order != Order::kUnshuffled || (plan.patch && plan.patch->random > 0))
+    order["seed"] = plan.seed;
   if (plan.order != Order::kPooled) return order;
   order["mixing"] = plan.pools.mixing;
   order["pools"] = plan.pools.count;
   order["block_rows"] = plan.pools.block_rows;
+  if (plan.patch) order["region"] = plan.pools.region;
   return order;
 }
 
 Json data_json(const Stream& stream) {
   Json data = Json::object();
-  for (const FieldPlan& field : stream.plan().fields) {
+  for (const FieldPlan& field : stream.plan().delivered()) {
     add_new_member(data, field.name, hash_text(stream.survey().fields[field.surveyed].fingerprint));
   }
   return data;

@@ -5,6 +5,7 @@
 #include <memory>
 #include <span>
 #include <vector>
+#include "common/spec/dtype.hpp"
 
 namespace stoker {
 
@@ -16,7 +17,8 @@ struct Batch {
   std::span<std::int64_t> indices;  // each sample's first row, counted across all files
   std::size_t padding = 0;          // how many samples at the end are repeats
   std::vector<std::span<std::byte>>
-      fields;  // in the order of Stream::fields(); C order, 64-aligned
+      fields;                 // in the order of Stream::fields(); C order, 64-aligned
+  std::vector<Shape> shapes;  // of a sample of each field; empty unless one is ragged
   std::shared_ptr<void> keep_alive;
 
   std::size_t size() const { return indices.size(); }

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <thread>
 
+#include <cstring>
 #include "client/link/progress_display.hpp"
 #include "client/running/memos.hpp"
 #include "common/arithmetic.hpp"
+#include "common/os/aligned_buffer.hpp"
 #include "common/protocol/documents.hpp"
 
 namespace stoker {
@@ -46,6 +48,11 @@ HugePages huge_pages_for(const Survey& survey, const Plan& plan) {
   return plan.order == Order::kUnshuffled || std::ranges::any_of(plan.fields, is_large_and_held)
              ? HugePages::kIfReady
              : HugePages::kWorthAWait;
+}
+
+std::span<std::uint64_t> room_in(std::byte* buffer, const FieldPlan& field) {
+  return {reinterpret_cast<std::uint64_t*>(buffer + field.room_offset),
+          field.is_ragged() ? field.room.size() : 0};
 }
 
 }  // namespace
@@ -127,19 +134,83 @@ Batch Pipeline::next() {
   read_ahead_->advance();
   read_ahead_->top_up();
 
-  Batch batch{.number = number,
-              .epoch = number / plan_.steps_per_epoch,
-              .indices = {reinterpret_cast<std::int64_t*>(bytes.get()), positions.count},
-              .padding = positions.padding,
-              .keep_alive = bytes};
-  batch.fields.reserve(plan_.fields.size());
-  for (const FieldPlan& field : plan_.fields) {
-    batch.fields.emplace_back(bytes.get() + field.buffer_offset,
-                              field.batch_bytes(positions.count));
-  }
+  Batch batch = view_of(bytes, positions.count);
+  batch.number = number;
+  batch.epoch = number / plan_.steps_per_epoch;
+  batch.padding = positions.padding;
   add_as_sole_writer(crew_.control().delivered_batches, 1);
   add_as_sole_writer(crew_.control().delivered_samples, positions.count);
   return batch;
+}
+
+Batch Pipeline::view_of(const std::shared_ptr<std::byte>& buffer, std::uint64_t samples) const {
+  Batch batch{.indices = {reinterpret_cast<std::int64_t*>(buffer.get()), samples},
+              .keep_alive = buffer};
+  batch.fields.reserve(plan_.fields.size());
+  for (const FieldPlan& field : plan_.delivered()) {
+    std::uint64_t bytes = field.batch_bytes(samples);
+    if (has_ragged_fields_)
+      batch.shapes.push_back(field.is_ragged() ? field.shape_in(room_in(buffer.get(), field))
+                                               : field.shape);
+    if (field.is_ragged())
+      bytes = samples * element_count(batch.shapes.back()) * dtype_size(field.dtype);
+    batch.fields.emplace_back(buffer.get() + field.buffer_offset, bytes);
+  }
+  return batch;
+}
+
+Batch Pipeline::take_some(std::span<const std::uint64_t> rows, std::uint64_t pass,
+                          std::vector<Shape>& rooms) {
+  const auto bytes_of = [&](std::uint32_t buffer) {
+    return ring_->memory().data() + buffer * plan_.buffer_bytes;
+  };
+  const auto prepare = [&](std::uint32_t buffer) {
+    std::memcpy(bytes_of(buffer), rows.data(), rows.size_bytes());
+    for (std::size_t index = 0; index < rooms.size(); ++index)
+      std::ranges::copy(rooms[index], room_in(bytes_of(buffer), plan_.fields[index]).begin());
+  };
+  const Work work{
+      .kind = WorkKind::kTake, .number = pass, .samples = static_cast<std::uint32_t>(rows.size())};
+  std::optional<std::uint32_t> buffer;
+  crew_.wait_until([&] { return (buffer = read_ahead_->taken_buffer(work, prepare)).has_value(); });
+  for (std::size_t index = 0; index < rooms.size(); ++index) {
+    const std::span<const std::uint64_t> room = room_in(bytes_of(*buffer), plan_.fields[index]);
+    rooms[index].assign(room.begin(), room.end());
+  }
+  return view_of({bytes_of(*buffer), [](std::byte*) {}}, rows.size());
+}
+
+Batch Pipeline::take(std::span<const std::uint64_t> rows, std::uint64_t pass) {
+  std::vector<Shape> rooms;
+  for (const FieldPlan& field : plan_.delivered())
+    rooms.emplace_back(field.is_ragged() ? field.room.size() : 0);
+  // The indices, and then the fields.
+  const auto copies = std::make_shared<std::vector<AlignedBuffer>>(rooms.size() + 1);
+  Batch whole{
+      .indices = {reinterpret_cast<std::int64_t*>(copies->back().reserve(rows.size_bytes()).data()),
+                  rows.size()},
+      .keep_alive = copies};
+  std::ranges::copy(rows, whole.indices.begin());
+  // A second round pads every part of it to the largest that the first has met.
+  const bool needs_rooms = has_ragged_fields_ && rows.size() > plan_.batch_size;
+  for (const bool is_kept : {false, true}) {
+    for (std::size_t first = 0; (is_kept || needs_rooms) && first < rows.size();
+         first += plan_.batch_size) {
+      const std::shared_ptr<void> ending(nullptr, [&](void*) { read_ahead_->end_taking(); });
+      const Batch some = take_some(
+          rows.subspan(first, std::min(plan_.batch_size, rows.size() - first)), pass, rooms);
+      whole.shapes = some.shapes;
+      for (std::size_t index = 0; is_kept && index < rooms.size(); ++index) {
+        const std::uint64_t sample_bytes = some.fields[index].size() / some.size();
+        if (first == 0)
+          whole.fields.push_back((*copies)[index].reserve(rows.size() * sample_bytes));
+        std::ranges::copy(some.fields[index],
+                          whole.fields[index].subspan(first * sample_bytes).begin());
+      }
+    }
+  }
+  whole.fields.resize(rooms.size());
+  return whole;
 }
 
 }  // namespace stoker

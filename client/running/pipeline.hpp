@@ -23,6 +23,8 @@ class Pipeline {
   Pipeline& operator=(const Pipeline&) = delete;
 
   Batch next();
+  // In private memory.
+  Batch take(std::span<const std::uint64_t> rows, std::uint64_t pass);
 
   const Plan& plan() const { return plan_; }
   const CpuList& cpus() const { return cpus_; }
@@ -30,6 +32,10 @@ class Pipeline {
   ReadAhead& read_ahead() { return *read_ahead_; }
 
  private:
+  // `rooms` has, for each ragged field, the least room to give it, and gets the room that it has.
+  Batch take_some(std::span<const std::uint64_t> rows, std::uint64_t pass,
+                  std::vector<Shape>& rooms);
+  Batch view_of(const std::shared_ptr<std::byte>& buffer, std::uint64_t samples) const;
   void await_first_loads();
   std::uint32_t await_buffer();
 
@@ -37,6 +43,7 @@ class Pipeline {
   Plan plan_;
   CpuList cpus_;
   bool has_begun_ = false;
+  bool has_ragged_fields_ = std::ranges::any_of(plan_.fields, &FieldPlan::is_ragged);
   std::optional<Ring> ring_;
   std::optional<ReadAhead> read_ahead_;
   WakePacer pacer_;

@@ -6,22 +6,53 @@
 
 namespace stoker {
 
-static_assert(kMostPrefetch + kMostCacheParts + PoolPlan::kSlots * kMostPoolParts <=
+static_assert(kMostPrefetch + kMostCacheParts + PoolPlan::kSlots * kMostPoolParts <
               Board::kEntries);
 
 std::optional<std::uint32_t> ReadAhead::ready_buffer() {
   post_batches(std::max(depth_, 1U));
-  if (posted_.empty()) return std::nullopt;
-  const PostedBatch& batch = posted_.front();
-  if (board_.state(batch.ticket) == WorkState::kDone) return batch.buffer;
+  if (posted_.empty() || !is_ready(posted_.front())) return std::nullopt;
+  return posted_.front().buffer;
+}
 
-  throw_failure(batch.ticket);
+bool ReadAhead::is_done(const PostedBatch& batch) const {
+  return std::ranges::all_of(batch.parts,
+                             [&](Ticket part) { return board_.state(part) == WorkState::kDone; });
+}
+
+bool ReadAhead::is_ready(const PostedBatch& batch) const {
+  if (is_done(batch)) return true;
+  // The first part's failure, whichever comes first.
+  for (const Ticket part : batch.parts) {
+    throw_failure(part);
+    if (board_.state(part) != WorkState::kDone) break;
+  }
   for (const Loads* loads : {&*cache_, &slots_[0].loads, &slots_[1].loads}) {
     for (const Ticket load : loads->unfinished) {
       if (load.serial <= batch.after_loads) throw_failure(load);
     }
   }
-  return std::nullopt;
+  return false;
+}
+
+std::optional<std::uint32_t> ReadAhead::taken_buffer(
+    Work work, const std::function<void(std::uint32_t)>& prepare) {
+  collect_finished();
+  if (!taken_ && !ring_.has_free_buffer()) {
+    abandon_batches();
+    collect_finished();
+  }
+  if (!taken_ && abandoned_batches_.empty() && abandoned_loads_.empty()) {
+    post_cache();
+    prepare(work.buffer = ring_.take_buffer());
+    taken_ = {{board_.post(work, cache_->last_serial)}, work.buffer, cache_->last_serial};
+  }
+  return taken_ && is_ready(*taken_) ? std::optional(taken_->buffer) : std::nullopt;
+}
+
+void ReadAhead::end_taking() {
+  if (taken_) abandoned_batches_.push_back(*std::exchange(taken_, std::nullopt));
+  collect_finished();
 }
 
 std::uint32_t ReadAhead::unfinished_loads() const {
@@ -35,7 +66,7 @@ std::uint32_t ReadAhead::unfinished_loads() const {
 }
 
 void ReadAhead::advance() {
-  board_.withdraw(posted_.front().ticket);
+  for (const Ticket part : posted_.front().parts) board_.withdraw(part);
   posted_.pop_front();
   ++next_number_;
 }
@@ -43,8 +74,7 @@ void ReadAhead::advance() {
 void ReadAhead::seek(std::uint64_t number) {
   if (number == next_number_) return;
   next_number_ = number;
-  abandoned_batches_.insert(abandoned_batches_.end(), posted_.begin(), posted_.end());
-  posted_.clear();
+  abandon_batches();
   for (PoolSlot& slot : slots_) {
     if (slot.loads.unfinished.empty()) continue;
     abandoned_loads_.insert(abandoned_loads_.end(), slot.loads.unfinished.begin(),
@@ -54,12 +84,22 @@ void ReadAhead::seek(std::uint64_t number) {
   top_up();
 }
 
+void ReadAhead::abandon_batches() {
+  abandoned_batches_.insert(abandoned_batches_.end(), posted_.begin(), posted_.end());
+  posted_.clear();
+}
+
+void ReadAhead::post_cache() {
+  if (cache_) return;
+  post_loads({.kind = WorkKind::kLoadCache, .parts = plan_.pools.cache_parts},
+             cache_.emplace(Loads{}));
+}
+
 void ReadAhead::post_batches(std::uint32_t most) {
   collect_finished();
   if (most == 0 || !abandoned_batches_.empty() || !abandoned_loads_.empty()) return;
-  if (!cache_)
-    post_loads({.kind = WorkKind::kLoadCache, .parts = plan_.pools.cache_parts},
-               cache_.emplace(Loads{}));
+  post_cache();
+  most = std::min(most, kMostPrefetch / plan_.batch_parts);
 
   const bool has_pools = plan_.pools.count > 0;
   while (posted_.size() < most && ring_.has_free_buffer()) {
@@ -75,8 +115,10 @@ void ReadAhead::post_batches(std::uint32_t most) {
       }
     }
     const std::uint32_t buffer = ring_.take_buffer();
-    const Ticket ticket = board_.post({WorkKind::kBatch, buffer, number}, after_loads);
-    posted_.push_back({ticket, buffer, after_loads});
+    PostedBatch& batch = posted_.emplace_back(PostedBatch{{}, buffer, after_loads});
+    for (std::uint32_t part = 0; part < plan_.batch_parts; ++part)
+      batch.parts.push_back(
+          board_.post({WorkKind::kBatch, buffer, number, part, plan_.batch_parts}, after_loads));
   }
   if (has_pools && plan_.prefetch > 0) {
     const std::uint64_t pool = pools_of_batch(plan_, next_number_ + posted_.size()).first;
@@ -106,8 +148,12 @@ void ReadAhead::collect_finished() {
   if (cache_) std::erase_if(cache_->unfinished, withdraw_if_done);
   for (PoolSlot& slot : slots_) std::erase_if(slot.loads.unfinished, withdraw_if_done);
 
+  for (auto& [parts, buffer, after_loads] : abandoned_batches_)
+    parts.erase(std::remove_if(parts.begin(), parts.end(),
+                               [&](Ticket part) { return board_.withdraw(part); }),
+                parts.end());
   std::erase_if(abandoned_batches_, [&](const PostedBatch& batch) {
-    if (!board_.withdraw(batch.ticket)) return false;
+    if (!batch.parts.empty()) return false;
     ring_.give_back(batch.buffer);
     return true;
   });
@@ -117,8 +163,7 @@ void ReadAhead::collect_finished() {
 
 bool ReadAhead::is_pool_in_use(std::uint64_t pool) const {
   for (std::size_t ahead = 0; ahead < posted_.size(); ++ahead) {
-    if (board_.state(posted_[ahead].ticket) != WorkState::kDone &&
-        pools_of_batch(plan_, next_number_ + ahead).contains(pool)) {
+    if (!is_done(posted_[ahead]) && pools_of_batch(plan_, next_number_ + ahead).contains(pool)) {
       return true;
     }
   }

@@ -6,6 +6,8 @@
 #include <optional>
 #include <vector>
 
+#include <boost/container/small_vector.hpp>
+#include <functional>
 #include "client/running/ring.hpp"
 #include "common/plan/plan.hpp"
 #include "common/plan/schedule.hpp"
@@ -35,9 +37,16 @@ class ReadAhead {
 
   void seek(std::uint64_t number);
 
+  // As ready_buffer, for work of the kind kTake. `prepare` writes its question into the buffer.
+  // Batches make way for it, if they have all the buffers.
+  std::optional<std::uint32_t> taken_buffer(Work work,
+                                            const std::function<void(std::uint32_t)>& prepare);
+  // The buffer goes back to the ring, once no worker has it.
+  void end_taking();
+
  private:
   struct PostedBatch {
-    Ticket ticket;
+    boost::container::small_vector<Ticket, 1> parts;
     std::uint32_t buffer;
     std::uint64_t after_loads;
   };
@@ -50,7 +59,12 @@ class ReadAhead {
     Loads loads;
   };
 
+  void abandon_batches();
+  void post_cache();
   void post_batches(std::uint32_t most);
+  bool is_done(const PostedBatch& batch) const;
+  // Throws if it never will be.
+  bool is_ready(const PostedBatch& batch) const;
   // False if the pool's slot is still in use.
   bool post_pool(std::uint64_t pool);
   void post_loads(Work work, Loads& loads);
@@ -64,6 +78,7 @@ class ReadAhead {
   std::uint32_t depth_ = plan_.prefetch;
   std::uint64_t next_number_ = 0;
   std::deque<PostedBatch> posted_;  // from next_number_ on
+  std::optional<PostedBatch> taken_;
   std::optional<Loads> cache_;
   std::array<PoolSlot, PoolPlan::kSlots> slots_;
   // Work that workers held at a seek. It may touch any pool, so nothing is posted until it ends.

@@ -49,11 +49,14 @@ std::vector<std::uint64_t> cut_into_blocks(std::span<const ChunkedRows> files,
   return starts;
 }
 
-// The stretches take turns in a fixed rotation. One with more blocks comes round a little more
-// often.
 std::vector<Block> lay_out_blocks(const Plan& plan, const SampleMap& samples,
                                   std::span<const std::uint64_t> block_starts, std::uint64_t pass) {
-  std::vector<Block> blocks = blocks_in_order_of_rows(plan, samples, block_starts, pass);
+  return lay_out_blocks(plan, blocks_in_order_of_rows(plan, samples, block_starts, pass), pass);
+}
+
+// The stretches take turns in a fixed rotation. One with more blocks comes round a little more
+// often.
+std::vector<Block> lay_out_blocks(const Plan& plan, std::vector<Block> blocks, std::uint64_t pass) {
   const std::uint64_t stretches = std::min<std::uint64_t>(plan.pools.mixing, blocks.size());
   const Permutation rotation(stretches, key_for(Purpose::kStretches, plan, pass));
   for (std::uint64_t stretch = 0, first = 0; stretch < stretches; ++stretch) {

@@ -32,6 +32,9 @@ struct Block {
 std::vector<Block> lay_out_blocks(const Plan& plan, const SampleMap& samples,
                                   std::span<const std::uint64_t> block_starts, std::uint64_t pass);
 
+// The same of blocks that are given in the order of their draws.
+std::vector<Block> lay_out_blocks(const Plan& plan, std::vector<Block> blocks, std::uint64_t pass);
+
 // Keeps the keys of a pass's different shuffles apart.
 enum class Purpose : std::uint8_t {
   kAllSamples,

@@ -19,6 +19,12 @@ constexpr std::uint64_t kWorkerBaseBytes = 6 * kMiB;
 // Keras keeps two batches for good, and any loop holds one while it asks for the next.
 constexpr std::uint32_t kLentBuffers = 4;
 
+constexpr std::uint64_t kLeastBatchPartBytes = 16 * kMiB;
+constexpr std::uint64_t kMostBatchParts = 16;
+constexpr std::uint64_t kBeyondAnyMemory = std::uint64_t{1} << 56;
+// What a worker notes of the reads and the steps of samples that are not plain.
+constexpr std::uint64_t kPaddingListsBytes = 2 * kMiB;
+
 std::uint32_t wanted_workers(const StreamSpec& spec, std::uint32_t cores) {
   if (spec.workers) return std::max(*spec.workers, 1U);
   if (spec.cpus) return std::min<std::size_t>(spec.cpus->size(), kMostWorkers);
@@ -34,27 +40,52 @@ std::uint32_t wanted_prefetch(const StreamSpec& spec, const Plan& plan) {
   return std::min(std::max({2 * plan.workers, 4U, cover}), kMostPrefetch);
 }
 
+// Of one sample that is not plain, and that a pool may lack.
+std::uint64_t most_staged_bytes(const Plan& plan) {
+  std::uint64_t bytes = 0;
+  for (const FieldPlan& field : plan.fields) {
+    const bool is_always_held = field.access == Access::kCached ||
+                                (field.access == Access::kPooled && !field.holding.is_packed());
+    if (!field.is_plain() && !is_always_held)
+      bytes = std::min(bytes + std::min(field.staged_bytes(), kBeyondAnyMemory), kBeyondAnyMemory);
+  }
+  return bytes;
+}
+
 void lay_out_buffer(Plan& plan) {
   std::uint64_t bytes = plan.batch_size * sizeof(std::int64_t);
   for (FieldPlan& field : plan.fields) {
+    field.room_offset = bytes;
+    bytes += field.is_ragged() ? std::span(field.room).size_bytes() : 0;
+  }
+  for (FieldPlan& field : plan.fields) {
     field.buffer_offset = round_up(bytes, 64);
-    bytes = field.buffer_offset + field.batch_bytes(plan.batch_size);
+    bytes = field.buffer_offset + std::min(field.batch_bytes(plan.batch_size), kBeyondAnyMemory);
+    bytes = std::min(bytes, kBeyondAnyMemory);
   }
   plan.buffer_bytes = round_up(bytes, kPageBytes);
+  if (std::ranges::count(plan.fields, Product::kMoments, &FieldPlan::product) > 0) return;
+  plan.batch_parts = std::clamp<std::uint64_t>(bytes / kLeastBatchPartBytes, 1,
+                                               std::min(plan.batch_size, kMostBatchParts));
 }
 
 std::uint64_t worker_bytes(const Survey& survey, const Plan& plan) {
   std::uint64_t chunk_bytes = 0;
-  std::uint64_t staging_bytes = 0;
+  std::uint64_t staging_bytes = most_staged_bytes(plan) + plan.bytes_staged_together +
+                                (plan.patch ? survey.parts.homes.size() * 8 : 0);
+  if (!std::ranges::all_of(plan.fields, &FieldPlan::is_plain)) staging_bytes += kPaddingListsBytes;
   std::uint64_t slice_bytes = 0;
   for (const FieldPlan& field : plan.fields) {
     chunk_bytes = std::max(chunk_bytes, survey.fields[field.surveyed].chunk_bytes);
-    if (field.access == Access::kByRow) {
+    if (field.access == Access::kByRow && field.is_plain()) {
       staging_bytes += saturating_product(
-          plan.batch_size,
+          divide_up(plan.batch_size, plan.batch_parts),
           field.selection.runs() * 24 + (field.is_copy() ? 0 : field.stored_sample_bytes()));
     }
-    if (!field.is_copy()) slice_bytes = std::max(slice_bytes, field.scratch_bytes());
+    if (!field.is_copy() || !field.is_plain())
+      slice_bytes = std::max(slice_bytes, field.scratch_bytes());
+    if (field.holding.is_packed() && field.access == Access::kPooled && !plan.patch)
+      staging_bytes += plan.pools.runs * 40;
     staging_bytes += field.table_bytes();
   }
   const std::uint64_t blocks =
@@ -84,7 +115,7 @@ bool shrink(Plan& plan) {
     --plan.buffers;
   } else if (plan.buffers > plan.prefetch + 2) {
     --plan.buffers;
-  } else if (plan.workers > 1) {
+  } else if (plan.workers > 1 && (plan.batch_parts == 1 || plan.buffers <= 2)) {
     --plan.workers;
   } else if (plan.buffers > 2) {
     plan.prefetch = std::min(plan.prefetch, 1U);
@@ -136,6 +167,8 @@ void warn_if_cut(const char* key, std::optional<std::uint32_t> asked, std::uint3
 
 bool fit_to_memory(const StreamSpec& spec, const Survey& survey, std::uint32_t cores, Plan& plan) {
   lay_out_buffer(plan);
+  plan.bytes_staged_together =
+      std::min(kReadArenaBytes, saturating_product(most_staged_bytes(plan), plan.batch_size - 1));
   if (plan.buffer_bytes > spec.memory_bytes) return false;
   plan.workers = wanted_workers(spec, cores);
   plan.prefetch = wanted_prefetch(spec, plan);
@@ -153,8 +186,10 @@ bool fit_to_memory(const StreamSpec& spec, const Survey& survey, std::uint32_t c
   plan.memory_bytes = total_bytes(survey, plan, workers);
   plan.most_workers = most_workers_that_fit(spec, survey, plan, kMostWorkers);
   for (const FieldPlan& field : plan.fields) {
-    if (field.access == Access::kCached) continue;
-    plan.disk_bytes += saturating_product(field.row_bytes(), plan.samples.rows());
+    if (field.access == Access::kCached || field.access == Access::kGiven) continue;
+    const std::uint64_t rows =
+        field.holding.grain == Grain::kRow ? plan.samples.rows() : field.holding.rows;
+    plan.disk_bytes += saturating_product(survey.fields[field.surveyed].mean_row_bytes(), rows);
   }
   plan.disk_bytes = std::min(plan.disk_bytes, survey.file_bytes);
   return true;

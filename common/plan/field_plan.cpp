@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "common/error.hpp"
+#include "common/plan/padding.hpp"
 #include "common/steps/sample_type.hpp"
 #include "common/text.hpp"
 
@@ -30,11 +31,81 @@ DType dtype_unless_said(const FieldSpec& spec, const FieldSurvey& found, const G
   return found.usual_dtype.value_or(found.dtype);
 }
 
+FieldPlan plan_subject(const FieldSpec& spec, const Survey& survey,
+                       const std::optional<Window>& window, std::span<const FieldSpec> fields) {
+  const auto named = std::ranges::find(fields, spec.of, &FieldSpec::name);
+  if (named == fields.end() || named->info) {
+    throw SpecError(fmt::format(
+        R"(field "{}": "of" is "{}", which is not the name of a field with data. Name one of "fields".)",
+        spec.name, spec.of));
+  }
+  FieldSpec subject = *named;
+  if (!window) subject.steps = subject.steps.with_only<Columns>();
+  return plan_field(subject, survey, named - fields.begin(), window);
+}
+
+void require_leading_axes(const FieldPlan& field, const Survey& survey) {
+  const FieldSurvey& found = survey.fields[*field.where];
+  const Shape& shape = found.shape;
+  const Shape& row = survey.fields[field.surveyed].shape;
+  if (!found.is_complex && shape.size() <= field.room.size() &&
+      std::equal(shape.begin(), shape.end(), row.begin()) &&
+      (!found.holding.patch_axis || found.holding.patch_axis == field.holding.patch_axis))
+    return;
+  throw SpecError(fmt::format(
+      R"(field "{}": a row is {}, but one of its "where" is {}. That must have the field's leading axes.)",
+      field.name, format_shape(row), format_shape(shape)));
+}
+
+// A field that has one value for a whole window takes it at the row of `batch.indices`.
+void plan_window(const FieldSpec& spec, const std::optional<Window>& window, FieldPlan& field) {
+  if (!window) return;
+  field.is_in_padded_window = window->is_padded();
+  field.is_windowed = field.holding.is_windowed;
+  if (field.is_windowed) {
+    if (!spec.steps.has_any<WindowSteps>())
+      field.steps.get<WindowSteps>() = WindowSteps{0, static_cast<std::int64_t>(window->length)};
+    return;
+  }
+  field.selection.offset = window->before;
+  if (!spec.steps.has_any<WindowSteps>()) return;
+  throw SpecError(fmt::format(
+      R"(field "{}": it has one value for a whole window, so no "steps". Remove the key.)",
+      spec.name));
+}
+
 }  // namespace
 
 DType FieldPlan::part_dtype() const {
   if (dtype_kind(dtype) != NumberKind::kComplex) return dtype;
   return dtype == DType::kComplex64 ? DType::kFloat32 : DType::kFloat64;
+}
+
+Shape FieldPlan::shape_in(std::span<const std::uint64_t> batch_room) const {
+  const RowRange axes = range_of(padding.axes);
+  const std::size_t first = info ? subject.front().is_windowed : is_windowed + axes.first;
+  Shape result = shape;
+  for (std::size_t axis = axes.first; axis < axes.end; ++axis)
+    result[first + axis - axes.first] = batch_room[axis];
+  return result;
+}
+
+bool FieldPlan::is_read_in_place() const {
+  return is_copy() && !refuses_missing && !where && !padding.cuts &&
+         holding.form <= Form::kByArray && range_of(padding.axes).end <= holding.array_axes;
+}
+
+std::uint64_t FieldPlan::bytes_at_place(const Patch& patch) const {
+  Shape others = row;
+  std::fill_n(others.begin() + *holding.patch_axis, patch.shape.size(), 1);
+  return saturating_product(element_count(others), dtype_size(held));
+}
+
+std::uint64_t FieldPlan::staged_bytes() const {
+  if (!holding.is_in_files() || is_read_in_place()) return 0;
+  const bool is_whole = holding.is_packed() && !holding.patch_axis;
+  return saturating_product(selection.extent,
+                            is_whole ? holding.packed_bytes(holding.most_units) : row_bytes());
 }
 
 std::uint64_t FieldPlan::table_bytes() const {
@@ -54,7 +125,14 @@ std::uint64_t FieldPlan::table_bytes() const {
 std::uint64_t FieldPlan::scratch_bytes() const {
   const bool is_widened = product == Product::kMoments || steps.has_any<OneHot>();
   const std::uint64_t values = saturating_product(row_values, selection.extent);
-  return 2 * stored_sample_bytes() + (is_widened ? values * sizeof(double) : 0);
+  const std::uint64_t widened = is_widened ? saturating_product(values, sizeof(double)) : 0;
+  if (is_plain()) return 2 * stored_sample_bytes() + widened;
+  // It may be made dense, compact and narrower, and be mapped before it is padded.
+  const bool is_reshaped =
+      padding.axes > 1 || padding.cuts || holding.form == Form::kSparse || where;
+  if (is_copy() && !refuses_missing && !where && holding.form != Form::kSparse) return 0;
+  return (is_reshaped ? 3 * stored_sample_bytes() + sample_bytes() : stored_sample_bytes()) +
+         widened;
 }
 
 std::optional<std::size_t> channel_axis_of(const FieldSpec& spec, const Shape& row) {
@@ -68,40 +146,57 @@ std::optional<std::size_t> channel_axis_of(const FieldSpec& spec, const Shape& r
 }
 
 FieldPlan plan_field(const FieldSpec& spec, const Survey& survey, std::uint32_t surveyed,
-                     const std::optional<Window>& window, Missing missing) {
+                     const std::optional<Window>& window, Missing missing,
+                     std::span<const FieldSpec> fields) {
   const FieldSurvey& found = survey.fields[surveyed];
   const Gaps gaps = spec.steps.get<Gaps>().value_or(
       Gaps{spec.steps.has_any<Normalize>() ? Missing::kError : missing});
   FieldPlan field{.name = found.name,
                   .surveyed = surveyed,
                   .held = found.dtype,
-                  .row_values = element_count(found.shape),
+                  .holding = found.holding,
+                  .row = found.shape,
                   .gap = gap_of(spec, found, gaps),
+                  .where = found.where,
+                  .info = spec.info,
                   .steps = spec.steps,
                   .needs_library = found.needs_library};
   Steps& steps = field.steps;
-  if (window && !steps.has_any<WindowSteps>())
-    steps.get<WindowSteps>() = WindowSteps{0, static_cast<std::int64_t>(window->length)};
+  plan_window(spec, window, field);
   steps.get<Gaps>() = field.can_be_missing() ? std::optional(gaps) : std::nullopt;
+  if (spec.info) {
+    if (!spec.of.empty()) field.subject = {plan_subject(spec, survey, window, fields)};
+    field.row = plan_info(spec, survey.patch, field);
+    field.channel_axis = channel_axis_of(spec, field.row);
+  } else {
+    plan_padding(spec, {field.row.begin(), field.row.end() - (found.is_complex ? 1 : 0)},
+                 survey.patch, field);
+    field.channel_axis = padded_channel_axis(spec, field);
+  }
+  const Shape& row = spec.info ? field.row : field.room;
+  field.row_values = field.holding.patch_axis
+                         ? saturating_product(element_count(row), found.is_complex ? 2 : 1)
+                         : element_count(field.row);
+  if (field.where) require_leading_axes(field, survey);
 
-  const Shape row(found.shape.begin(), found.shape.end() - (found.is_complex ? 1 : 0));
   SampleType type{.field = spec,
                   .window = window,
                   .row = row,
                   .shape = row,
                   .dtype = dtype_unless_said(spec, found, gaps),
-                  .channel_axis = channel_axis_of(spec, row),
+                  .channel_axis = field.channel_axis,
+                  .selection = field.selection,
                   .is_complex = found.is_complex};
   field.channels = type.channels();
   steps.for_each([&](auto& step) {
     if (step) step->plan(type);
   });
   if (const auto& columns = steps.get<Columns>()) field.channels.count = columns->indices.size();
-
   field.selection = type.selection;
   field.dtype = type.dtype;
   field.shape = type.shape;
   field.is_changed = type.is_changed;
+  require_fitting_fill(field);
   const bool has_room_for_gaps =
       !field.gap || (dtype_kind(field.dtype) == NumberKind::kFloat && !steps.has_any<OneHot>());
   field.refuses_missing =
@@ -112,6 +207,14 @@ FieldPlan plan_field(const FieldSpec& spec, const Survey& survey, std::uint32_t 
   } else if (field.gap && !steps.has_any<Cast, OneHot>()) {
     field.rounding = Rounding::kNever;
   }
+  return field;
+}
+
+FieldPlan plan_validity(const FieldPlan& owner, const Survey& survey) {
+  FieldPlan field = plan_field({.name = owner.name}, survey, *owner.where, std::nullopt);
+  field.selection = owner.selection;
+  field.product = Product::kNonzero;
+  field.shape = {0};  // nothing is delivered
   return field;
 }
 

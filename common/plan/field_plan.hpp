@@ -7,6 +7,7 @@
 
 #include "common/plan/selection.hpp"
 #include "common/plan/survey.hpp"
+#include "common/row_set.hpp"
 #include "common/spec/sample_spec.hpp"
 
 namespace stoker {
@@ -15,13 +16,15 @@ enum class Access : std::uint8_t {
   kByRow,   // read from the file for each batch
   kCached,  // decoded once, and kept
   kPooled,  // decoded a pool at a time
+  kGiven,   // in the catalog, or worked out
 };
 
-// What a batch holds for a field. The last two serve the passes that a stream makes as it opens.
+// What a batch holds for a field. The last three serve the passes that a stream makes as it opens.
 enum class Product : std::uint8_t {
   kValues,
   kHasMissing,  // a bool for each sample
   kMoments,     // Moments for each channel, over the whole batch
+  kNonzero,     // a bool for each value
 };
 
 struct Moments {
@@ -42,25 +45,53 @@ struct FieldPlan {
   std::uint32_t surveyed = 0;  // its place in the survey and the catalog
 
   DType held = DType::kFloat32;  // a complex value is two of these
+  Holding holding;
+  Shape row;  // as it is held: the largest, with a complex value's axis
   std::uint64_t row_values = 0;
   std::optional<std::int64_t> gap;  // what stands for NaN among integers
 
   Selection selection;
+  bool is_windowed = false;
+  bool is_in_padded_window = false;
+  Padding padding;
+  Shape room;  // what a row is padded or cut to, at most; a mask has its subject's
+  std::optional<std::uint32_t> where;  // its place in the survey, and once there is one in the plan
+  std::optional<Info> info;
+  std::vector<FieldPlan> subject;  // of an extent or a mask
   Steps steps;
-  Channels channels;  // after Columns
+  Channels channels;                        // after Columns
+  std::optional<std::size_t> channel_axis;  // counted from a row's last
   bool refuses_missing = false;
   bool is_changed = false;  // by more than a change of type
   Rounding rounding = Rounding::kAmongReals;
 
   Product product = Product::kValues;
   DType dtype = DType::kFloat32;  // as delivered
-  Shape shape;                    // of one sample, as delivered
+  Shape shape;                    // of one sample, as delivered; at most, if it is ragged
 
   bool needs_library = false;  // in any file
   Access access = Access::kByRow;
   std::uint64_t pool_offset = 0;    // in the cache, or in each pool
   std::uint64_t buffer_offset = 0;  // in each buffer of the ring
+  std::uint64_t room_offset = 0;    // there, of the batch's own room if the field is ragged
+  RowRange cached_rows;             // its own
+  std::uint64_t capacity = 0;       // for packed rows in the cache or a pool, in units
 
+  bool is_ragged() const { return padding.ragged && padding.ragged->empty(); }
+  // Of a sample in a batch whose rows need that room.
+  Shape shape_in(std::span<const std::uint64_t> batch_room) const;
+  // Whether a sample is just whole rows of one shape.
+  bool is_plain() const {
+    return (holding.form == Form::kEven || holding.form == Form::kListed) &&
+           holding.grain == Grain::kRow && !is_in_padded_window && !where && !padding.ragged &&
+           product != Product::kNonzero;
+  }
+  // Whether the reader can put a row straight into its place in a batch.
+  bool is_read_in_place() const;
+  // Of a patch field's values at one place of the axes that are cut.
+  std::uint64_t bytes_at_place(const Patch& patch) const;
+  // The most that one sample takes as it is read.
+  std::uint64_t staged_bytes() const;
   bool can_be_missing() const { return gap || dtype_kind(held) == NumberKind::kFloat; }
   std::uint64_t row_bytes() const { return saturating_product(row_values, dtype_size(held)); }
   std::uint64_t stored_sample_bytes() const {
@@ -86,7 +117,9 @@ struct FieldPlan {
 
   void serialize(auto& archive) {
     archive(name, surveyed, held, row_values, gap, selection, steps, channels, refuses_missing,
-            is_changed, rounding, product, dtype, shape, access, pool_offset, buffer_offset);
+            is_changed, rounding, product, dtype, shape, access, pool_offset, buffer_offset,
+            holding, row, is_windowed, is_in_padded_window, padding, room, where, info, subject,
+            channel_axis, room_offset, cached_rows.first, cached_rows.end, capacity);
   }
 };
 
@@ -94,9 +127,13 @@ struct FieldPlan {
 inline constexpr std::uint64_t kLeastChannelTable = 64;
 
 // Checks a field's keys against its data; what doesn't suit is a SpecError. `missing` is what NaN
-// does unless the field says.
+// does unless the field says. `of` names one of `fields`.
 FieldPlan plan_field(const FieldSpec& spec, const Survey& survey, std::uint32_t surveyed,
-                     const std::optional<Window>& window, Missing missing = Missing::kKeep);
+                     const std::optional<Window>& window, Missing missing = Missing::kKeep,
+                     std::span<const FieldSpec> fields = {});
+
+// The field that its `where` reads.
+FieldPlan plan_validity(const FieldPlan& owner, const Survey& survey);
 
 // Counted from a row's last axis. None for one channel. Throws if the row has no such axis.
 std::optional<std::size_t> channel_axis_of(const FieldSpec& spec, const Shape& row);

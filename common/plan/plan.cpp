@@ -14,6 +14,7 @@ std::string_view plan_name(const Plan& plan) {
 
 std::string_view access_name(Access access) {
   if (access == Access::kByRow) return "by row";
+  if (access == Access::kGiven) return "in memory";
   return access == Access::kCached ? "cached" : "pooled";
 }
 

@@ -38,6 +38,11 @@ struct PoolPlan {
   std::uint32_t mixing = 0;
   std::uint32_t leading_field = 0;
 
+  // Under `patch`, a block is the boxes whose corners lie in one region of this shape, `rows`
+  // counts places along the axes that are cut, and `box_cost` is those that one box alone decodes.
+  Shape region;
+  std::uint64_t box_cost = 0;
+
   std::uint64_t slot_offset(std::uint64_t pool) const {
     return cache_bytes + pool % kSlots * bytes;
   }
@@ -55,7 +60,9 @@ struct Plan {
   std::uint32_t world_size = 1;
   bool pad = true;
   std::uint64_t steps_per_epoch = 0;
-  std::vector<FieldPlan> fields;
+  std::optional<Patch> patch;
+  std::vector<FieldPlan> fields;  // the delivered ones, then those that their `where` reads
+  std::uint32_t validity_fields = 0;
   PoolPlan pools;
 
   // These decide only the speed.
@@ -67,6 +74,9 @@ struct Plan {
   std::uint32_t most_auto_workers = 1;
   std::uint32_t most_workers = 1;
   std::uint32_t most_prefetch = 0;
+  std::uint32_t batch_parts = 1;  // for as many workers to fill together
+  std::uint64_t bytes_staged_together =
+      0;  // of samples that are read, and then padded; and one more
   std::uint32_t buffers = 0;
   std::uint64_t buffer_bytes = 0;    // a buffer starts with its samples' row numbers
   std::uint64_t mappable_bytes = 0;  // of files, by each worker: page tables count as memory
@@ -75,6 +85,10 @@ struct Plan {
   double decodes_per_byte = 1;       // bytes read or decoded for each byte that is needed
 
   std::vector<std::string> warnings;
+
+  std::span<const FieldPlan> delivered() const {
+    return std::span(fields).first(fields.size() - validity_fields);
+  }
 };
 
 // "unshuffled", "global, row by row", "global, cached" or "pooled".

@@ -16,7 +16,7 @@ namespace stoker {
 namespace {
 
 // What `memory` has no say in.
-Plan plan_batches(const StreamSpec& spec, const SampleSummary& samples,
+Plan plan_batches(const StreamSpec& spec, const Survey& survey, const SampleSummary& samples,
                   std::vector<FieldPlan> fields) {
   Plan plan{.seed = spec.seed,
             .samples = samples,
@@ -24,7 +24,14 @@ Plan plan_batches(const StreamSpec& spec, const SampleSummary& samples,
             .rank = spec.rank.value_or(0),
             .world_size = spec.world_size.value_or(1),
             .pad = spec.pad,
+            .patch = spec.samples.patch,
             .fields = std::move(fields)};
+  for (std::size_t index = 0; index < plan.delivered().size(); ++index) {
+    if (!plan.fields[index].where) continue;
+    plan.fields.push_back(plan_validity(plan.fields[index], survey));
+    plan.fields[index].where = plan.fields.size() - 1;
+    ++plan.validity_fields;
+  }
   if (spec.drop_last && samples.count / plan.world_size < spec.batch_size) {
     throw SpecError(fmt::format(
         R"(there are {} samples{}, so "drop_last" leaves no batch of {}. Lower "batch_size".)",
@@ -97,6 +104,7 @@ class Planner {
     }
     if (outline_.samples.table_bytes + outline_.samples.consumer_bytes > sizeable)
       needs += " and the list of samples";
+    if (survey_.catalog_bytes > sizeable) needs += " and the lists of datasets and offsets";
     const auto memory = memory_that_would_do([](const Plan&) { return true; });
     throw SpecError(
         fmt::format(R"("memory" is {}, too little for a worker, {}. {})",
@@ -106,7 +114,8 @@ class Planner {
   }
 
   bool mixes_poorly(const Plan& plan) const {
-    return plan.order == Order::kPooled && !spec_.mixing && plan.pools.mixing < kGoodMixing &&
+    return plan.order == Order::kPooled && !spec_.mixing &&
+           plan.pools.mixing < (plan.patch ? kGoodMixing / 4 : kGoodMixing) &&
            plan.pools.mixing < plan.pools.samples;
   }
 
@@ -124,14 +133,15 @@ class Planner {
     }
     const auto memory = memory_that_would_do(
         [&](const Plan& larger) { return !decodes_too_much(larger) && !mixes_poorly(larger); });
-    const std::string cause =
-        field.chunk_rows > 1
-            ? fmt::format("is in chunks of {} rows", format_count(field.chunk_rows))
-            : fmt::format("has rows of {}", format_bytes(field.row_bytes()));
+    std::string cause = fmt::format("has rows of {}", format_bytes(field.mean_row_bytes()));
+    if (field.chunk_rows > 1)
+      cause = fmt::format("is in chunks of {} rows", format_count(field.chunk_rows));
+    if (plan.patch) cause = "is read in boxes of " + format_shape(field.patch_chunk);
+    const char* other_way = plan.order == Order::kGlobal ? R"("shuffle" to "pooled")"
+                            : plan.patch                 ? R"(store it in smaller chunks)"
+                                                         : R"(copy it with "stoker repack")";
     return fmt::format(R"("{}" {}, so {}. Set "memory" to "{}", or {}.)", field.dataset, cause,
-                       effects, memory.value_or("more"),
-                       plan.order == Order::kGlobal ? R"("shuffle" to "pooled")"
-                                                    : R"(copy it with "stoker repack")");
+                       effects, memory.value_or("more"), other_way);
   }
 
   const StreamSpec& spec_;
@@ -143,7 +153,7 @@ class Planner {
 
 Plan make_plan(const StreamSpec& spec, const Survey& survey, const SampleSummary& samples,
                std::vector<FieldPlan> fields, std::uint32_t cores) {
-  return Planner(spec, survey, plan_batches(spec, samples, std::move(fields))).plan(cores);
+  return Planner(spec, survey, plan_batches(spec, survey, samples, std::move(fields))).plan(cores);
 }
 
 }  // namespace stoker

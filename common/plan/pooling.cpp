@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "common/arithmetic.hpp"
+#include "common/plan/patch_pooling.hpp"
 #include "common/plan/schedule.hpp"
 
 namespace stoker {
@@ -29,20 +30,47 @@ class PoolPlanner {
                                                   : std::min(window_.stride, window_.span())) {}
 
   bool plan() {
-    choose_order();
-    const bool has_pools = row_bytes(Access::kPooled) > 0;
-    find_leading_field(has_pools ? Access::kPooled : Access::kByRow);
-    pools_.cache_bytes = place_fields(Access::kCached, plan_.samples.rows());
-    if (has_pools && !size_pools()) return false;
-    pools_.bytes = place_fields(Access::kPooled, pools_.rows);
+    place_fields_without_rows();
+    if (plan_.patch) {
+      plan_patch_pools(spec_, survey_, share_ - pools_.cache_bytes, plan_);
+    } else if (!plan_rows()) {
+      return false;
+    }
     pools_.cache_parts =
         std::min<std::uint64_t>(divide_up(pools_.cache_bytes, kPartBytes), kMostCacheParts);
     pools_.parts = std::min<std::uint64_t>(divide_up(pools_.bytes, kPartBytes), kMostPoolParts);
-    plan_.decodes_per_byte = decodes_per_byte();
     return true;
   }
 
  private:
+  static bool has_rows(const FieldPlan& field) {
+    return field.holding.grain == Grain::kRow && field.holding.is_in_files();
+  }
+
+  // Every row of a part wants its part's values, so they come first.
+  void place_fields_without_rows() {
+    for (FieldPlan& field : plan_.fields) {
+      if (has_rows(field) || field.holding.patch_axis) continue;
+      field.access = field.holding.is_in_files() ? Access::kByRow : Access::kGiven;
+      const std::uint64_t bytes = field_bytes(field, Access::kCached, field.holding.rows);
+      if (field.access == Access::kGiven || bytes > share_ / 2 - pools_.cache_bytes) continue;
+      field.access = Access::kCached;
+      field.cached_rows = {0, field.holding.rows};
+      field.pool_offset = std::exchange(pools_.cache_bytes, pools_.cache_bytes + bytes);
+    }
+  }
+
+  bool plan_rows() {
+    choose_order();
+    const bool has_pools = row_bytes(Access::kPooled) > 0;
+    find_leading_field(has_pools ? Access::kPooled : Access::kByRow);
+    pools_.cache_bytes = place_fields(Access::kCached, pools_.cache_bytes, plan_.samples.rows());
+    if (has_pools && !size_pools()) return false;
+    pools_.bytes = place_fields(Access::kPooled, 0, pools_.rows);
+    plan_.decodes_per_byte = decodes_per_byte();
+    return true;
+  }
+
   const FieldSurvey& found(const FieldPlan& field) const { return survey_.fields[field.surveyed]; }
 
   void choose_order() {
@@ -62,7 +90,7 @@ class PoolPlanner {
     plan_.order = Order::kGlobal;
     const auto is_any = [](const FieldSurvey&) { return true; };
     const auto is_dear = [&](const FieldSurvey& field) {
-      return field.needs_decoding || overlaps || field.row_bytes() < kSmallestReadBytes;
+      return field.needs_decoding || overlaps || field.mean_row_bytes() < kSmallestReadBytes;
     };
     if (spec_.shuffle == Shuffle::kPooled) {
       if (cache_fields(share_, is_any)) return;  // one pool of everything is a global shuffle
@@ -79,14 +107,16 @@ class PoolPlanner {
   bool cache_fields(std::uint64_t room, Predicate is_wanted) {
     std::vector<std::size_t> by_size(plan_.fields.size());
     std::iota(by_size.begin(), by_size.end(), 0);
-    std::ranges::stable_sort(by_size, {},
-                             [&](std::size_t i) { return plan_.fields[i].row_bytes(); });
+    std::ranges::stable_sort(
+        by_size, {}, [&](std::size_t i) { return found(plan_.fields[i]).mean_row_bytes(); });
+    room = std::min(room, share_ - pools_.cache_bytes);
     bool all_fit = true;
     for (const std::size_t index : by_size) {
       FieldPlan& field = plan_.fields[index];
+      if (!has_rows(field)) continue;
       field.access = Access::kByRow;
       if (!is_wanted(found(field))) continue;
-      const std::uint64_t bytes = field_bytes(field, plan_.samples.rows());
+      const std::uint64_t bytes = field_bytes(field, Access::kCached, plan_.samples.rows());
       if (bytes <= room) {
         field.access = Access::kCached;
         room -= bytes;
@@ -102,7 +132,8 @@ class PoolPlanner {
   void pool_fields(Cached is_cached, Pooled is_pooled) {
     cache_fields(spec_.is_single_pass ? share_ / 64 : share_ / 8, is_cached);
     for (FieldPlan& field : plan_.fields) {
-      if (field.access == Access::kByRow && is_pooled(found(field))) field.access = Access::kPooled;
+      if (has_rows(field) && field.access == Access::kByRow && is_pooled(found(field)))
+        field.access = Access::kPooled;
     }
   }
 
@@ -110,7 +141,8 @@ class PoolPlanner {
     std::uint64_t highest_cost = 0;
     for (std::uint32_t index = 0; index < plan_.fields.size(); ++index) {
       const FieldPlan& field = plan_.fields[index];
-      const std::uint64_t cost = saturating_product(found(field).chunk_rows, field.row_bytes());
+      const std::uint64_t cost =
+          saturating_product(found(field).chunk_rows, found(field).mean_row_bytes());
       if (field.access == access && cost > highest_cost) {
         highest_cost = cost;
         pools_.leading_field = index;
@@ -176,7 +208,7 @@ class PoolPlanner {
       pools_.least_block_samples = divide_up(pools_.block_rows, 2 * window_.stride);
     const bool is_dense = plan_.samples.runs == 1 && !plan_.samples.is_weighted;
     const std::uint64_t blocks = 2 * (is_dense ? reach : plan_.samples.rows()) / pools_.block_rows +
-                                 survey_.file_starts.size();
+                                 survey_.series_starts.size();
     // The first and the last sample's blocks may be short, as may those where a pool is cut.
     return std::min(pools_.samples / pools_.least_block_samples, blocks) + 5;
   }
@@ -192,37 +224,55 @@ class PoolPlanner {
                   saturating_product(pools_.runs, window_.span() - rows_per_sample_);
   }
 
-  // Gives each field of one access its offset, and returns their size.
-  std::uint64_t place_fields(Access access, std::uint64_t rows) {
-    std::uint64_t bytes = 0;
+  // Gives each field of one access its offset from `start` on, and returns their end.
+  std::uint64_t place_fields(Access access, std::uint64_t start, std::uint64_t rows) {
     for (FieldPlan& field : plan_.fields) {
-      if (field.access != access) continue;
-      field.pool_offset = bytes;
-      bytes += field_bytes(field, rows);
+      if (field.access != access || !has_rows(field)) continue;
+      field.pool_offset = start;
+      field.cached_rows = {plan_.samples.first_row, plan_.samples.end_row};
+      field.capacity = capacity(field.holding, access, rows);
+      start += field_bytes(field, access, rows);
     }
-    return bytes;
+    return start;
   }
 
-  static std::uint64_t field_bytes(const FieldPlan& field, std::uint64_t rows) {
-    return round_up(saturating_product(field.row_bytes(), rows), kAlignment);
+  // A pool has room for rows somewhat above the mean. Those beyond it are read by themselves.
+  static std::uint64_t capacity(const Holding& holding, Access access, std::uint64_t rows) {
+    if (access == Access::kCached)
+      return std::min(holding.units, saturating_product(rows, holding.most_units));
+    return saturating_product(rows,
+                              std::min(holding.most_units, divide_up(5 * holding.mean_units(), 4)));
+  }
+
+  static std::uint64_t exact_bytes(const FieldPlan& field, Access access, std::uint64_t rows) {
+    return field.holding.is_packed()
+               ? field.holding.packed_bytes(capacity(field.holding, access, rows))
+               : saturating_product(field.row_bytes(), rows);
+  }
+
+  static std::uint64_t field_bytes(const FieldPlan& field, Access access, std::uint64_t rows) {
+    return round_up(std::min(exact_bytes(field, access, rows), std::uint64_t{1} << 62), kAlignment);
   }
 
   std::uint64_t row_bytes(Access access) const {
     std::uint64_t bytes = 0;
     for (const FieldPlan& field : plan_.fields)
-      bytes += field.access == access ? field.row_bytes() : 0;
+      bytes += field.access == access ? exact_bytes(field, access, 1) : 0;
     return bytes;
   }
 
   // What each sample makes the workers read or decode of a field.
   double cost_of(const FieldPlan& field) const {
-    const auto row_bytes = static_cast<double>(field.row_bytes());
+    const auto row_bytes = static_cast<double>(found(field).mean_row_bytes());
     const auto needed = row_bytes * static_cast<double>(std::min(window_.stride, window_.span()));
     if (field.access == Access::kPooled) {
-      const std::uint64_t run =
-          plan_.order == Order::kPooled ? pools_.block_rows : pools_.samples * window_.stride;
-      return needed * static_cast<double>(
-                          divide_up(found(field).chunk_rows, std::max<std::uint64_t>(run, 1)));
+      const std::uint64_t run = std::max<std::uint64_t>(
+          1, plan_.order == Order::kPooled ? pools_.block_rows : pools_.samples * window_.stride);
+      const std::uint64_t chunk_rows = found(field).chunk_rows;
+      if (field.holding.is_packed() && field.holding.form != Form::kByArray)
+        return needed * (1 + static_cast<double>(chunk_rows) /
+                                 static_cast<double>(kChunksInListBlock * run));
+      return needed * static_cast<double>(divide_up(chunk_rows, run));
     }
     if (field.access == Access::kCached || plan_.order != Order::kGlobal) return needed;
     return static_cast<double>(found(field).row_cost_bytes) +
@@ -233,8 +283,9 @@ class PoolPlanner {
     double decoded = 0;
     double needed = 0;
     for (const FieldPlan& field : plan_.fields) {
+      if (!has_rows(field)) continue;
       decoded += cost_of(field);
-      needed += static_cast<double>(field.row_bytes()) *
+      needed += static_cast<double>(found(field).mean_row_bytes()) *
                 static_cast<double>(std::min(window_.stride, window_.span()));
     }
     return needed > 0 ? decoded / needed : 1;

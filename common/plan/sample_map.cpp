@@ -8,17 +8,33 @@ namespace stoker {
 
 void SampleTable::write_to(std::span<std::byte> bytes) const {
   first_rows.write_to(bytes);
-  std::ranges::copy(std::as_bytes(std::span(weight_ends)),
-                    bytes.subspan(first_rows.bytes()).begin());
+  bytes = bytes.subspan(first_rows.bytes());
+  for (const auto* list : {&weight_ends, &centres})
+    bytes = {std::ranges::copy(std::as_bytes(std::span(*list)), bytes.begin()).out, bytes.end()};
+  if (!summary.window.is_padded()) return;
+  series_firsts.write_to(bytes);
+  series_lasts.write_to(bytes.subspan(series_firsts.bytes()));
 }
 
 SampleMap::SampleMap(const SampleSummary& summary, std::span<const std::byte> table)
     : count_(summary.count),
       stride_(summary.window.stride),
-      span_(summary.window.span()),
+      window_(summary.window),
       first_rows_(table),
       weight_ends_(reinterpret_cast<const std::uint64_t*>(table.data() + first_rows_.bytes()),
-                   summary.is_weighted ? summary.count : 0) {}
+                   summary.is_weighted ? summary.count : 0),
+      centres_(weight_ends_.data() + weight_ends_.size(), summary.centres) {
+  if (!window_.is_padded()) return;
+  table = table.subspan(first_rows_.bytes() + weight_ends_.size_bytes() + centres_.size_bytes());
+  series_firsts_ = RowSet(table);
+  series_lasts_ = RowSet(table.subspan(series_firsts_.bytes()));
+}
+
+RowRange SampleMap::series_of(std::uint64_t row) const {
+  if (!window_.is_padded()) return {row, row + window_.span()};
+  const std::uint64_t series = series_lasts_.count_before(row);
+  return {series_firsts_.row_at(series), series_lasts_.row_at(series) + 1};
+}
 
 // The weights lie end to end, cut into as many equal strata as there are draws, and each draw is a
 // random point of its stratum. So every pass keeps the proportions, to within two draws a sample.
@@ -47,8 +63,12 @@ std::uint64_t SampleMap::draws_before(std::uint64_t row, std::uint64_t key) cons
 }
 
 bool SampleMap::takes_any(RowRange rows) const {
-  return first_rows_.count_before(rows.end) >
-         first_rows_.count_before(rows.first - std::min(rows.first, span_ - 1));
+  if (window_.is_padded() &&
+      series_firsts_.count_before(rows.end) == series_lasts_.count_before(rows.first))
+    return false;
+  return first_rows_.count_before(rows.end + window_.before) >
+         first_rows_.count_before(rows.first -
+                                  std::min(rows.first, window_.span() - 1 - window_.before));
 }
 
 void SampleMap::for_each_run(std::uint64_t first_draw, std::uint64_t draws, std::uint64_t key,

@@ -25,7 +25,10 @@ struct SampleSummary {
   bool is_weighted = false;
   std::uint64_t hash = 0;  // of the runs and the weights
 
-  // Workers need neither of these.
+  std::uint64_t centres = 0;  // the length of that list
+
+  // Workers need none of these.
+  std::uint64_t volume = 0;  // under `patch`, of the parts that have samples
   std::uint64_t table_bytes = 0;
   std::uint64_t consumer_bytes = 0;  // of the lists of rows that it keeps
 
@@ -36,6 +39,10 @@ struct SampleTable {
   SampleSummary summary;
   RowSet first_rows;                       // at the window's stride
   std::vector<std::uint64_t> weight_ends;  // each sample's weight, added to those before it
+  std::vector<std::uint64_t> centres;      // as Corners reads them
+  // Of each series, if windows are padded.
+  RowSet series_firsts;
+  RowSet series_lasts;
 
   // `bytes` has the summary's table_bytes.
   void write_to(std::span<std::byte> bytes) const;
@@ -55,6 +62,12 @@ class SampleMap {
   std::uint64_t draws_before(std::uint64_t row, std::uint64_t key) const;
   // Whether a sample spans any of those rows.
   bool takes_any(RowRange rows) const;
+  bool has_sample_at(std::uint64_t row) const {
+    return first_rows_.count_before(row + 1) > first_rows_.count_before(row);
+  }
+  // The rows that a sample's window may take.
+  RowRange series_of(std::uint64_t row) const;
+  std::span<const std::uint64_t> centres() const { return centres_; }
   void for_each_run(std::uint64_t first_draw, std::uint64_t draws, std::uint64_t key,
                     const VisitRun& visit) const;
 
@@ -64,9 +77,12 @@ class SampleMap {
 
   std::uint64_t count_;
   std::uint64_t stride_;
-  std::uint64_t span_;
+  Window window_;
   RowSet first_rows_;
   std::span<const std::uint64_t> weight_ends_;
+  std::span<const std::uint64_t> centres_;
+  RowSet series_firsts_;
+  RowSet series_lasts_;
 };
 
 }  // namespace stoker

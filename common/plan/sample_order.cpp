@@ -10,6 +10,22 @@
 
 namespace stoker {
 
+void place_in_pools(const Plan& plan, std::uint64_t number, BatchOrder& batch) {
+  const Positions positions = batch_positions(plan, number);
+  batch.pools = pools_of_batch(plan, number);
+  const Positions held = pool_positions(plan, batch.pools.first);
+  batch.in_first_pool = std::min(positions.end(), held.end()) - positions.first;
+  batch.places.resize(positions.count);
+  const std::span<std::uint64_t> places = batch.places;
+  std::iota(places.begin(), places.end(), positions.first - held.first);
+  for (std::uint64_t& place : places.subspan(batch.in_first_pool)) place -= held.count;
+  if (plan.order != Order::kPooled) return;
+  // A repeat stays last.
+  Permutation(held.count - held.padding,
+              derive_key({key_for(Purpose::kSamplesOfPool, plan, held.pass), held.first}))
+      .fill(positions.first - held.first, places.first(positions.count - positions.padding));
+}
+
 SampleOrder::SampleOrder(const Plan& plan, SampleMap samples,
                          std::vector<std::uint64_t> block_starts)
     : plan_(plan), samples_(std::move(samples)), block_starts_(std::move(block_starts)) {}
@@ -29,18 +45,7 @@ const BatchOrder& SampleOrder::batch(std::uint64_t number) {
     return batch_;
   }
 
-  batch_.pools = pools_of_batch(plan_, number);
-  const Positions held = pool_positions(plan_, batch_.pools.first);
-  batch_.in_first_pool = std::min(positions.end(), held.end()) - positions.first;
-  batch_.places.resize(positions.count);
-  const std::span<std::uint64_t> places = batch_.places;
-  std::iota(places.begin(), places.end(), positions.first - held.first);
-  for (std::uint64_t& place : places.subspan(batch_.in_first_pool)) place -= held.count;
-  if (plan_.order == Order::kPooled) {  // a repeat stays last
-    Permutation(held.count - held.padding,
-                derive_key({key_for(Purpose::kSamplesOfPool, plan_, held.pass), held.first}))
-        .fill(positions.first - held.first, places.first(positions.count - positions.padding));
-  }
+  place_in_pools(plan_, number, batch_);
   locate(batch_.pools.first, 0, batch_.in_first_pool);
   locate(batch_.pools.last, batch_.in_first_pool, positions.count);
   return batch_;
@@ -104,12 +109,15 @@ void SampleOrder::add_draws(KnownPool& pool, std::uint64_t first, std::uint64_t 
 
 void SampleOrder::add_samples(KnownPool& pool, std::uint64_t row, std::uint64_t samples) const {
   const Window& window = plan_.samples.window;
-  if (pool.runs.empty() || row < pool.runs.back().first_row || row > pool.runs.back().end_row()) {
-    pool.runs.push_back({row, 0, pool.runs.empty() ? 0 : pool.runs.back().end_place()});
+  const std::uint64_t first = std::max(row - std::min(row, window.before), plan_.samples.first_row);
+  const std::uint64_t end = std::min(
+      row + (samples - 1) * window.stride + window.span() - window.before, plan_.samples.end_row);
+  if (pool.runs.empty() || first < pool.runs.back().first_row ||
+      first > pool.runs.back().end_row()) {
+    pool.runs.push_back({first, 0, pool.runs.empty() ? 0 : pool.runs.back().end_place()});
   }
   RowRun& run = pool.runs.back();
-  run.rows =
-      std::max(run.rows, row + (samples - 1) * window.stride + window.span() - run.first_row);
+  run.rows = std::max(run.rows, end - run.first_row);
   pool.segments.push_back({pool.samples, row, run.place + (row - run.first_row)});
   pool.samples += samples;
 }

@@ -28,7 +28,14 @@ struct BatchOrder {
   std::vector<std::uint64_t> places;
   PoolRange pools;
   std::size_t in_first_pool = 0;
+
+  std::uint64_t pool_of(std::size_t sample) const {
+    return sample < in_first_pool ? pools.first : pools.last;
+  }
 };
+
+// Sets all but the rows, with each sample's number within its pool as its place.
+void place_in_pools(const Plan& plan, std::uint64_t number, BatchOrder& batch);
 
 // Says which rows make a batch or a pool. The answers are pure functions of the plan, the samples
 // and the blocks; the object only remembers recent ones.

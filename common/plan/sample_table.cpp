@@ -13,19 +13,18 @@ namespace {
 constexpr std::uint64_t kStepsBetweenLooks = 4096;
 constexpr std::uint64_t kHashedRunsBetweenLooks = 1 << 20;
 
-// Calls `visit` with each series, until it returns false.
 template <typename Visit>
 void for_each_series(const RowSet& rows, const SeriesStarts& starts, Visit visit) {
-  auto file = starts.files.begin();
+  auto part = starts.parts.begin();
   auto group = starts.groups.begin();
   for (const RowRange run : rows) {
     for (std::uint64_t first = run.first; first < run.end;) {
-      while (file != starts.files.end() && *file <= first) ++file;
+      while (part != starts.parts.end() && *part <= first) ++part;
       while (group != RowSet::end() && group->end <= first + 1) ++group;
       std::uint64_t end = run.end;
-      if (file != starts.files.end()) end = std::min(end, *file);
+      if (part != starts.parts.end()) end = std::min(end, *part);
       if (group != RowSet::end()) end = std::min(end, std::max(group->first, first + 1));
-      if (!visit(RowRange{std::exchange(first, end), end})) return;
+      visit(RowRange{std::exchange(first, end), end});
     }
   }
 }
@@ -34,7 +33,20 @@ void for_each_series(const RowSet& rows, const SeriesStarts& starts, Visit visit
 class MissingFinder {
  public:
   explicit MissingFinder(const MissingRows& missing)
-      : next_(missing.rows.begin()), selection_(missing.selection) {}
+      : missing_(missing), next_(missing.rows.begin()), selection_(missing.selection) {}
+
+  // Of a window that starts `before` rows earlier, and may leave its series.
+  bool spoils_padded(std::uint64_t row, std::uint64_t before, RowRange series) const {
+    for (std::uint64_t step = 0; step < selection_.extent; ++step) {
+      const std::uint64_t shifted = selection_.row(row, step);
+      const std::uint64_t taken =
+          std::clamp(shifted, series.first + before, series.end - 1 + before) - before;
+      if ((taken + before == shifted || missing_.repeats_edge) &&
+          missing_.rows.count_before(taken + 1) > missing_.rows.count_before(taken))
+        return true;
+    }
+    return false;
+  }
 
   bool spoils(std::uint64_t first_row) {
     const std::uint64_t first = selection_.row(first_row);
@@ -48,6 +60,7 @@ class MissingFinder {
   }
 
  private:
+  const MissingRows& missing_;
   RowSet::Iterator next_;
   Selection selection_;
 };
@@ -65,18 +78,20 @@ RowSet first_rows_of_windows(const RowSet& rows, const Window& window, const Ser
   };
   for_each_series(rows, starts, [&](RowRange series) {
     step();
-    if (series.size() < window.span()) return true;
-    const std::uint64_t end =
-        series.first + round_down(series.size() - window.span(), window.stride) + window.stride;
-    if (finders.empty()) {
-      first_rows.add({series.first, end});
-      return true;
-    }
+    if (series.size() < window.least_rows()) return;
+    const std::uint64_t end = series.first +
+                              round_down(series.size() - window.least_rows(), window.stride) +
+                              window.stride;
+    if (finders.empty()) return first_rows.add({series.first, end});
     for (std::uint64_t row = series.first; row < end; row += window.stride, step()) {
-      if (std::ranges::none_of(finders, [row](MissingFinder& each) { return each.spoils(row); }))
-        first_rows.add(row);
+      const auto spoils = [&](MissingFinder& each) {
+        const bool is_inside = row >= series.first + window.before &&
+                               row - window.before + window.span() <= series.end;
+        return is_inside ? each.spoils(row - window.before)
+                         : each.spoils_padded(row, window.before, series);
+      };
+      if (std::ranges::none_of(finders, spoils)) first_rows.add(row);
     }
-    return true;
   });
   return std::move(first_rows).finish();
 }
@@ -109,22 +124,51 @@ SampleSummary summarise(const RowSet& first_rows, const Window& window,
   return summary;
 }
 
+// Workers must know where a padded window leaves its series.
+void list_series(const RowSet& rows, const SeriesStarts& starts, const WatchGrowth& watch,
+                 SampleTable& table) {
+  SampleSummary& summary = table.summary;
+  const Window& window = summary.window;
+  RowSet::Builder firsts;
+  RowSet::Builder lasts;
+  std::uint64_t steps = 0;
+  summary.hash = derive_key({summary.hash, window.before, window.after});
+  for_each_series(rows, starts, [&](RowRange series) {
+    if (series.size() < window.least_rows()) return;
+    firsts.add(series.first);
+    lasts.add(series.end - 1);
+    summary.hash = derive_key({summary.hash, series.first, series.end});
+    if (++steps % kStepsBetweenLooks == 0)
+      watch(summary.table_bytes + firsts.peak_bytes() + lasts.peak_bytes());
+  });
+  table.series_firsts = std::move(firsts).finish();
+  table.series_lasts = std::move(lasts).finish();
+  summary.table_bytes += table.series_firsts.bytes() + table.series_lasts.bytes();
+  summary.first_row = std::max(summary.first_row - std::min(summary.first_row, window.before),
+                               table.series_firsts.row_at(0));
+  summary.end_row =
+      std::min(summary.end_row - window.before, table.series_lasts.row_at(steps - 1) + 1);
+}
+
 }  // namespace
 
 SampleTable make_sample_table(const RowSet& rows, const Window& window, const SeriesStarts& starts,
                               std::span<const MissingRows> dropping, const WatchGrowth& watch) {
   const RowSet first_rows = first_rows_of_windows(rows, window, starts, dropping, watch);
   const std::uint64_t bytes = first_rows.shares_memory_with(rows) ? 0 : first_rows.bytes();
-  return {summarise(first_rows, window, [&] { watch(bytes); }), first_rows};
+  SampleTable table{summarise(first_rows, window, [&] { watch(bytes); }), first_rows};
+  if (window.is_padded() && !first_rows.empty()) list_series(rows, starts, watch, table);
+  return table;
 }
 
-std::uint64_t longest_series(const RowSet& rows, const SeriesStarts& starts, std::uint64_t enough) {
-  std::uint64_t longest = 0;
+SeriesCount count_series(const RowSet& rows, const SeriesStarts& starts, std::uint64_t enough) {
+  SeriesCount count;
   for_each_series(rows, starts, [&](RowRange series) {
-    longest = std::max(longest, series.size());
-    return longest < enough;
+    ++count.all;
+    count.short_ones += series.size() < enough ? 1 : 0;
+    count.longest = std::max(count.longest, series.size());
   });
-  return longest;
+  return count;
 }
 
 RowSet rows_after_first(const SampleTable& table, std::uint64_t lag, const WatchGrowth& watch) {

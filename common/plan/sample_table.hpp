@@ -15,11 +15,12 @@ namespace stoker {
 struct MissingRows {
   RowSet rows;
   Selection selection;
+  bool repeats_edge = false;
 };
 
-// A series is consecutive rows of one file and one group. No window leaves its series.
+// A series is consecutive rows of one part and one group. No window leaves its series.
 struct SeriesStarts {
-  std::span<const std::uint64_t> files;
+  std::span<const std::uint64_t> parts;
   RowSet groups;
 };
 
@@ -31,8 +32,13 @@ SampleTable make_sample_table(
     const RowSet& rows, const Window& window = {}, const SeriesStarts& starts = {},
     std::span<const MissingRows> dropping = {}, const WatchGrowth& watch = [](std::uint64_t) {});
 
-// The length of the first series that has `enough` rows, or else of the longest.
-std::uint64_t longest_series(const RowSet& rows, const SeriesStarts& starts, std::uint64_t enough);
+struct SeriesCount {
+  std::uint64_t all = 0;
+  std::uint64_t short_ones = 0;
+  std::uint64_t longest = 0;
+};
+// A short one has fewer than `enough` rows.
+SeriesCount count_series(const RowSet& rows, const SeriesStarts& starts, std::uint64_t enough);
 
 // The row that comes `lag` after each sample's first.
 RowSet rows_after_first(const SampleTable& table, std::uint64_t lag, const WatchGrowth& watch);

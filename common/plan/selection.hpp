@@ -5,8 +5,8 @@
 
 namespace stoker {
 
-// Which rows a field takes for a sample, counted from the sample's first. A plain row is the
-// default, and a window has a larger extent.
+// Which rows a field takes for a sample, counted from the sample's first, which may be padding. A
+// plain row is the default, and a window has a larger extent.
 struct Selection {
   std::uint64_t offset = 0;
   std::uint64_t extent = 1;

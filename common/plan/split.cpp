@@ -34,7 +34,7 @@ std::uint64_t Split::Cut::decide(std::uint64_t first) const {
 
 Split::Split(const SampleSpec& spec, std::span<const std::uint64_t> group_sizes)
     : spec_(spec), group_sizes_(group_sizes) {
-  if (spec.split_by != SplitBy::kGroups) {
+  if (!spec.splits_wholes()) {
     progress_.resize(group_sizes.size());
     return;
   }
@@ -61,7 +61,7 @@ void Split::keep(RowRange rows, std::uint64_t group, RowSet::Builder& kept) {
       (!progress_.empty() && progress_[group].turn + rows.size() > group_sizes_[group])) {
     throw DataError(R"("group" changed while it was read. Open the stream once it is written.)");
   }
-  if (spec_.split_by == SplitBy::kGroups) {
+  if (spec_.splits_wholes()) {
     if ((kept_groups_[group / kWordBits] >> (group % kWordBits) & 1) != 0) kept.add(rows);
     return;
   }

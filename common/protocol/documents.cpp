@@ -6,26 +6,23 @@
 
 namespace stoker {
 
-void serialize(auto& archive, Window& window) {
-  archive(window.length, window.stride, window.sampling_rate);
-}
-
 void serialize(auto& archive, SampleSummary& samples) {
   archive(samples.count, samples.first_row, samples.end_row, samples.window, samples.runs,
-          samples.most_breaks, samples.is_weighted, samples.hash);
+          samples.most_breaks, samples.is_weighted, samples.hash, samples.centres);
 }
 
 void serialize(auto& archive, PoolPlan& pools) {
   archive(pools.cache_bytes, pools.cache_parts, pools.count, pools.samples, pools.rows, pools.runs,
           pools.bytes, pools.parts, pools.phase, pools.block_rows, pools.least_block_samples,
-          pools.mixing, pools.leading_field);
+          pools.mixing, pools.leading_field, pools.region, pools.box_cost);
 }
 
 void serialize(auto& archive, Plan& plan) {
   archive(plan.order, plan.seed, plan.samples, plan.batch_size, plan.drop_last, plan.rank,
           plan.world_size, plan.pad, plan.steps_per_epoch, plan.fields, plan.pools, plan.workers,
           plan.prefetch, plan.buffers, plan.buffer_bytes, plan.mappable_bytes, plan.disk_bytes,
-          plan.memory_bytes);
+          plan.memory_bytes, plan.patch, plan.validity_fields, plan.batch_parts,
+          plan.bytes_staged_together);
 }
 
 // As CBOR, since names of files and datasets need not be UTF-8.

@@ -12,6 +12,7 @@
 #include <string>
 #include <string_view>
 
+#include <cereal/types/memory.hpp>
 #include "common/shm/segment.hpp"
 
 namespace stoker {

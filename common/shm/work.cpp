@@ -18,6 +18,7 @@ std::string describe_work(const Work& work) {
     case WorkKind::kCheckInputs: return "repacking";
     case WorkKind::kRecall:
     case WorkKind::kRemember: return "using the disk cache";
+    case WorkKind::kTake: return "taking samples";
     case WorkKind::kBatch: break;
   }
   return fmt::format("filling batch {}", work.number);

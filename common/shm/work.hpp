@@ -14,7 +14,8 @@ enum class WorkKind : std::uint32_t {
   kCheckIndex,   // compare a part of the finished index with libhdf5
   kLoadCache,    // decode a part of the cached fields
   kLoadPool,     // decode a part of pool `number`
-  kBatch,        // fill `buffer` with batch `number`
+  kBatch,        // fill a part of `buffer` with batch `number`
+  kTake,         // fill it with the `samples` whose rows it starts with, as pass `number` has them
 
   kBuildSkeleton,  // write a repacked file, but for its large datasets' values
   kCheckInputs,    // see that what it was repacked from has not changed
@@ -30,6 +31,7 @@ struct Work {
   std::uint64_t number = 0;
   std::uint32_t part = 0;
   std::uint32_t parts = 1;
+  std::uint32_t samples = 0;
 
   bool is_load() const { return kind == WorkKind::kLoadCache || kind == WorkKind::kLoadPool; }
   // Other work may decode a chunk, which can have any size.

@@ -62,14 +62,117 @@ Json meaning_json(const Meaning& meaning) {
   return json;
 }
 
+// In the order of Info.
+constexpr std::array kInfoNames{"part", "row", "corner", "extent", "mask"};
+
+void parse_axis(const JsonValue& key, FieldSpec& field) {
+  if (!key.is_list()) {
+    (field.per == Per::kPart ? field.part_axis.emplace() : field.axis) = parse_index(key);
+    return;
+  }
+  if (key.items().size() != 2 || field.per != Per::kRow)
+    key.refuse("an axis, or two such as [0, 1]");
+  field.part_axis = parse_index(key.items()[0]);
+  field.axis = parse_index(key.items()[1]);
+}
+
+void parse_origin_keys(const JsonValue& keys, FieldSpec& field) {
+  if (const auto key = keys.find("attribute")) {
+    field.attribute = parse_name(*key, "an attribute's name");
+    field.dataset = ".";
+  }
+  if (const auto key = keys.find("dataset")) {
+    std::vector<std::string> paths = parse_names(*key, "a dataset's path, or a list of them");
+    field.dataset = paths.front();
+    if (key->is_list()) field.stacked = std::move(paths);
+  }
+  if (const auto key = keys.find("per")) {
+    if (!key->is_text("part") && !key->is_text("stream")) key->refuse(R"("part" or "stream")");
+    field.per = key->is_text("part") ? Per::kPart : Per::kStream;
+  }
+  if (const auto key = keys.find("values")) field.values = parse_values(*key);
+  if (const auto key = keys.find("info")) {
+    const auto* name = std::ranges::find(kInfoNames, key->is_text() ? key->text() : "");
+    if (name == kInfoNames.end()) key->refuse(R"("part", "row", "corner", "extent" or "mask")");
+    field.info = static_cast<Info>(name - kInfoNames.begin());
+  }
+  if (field.info >= Info::kExtent) field.of = parse_name(keys.at("of"), "a field's name");
+  if (const auto key = keys.find("where")) field.where = {parse_reference(*key)};
+  if (const auto key = keys.find("offsets")) field.offsets = {parse_reference(*key)};
+}
+
+Padding parse_padding(const JsonValue& keys) {
+  constexpr std::uint64_t kLongest = std::uint64_t{1} << 40;
+  Padding padding;
+  if (const auto key = keys.find("ragged"); key && key->is_boolean()) {
+    if (key->boolean()) padding.ragged.emplace();
+  } else if (key) {
+    if (!key->is_number() && (!key->is_list() || key->json().empty()))
+      key->refuse("true, or a shape such as [512]");
+    padding.ragged.emplace();
+    for (const JsonValue& item : key->is_list() ? key->items() : std::vector{*key})
+      padding.ragged->push_back(item.whole_number(1, kLongest));
+  }
+  if (const auto key = keys.find("cut")) padding.cuts = key->boolean();
+  if (padding.cuts && padding.ragged.value_or(Shape{}).empty()) {
+    throw SpecError(fmt::format(R"("{}" has "cut", but no shape to cut to. Give one as "ragged".)",
+                                keys.path()));
+  }
+  if (const auto key = keys.find("fill")) {
+    if (!key->is_number() && !key->is_text("edge")) key->refuse(R"(a number or "edge")");
+    padding.repeats_edge = key->is_text();
+    if (key->is_number()) padding.fill = key->number();
+  }
+  return padding;
+}
+
+void refuse_clashing_keys(const JsonValue& keys, const FieldSpec& field) {
+  const auto refuse = [&](std::string_view said, std::initializer_list<const char*> others) {
+    for (const char* other : others) {
+      if (!keys.find(other)) continue;
+      throw SpecError(fmt::format(R"("{}" has {} and "{}", which don't go together. Remove one.)",
+                                  keys.path(), said, other));
+    }
+  };
+  const auto of_arrays = {"member", "axis", "decode", "per", "offsets", "ragged"};
+  if (!field.attribute.empty()) refuse(R"("attribute")", of_arrays);
+  if (!field.reads_files()) {
+    const char* said = field.info ? R"("info")" : R"("values")";
+    refuse(said, of_arrays);
+    refuse(said, {"dataset", "files", "attribute"});
+  }
+  if (field.info) refuse(R"("info")", {"values", "where", "steps", "classes"});
+  if (field.of.empty() && field.info) refuse(R"(this "info")", {"of"});
+  if (keys.find("of") && !field.info) keys.at("info");
+  if (!field.stacked.empty()) refuse("a list of datasets", {"attribute", "classes"});
+  if (field.per == Per::kStream) refuse(R"("per": "stream")", {"axis"});
+  if (field.per != Per::kRow) refuse(R"("per")", {"offsets"});
+  if (field.part_axis) refuse("two axes", {"offsets"});
+  if (field.padding.repeats_edge) refuse(R"("fill": "edge")", {"where"});
+}
+
+void add_sample_shaping_keys(const FieldSpec& field, Json& json) {
+  if (!field.attribute.empty()) json["attribute"] = field.attribute;
+  if (field.per != Per::kRow) json["per"] = field.per == Per::kPart ? "part" : "stream";
+  if (field.values) json["values"] = values_json(*field.values);
+  if (field.info) json["info"] = kInfoNames.at(static_cast<std::size_t>(*field.info));
+  if (!field.of.empty()) json["of"] = field.of;
+  if (!field.where.empty()) json["where"] = reference_json(field.where.front());
+  if (!field.offsets.empty()) json["offsets"] = reference_json(field.offsets.front());
+  const Padding& padding = field.padding;
+  if (padding.ragged) json["ragged"] = padding.ragged->empty() ? Json(true) : Json(*padding.ragged);
+  if (padding.cuts) json["cut"] = true;
+  if (padding.repeats_edge) json["fill"] = "edge";
+  if (padding.fill != 0) json["fill"] = padding.fill;
+}
+
 void parse_source_keys(const JsonValue& keys, FieldSpec& field) {
-  if (const auto key = keys.find("dataset")) field.dataset = parse_name(*key, "a dataset's path");
   if (const auto key = keys.find("files")) field.files = parse_files(*key);
   if (const auto key = keys.find("member")) {
     field.members = parse_names(*key, "a member's name or a list of them");
     field.stacks_members = key->is_list();
   }
-  if (const auto key = keys.find("axis")) field.axis = parse_index(*key);
+  if (const auto key = keys.find("axis")) parse_axis(*key, field);
   if (const auto key = keys.find("decode")) {
     if (!key->is_text("cf") && !key->is_text("raw")) key->refuse(R"("cf" or "raw")");
     field.decode = key->is_text("cf") ? Decode::kCf : Decode::kRaw;
@@ -87,8 +190,10 @@ void parse_source_keys(const JsonValue& keys, FieldSpec& field) {
 }
 
 std::vector<std::string_view> field_keys() {
-  std::vector<std::string_view> keys{"dataset", "files",        "member",  "axis",
-                                     "decode",  "channel_axis", "classes", "meaning"};
+  std::vector<std::string_view> keys{"dataset",      "files",   "member",  "axis",      "decode",
+                                     "channel_axis", "classes", "meaning", "attribute", "per",
+                                     "values",       "where",   "offsets", "ragged",    "cut",
+                                     "fill",         "info",    "of"};
   Steps().for_each([&]<typename Step>(const std::optional<Step>&) {
     keys.insert(keys.end(), Step::kKeys.begin(), Step::kKeys.end());
   });
@@ -106,7 +211,10 @@ FieldSpec parse_field(const std::string& name, const JsonValue& value) {
   static const std::vector<std::string_view> kKeys = field_keys();
   value.allow_keys(kKeys);
   FieldSpec field{name, name};
+  parse_origin_keys(value, field);
   parse_source_keys(value, field);
+  field.padding = parse_padding(value);
+  refuse_clashing_keys(value, field);
   // Columns by name are chosen as each file is read, so they are no step.
   const auto is_said = [&](std::string_view key) {
     return value.find(key) && (key != "columns" || field.column_names.empty());
@@ -137,11 +245,18 @@ std::vector<FieldSpec> parse_fields(const JsonValue& value) {
 }
 
 Json field_json(const FieldSpec& field) {
-  Json json{{"dataset", field.dataset}};
+  Json json = Json::object();
+  if (field.reads_files())
+    json["dataset"] = field.stacked.empty() ? Json(field.dataset) : Json(field.stacked);
   if (!field.files.empty()) json["files"] = field.files;
   if (!field.members.empty())
     json["member"] = field.stacks_members ? Json(field.members) : Json(field.members[0]);
   if (field.axis != 0) json["axis"] = field.axis;
+  if (field.part_axis) {
+    json["axis"] = field.per == Per::kPart ? Json(*field.part_axis)
+                                           : Json::array({*field.part_axis, field.axis});
+  }
+  add_sample_shaping_keys(field, json);
   if (field.decode != Decode::kUnsaid) json["decode"] = field.decode == Decode::kCf ? "cf" : "raw";
   if (field.channel_axis) {
     json["channel_axis"] =
@@ -154,6 +269,23 @@ Json field_json(const FieldSpec& field) {
   });
   if (!field.meaning.empty()) json["meaning"] = meaning_json(field.meaning);
   return json;
+}
+
+FieldSpec parse_reference(const JsonValue& value) {
+  if (!value.is_object()) return parse_field("", value);
+  if (!value.find("attribute") && !value.find("values") && !value.find("info"))
+    value.at("dataset");  // required
+  const auto dataset = value.find("dataset");
+  return parse_field(dataset && dataset->is_text() ? dataset->text() : value.path(), value);
+}
+
+Json reference_json(const FieldSpec& reference) {
+  return reference.name.empty() ? Json(reference.dataset) : field_json(reference);
+}
+
+const FieldSpec& field_meant_by(const FieldSpec& reference, std::span<const FieldSpec> fields) {
+  const auto named = std::ranges::find(fields, reference.dataset, &FieldSpec::name);
+  return reference.name.empty() && named != fields.end() ? *named : reference;
 }
 
 }  // namespace stoker

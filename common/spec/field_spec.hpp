@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include <span>
+#include "common/spec/values.hpp"
 #include "common/steps/steps.hpp"
 
 namespace stoker {
@@ -20,6 +22,23 @@ enum class Use : std::uint8_t {
   kNumbers,  // text is refused
   kLabels,   // only equality matters, so text arrives as its hash
   kBytes,    // each element arrives as stored, along a last axis of uint8
+};
+
+enum class Per : std::uint8_t { kRow, kPart, kStream };
+enum class Info : std::uint8_t { kPart, kRow, kCorner, kExtent, kMask };
+
+// A bit for each axis of a row, from its first.
+using AxisSet = std::uint64_t;
+
+// How rows that differ in shape, or samples that leave their part, come to have one shape.
+struct Padding {
+  std::optional<Shape> ragged;  // empty: the batch's largest
+  bool cuts = false;
+  double fill = 0;
+  bool repeats_edge = false;
+  AxisSet axes = 0;  // that are padded; in keys, those that a parent's field was found to pad
+
+  void serialize(auto& archive) { archive(ragged, cuts, fill, repeats_edge, axes); }
 };
 
 // What files say that their numbers mean. Two agree if they give no fact two values.
@@ -41,8 +60,19 @@ struct FieldSpec {
   std::string dataset;
   std::vector<std::string> files;  // empty: the stream's
   std::vector<std::string> members;
-  bool stacks_members = false;  // they were given as a list
+  bool stacks_members = false;       // they were given as a list
+  std::vector<std::string> stacked;  // if `dataset` was given as a list, whose first it is
   std::int64_t axis = 0;
+  std::optional<std::int64_t> part_axis;  // each index of which is a part
+  std::string attribute;
+  Per per = Per::kRow;
+  std::shared_ptr<GivenValues> values;
+  std::optional<Info> info;
+  std::string of;
+  // At most one each. One without a name was given as text.
+  std::vector<FieldSpec> where;
+  std::vector<FieldSpec> offsets;
+  Padding padding;
   Decode decode = Decode::kUnsaid;
   std::optional<std::int64_t> channel_axis;
   std::vector<std::string> column_names;
@@ -55,6 +85,8 @@ struct FieldSpec {
 
   Steps steps;  // what is then done
 
+  bool reads_files() const { return !values && !info; }
+  bool has_values_by_row() const { return values && values->names.empty(); }
   bool awaits_statistics() const {
     return steps.get<Normalize>() && steps.get<Normalize>()->mean.empty();
   }
@@ -64,7 +96,8 @@ struct FieldSpec {
 
   void serialize(auto& archive) {
     archive(name, dataset, files, members, stacks_members, axis, decode, channel_axis, column_names,
-            classes, meaning, use, has_parent_without_classes, is_of_first_edition, steps);
+            classes, meaning, use, has_parent_without_classes, is_of_first_edition, steps, stacked,
+            part_axis, attribute, per, values, info, of, where, offsets, padding);
   }
 };
 
@@ -73,6 +106,11 @@ struct FieldSpec {
 FieldSpec parse_field(const std::string& name, const JsonValue& value);
 std::vector<FieldSpec> parse_fields(const JsonValue& value);
 Json field_json(const FieldSpec& field);
+
+// Where a key takes a field. Text gives one without a name, as it may be that of one of `fields`.
+FieldSpec parse_reference(const JsonValue& value);
+Json reference_json(const FieldSpec& reference);
+const FieldSpec& field_meant_by(const FieldSpec& reference, std::span<const FieldSpec> fields);
 
 // A path, a glob or a list of them.
 std::vector<std::string> parse_files(const JsonValue& value);

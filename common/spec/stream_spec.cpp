@@ -12,6 +12,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include <unordered_set>
 #include "common/error.hpp"
 #include "common/text.hpp"
 
@@ -77,16 +78,34 @@ void parse_rank_key(const JsonValue& value, std::uint32_t least,
   spec.finds_ranks |= !number;
 }
 
+PartNames parse_part_names(const JsonValue& value) {
+  constexpr std::string_view kExpected = R"(a pattern such as "data/demo_*", or a list of names)";
+  PartNames parts{.is_list = value.is_list()};
+  std::unordered_set<std::string> seen;
+  for (const JsonValue& item : value.is_list() ? value.items() : std::vector{value}) {
+    if (!item.is_text()) item.refuse(kExpected);
+    std::string name = std::filesystem::path("/" + item.text() + "/").lexically_normal();
+    if (name.size() <= 1) item.refuse(kExpected);
+    name = name.substr(1, name.size() - 2);
+    if (!seen.insert(name).second)
+      throw SpecError(fmt::format(R"("{}" lists "{}" twice. Remove one.)", value.path(), name));
+    parts.names.push_back(std::move(name));
+  }
+  if (parts.empty()) value.refuse(kExpected);
+  return parts;
+}
+
 void apply_keys(const JsonValue& keys, StreamSpec& spec) {
   keys.allow_keys({"files",    "fields",     "rows",         "group",         "split",
                    "split_by", "split_seed", "window",       "batch_size",    "drop_last",
                    "shuffle",  "mixing",     "seed",         "sample_by",     "steps_per_epoch",
                    "rank",     "world_size", "pad",          "memory",        "workers",
                    "cpus",     "prefetch",   "hang_timeout", "give_up_after", "sort",
-                   "join"});
+                   "join",     "parts",      "patch"});
   constexpr std::uint64_t kMostCounted = std::uint64_t{1} << 40;
   if (const auto key = keys.find("files")) spec.files = parse_files(*key);
   if (const auto key = keys.find("fields")) spec.fields = parse_fields(*key);
+  if (const auto key = keys.find("parts")) spec.parts = parse_part_names(*key);
   if (const auto key = keys.find("sort")) {
     if (!key->is_text("bytes") && !key->is_text("numeric")) key->refuse(R"("bytes" or "numeric")");
     spec.sort = key->is_text("bytes") ? Sort::kBytes : Sort::kNumeric;
@@ -124,16 +143,42 @@ void apply_keys(const JsonValue& keys, StreamSpec& spec) {
   }
 }
 
-// Its rows would be matched with those of other files.
-void refuse_inherited_files(const StreamSpec& spec, const JsonValue& keys) {
+// Its rows would be matched with those of other files or parts. `changed` is the key of those.
+void refuse_inherited_data(const StreamSpec& spec, const JsonValue& keys,
+                           std::string_view changed) {
   const auto refuse = [&](const FieldSpec& field, const char* key) {
-    if (field.files.empty() || keys.find(key)) return;
+    const bool has_files = !field.files.empty() && field.per != Per::kStream && changed == "files";
+    if ((!has_files && !field.has_values_by_row()) || keys.find(key)) return;
     throw SpecError(fmt::format(
-        R"("{}" has "files" of its own, which don't go with other "files" of the stream. Say "{}" again.)",
-        field.dataset, key));
+        R"("{}" has "{}" of its own, which don't go with other "{}" of the stream. Say "{}" again.)",
+        field.dataset, has_files ? "files" : "values", changed, key));
   };
-  for (const FieldSpec& field : spec.fields) refuse(field, "fields");
+  for (const FieldSpec& field : spec.fields) {
+    refuse(field, "fields");
+    for (const FieldSpec& inner : field.where) refuse(inner, "fields");
+    for (const FieldSpec& inner : field.offsets) refuse(inner, "fields");
+  }
   if (spec.samples.group) refuse(*spec.samples.group, "group");
+  if (spec.samples.foreground) refuse(*spec.samples.foreground, "patch");
+}
+
+// Rows are counted anew if the parts or the boxes change.
+void refuse_renumbered_rows(const StreamSpec& parent, const StreamSpec& derived,
+                            const JsonValue& keys) {
+  const auto boxes = [](const StreamSpec& spec) {
+    const Patch patch = spec.samples.patch.value_or(Patch{});
+    return std::tuple(patch.shape, patch.stride, patch.random);
+  };
+  if (parent.parts == derived.parts && boxes(parent) == boxes(derived)) return;
+  const char* changed = parent.parts == derived.parts ? "patch" : "parts";
+  refuse_inherited_data(derived, keys, changed);
+  const SampleSpec& samples = derived.samples;
+  if (keys.json().contains("rows") ||
+      (!samples.listed_rows && !(samples.row_mask && samples.row_mask->has_values_by_row())))
+    return;
+  throw SpecError(fmt::format(
+      R"(this stream is derived from one with "rows", which don't go with its other "{}". Say its "rows", or null (None in Python) for every row.)",
+      changed));
 }
 
 std::vector<std::string> resolve_paths(std::vector<std::string> paths,
@@ -148,6 +193,7 @@ void inherit_from(const FieldSpec& parent, const StreamSpec& derived, FieldSpec&
     field.steps.get<Normalize>() = parent.steps.get<Normalize>();
     if (!field.channel_axis) field.channel_axis = parent.channel_axis;
   }
+  field.padding.axes = parent.padding.axes;
   if (!field.classes) field.classes = parent.classes;
   field.has_parent_without_classes = !field.classes && !derived.is_of_first_edition;
   if (!field.meaning.empty()) return;
@@ -182,10 +228,12 @@ StreamSpec derive_stream_spec(const StreamSpec& parent, const JsonValue& keys) {
   SampleSpec& samples = spec.samples;
   samples.split.clear();
   samples.balance = samples.weights = std::nullopt;
+  if (samples.patch) samples.patch = samples.patch->as_grid();
+  if (samples.patch && !samples.patch->above) samples.foreground.reset();
   if (const auto files = keys.find("files")) {
     std::vector<std::string> parents_files = resolve_paths(parent.files, parent.directory);
     if (resolve_paths(parse_files(*files), parent.directory) != parents_files)
-      refuse_inherited_files(spec, keys);
+      refuse_inherited_data(spec, keys, "files");
     if (parents_files.empty()) samples.clear_rows();
     if (samples.has_rows()) samples.files_of_rows = std::move(parents_files);
   }
@@ -194,29 +242,38 @@ StreamSpec derive_stream_spec(const StreamSpec& parent, const JsonValue& keys) {
     samples.declines_rows = true;
   }
   // The fields that these name may be about to go.
-  for (std::optional<FieldSpec>* reference : {&samples.row_mask, &samples.group}) {
-    if (!*reference || !(*reference)->name.empty() || !keys.find("fields")) continue;
-    const auto named = std::ranges::find(parent.fields, (*reference)->dataset, &FieldSpec::name);
-    if (named != parent.fields.end()) *reference = *named;
-  }
+  if (keys.find("fields")) spell_out_references(spec);
   apply_keys(keys, spec);
+  refuse_renumbered_rows(parent, spec, keys);
   return spec;
 }
 
 void inherit_findings(const StreamSpec& resolved_parent, StreamSpec& derived) {
   std::unordered_map<std::string_view, const FieldSpec*> parents;
-  std::map<std::pair<std::string_view, std::vector<std::string>>, const FieldSpec*> with_classes;
+  const auto origin_of = [](const FieldSpec& field) {
+    return std::tuple(field.dataset, field.attribute, field.members);
+  };
+  std::map<decltype(origin_of({})), const FieldSpec*> with_classes;
   for (const FieldSpec& field : resolved_parent.fields) {
     parents[field.name] = &field;
-    if (field.classes) with_classes.try_emplace({field.dataset, field.members}, &field);
+    if (field.classes) with_classes.try_emplace(origin_of(field), &field);
   }
   for (FieldSpec& field : derived.fields) {
     if (const auto parent = parents.find(field.name); parent != parents.end()) {
       inherit_from(*parent->second, derived, field);
-    } else if (const auto twin = with_classes.find({field.dataset, field.members});
+    } else if (const auto twin = with_classes.find(origin_of(field));
                twin != with_classes.end() && !field.classes) {
       field.classes = twin->second->classes;
     }
+  }
+}
+
+void spell_out_references(StreamSpec& spec) {
+  for (FieldSpec& field : spec.fields) {
+    for (FieldSpec& inner : field.where) inner = FieldSpec(field_meant_by(inner, spec.fields));
+  }
+  for (std::optional<FieldSpec>* reference : spec.samples.references()) {
+    if (*reference) *reference = FieldSpec(field_meant_by(**reference, spec.fields));
   }
 }
 
@@ -224,6 +281,8 @@ Json stream_spec_json(const StreamSpec& spec) {
   Json json{{"files", spec.files}};
   for (const FieldSpec& field : spec.fields)
     add_new_member(json["fields"], field.name, field_json(field));
+  if (!spec.parts.empty())
+    json["parts"] = spec.parts.is_list ? Json(spec.parts.names) : Json(spec.parts.names.front());
   if (spec.sort) json["sort"] = spec.sort == Sort::kBytes ? "bytes" : "numeric";
   if (spec.joins_by_position) json["join"] = "position";
   add_sample_keys_to(json, spec.samples);

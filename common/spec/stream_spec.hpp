@@ -26,6 +26,7 @@ struct StreamSpec {
   std::vector<std::string> files;    // paths or globs
   std::vector<FieldSpec> fields;     // empty: every numeric dataset
   Missing missing = Missing::kKeep;  // where a field doesn't say; no key sets it
+  PartNames parts;
   std::optional<Sort> sort;
   bool joins_by_position = false;
   bool is_of_first_edition = false;  // as in FieldSpec; no key sets it
@@ -61,6 +62,9 @@ StreamSpec derive_stream_spec(const StreamSpec& parent, const JsonValue& keys);
 // Gives each field the statistics, classes and meaning that the parent's field of that name was
 // found to have, unless it has its own.
 void inherit_findings(const StreamSpec& resolved_parent, StreamSpec& derived);
+
+// Puts the field itself wherever a key has one's name, so that `fields` may then change.
+void spell_out_references(StreamSpec& spec);
 
 // The keys, in the form that parse_stream_spec reads.
 Json stream_spec_json(const StreamSpec& spec);

@@ -41,7 +41,8 @@ void give_each_channel_one(std::vector<double>& figures, const char* key, const 
 // `figures` is how many were given, or 0 if they are to be measured.
 void require_plain_channels(const SampleType& type, std::size_t figures) {
   const Shape& row = type.row;
-  if (row.size() < 2 || figures == 1 || type.field.channel_axis || type.field.is_of_first_edition)
+  if (row.size() < 2 || figures == 1 || !type.channel_axis || type.field.channel_axis ||
+      type.field.is_of_first_edition)
     return;
   const auto is_rival = [&](std::uint64_t extent) {
     return figures == 0 ? extent <= row.back() : extent == figures;

@@ -102,10 +102,10 @@ std::uint32_t CatalogWriter::number_of(const KnownFile& file) {
 std::uint32_t CatalogWriter::number_of(const Recipe& recipe) {
   const auto [known, is_new] = recipe_numbers_.try_emplace(recipe, all_.recipes.size());
   if (is_new) {
-    all_.recipes.push_back({recipe.layout, append(all_.runs, recipe.runs),
-                            append(all_.gaps, recipe.gaps), append(all_.codes, recipe.codes),
-                            append(all_.picks, recipe.picks),
-                            append(all_.text, encode(recipe.view))});
+    all_.recipes.push_back(
+        {recipe.layout, append(all_.runs, recipe.runs), append(all_.gaps, recipe.gaps),
+         append(all_.codes, recipe.codes), append(all_.picks, recipe.picks),
+         append(all_.text, encode(recipe.view)), append(all_.numbers, recipe.row_shape)});
   }
   return known->second;
 }
@@ -114,7 +114,7 @@ void CatalogWriter::begin_field() {
   all_.fields.push_back({{all_.sources.size()}, {all_.parts.size()}});
 }
 
-void CatalogWriter::add_part(const Part& part) {
+void CatalogWriter::add_part(const ArrayRows& part) {
   all_.parts.push_back(part);
   ++all_.fields.back().parts.count;
 }
@@ -123,6 +123,23 @@ void CatalogWriter::add_source(Source source, const std::string& name) {
   source.name = add_text(name);
   source.first_row = all_.fields.back().sources.count++ == 0 ? 0 : all_.sources.back().end_row();
   all_.sources.push_back(source);
+}
+
+void CatalogWriter::set_lists(std::span<const std::uint64_t> starts,
+                              std::span<const std::uint64_t> objects) {
+  all_.fields.back().starts = append(all_.numbers, starts);
+  all_.fields.back().objects = append(all_.numbers, objects);
+}
+
+void CatalogWriter::set_listed_rows(std::string_view bytes) {
+  all_.fields.back().listed = append(all_.text, bytes);
+}
+
+void CatalogWriter::set_parts(const PartList& parts) {
+  CatalogHeader& header = all_.header.front();
+  header.part_starts = append(all_.numbers, parts.starts);
+  header.part_homes = append(all_.numbers, parts.homes);
+  header.part_dims = append(all_.numbers, parts.dims);
 }
 
 std::uint64_t CatalogWriter::add_text(const std::string& text) {

@@ -10,14 +10,17 @@
 #include <unordered_map>
 #include <vector>
 
+#include "common/plan/parts.hpp"
 #include "common/plan/survey.hpp"
+#include "common/search.hpp"
 #include "common/shm/segment.hpp"
 #include "loader_worker/array/recipe.hpp"
 #include "loader_worker/store/stamp.hpp"
 
 namespace stoker {
 
-// Rows of one array, within a field. A part is one source, or several if it is virtual.
+// Rows of one array, within a field; a virtual array may be several. Of a field with offsets or
+// sparse rows, they are the flat array's.
 struct Source {
   std::uint64_t first_row = 0;
   std::uint64_t rows = 0;
@@ -25,13 +28,15 @@ struct Source {
   std::uint64_t stored_rows = 0;   // all the array's
   std::uint64_t name = 0;          // in the text
   std::uint64_t start = 0;  // the address if contiguous, the first entry of the index if chunked
+  std::uint64_t first_value = 0;  // if the rows differ by array
   std::uint32_t recipe = 0;
   std::uint32_t named_file = 0;  // the one in which `name` is looked up
   std::uint32_t data_file = 0;   // another, behind an external link
   // Files that libhdf5 also reads for it: a virtual dataset's sources, or external storage.
   std::uint32_t first_other_file = 0;
   std::uint32_t other_files = 0;
-  bool builds_index = false;  // sources of one array share its entries
+  bool has_stream_rows = true;  // else its rows are counted in another way
+  bool builds_index = false;    // sources of one array share its entries
   // Set by the check of the index, before any row is read, if libhdf5 disagrees with it.
   bool is_distrusted = false;
 
@@ -50,6 +55,9 @@ struct ChunkEntry {
 #pragma pack(pop)
 static_assert(sizeof(ChunkEntry) == kIndexBytesPerChunk);
 
+// A heap object's place is its collection's address, and then so many bits for its number.
+inline constexpr unsigned kObjectNumberBits = 16;
+
 // Neighbouring items of one of the catalog's arrays.
 struct Stretch {
   std::uint64_t first = 0;
@@ -63,15 +71,19 @@ struct CatalogFile {
 
 struct CatalogRecipe {
   Layout layout;
-  Stretch runs, gaps, codes, picks, view;
+  Stretch runs, gaps, codes, picks, view, row_shape;
 };
 
 struct CatalogField {
   Stretch sources, parts;
+  Stretch starts;   // numbers: the entries before each row of a list, and then all
+  Stretch objects;  // numbers: where in the heap each row is
+  Stretch listed;   // text: the rows themselves
 };
 
 struct CatalogHeader {
   bool is_watched = false;  // see watch_for_writes
+  Stretch part_starts, part_homes, part_dims;
 };
 
 template <template <typename> typename Array>
@@ -85,13 +97,15 @@ struct CatalogArrays {
   Array<Pick> picks;
   Array<CatalogField> fields;
   Array<Source> sources;
-  Array<Part> parts;
+  Array<ArrayRows> parts;
+  Array<std::uint64_t> numbers;
   Array<char> text;
   Array<char> provenance;
 
   void for_each(const auto& visit) {
     [&](auto&... arrays) { (visit(arrays), ...); }(header, files, recipes, runs, gaps, codes, picks,
-                                                   fields, sources, parts, text, provenance);
+                                                   fields, sources, parts, numbers, text,
+                                                   provenance);
   }
 };
 
@@ -112,10 +126,32 @@ class Catalog {
   std::span<Source> sources_of(std::size_t field) const {
     return within(all_.sources, all_.fields[field].sources);
   }
-  std::span<const Part> parts_of(std::size_t field) const {
+  std::span<const ArrayRows> parts_of(std::size_t field) const {
     return within(all_.parts, all_.fields[field].parts);
   }
 
+  // The one that has that row of the field's own.
+  const Source& source_at(std::size_t field, std::uint64_t row) const {
+    const std::span<Source> all = sources_of(field);
+    return *last_up_to<Source>(all, &Source::first_row, row);
+  }
+  std::span<const std::uint64_t> starts_of(std::size_t field) const {
+    return within(all_.numbers, all_.fields[field].starts);
+  }
+  std::span<const std::uint64_t> objects_of(std::size_t field) const {
+    return within(all_.numbers, all_.fields[field].objects);
+  }
+  const std::byte* listed_rows_of(std::size_t field) const {
+    return std::as_bytes(within(all_.text, all_.fields[field].listed)).data();
+  }
+  Parts parts(const std::optional<Patch>& patch) const {
+    return {within(all_.numbers, header().part_starts), within(all_.numbers, header().part_homes),
+            within(all_.numbers, header().part_dims), patch};
+  }
+
+  std::span<const std::uint64_t> row_shape_of(const Source& source) const {
+    return within(all_.numbers, recipe_of(source).row_shape);
+  }
   const Layout& layout_of(const Source& source) const { return recipe_of(source).layout; }
   ElementRecipe elements_of(const Source& source) const;
   std::span<const Pick> picks_of(const Source& source) const {
@@ -153,8 +189,12 @@ class CatalogWriter {
 
   // Parts and sources are then added to that field, in the order of their rows.
   void begin_field();
-  void add_part(const Part& part);
+  void add_part(const ArrayRows& part);
   void add_source(Source source, const std::string& name);
+  void set_lists(std::span<const std::uint64_t> starts, std::span<const std::uint64_t> objects);
+  void set_listed_rows(std::string_view bytes);
+
+  void set_parts(const PartList& parts);
 
   // Returns the catalog's size.
   std::uint64_t write(int segment);

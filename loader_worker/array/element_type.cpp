@@ -25,11 +25,14 @@ bool has_values(const ElementType& type) {
         fmt::format(R"(holds records. Name one or more of their members with "member": {}.)",
                     format_names(member_names(type, true))));
   }
-  throw Unreadable(fmt::format(
-      type.kind == Kind::kRagged
-          ? fmt::runtime("{} {}, which is ragged. Pad it to one length, in an ordinary array.")
-          : fmt::runtime("{} {}, not numbers. Leave it out, or store it as an array of numbers."),
-      holds, type_name(type)));
+  const char* way_out = "not numbers. Leave it out, or store it as an array of numbers.";
+  if (type.kind == Kind::kRagged) {
+    way_out = member.empty() ? R"(which is ragged. Set "ragged" to true, or to a shape to pad to.)"
+                             : "which is ragged. Store it as a dataset of its own.";
+  } else if (member.empty() && type.description == kOpaque) {
+    way_out = R"(not numbers. Set "ragged" to true to get their bytes.)";
+  }
+  throw Unreadable(fmt::format("{} {}, {}", holds, type_name(type), way_out));
 }
 
 // Finds many members of one record in time that grows only with their number.

@@ -27,6 +27,8 @@ struct Category {
   void serialize(auto& archive) { archive(code, name); }
 };
 
+inline constexpr const char* kOpaque = "opaque values";
+
 struct ElementType {
   enum class Kind : std::uint8_t { kNumbers, kText, kRecord, kRagged, kOther };
 
@@ -42,7 +44,8 @@ struct ElementType {
 
   Text text = Text::kNone;
   std::vector<ElementType> members;
-  std::string description;  // of any other kind, such as "references"
+  std::vector<ElementType> item;  // of a list of varying length
+  std::string description;        // of any other kind, such as "references"
 
   // As a member of a record.
   std::string name;

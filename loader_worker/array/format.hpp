@@ -20,6 +20,14 @@ struct Attribute {
   std::vector<long double> numbers;  // which holds every integer
   DType dtype = DType::kFloat64;     // that they had
   std::vector<std::string> texts;
+  Shape shape;
+};
+
+// Where a list of varying length lies in its file's heap.
+struct HeapObject {
+  std::uint64_t entries = 0;
+  std::uint64_t collection = 0;  // its address
+  std::uint64_t number = 0;
 };
 
 enum class Storage : std::uint8_t {
@@ -106,6 +114,8 @@ class Node {
 
   // Nothing if the chunk that starts there was never written.
   virtual std::optional<ChunkLocation> locate(const Coordinates& /*origin*/) { return {}; }
+  // Of the lists in a box, in C order.
+  virtual std::vector<HeapObject> locate_lists(const Box& /*box*/) { return {}; }
   // Of those that were written, counted without `locate`.
   virtual std::uint64_t count_chunks() { return 0; }
   virtual std::uint64_t stored_bytes() { return 0; }

@@ -26,7 +26,8 @@ void lay_out_axes(const ArrayFacts& facts, std::int64_t axis, Grid& grid) {
   if (layout.is_one_row) dims.insert(dims.begin(), 1);
   const auto rank = static_cast<std::int64_t>(dims.size());
   if (facts.has_no_values || rank == 0) {
-    throw Unreadable("has no axes, so no rows. Choose a dataset with a row for each sample.");
+    throw Unreadable(
+        R"(has no axes, so no rows. Choose a dataset with a row for each sample, or set "per" to "part".)");
   }
   if (axis < -rank || axis >= rank || (layout.is_one_row && axis != 0)) {
     throw Unreadable(
@@ -108,6 +109,17 @@ Grid grid_of(const ArrayFacts& facts, const ElementFormat& element, Reading read
   throw Unreadable(
       fmt::format("needs {}, which libhdf5 lacks. Put its plug-in on HDF5_PLUGIN_PATH.",
                   *facts.missing_filter));
+}
+
+void add_part_axis(std::int64_t axis, Grid& grid) {
+  Layout& layout = grid.layout;
+  const auto rank = static_cast<std::int64_t>(layout.rank);
+  const std::int64_t counted = (axis + rank) % rank;
+  layout.part_axis = layout.is_column_major ? rank - 1 - counted : counted;
+  if (layout.is_one_row || axis < -rank || axis >= rank || layout.part_axis == layout.axis)
+    throw Unreadable(
+        fmt::format(R"(has {} axes, and "axis" must be two of them. Count from 0.)", rank));
+  grid.rows = saturating_product(grid.rows, layout.dims[*layout.part_axis]);
 }
 
 Reading reading_for(const ArrayFacts& facts, const std::vector<std::string>& members) {

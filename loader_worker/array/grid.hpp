@@ -20,6 +20,9 @@ struct Grid {
 Grid grid_of(const ArrayFacts& facts, const ElementFormat& element, Reading reading,
              std::int64_t axis = 0, bool is_one_row = false);
 
+// Makes each index of that axis a part, whose rows follow those of the one before.
+void add_part_axis(std::int64_t axis, Grid& grid);
+
 // How to read those members, or the whole element.
 Reading reading_for(const ArrayFacts& facts, const std::vector<std::string>& members = {});
 

@@ -10,7 +10,7 @@ namespace stoker {
 Shape Layout::row_shape() const {
   Shape shape;
   for (std::uint32_t i = 0; i < rank; ++i) {
-    if (i != axis) shape.push_back(row_extent(i));
+    if (is_row_axis(i)) shape.push_back(row_extent(i));
   }
   if (is_column_major) std::ranges::reverse(shape);
   return shape;

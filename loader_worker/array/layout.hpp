@@ -47,8 +47,9 @@ struct Layout {
   bool is_column_major = false;  // a row has its axes in the opposite order
   bool refuses_unwritten = false;
   std::uint32_t rank = 0;
-  std::uint32_t axis = 0;  // of samples
-  Coordinates dims{};      // 0 at `axis`
+  std::uint32_t axis = 0;                  // of samples
+  std::optional<std::uint32_t> part_axis;  // rows run on from one of its indices to the next
+  Coordinates dims{};                      // 0 at `axis`
   Coordinates chunk{};
   // Unless `picked` is 0, a row has only so many places along this axis: see Pick.
   std::uint32_t picked_axis = 0;
@@ -63,6 +64,8 @@ struct Layout {
   std::uint64_t row_extent(std::uint32_t along) const {
     return picked > 0 && along == picked_axis ? picked : dims[along];
   }
+  bool is_row_axis(std::uint32_t along) const { return along != axis && along != part_axis; }
+  std::uint64_t part_count() const { return part_axis ? dims[*part_axis] : 1; }
   Shape row_shape() const;
   std::uint64_t band_rows() const { return chunk[axis]; }
   std::uint64_t tile_count() const;

@@ -46,10 +46,11 @@ struct Recipe {
   std::vector<Code> codes;
   std::vector<Pick> picks;  // along `layout.picked_axis`, sorted by their starts and their ends
   View view;
+  Shape row_shape;  // only where it differs among a field's arrays
 
   auto operator<=>(const Recipe&) const = default;
   ElementRecipe elements() const { return {layout.element, runs, gaps, codes}; }
-  void serialize(auto& archive) { archive(layout, runs, gaps, codes, picks, view); }
+  void serialize(auto& archive) { archive(layout, runs, gaps, codes, picks, view, row_shape); }
 };
 
 // Plain data goes as it lies in memory.

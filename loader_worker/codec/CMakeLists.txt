@@ -8,6 +8,7 @@ stoker_library(stoker_codec
     codecs.cpp
     filters.cpp
     fletcher32.cpp
+    global_heap.cpp
     shuffle.cpp
   PUBLIC stoker_common
   PRIVATE ${DEFLATE_LIBRARY} BZip2::BZip2 PkgConfig::codecs)

@@ -41,12 +41,30 @@ bool find_column(Described& described) {
   return true;
 }
 
-Elements elements_of(Described& described, Reading& reading) {
+Elements items_of_lists(const ArrayFacts& facts, Reading& reading) {
+  const ElementType& item = facts.element.item.at(0);
+  if (item.kind != ElementType::Kind::kNumbers)
+    throw Unreadable(
+        fmt::format("holds lists of {}, not of plain numbers. Leave it out.", type_name(item)));
+  if (facts.dims.size() > 1 || facts.storage == Storage::kVirtual) {
+    throw Unreadable(facts.dims.size() > 1
+                         ? "holds several lists in a row. Store it with one axis."
+                         : "is a virtual dataset of lists. Name the files that it is made of.");
+  }
+  reading = Reading::kNumbers;  // so that it gets no index of chunks
+  return choose_elements(item);
+}
+
+Elements elements_of(Described& described, bool may_differ, Reading& reading) {
   const ArrayFacts& facts = *described.node->array();
   if (described.field.use == Use::kBytes) {
     if (!facts.has_pointers) return whole_bytes(facts.element);
     throw Unreadable(fmt::format("holds {} whose bytes lie elsewhere in the file. Leave it out.",
                                  type_name(facts.element)));
+  }
+  if (may_differ && described.members.empty()) {
+    if (facts.element.kind == ElementType::Kind::kRagged) return items_of_lists(facts, reading);
+    if (facts.element.description == kOpaque) return whole_bytes(facts.element);
   }
   // The columns of records are their members.
   if (described.members.empty() && !described.field.column_names.empty() &&
@@ -84,11 +102,18 @@ std::uint32_t layout_axis(const Layout& layout, std::size_t axis) {
   return layout.is_column_major ? layout.rank - 1 - axis : first + axis;
 }
 
-bool is_channel_axis(const Layout& layout, std::size_t axis, const FieldSpec& field) {
-  const std::size_t sample_axis = layout_axis(layout, layout.axis);  // which is its own inverse
-  const auto in_row = static_cast<std::int64_t>(axis - (!layout.is_one_row && sample_axis < axis));
+// Of an axis that is one of a row's.
+std::uint32_t place_in_row(const Layout& layout, std::size_t axis) {
+  std::uint32_t place = 0;
+  for (std::size_t earlier = 0; earlier < axis; ++earlier)
+    place += layout.is_row_axis(layout_axis(layout, earlier)) ? 1 : 0;
+  return place;
+}
+
+bool is_channel_axis(const Interpretation& how, std::size_t axis, const FieldSpec& field) {
+  const std::int64_t in_row = place_in_row(how.recipe.layout, axis);
   const std::int64_t said = field.channel_axis.value_or(-1);
-  return said == in_row || said == in_row - (layout.rank - 1);
+  return said == in_row || said == in_row - how.array_axes;
 }
 
 }  // namespace
@@ -147,15 +172,19 @@ Described Interpreter::describe(const std::string& path, const FieldSpec& field,
 Interpreted Interpreter::interpret(const std::string& path, const SurveyedField& field,
                                    bool is_one_row, std::unique_ptr<Node> node) try {
   Described described = describe(path, field.keys, std::move(node));
+  is_one_row |= field.is_whole;
   if (described.is_empty && is_one_row) throw Unreadable("is empty, so no sample. Remove it.");
   if (described.is_empty) return {};
   const ArrayFacts& facts = *described.node->array();
   Reading reading = Reading::kStored;
-  const Elements elements = elements_of(described, reading);
-  const Grid grid = grid_of(facts, elements.format, reading, field.keys.axis, is_one_row);
+  const Elements elements = elements_of(described, field.may_differ && !field.patch_axis, reading);
+  Grid grid = grid_of(facts, elements.format, reading, field.keys.axis, is_one_row);
+  if (field.keys.part_axis) add_part_axis(*field.keys.part_axis, grid);
 
   Interpreted result{
       .how = {.recipe = {.layout = grid.layout, .runs = elements.runs, .view = described.view},
+              .array_axes = static_cast<std::uint32_t>(grid.layout.row_shape().size()),
+              .is_in_heap = facts.element.kind == ElementType::Kind::kRagged,
               .held = elements.dtype,
               .usual = elements.dtype,
               .is_complex = elements.type.is_complex,
@@ -178,8 +207,9 @@ Interpreted Interpreter::interpret(const std::string& path, const SurveyedField&
   }
   how.recipe.layout.refuses_unwritten = refuses_unwritten(*described.node, field.keys, how.recipe);
   find_classes(described, request_.memory_bytes, how);
-  read_labels(described, result);
-  if (!request_.joins_by_position) note_coordinates(described, how);
+  const AxisSet free_axes = find_free_axes(field, how);
+  read_labels(described, free_axes, result);
+  if (!request_.joins_by_position) note_coordinates(described, free_axes, how);
   for (const auto& [fact, value] : std::exchange(how.facts, {}))
     how.facts[as_utf8(fact)] = as_utf8(value);
   how.shape = how.recipe.layout.row_shape();
@@ -190,7 +220,28 @@ Interpreted Interpreter::interpret(const std::string& path, const SurveyedField&
   throw DataError(fmt::format(R"({}: "{}" {})", file_.known().path, path, refusal.what()));
 }
 
-void Interpreter::read_labels(Described& described, Interpreted& result) {
+AxisSet Interpreter::find_free_axes(const SurveyedField& field, Interpretation& how) const {
+  if (how.is_in_heap && how.array_axes > 0)
+    throw Unreadable(
+        R"(holds a list for each row, so it is not one sample. Name it without "*" or "per".)");
+  if (!field.patch_axis) return field.may_differ ? ~AxisSet{0} : 0;
+  const Layout& layout = how.recipe.layout;
+  const std::int64_t rank = layout.rank - (layout.is_one_row ? 1 : 0);
+  const std::int64_t first = *field.patch_axis + (*field.patch_axis < 0 ? rank : 0);
+  const std::int64_t axes = std::ssize(request_.patch->shape);
+  bool fits = first >= 0 && first + axes <= rank;
+  for (std::int64_t axis = first; fits && axis < first + axes; ++axis)
+    fits = layout.is_row_axis(layout_axis(layout, axis));
+  if (!fits) {
+    throw Unreadable(fmt::format(
+        R"(has {} axes, so "patch" can't cut {} from axis {} on. Change its "axis", or set "per" to "part" if it is one value.)",
+        rank, axes, *field.patch_axis));
+  }
+  how.patch_axis = place_in_row(layout, first);
+  return ((AxisSet{1} << axes) - 1) << how.patch_axis;
+}
+
+void Interpreter::read_labels(Described& described, AxisSet free_axes, Interpreted& result) {
   Interpretation& how = result.how;
   Layout& layout = how.recipe.layout;
   const FieldSpec& field = described.field;
@@ -206,7 +257,10 @@ void Interpreter::read_labels(Described& described, Interpreted& result) {
       result.row_labels = std::move(labels);
       continue;
     }
-    const bool is_wanted = wants_names && is_channel_axis(layout, axis, field);
+    if (stored_axis == layout.part_axis) continue;
+    const bool is_wanted = wants_names && is_channel_axis(how, axis, field);
+    const bool is_free = (free_axes >> place_in_row(layout, axis) & 1) != 0;
+    if (is_free && !is_wanted && (request_.patch || !are_names(labels))) continue;
     if (request_.joins_by_position && !is_wanted) continue;
     if (!is_wanted && (wants_names || !how.columns.empty() || !are_names(labels))) {
       how.facts[fmt::format("coordinates along axis {}", axis)] = digest_of(labels);
@@ -223,12 +277,12 @@ void Interpreter::read_labels(Described& described, Interpreted& result) {
       R"(has no names along its channel axis. Give "columns" as indices, or another "channel_axis".)");
 }
 
-void Interpreter::note_coordinates(Described& described, Interpretation& how) {
+void Interpreter::note_coordinates(Described& described, AxisSet free_axes, Interpretation& how) {
   const Layout& layout = how.recipe.layout;
   // Rows may lie anywhere, and named columns in any order.
   const auto is_free = [&](std::size_t axis) {
     const std::uint32_t stored = layout_axis(layout, axis);
-    return stored == layout.axis ||
+    return !layout.is_row_axis(stored) || (free_axes >> place_in_row(layout, axis) & 1) != 0 ||
            (stored == layout.picked_axis && (layout.picked > 0 || !how.columns.empty()));
   };
   for (Coordinate& coordinate : described.coordinates) {

@@ -15,6 +15,9 @@ namespace stoker {
 struct Interpretation {
   Recipe recipe;  // without what depends on other files: the classes' numbers, the columns' order
   Shape shape;    // of a row
+  std::uint32_t array_axes = 0;  // of a row's
+  std::uint32_t patch_axis = 0;  // among those
+  bool is_in_heap = false;       // a row is a list, whose length `shape` lacks
   DType held = DType::kUInt8;
   DType usual = DType::kUInt8;
   bool is_complex = false;
@@ -32,8 +35,9 @@ struct Interpretation {
 
   auto operator<=>(const Interpretation&) const = default;
   void serialize(auto& archive) {
-    archive(recipe, shape, held, usual, is_complex, is_scaled, has_gaps, has_names, naming,
-            categories, has_numeric_names, facts, columns, columns_are_members);
+    archive(recipe, shape, array_axes, patch_axis, is_in_heap, held, usual, is_complex, is_scaled,
+            has_gaps, has_names, naming, categories, has_numeric_names, facts, columns,
+            columns_are_members);
   }
 };
 
@@ -56,8 +60,10 @@ class Interpreter {
  private:
   Described describe(const std::string& path, const FieldSpec& field,
                      std::unique_ptr<Node> node) const;
-  void read_labels(Described& described, Interpreted& result);
-  void note_coordinates(Described& described, Interpretation& how);
+  // Those that may differ in length from part to part, as a row counts them.
+  AxisSet find_free_axes(const SurveyedField& field, Interpretation& how) const;
+  void read_labels(Described& described, AxisSet free_axes, Interpreted& result);
+  void note_coordinates(Described& described, AxisSet free_axes, Interpretation& how);
   const std::string& digest_of(Labels& labels);
 
   const File& file_;

@@ -1,4 +1,13 @@
 stoker_library(stoker_read
-  SOURCES array_reader.cpp piece.cpp pools.cpp row_reader.cpp
+  SOURCES
+    array_reader.cpp
+    box_reader.cpp
+    chunks.cpp
+    field_reader.cpp
+    field_rows.cpp
+    heap_reader.cpp
+    piece.cpp
+    pools.cpp
+    row_reader.cpp
   PUBLIC stoker_array
   PRIVATE stoker_convention)

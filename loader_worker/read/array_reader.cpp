@@ -70,6 +70,13 @@ void ArrayReader::check_other_files() {
 
 void ArrayReader::refuse_unwritten(const Source& source, Box box) {
   const Layout& layout = catalog_.layout_of(source);
+  if (!source.has_stream_rows) {
+    const Box own = own_box(layout, box);
+    throw DataError(fmt::format(
+        "{} was never written in the box at {}{}", catalog_.describe(source),
+        format_shape(std::span(own.origin).first(layout.rank - (layout.is_one_row ? 1 : 0))),
+        kWayOutOfUnwritten));
+  }
   std::uint64_t& row = box.origin[layout.axis];
   const std::uint64_t end =
       std::min(row + std::exchange(box.extent[layout.axis], 1), source.skipped_rows + source.rows);

@@ -1,12 +1,10 @@
+// Which samples make a batch, and where in memory their rows are.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
-
-#include "common/plan/sample_order.hpp"
+#include "common/plan/patch_order.hpp"
 #include "common/shm/segment.hpp"
 #include "common/shm/work.hpp"
-#include "loader_worker/read/row_reader.hpp"
+#include "loader_worker/read/field_reader.hpp"
 
 namespace stoker {
 
@@ -14,19 +12,45 @@ namespace stoker {
 // orders the work so that nothing is read while it loads, nor loaded while it is read.
 class Pools {
  public:
-  Pools(const Plan& plan, int segment) : plan_(plan), mapping_(segment) {}
+  // The arguments must outlive this.
+  Pools(const Plan& plan, const Catalog& catalog, const SampleMap& samples, const Parts& parts,
+        int segment);
 
-  // A cached field's rows, or a pooled field's rows in pool number `pool`.
+  // Valid until the next call.
+  const BatchOrder& batch(std::uint64_t number);
+  void load(const Work& work, FieldReader& reader);
+
+  // A cached or listed field's rows, or a pooled field's rows in pool number `pool`.
   std::byte* rows_of(const FieldPlan& field, std::uint64_t pool) const;
 
-  void load(const Work& work, SampleOrder& order, RowReader& reader) const;
+  // These find nothing if it must be read from its file. `batch` has no places if it was taken.
+  // `row` is the field's own, which for a pooled field lies near the sample's.
+  HeldRows find_row(const FieldRows& field, std::uint64_t row, const BatchOrder& batch,
+                    std::size_t sample);
+  const Region* find_region(const FieldPlan& field, std::uint64_t part, const Shape& corner,
+                            const BatchOrder& batch, std::size_t sample);
+  std::byte* values_of(const FieldPlan& field, const Region& region, std::uint64_t pool) const;
 
  private:
-  const Plan& plan_;
-  Mapping mapping_;
-};
+  // A pool's runs, with their places in a packed field's units. Those that don't fit are cut short.
+  struct PackedRuns {
+    std::optional<std::uint64_t> pool;
+    std::vector<RowRun> runs;
+  };
 
-// The blocks of a pooled order; none for any other.
-std::vector<std::uint64_t> block_starts_of(const Plan& plan, const Catalog& catalog);
+  std::span<const RowRun> packed_runs(const FieldRows& field, std::uint64_t pool);
+  void load_cached(const FieldRows& field, Share share, std::vector<RowRun>& runs,
+                   FieldReader& reader) const;
+  void load_regions(const FieldRows& field, const Work& work, Share share, FieldReader& reader);
+
+  const Plan& plan_;
+  const Catalog& catalog_;
+  const SampleMap& samples_;
+  const Parts& parts_;
+  Mapping mapping_;
+  SampleOrder order_;
+  std::optional<PatchOrder> patch_order_;
+  std::map<const FieldPlan*, std::array<PackedRuns, PoolPlan::kSlots>> packed_;
+};
 
 }  // namespace stoker

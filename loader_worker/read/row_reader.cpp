@@ -12,19 +12,15 @@ namespace {
 
 constexpr std::size_t kMostRequests = 4096;
 
+std::uint64_t number_of(const Piece& piece, const Layout& layout) {
+  return piece.band * layout.tile_count() + piece.tile;
+}
+
 Box box_of(const Layout& layout, const Piece& piece) {
   Box box = layout.chunk_box(piece.source->stored_rows, piece.band, piece.tile);
   box.origin[layout.axis] = piece.first_row;
   box.extent[layout.axis] = piece.rows;
   return box;
-}
-
-Coordinates stored_strides(const Layout& layout, const Source& source) {
-  if (layout.route != Route::kContiguous) return strides_of(layout.chunk, layout.rank);
-  Coordinates dims;
-  std::copy_n(layout.dims.begin(), layout.rank, dims.begin());
-  dims[layout.axis] = source.stored_rows;
-  return strides_of(dims, layout.rank);
 }
 
 // The bytes from a box's first element to its last: within the dataset if that is contiguous, else
@@ -44,40 +40,7 @@ Extent span_of(const Layout& layout, const Piece& piece, const Box& box,
   return {piece.source->data_file, first * element_bytes, count * element_bytes};
 }
 
-std::span<const Pick> picks_within(std::span<const Pick> picks, const Layout& layout,
-                                   const Box& box) {
-  const std::uint64_t first = box.origin[layout.picked_axis];
-  const std::uint64_t end = first + box.extent[layout.picked_axis];
-  const auto from = std::ranges::upper_bound(picks, first, {}, &Pick::stored_end);
-  return {from, std::ranges::lower_bound(from, picks.end(), end, {}, &Pick::stored)};
-}
-
-// `target` is the box's corner, but at the row's first column.
-void copy_picks(std::byte* target, const std::byte* source, std::span<const CopyAxis> axes,
-                std::uint64_t item_bytes, std::span<const Pick> picks, const Layout& layout,
-                const Box& box) {
-  const CopyAxis& along = axes[layout.picked_axis];
-  const std::uint64_t origin = box.origin[layout.picked_axis];
-  std::array<CopyAxis, kMostAxes> own;
-  for (const Pick& pick : picks_within(picks, layout, box)) {
-    const std::uint64_t first = std::max(pick.stored, origin);
-    std::ranges::copy(axes, own.begin());
-    own[layout.picked_axis].count = std::min(pick.stored_end(), origin + along.count) - first;
-    strided_copy(target + (pick.place + first - pick.stored) * along.target_stride,
-                 source + (first - origin) * along.source_stride, std::span(own).first(axes.size()),
-                 item_bytes);
-  }
-}
-
 }  // namespace
-
-RowReader::RowReader(const Catalog& catalog, std::span<const ChunkEntry> index,
-                     std::unique_ptr<Fetcher> fetcher, ArrayReader& arrays, Pulse& pulse)
-    : catalog_(catalog),
-      index_(index),
-      arrays_(arrays),
-      pulse_(pulse),
-      fetcher_(std::move(fetcher)) {}
 
 void RowReader::begin() {
   requests_.clear();
@@ -91,7 +54,7 @@ void RowReader::add(const RowTarget& target, std::span<const RowRun> runs, Share
 
 void RowReader::finish() {
   fetch_requests();
-  arrays_.check_other_files();
+  chunks_.arrays.check_other_files();
 }
 
 void RowReader::add_piece(const Piece& piece, const RowTarget& target) {
@@ -99,33 +62,32 @@ void RowReader::add_piece(const Piece& piece, const RowTarget& target) {
   const Layout& layout = catalog_.layout_of(source);
   const Box box = box_of(layout, piece);
   if (layout.picked > 0 && picks_within(catalog_.picks_of(source), layout, box).empty()) return;
-  ChunkEntry chunk{};
-  if (layout.route == Route::kChunked && !source.is_distrusted) {
-    chunk = index_[source.start + piece.band * layout.tile_count() + piece.tile];
-  }
+  const ChunkEntry chunk = layout.route == Route::kChunked
+                               ? chunks_.entry(source, number_of(piece, layout))
+                               : ChunkEntry{};
   // libhdf5 also knows best what a chunk that was never written holds.
   if (layout.route != Route::kContiguous && chunk.bytes == 0) {
     return deliver(piece, target, box,
-                   {arrays_.read(source, box), strides_of(box.extent, layout.rank)});
+                   {chunks_.arrays.read(source, box), strides_of(box.extent, layout.rank)});
   }
   Extent extent{source.data_file, chunk.address, chunk.bytes};
   if (!layout.is_decoded_whole) {
     extent = span_of(layout, piece, box, stored_strides(layout, source));
     extent.offset += layout.route == Route::kContiguous ? source.start : chunk.address;
   }
-  requests_.push_back({piece, target, static_cast<std::uint32_t>(chunk.skipped_filters)});
+  requests_.push_back({piece, target});
   extents_.push_back(extent);
   if (requests_.size() == kMostRequests) fetch_requests();
 }
 
 void RowReader::fetch_requests() {
-  fetcher_->fetch(extents_, [&](std::size_t index, std::span<const std::byte> stored) {
+  chunks_.fetcher->fetch(extents_, [&](std::size_t index, std::span<const std::byte> stored) {
     const Request& request = requests_[index];
     const Layout& layout = catalog_.layout_of(*request.piece.source);
     const Box box = box_of(layout, request.piece);
     const bool foresees = index + 1 < extents_.size() && !layout.is_decoded_whole;
     deliver(request.piece, request.target, box, decode(request, box, stored),
-            foresees ? fetcher_->mapped_address(extents_[index + 1]) : nullptr);
+            foresees ? chunks_.fetcher->mapped_address(extents_[index + 1]) : nullptr);
   });
   begin();
 }
@@ -135,44 +97,22 @@ RowReader::Fetched RowReader::decode(const Request& request, const Box& box,
   const Piece& piece = request.piece;
   const Layout& layout = catalog_.layout_of(*piece.source);
   Fetched elements{stored, stored_strides(layout, *piece.source)};
-  pulse_.step(layout.is_decoded_whole ? layout.chunk_bytes() : stored.size());
-  if (!layout.is_decoded_whole) return elements;
-  try {
-    const Extent wanted = span_of(layout, piece, box, elements.strides);
-    const auto filters = std::span(layout.filters).first(layout.filter_count);
-    const bool is_gzip = std::ranges::count(filters, kDeflateFilter, &Filter::id) > 0;
-    elements.bytes = pulse_
-                         .during(is_gzip ? Activity::kInflating : Activity::kDecompressing,
-                                 [&] {
-                                   return decoder_.decode(filters, request.skipped_filters, stored,
-                                                          layout.chunk_bytes());
-                                 })
-                         .subspan(wanted.offset, wanted.bytes);
+  if (!layout.is_decoded_whole) {
+    chunks_.pulse.step(stored.size());
     return elements;
-  } catch (const CorruptChunk& error) {
-    const ChunkEntry& chunk =
-        index_[piece.source->start + piece.band * layout.tile_count() + piece.tile];
-    throw DataError(fmt::format("{} has a corrupt chunk at row {}, byte {}: {}. Restore the file.",
-                                catalog_.describe(*piece.source),
-                                format_count(piece.band * layout.band_rows()),
-                                format_count(chunk.address), error.what()));
   }
-}
-
-const std::byte* RowReader::values_of(const Piece& piece, DType dtype,
-                                      std::span<const std::byte> elements) try {
-  return element_decoder_.decode(catalog_.elements_of(*piece.source), dtype, elements).data();
-} catch (const UnknownCode& code) {
-  throw DataError(
-      fmt::format("{} has the code {}, which has no name, at or after row {}. Write it again.",
-                  catalog_.describe(*piece.source), code.what(), format_count(piece.first_row)));
+  const Extent wanted = span_of(layout, piece, box, elements.strides);
+  elements.bytes = chunks_.decode(*piece.source, number_of(piece, layout), stored)
+                       .subspan(wanted.offset, wanted.bytes);
+  return elements;
 }
 
 void RowReader::deliver(const Piece& piece, const RowTarget& target, const Box& box,
                         const Fetched& elements, const std::byte* coming) {
   const Layout& layout = catalog_.layout_of(*piece.source);
   const std::uint64_t item_bytes = layout.element.values * dtype_size(target.dtype);
-  const std::byte* items = values_of(piece, target.dtype, elements.bytes);
+  const std::byte* items =
+      chunks_.values_of(*piece.source, piece.first_row, target.dtype, elements.bytes);
 
   std::array<CopyAxis, kMostAxes> axes;
   const std::uint64_t box_first = piece.source->field_row(piece.first_row);
@@ -203,19 +143,17 @@ void RowReader::deliver(const Piece& piece, const RowTarget& target, const Box& 
 
 bool RowReader::reads_chunk_as_library_does(const Source& source, std::uint64_t chunk) {
   const Layout& layout = catalog_.layout_of(source);
-  const ChunkEntry& entry = index_[source.start + chunk];
+  const ChunkEntry entry = chunks_.entry(source, chunk);
   const std::uint64_t band = chunk / layout.tile_count();
   const Box box = layout.chunk_box(source.stored_rows, band, chunk % layout.tile_count());
   const Request request{{&source, band, chunk % layout.tile_count(), box.origin[layout.axis],
-                         box.extent[layout.axis]},
-                        {},
-                        static_cast<std::uint32_t>(entry.skipped_filters)};
+                         box.extent[layout.axis]}};
   const std::uint64_t item_bytes = layout.element.bytes;
   const Coordinates dense = strides_of(box.extent, layout.rank);
   std::vector<std::byte> ours(dense[0] * box.extent[0] * item_bytes);
   const Extent extent{source.data_file, entry.address, entry.bytes};
   try {
-    fetcher_->fetch({&extent, 1}, [&](std::size_t, std::span<const std::byte> stored) {
+    chunks_.fetcher->fetch({&extent, 1}, [&](std::size_t, std::span<const std::byte> stored) {
       const Fetched elements = decode(request, box, stored);
       std::array<CopyAxis, kMostAxes> axes;
       for (std::uint32_t axis = 0; axis < layout.rank; ++axis) {
@@ -230,7 +168,7 @@ bool RowReader::reads_chunk_as_library_does(const Source& source, std::uint64_t 
     // that decodes to too few bytes.
     return true;
   }
-  return std::ranges::equal(ours, arrays_.read(source, box));
+  return std::ranges::equal(ours, chunks_.arrays.read(source, box));
 }
 
 }  // namespace stoker

@@ -9,6 +9,7 @@
 #include "common/shm/pulse.hpp"
 #include "loader_worker/codec/filters.hpp"
 #include "loader_worker/read/array_reader.hpp"
+#include "loader_worker/read/chunks.hpp"
 #include "loader_worker/read/piece.hpp"
 #include "loader_worker/store/store.hpp"
 
@@ -26,8 +27,7 @@ struct RowTarget {
 // finished together, which keeps the disk's queue full.
 class RowReader {
  public:
-  RowReader(const Catalog& catalog, std::span<const ChunkEntry> index,
-            std::unique_ptr<Fetcher> fetcher, ArrayReader& arrays, Pulse& pulse);
+  explicit RowReader(Chunks& chunks) : chunks_(chunks), catalog_(chunks.catalog) {}
 
   // Forgets the requests of work that failed.
   void begin();
@@ -42,7 +42,6 @@ class RowReader {
   struct Request {
     Piece piece;
     RowTarget target;
-    std::uint32_t skipped_filters = 0;
   };
   // Elements of a box, as read or decoded.
   struct Fetched {
@@ -53,18 +52,12 @@ class RowReader {
   void add_piece(const Piece& piece, const RowTarget& target);
   void fetch_requests();
   Fetched decode(const Request& request, const Box& box, std::span<const std::byte> stored);
-  const std::byte* values_of(const Piece& piece, DType dtype, std::span<const std::byte> elements);
+
   void deliver(const Piece& piece, const RowTarget& target, const Box& box, const Fetched& elements,
                const std::byte* coming = nullptr);
 
+  Chunks& chunks_;
   const Catalog& catalog_;
-  std::span<const ChunkEntry> index_;
-
-  ArrayReader& arrays_;
-  Pulse& pulse_;
-  std::unique_ptr<Fetcher> fetcher_;
-  ChunkDecoder decoder_;
-  ElementDecoder element_decoder_;
   std::vector<Request> requests_;
   std::vector<Extent> extents_;  // one for each request
 };

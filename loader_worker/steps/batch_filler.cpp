@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <cstring>
 
+#include <fmt/core.h>
 #include "common/arithmetic.hpp"
+#include "common/error.hpp"
+#include "common/plan/schedule.hpp"
 #include "loader_worker/steps/gather.hpp"
 
 namespace stoker {
@@ -14,6 +17,8 @@ constexpr std::uint64_t kLeastStreamedBufferBytes = 256 * kKiB;
 // Samples are gathered and mapped this much at a time, so that they stay in the nearest cache.
 constexpr std::uint64_t kMappedSliceBytes = 16 * kKiB;
 constexpr std::uint64_t kCopiedSliceBytes = 256 * kKiB;
+// Of all fields, in a slice of samples that are not plain.
+constexpr std::uint64_t kMostSliceSteps = 8192;
 
 std::size_t slice_samples(const FieldPlan& field) {
   const bool is_untouched = field.is_copy() && !field.refuses_missing;
@@ -23,52 +28,120 @@ std::size_t slice_samples(const FieldPlan& field) {
 
 }  // namespace
 
-BatchFiller::BatchFiller(const Plan& plan, const Catalog& catalog, const Pools& pools,
-                         int ring_segment, Pulse& pulse)
-    : plan_(plan), pools_(pools), pulse_(pulse), ring_(ring_segment) {
-  for (const FieldPlan& field : plan.fields) {
-    if (field.row_bytes() == 0) continue;
+BatchFiller::BatchFiller(const Plan& plan, const Catalog& catalog, const SampleMap& samples,
+                         const Parts& parts, Pools& pools, FieldReader& reader, int ring_segment,
+                         Pulse& pulse)
+    : plan_(plan),
+      catalog_(catalog),
+      samples_(samples),
+      pools_(pools),
+      reader_(reader),
+      pulse_(pulse),
+      ring_(ring_segment),
+      geometry_(plan, samples, parts) {
+  for (const FieldPlan& field : plan.delivered()) {
+    if (!field.is_plain()) cut_fields_.emplace_back(plan, field, catalog, means_, scratch_);
+    if (!field.is_plain() || field.row_bytes() == 0) continue;
     const bool streaming =
         plan.buffer_bytes >= kLeastStreamedBufferBytes && field.is_copy() && !field.refuses_missing;
     fields_.push_back(
-        {field, ValueMapper(field, catalog, scratch_), streaming, {}, staging_bytes_});
+        {field, ValueMapper(field, catalog, scratch_.steps), streaming, {}, staging_bytes_});
     if (field.access == Access::kByRow && !field.is_copy())
-      staging_bytes_ += round_up(plan.batch_size * field.stored_sample_bytes(), 64);
+      staging_bytes_ +=
+          round_up(divide_up(plan.batch_size, plan.batch_parts) * field.stored_sample_bytes(), 64);
   }
 }
 
-void BatchFiller::fill(const Work& work, SampleOrder& order, RowReader& reader) {
-  const BatchOrder& batch = order.batch(work.number);
-  std::byte* buffer = ring_.bytes().data() + work.buffer * plan_.buffer_bytes;
-  std::memcpy(buffer, batch.rows.data(), batch.rows.size() * sizeof(std::uint64_t));
-  for (Field& field : fields_) field.mapper.begin(buffer + field.plan.buffer_offset, batch.rows);
+void BatchFiller::fill(const Work& work) {
+  const BatchOrder& batch = pools_.batch(work.number);
+  const RowRange samples{share_start(batch.rows.size(), work.part, work.parts),
+                         share_start(batch.rows.size(), work.part + 1, work.parts)};
+  std::byte* buffer = buffer_of(work);
+  std::memcpy(buffer + samples.first * sizeof(std::uint64_t), batch.rows.data() + samples.first,
+              samples.size() * sizeof(std::uint64_t));
+  if (!fields_.empty()) fill_plain(buffer, batch, samples);
+  if (cut_fields_.empty()) return;
+  geometry_.set_pass(batch_positions(plan_, work.number).pass);
+  fill_cut(cut_fields_, buffer, batch, samples, false);
+}
 
-  read_by_row(batch.rows, reader);
+void BatchFiller::take(const Work& work) {
+  std::byte* buffer = buffer_of(work);
+  const auto* rows = reinterpret_cast<const std::uint64_t*>(buffer);
+  const BatchOrder batch{{rows, rows + work.samples}};
+  for (const std::uint64_t row : batch.rows) {
+    if (row < plan_.samples.end_row && samples_.has_sample_at(row)) continue;
+    throw SpecError(fmt::format(
+        "this stream has no sample with the index {}. Take those of batch.indices.", row));
+  }
+  std::deque<CutMapper> fields;
+  for (const FieldPlan& field : plan_.delivered())
+    fields.emplace_back(plan_, field, catalog_, means_, scratch_);
+  geometry_.set_pass(work.number);
+  fill_cut(fields, buffer, batch, {0, work.samples}, true);
+}
+
+void BatchFiller::fill_cut(std::deque<CutMapper>& fields, std::byte* buffer,
+                           const BatchOrder& batch, RowRange samples, bool is_taken) {
+  std::uint64_t steps = 0;
+  for (CutMapper& field : fields) {
+    field.begin(buffer, batch.rows, is_taken);
+    steps += field.plan().selection.extent;
+  }
+  for (RowRange slice{samples.first, samples.first}; slice.end < samples.end;
+       slice.first = slice.end) {
+    std::uint64_t staged = 0;
+    while (slice.end < samples.end && slice.size() * steps < kMostSliceSteps &&
+           staged <= plan_.bytes_staged_together) {
+      staged = 0;
+      for (CutMapper& field : fields) {
+        field.add_sample(batch, slice.end);
+        staged += field.staged_bytes();
+      }
+      ++slice.end;
+    }
+    cut_staging_.reset(staged);
+    reader_.begin();
+    for (CutMapper& field : fields) field.request();
+    reader_.finish();
+    for (CutMapper& field : fields) field.map(batch, slice, pulse_);
+  }
+  for (CutMapper& field : fields) field.end();
+}
+
+void BatchFiller::fill_plain(std::byte* buffer, const BatchOrder& batch, RowRange samples) {
+  const auto rows = std::span(batch.rows).subspan(samples.first, samples.size());
+  for (Field& field : fields_)
+    field.mapper.begin(
+        buffer + field.plan.buffer_offset + samples.first * field.plan.sample_bytes(), rows);
+  read_by_row(rows);
   const std::span<const std::uint64_t> places = batch.places;
+  const std::uint64_t in_first_pool =
+      std::clamp<std::uint64_t>(batch.in_first_pool, samples.first, samples.end);
   for (Field& field : fields_) {
-    if (field.plan.access == Access::kCached) {
-      gather(field, pools_.rows_of(field.plan, 0), batch.rows, plan_.samples.first_row);
-    } else if (field.plan.access == Access::kPooled) {
+    if (field.plan.access == Access::kPooled) {
       gather(field, pools_.rows_of(field.plan, batch.pools.first),
-             places.first(batch.in_first_pool), 0);
+             places.subspan(samples.first, in_first_pool - samples.first), 0);
       gather(field, pools_.rows_of(field.plan, batch.pools.last),
-             places.subspan(batch.in_first_pool), 0);
+             places.subspan(in_first_pool, samples.end - in_first_pool), 0);
+    } else if (field.plan.access != Access::kByRow) {
+      gather(field, pools_.rows_of(field.plan, 0), rows, field.plan.cached_rows.first);
     }
     field.mapper.end();
   }
 }
 
-void BatchFiller::read_by_row(std::span<const std::uint64_t> rows, RowReader& reader) {
+void BatchFiller::read_by_row(std::span<const std::uint64_t> rows) {
   std::byte* staging = staging_.reserve(staging_bytes_).data();
-  reader.begin();
+  reader_.begin();
   for (Field& field : fields_) {
     if (field.plan.access != Access::kByRow) continue;
     list_runs(field, rows);
     std::byte* target =
         field.plan.is_copy() ? field.mapper.target() : staging + field.staging_offset;
-    reader.add({field.plan.surveyed, field.plan.held, target, field.streaming}, field.runs);
+    reader_.add_rows({field.plan, catalog_}, {target}, field.runs, {}, field.streaming);
   }
-  reader.finish();
+  reader_.finish();
 
   for (Field& field : fields_) {
     if (field.plan.access != Access::kByRow) continue;

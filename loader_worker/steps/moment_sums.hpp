@@ -12,6 +12,7 @@ namespace stoker {
 class MomentSums {
  public:
   void begin(const Channels& channels);
+  void set_stride(std::uint64_t stride) { channels_.stride = stride; }
   // Whole rows. NaN counts for nothing.
   void add(std::span<const double> values);
   // Moments for each channel.

@@ -1,15 +1,21 @@
 stoker_library(stoker_survey
   SOURCES
     agenda.cpp
+    array_field.cpp
+    default_fields.cpp
     disk_cache.cpp
     field_joiner.cpp
     file_list.cpp
     finder.cpp
+    homes.cpp
     indexer.cpp
     inspector.cpp
+    list_lengths.cpp
+    listed_field.cpp
     matches.cpp
     memos.cpp
     merger.cpp
+    part_list.cpp
     row_agreement.cpp
     shelf.cpp
     slices.cpp

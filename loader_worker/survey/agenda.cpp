@@ -11,7 +11,9 @@
 #include "common/text.hpp"
 #include "loader_worker/array/grid.hpp"
 #include "loader_worker/convention/interpret.hpp"
+#include "loader_worker/survey/default_fields.hpp"
 #include "loader_worker/survey/file_list.hpp"
+#include "loader_worker/survey/homes.hpp"
 #include "loader_worker/survey/matches.hpp"
 
 namespace stoker {
@@ -20,32 +22,6 @@ namespace {
 constexpr std::uint64_t kLeastNamesInErrand = 500;
 // With more files than this, each is a fine enough share.
 constexpr std::size_t kMostSharedFiles = 16;
-
-std::vector<SurveyedField> every_numeric_dataset(const File& file, bool is_of_first_edition) {
-  std::vector<SurveyedField> fields;
-  std::uint64_t rows = 0;
-  for (std::string name : file.array_paths()) {
-    const std::unique_ptr<Node> node = require_array(file, name);
-    const ArrayFacts& facts = *node->array();
-    if (facts.dims.empty() ||
-        (facts.element.kind != ElementType::Kind::kNumbers && !file.is_one_array()))
-      continue;
-    if (!is_of_first_edition && !is_plain_dataset(name, *node)) continue;
-    const std::uint64_t own_rows = facts.is_column_major ? facts.dims.back() : facts.dims.front();
-    if (!fields.empty() && own_rows != rows) {
-      throw DataError(fmt::format(
-          R"({}: "{}" has {} rows but "{}" has {}. Name datasets with one row for each sample in "fields".{})",
-          file.known().path, name, format_count(own_rows), fields.front().keys.name,
-          format_count(rows), hint_at_fields(file)));
-    }
-    rows = own_rows;
-    fields.push_back({{.name = name, .dataset = name, .is_of_first_edition = is_of_first_edition}});
-  }
-  if (!fields.empty()) return fields;
-  throw DataError(fmt::format(
-      R"({}: there is no dataset of plain numbers. Name "fields"; "stoker inspect" shows what the file holds.{})",
-      file.known().path, hint_at_fields(file)));
-}
 
 // Two globs whose matches have nothing in common don't claim to pair up by name.
 void require_same_stems(const FileList& ours, const FileList& theirs) {
@@ -64,10 +40,17 @@ void require_same_stems(const FileList& ours, const FileList& theirs) {
 void share_out_file(Agenda& agenda, Errand whole, std::uint64_t most, Format& format) {
   const FileGroup& group = agenda.groups[whole.group];
   std::unique_ptr<File> file;
-  std::uint64_t longest = 0;
+  const PartNames& parts = agenda.request.parts;
+  if (!parts.empty()) {
+    file = format.open(group.files[whole.first_file], "");
+    whole.part_names = first_names_of_homes(*file, agenda.request);
+  }
+  std::uint64_t longest = whole.part_names ? whole.part_names->size() : 0;
   for (const std::uint32_t field : group.fields) {
     const std::string& path = agenda.fields[field].keys.dataset;
-    if (path.find('*') == std::string::npos || whole.names.contains(head_of(path))) continue;
+    if (path.find('*') == std::string::npos || is_in_home(path, parts) ||
+        whole.names.contains(head_of(path)))
+      continue;
     if (!file) file = format.open(group.files[whole.first_file], path);
     const auto& names = whole.names[head_of(path)] =
         names_under(*file, head_of(path), agenda.request.sort);
@@ -76,13 +59,15 @@ void share_out_file(Agenda& agenda, Errand whole, std::uint64_t most, Format& fo
   const std::uint64_t shares = std::clamp<std::uint64_t>(longest / kLeastNamesInErrand, 1, most);
   for (std::uint64_t share = 0; share < shares; ++share) {
     Errand errand{whole.group, whole.first_file, whole.end_file, share == 0};
-    for (auto& [head, names] : whole.names) {
-      const auto start = [&, begin = names.begin(), count = names.size()](std::uint64_t part) {
-        return std::move_iterator(begin +
-                                  static_cast<std::ptrdiff_t>(share_start(count, part, shares)));
+    const auto share_of = [&](std::vector<std::string>& names) {
+      const auto start = [&](std::uint64_t part) {
+        return std::move_iterator(
+            names.begin() + static_cast<std::ptrdiff_t>(share_start(names.size(), part, shares)));
       };
-      errand.names[head].assign(start(share), start(share + 1));
-    }
+      return std::vector(start(share), start(share + 1));
+    };
+    for (auto& [head, names] : whole.names) errand.names[head] = share_of(names);
+    if (whole.part_names) errand.part_names = share_of(*whole.part_names);
     agenda.errands.push_back(std::move(errand));
   }
 }
@@ -102,16 +87,27 @@ Agenda list_files(const SurveyRequest& request, Store& store) {
   // A stand-in for those that plan_errands will list.
   if (agenda.fields.empty()) agenda.fields.emplace_back();
   std::ranges::move(std::exchange(agenda.request.choosing, {}), std::back_inserter(agenda.fields));
+  agenda.serving_fields = request.serving.size();
+  std::ranges::move(std::exchange(agenda.request.serving, {}), std::back_inserter(agenda.fields));
+
   std::map<std::vector<std::string>, std::vector<std::uint32_t>> by_patterns;
+  const auto is_paired = [&](std::uint32_t field) {
+    return agenda.fields[field].keys.per != Per::kStream && agenda.fields[field].keys.reads_files();
+  };
   for (std::uint32_t field = 0; field < agenda.fields.size(); ++field)
     by_patterns[agenda.fields[field].keys.files].push_back(field);
 
   const FileList own = expand_files(request.files, request, store);
   agenda.files = own.paths;
+  if (request.relies_on_order && !request.sort && !own.ambiguous_glob.empty())
+    ask_for_sort("the matches of " + own.ambiguous_glob);
+  const auto paired_lists = std::ranges::count_if(
+      by_patterns, [&](const auto& list) { return std::ranges::any_of(list.second, is_paired); });
   std::optional<FileList> first;
   for (auto& [patterns, fields] : by_patterns) {
     const FileList files = patterns.empty() ? own : expand_files(patterns, request, store);
-    if (by_patterns.size() > 1 && !request.is_of_first_edition) {
+    if ((paired_lists > 1 || request.relies_on_order) && !request.is_of_first_edition &&
+        std::ranges::any_of(fields, is_paired)) {
       if (!request.sort && !files.ambiguous_glob.empty())
         ask_for_sort("the matches of " + files.ambiguous_glob);
       if (first && !request.joins_by_position) require_same_stems(files, *first);
@@ -124,8 +120,10 @@ Agenda list_files(const SurveyRequest& request, Store& store) {
 
 void plan_errands(Agenda& agenda, Format& format) {
   if (agenda.fields.front().keys.dataset.empty()) {
-    const std::vector<SurveyedField> listed = every_numeric_dataset(
-        *format.open(agenda.files.front(), ""), agenda.request.is_of_first_edition);
+    DefaultFields defaults = default_fields(*format.open(agenda.files.front(), ""), agenda.request);
+    const std::vector<SurveyedField>& listed = defaults.fields;
+    agenda.seen_by_default = std::move(defaults.seen);
+    agenda.warnings = std::move(defaults.warnings);
     agenda.fields.erase(agenda.fields.begin());
     agenda.fields.insert(agenda.fields.begin(), listed.begin(), listed.end());
     for (FileGroup& group : agenda.groups) {

@@ -28,8 +28,11 @@ struct Errand {
   std::uint32_t end_file = 0;
   bool is_first_of_file = true;  // so the fields without a star are its own
   std::map<std::string, std::vector<std::string>> names;  // its share of them, by head_of a pattern
+  std::optional<std::vector<std::string>> part_names;     // likewise; or of those that are listed
 
-  void serialize(auto& archive) { archive(group, first_file, end_file, is_first_of_file, names); }
+  void serialize(auto& archive) {
+    archive(group, first_file, end_file, is_first_of_file, names, part_names);
+  }
 };
 
 inline constexpr std::uint32_t kMostErrands = 500;  // the board has room for them all
@@ -37,13 +40,20 @@ inline constexpr std::uint32_t kMostErrands = 500;  // the board has room for th
 struct Agenda {
   SurveyRequest request;
   std::vector<std::string> files;     // the stream's
-  std::vector<SurveyedField> fields;  // the delivered ones, then the choosing ones
+  std::vector<SurveyedField> fields;  // as a Survey has them
+  std::uint32_t serving_fields = 0;
+  // If the request has no fields: all the arrays of the first part, sorted.
+  std::optional<std::vector<std::string>> seen_by_default;
+  std::vector<std::string> warnings;
   std::vector<FileGroup> groups;
   std::vector<Errand> errands;  // in the order of their rows
   std::int64_t start_ns = 0;    // on the wall clock
   std::string key;              // in the disk cache
 
-  void serialize(auto& archive) { archive(request, files, fields, groups, errands, start_ns, key); }
+  void serialize(auto& archive) {
+    archive(request, files, fields, groups, errands, start_ns, key, serving_fields, seen_by_default,
+            warnings);
+  }
 };
 
 // Expands the globs, and opens no file. There are no errands yet.

@@ -22,9 +22,18 @@ std::vector<PartOf> distinct_among(std::span<const PartOf> parts) {
   std::vector<PartOf> distinct;
   std::unordered_set<const Interpretation*> seen;
   for (const PartOf& part : parts) {
-    if (seen.insert(&part.how()).second) distinct.push_back(part);
+    if (part->interpretation != kNoInterpretation && seen.insert(&part.how()).second)
+      distinct.push_back(part);
   }
   return distinct;
+}
+
+PartOf first_with_values(std::span<const PartOf> parts, const std::vector<std::string>& files) {
+  for (const PartOf& part : parts) {
+    if (part->interpretation != kNoInterpretation) return part;
+  }
+  throw DataError(fmt::format(R"({}: "{}" has no values at all. Leave it out.)",
+                              files[parts.front()->file], parts.front()->name));
 }
 
 const char* kind_of_value(const Interpretation& how) {
@@ -37,23 +46,34 @@ bool is_less_as_number(const std::string& first, const std::string& second) {
 
 }  // namespace
 
-FieldJoiner::FieldJoiner(const FieldSpec& field, const SurveyRequest& request,
+std::optional<std::int64_t> gap_in(DType dtype) {
+  if (dtype_kind(dtype) == NumberKind::kFloat) return std::nullopt;
+  const long double gap = *default_fill(dtype);
+  return gap < 0 ? static_cast<std::int64_t>(gap)
+                 : static_cast<std::int64_t>(static_cast<std::uint64_t>(gap));
+}
+
+FieldJoiner::FieldJoiner(const SurveyedField& field, const SurveyRequest& request,
                          const std::vector<std::string>& files, std::span<const PartOf> parts)
-    : field_(field),
+    : field_(field.keys),
+      may_differ_(field.may_differ),
+      patch_axes_(field.patch_axis ? request.patch->shape.size() : 0),
       files_(files),
-      goes_by_position_(request.joins_by_position || field.is_of_first_edition),
-      first_(parts.front()),
-      survey_{.name = field.name,
-              .dataset = field.dataset,
+      goes_by_position_(request.joins_by_position || field_.is_of_first_edition),
+      first_(first_with_values(parts, files)),
+      survey_{.name = field_.name,
+              .dataset = field_.dataset,
               .dtype = first_.how().held,
               .shape = first_.how().shape,
               .is_complex = first_.how().is_complex,
               .usual_dtype = first_.how().usual},
       place_of_columns_(kInherited) {
   const std::vector<PartOf> distinct = distinct_among(parts);
+  survey_.holding.array_axes = first_.how().array_axes;
+  if (patch_axes_ > 0) survey_.holding.patch_axis = first_.how().patch_axis;
   if (!goes_by_position_) {
-    for (const auto& [fact, value] : field.meaning.facts) facts_[fact] = {value, kInherited};
-    if (field.column_names.empty()) survey_.meaning.columns = field.meaning.columns;
+    for (const auto& [fact, value] : field_.meaning.facts) facts_[fact] = {value, kInherited};
+    if (field_.column_names.empty()) survey_.meaning.columns = field_.meaning.columns;
   }
   for (const PartOf& part : distinct) {
     if (!goes_by_position_) {
@@ -72,17 +92,15 @@ FieldJoiner::FieldJoiner(const FieldSpec& field, const SurveyRequest& request,
     // In the other files, what marks a gap may be a value.
     if (!std::ranges::all_of(distinct, has_gaps))
       survey_.dtype = promote_dtypes(survey_.dtype, DType::kInt32);
-    if (dtype_kind(survey_.dtype) != NumberKind::kFloat) {
-      const long double gap = *default_fill(survey_.dtype);
-      survey_.gap = gap < 0 ? static_cast<std::int64_t>(gap)
-                            : static_cast<std::int64_t>(static_cast<std::uint64_t>(gap));
-    }
+    survey_.gap = gap_in(survey_.dtype);
   }
 }
 
 std::string FieldJoiner::place_of(const PartOf& part) const {
   const std::string& path = files_[part->file];
-  return part->stem.empty() ? path : fmt::format("\"{}\" of {}", part->name, path);
+  return part->stem.empty() && part->home == kNoHome
+             ? path
+             : fmt::format("\"{}\" of {}", part->name, path);
 }
 
 void FieldJoiner::refuse(const PartOf& part, const std::string& cause) const {
@@ -96,15 +114,31 @@ void FieldJoiner::join_type(const PartOf& part) {
            fmt::format("holds another kind of value than in {}: {}, not {}. All files must agree.",
                        place_of(first_), kind_of_value(how), kind_of_value(first_.how())));
   }
-  if (how.shape != survey_.shape) {
-    throw DataError(fmt::format(
-        R"({}: a row of "{}" is {}, but in {} it is {}. All samples must have one shape.)",
-        files_[part->file], part->name, format_shape(how.shape), place_of(first_),
-        format_shape(survey_.shape)));
-  }
+  join_shape(part);
   survey_.dtype = promote_dtypes(survey_.dtype, how.held);
   survey_.usual_dtype = promote_dtypes(*survey_.usual_dtype, how.usual);
   survey_.is_scaled |= how.is_scaled;
+}
+
+void FieldJoiner::join_shape(const PartOf& part) {
+  const Interpretation& how = part.how();
+  const Interpretation& first = first_.how();
+  const char* way_out = R"(Set "ragged" to true to pad them, or to a shape to pad to.)";
+  bool agrees = how.shape.size() == first.shape.size() && how.array_axes == first.array_axes &&
+                how.is_in_heap == first.is_in_heap;
+  const bool is_list = how.is_in_heap || !field_.offsets.empty();
+  if (!agrees || is_list) way_out = "All samples must have the same axes.";
+  if (patch_axes_ > 0) way_out = R"(Only the axes that "patch" cuts may differ.)";
+  for (std::size_t axis = 0; agrees && axis < how.shape.size(); ++axis) {
+    if (how.shape[axis] == first.shape[axis]) continue;
+    agrees = patch_axes_ > 0 ? axis - how.patch_axis < patch_axes_ : may_differ_ && !is_list;
+    survey_.holding.varying |= AxisSet{1} << axis;
+    survey_.shape[axis] = std::max(survey_.shape[axis], how.shape[axis]);
+  }
+  if (agrees) return;
+  throw DataError(fmt::format(R"({}: a row of "{}" is {}, but in {} it is {}. {})",
+                              files_[part->file], part->name, format_shape(how.shape),
+                              place_of(first_), format_shape(first.shape), way_out));
 }
 
 void FieldJoiner::join_facts(const PartOf& part) {

@@ -10,12 +10,15 @@
 
 namespace stoker {
 
+// What stands for NaN among integers of that type.
+std::optional<std::int64_t> gap_in(DType dtype);
+
 // Makes one field of its parts: one type and shape, one number for each class, one order of the
 // columns. What can't be aligned is refused.
 class FieldJoiner {
  public:
   // `files` are those that the parts count in.
-  FieldJoiner(const FieldSpec& field, const SurveyRequest& request,
+  FieldJoiner(const SurveyedField& field, const SurveyRequest& request,
               const std::vector<std::string>& files, std::span<const PartOf> parts);
 
   // Without its parts and what reading them costs.
@@ -31,6 +34,7 @@ class FieldJoiner {
   };
 
   void join_type(const PartOf& part);
+  void join_shape(const PartOf& part);
   void join_facts(const PartOf& part);
   void join_columns(const PartOf& part);
   void number_classes(std::span<const PartOf> distinct);
@@ -38,6 +42,8 @@ class FieldJoiner {
   [[noreturn]] void refuse(const PartOf& part, const std::string& cause) const;
 
   const FieldSpec& field_;
+  bool may_differ_;
+  std::size_t patch_axes_;
   const std::vector<std::string>& files_;
   bool goes_by_position_;
   PartOf first_;

@@ -8,8 +8,13 @@
 
 #include "common/error.hpp"
 #include "common/plan/permutation.hpp"
+#include "common/protocol/encoding.hpp"
 #include "common/text.hpp"
 #include "loader_worker/array/grid.hpp"
+#include "loader_worker/survey/default_fields.hpp"
+#include "loader_worker/survey/homes.hpp"
+#include "loader_worker/survey/list_lengths.hpp"
+#include "loader_worker/survey/listed_field.hpp"
 #include "loader_worker/survey/matches.hpp"
 #include "loader_worker/survey/row_agreement.hpp"
 #include "loader_worker/survey/slices.hpp"
@@ -31,60 +36,217 @@ class Finder {
       : agenda_(agenda), errand_(errand), store_(store), format_(format) {}
 
   Findings run() {
+    found_.group = errand_.group;
     const FileGroup& group = agenda_.groups[errand_.group];
     for (file_number_ = errand_.first_file; file_number_ < errand_.end_file; ++file_number_) {
       const std::unique_ptr<File> file =
           format_.open(group.files[file_number_], agenda_.fields[group.fields[0]].keys.dataset);
       number_of(file->known(), true);
       Interpreter interpreter(*file, agenda_.request);
-      RowLabelCheck labels(file->known().path);
-      for (const std::uint32_t field : group.fields) find_field(*file, interpreter, labels, field);
+      find_fields({*file, interpreter});
+      if (agenda_.request.parts.empty()) continue;
+      const auto names =
+          errand_.part_names ? *errand_.part_names : first_names_of_homes(*file, agenda_.request);
+      for (const std::string& home : find_homes(*file, names, agenda_.request)) {
+        found_.homes.push_back({file_number_, home});
+        bytes_ += sizeof(Home) + home.size();
+        find_fields(
+            {*file, interpreter, home, static_cast<std::uint32_t>(found_.homes.size() - 1)});
+      }
     }
     found_.has_followed_links |= format_.has_followed_links();
     return std::move(found_);
   }
 
  private:
-  void find_field(const File& file, Interpreter& interpreter, RowLabelCheck& labels,
-                  std::uint32_t field) {
-    const SurveyedField& wanted = agenda_.fields[field];
-    const std::string& path = wanted.keys.dataset;
-    if (!is_pattern(file, path)) {
-      if (!errand_.is_first_of_file) return;
-      Interpreted array = interpreter.interpret(path, wanted, false);
-      if (array.rows == 0) return;
-      add_part(file, array, {.field = field, .name = path}, file_number_ + 1);
-      if (agenda_.request.joins_by_position || !has_any(array.row_labels)) return;
-      if (agenda_.groups.size() > 1) {
-        found_.parts.back().row_labels = labels.digest(path, array.row_labels);
-      }
-      return labels.add(path, std::move(array.row_labels));
+  // A part of a file, or else its root.
+  struct Scene {
+    const File& file;
+    Interpreter& interpreter;
+    std::string name;
+    std::uint32_t home = kNoHome;
+  };
+
+  // What is one value a part is found for each, even if it lies at the root.
+  bool is_for_each_home(const SurveyedField& field) const {
+    const PartNames& parts = agenda_.request.parts;
+    const bool is_one_value =
+        field.keys.per != Per::kStream && (field.is_whole || !field.has_rows());
+    return is_in_home(field.keys.dataset, parts) ||
+           (!parts.empty() && is_one_value && !field.rows_are_parts);
+  }
+
+  void find_fields(const Scene& scene) {
+    RowLabelCheck labels(scene.file.known().path);
+    for (const std::uint32_t field : agenda_.groups[errand_.group].fields) {
+      const SurveyedField& wanted = agenda_.fields[field];
+      if (wanted.keys.reads_files() && is_for_each_home(wanted) == (scene.home != kNoHome))
+        find_field(scene, labels, field);
     }
-    const auto given = errand_.names.find(head_of(path));
+    if (!agenda_.seen_by_default || errand_.group != 0 || agenda_.request.is_of_first_edition)
+      return;
+    const bool is_first = file_number_ == 0 && scene.home == kNoHome;
+    if (is_first ||
+        (scene.home == kNoHome && (!agenda_.request.parts.empty() || !errand_.is_first_of_file)))
+      return;
+    constexpr std::size_t kMostNamed = 100;
+    for (std::string& name : arrays_for_defaults(scene.file, scene.name)) {
+      if (!scene.file.is_one_array() &&
+          !std::ranges::binary_search(*agenda_.seen_by_default, name) &&
+          found_.left_out.size() < kMostNamed)
+        found_.left_out.push_back(std::move(name));
+    }
+  }
+
+  void find_field(const Scene& scene, RowLabelCheck& labels, std::uint32_t field) {
+    const SurveyedField& wanted = agenda_.fields[field];
+    const std::string path = path_in_home(scene.name, wanted.keys.dataset);
+    const bool is_at_root = scene.home == kNoHome;
+    const bool is_first = file_number_ == 0 && errand_.is_first_of_file;
+    if (wanted.keys.dataset.find('*') == std::string::npos || !is_pattern(scene.file, path)) {
+      if (is_at_root && !errand_.is_first_of_file) return;
+      const std::uint64_t likely_number = is_at_root ? file_number_ + 1
+                                          : is_first ? scene.home + 1
+                                                     : 0;
+      Labels own = add_node(scene, {.field = field, .name = path}, nullptr, likely_number);
+      if (agenda_.request.joins_by_position || !has_any(own) || !wanted.has_rows() ||
+          !wanted.keys.offsets.empty())
+        return;
+      if (agenda_.groups.size() > 1) found_.parts.back().row_labels = labels.digest(path, own);
+      return labels.add(path, std::move(own));
+    }
+    if (wanted.keys.per != Per::kRow || !wanted.keys.offsets.empty()) {
+      throw SpecError(fmt::format(
+          R"(field "{}": each match of "*" is a sample, so it has no "per" or "offsets". Name the groups in "parts".)",
+          wanted.keys.name));
+    }
+    const auto given = is_at_root ? errand_.names.find(head_of(path)) : errand_.names.end();
     const std::optional<Sort> sort = agenda_.request.sort;
     std::uint64_t count = 0;
     const auto add = [&](Match match) {
-      Interpreted array = interpreter.interpret(match.path, wanted, true, std::move(match.node));
-      add_part(file, array, {.field = field, .name = match.path, .stem = match.stem},
-               file_number_ == 0 && errand_.is_first_of_file ? ++count : 0);
+      add_node(scene, {.field = field, .name = match.path, .stem = match.stem},
+               std::move(match.node), is_first && is_at_root ? ++count : 0);
     };
-    if (given != errand_.names.end()) return for_each_match(file, path, given->second, sort, add);
-    for_each_match(file, path, names_under(file, head_of(path), sort), sort, add);
+    if (given != errand_.names.end())
+      return for_each_match(scene.file, path, given->second, sort, add);
+    for_each_match(scene.file, path, names_under(scene.file, head_of(path), sort), sort, add);
   }
 
-  // `likely_number` is the part's among all its field's, or 0.
-  void add_part(const File& file, Interpreted& array, FoundPart part, std::uint64_t likely_number) {
+  // `likely_number` is the part's among all its field's, or 0. Returns the labels of its rows.
+  Labels add_node(const Scene& scene, FoundPart part, std::unique_ptr<Node> node,
+                  std::uint64_t likely_number) {
+    const SurveyedField& wanted = agenda_.fields[part.field];
     part.file = file_number_;
+    part.home = scene.home;
+    if (!wanted.keys.attribute.empty()) {
+      if (!node) node = require_node(scene.file, part.name);
+      number_of(node->file(), true);
+      part.rows = 1;
+      part.attribute = attribute_of(*node, wanted.keys.attribute,
+                                    subject_of(scene.file, part.name.empty() ? "/" : part.name));
+      keep(std::move(part));
+      return {};
+    }
+    Interpreted array =
+        scene.interpreter.interpret(part.name, wanted, !part.stem.empty(), std::move(node));
+    if (array.rows == 0 && wanted.keys.offsets.empty()) return {};
+    if (array.rows > 0) describe_array(scene.file, array, wanted.keys, part);
+    if (array.rows == 0) part.interpretation = kNoInterpretation;
+    if (likely_number > 0 && is_sampled(likely_number)) part.sample = sample_of_content(array);
+    if (wanted.keys.per == Per::kStream) part.content = hash_of_content(array);
+    if (!wanted.keys.offsets.empty()) {
+      cut_by_offsets(scene, wanted, part);
+    } else if (array.how.is_in_heap) {
+      locate_rows_in_heap(scene.file, array, agenda_.request, part);
+    } else if (is_sparse_by_row(array.how.recipe) && wanted.keys.stacked.empty() &&
+               wanted.service == SurveyedField::Service::kNone) {
+      find_sparse_rows(scene, array, part);
+    }
+    if (part.rows > 0) keep(std::move(part));
+    return std::move(array.row_labels);
+  }
+
+  void keep(FoundPart part) {
+    bytes_ += sizeof(FoundPart) / 2 + part.name.size() + part.stem.size() +
+              sizeof(std::uint64_t) * (part.lengths.size() + part.objects.size());
+    if (part.attribute) bytes_ += encode(*part.attribute).size();
+    require_room_for_findings(bytes_, agenda_.request);
+    found_.parts.push_back(std::move(part));
+  }
+
+  static std::string subject_of(const File& file, const std::string& path) {
+    return fmt::format(R"({}: "{}")", file.known().path, path);
+  }
+
+  std::uint64_t hash_of_content(Interpreted& array) const {
+    const Layout& layout = array.how.recipe.layout;
+    const ArrayFacts& facts = *array.node->array();
+    const bool is_alone =
+        agenda_.groups[errand_.group].files.size() == 1 && agenda_.request.parts.empty();
+    if (is_alone || layout.reading == Reading::kText || array.how.is_in_heap) return 0;
+    require_room_for_findings(saturating_product(element_count(facts.dims), facts.element.bytes),
+                              agenda_.request);
+    return hash_bytes(array.node->read(whole_box(facts), layout.reading));
+  }
+
+  void cut_by_offsets(const Scene& scene, const SurveyedField& wanted, FoundPart& part) {
+    const FieldSpec& offsets = wanted.keys.offsets.front();
+    if (!wanted.may_differ) {
+      throw SpecError(fmt::format(
+          R"(field "{}": with "offsets", its samples differ in length. Set "ragged" to true, or to a shape to pad to.)",
+          wanted.keys.name));
+    }
+    if (!offsets.files.empty() || offsets.info || !offsets.attribute.empty() ||
+        !offsets.stacked.empty() || offsets.steps.has_any<Columns, Scale>() ||
+        (offsets.values && !offsets.has_values_by_row())) {
+      throw SpecError(fmt::format(
+          R"(field "{}": "offsets" must be a dataset or a member beside it, or a list of "values".)",
+          wanted.keys.name));
+    }
+    if (offsets.values && (file_number_ > 0 || !errand_.is_first_of_file ||
+                           (scene.home != kNoHome && scene.home > 0)))
+      throw SpecError(fmt::format(
+          R"(field "{}": "offsets" that are "values" suit only one part. Store them in each.)",
+          wanted.keys.name));
+    keep_rows(offsets.values
+                  ? take_given_offsets(offsets.values->values, subject_of(scene.file, part.name),
+                                       part.rows, part)
+                  : read_offsets(scene.file, path_in_home(scene.name, offsets.dataset), offsets,
+                                 part.rows, agenda_.request, part),
+              part.slices);
+  }
+
+  static bool is_sparse_by_row(const Recipe& recipe) {
+    const Layout& layout = recipe.layout;
+    return recipe.view.kind == View::Kind::kSparse && layout.axis == 0 && !layout.is_one_row &&
+           !layout.part_axis && !layout.element.packing.is_used;
+  }
+
+  void find_sparse_rows(const Scene& scene, const Interpreted& matrix, FoundPart& part) {
+    const std::vector<std::string>& paths = matrix.how.recipe.view.paths;
+    for (const std::string& path : {paths[0], paths[1]}) {
+      Interpreted array = scene.interpreter.interpret(
+          path, {{.decode = agenda_.fields[part.field].keys.decode}}, false);
+      if (array.rows == 0) break;
+      describe_array(scene.file, array, {},
+                     part.flat.emplace_back(FoundPart{part.field, part.file, part.home, 0, path}));
+    }
+    const RowRange entries = read_offsets(
+        scene.file, paths[2], {}, part.flat.empty() ? 0 : part.flat[0].rows, agenda_.request, part);
+    for (FoundPart& flat : part.flat) keep_rows(entries, flat.slices);
+  }
+
+  void describe_array(const File& file, Interpreted& array, const FieldSpec& keys,
+                      FoundPart& part) {
     part.key = array.node->key();
     part.rows = array.rows;
     part.elements = element_count(array.node->array()->dims);
-    if (likely_number > 0 && is_sampled(likely_number)) part.sample = sample_of_content(array);
     const std::size_t known = found_.interpretations.size();
     part.interpretation = number_in(interpretations_, found_.interpretations, array.how);
     if (part.interpretation == known) bytes_ += bytes_of(array.how);
 
     number_of(array.node->file(), true);
-    const Slices slices = slices_of(file, array, agenda_.fields[part.field].keys, format_);
+    const Slices slices = slices_of(file, array, keys, format_);
     if (!slices.slices.front().layout) refuse_unwritten_early(file, array);
     found_.has_followed_links |= slices.origins != 0;
     found_.origins = derive_key({found_.origins, slices.origins});
@@ -99,9 +261,6 @@ class Finder {
             number_of({path, store_.stamp(path).value_or(FileStamp{})}, false));
       bytes_ += sizeof(FoundSlice) / 2 + added.name.size() + 4 * added.other_files.size();
     }
-    bytes_ += sizeof(FoundPart) / 2 + part.name.size() + part.stem.size();
-    require_room_for_findings(bytes_, agenda_.request);
-    found_.parts.push_back(std::move(part));
   }
 
   // Reading would refuse them too, but perhaps hours later. The index sees to chunks.
@@ -157,10 +316,12 @@ bool is_sampled(std::uint64_t number) {
 
 // Stored states hold the result, so it must not depend on how this version reads the array.
 std::uint64_t sample_of_content(Interpreted& array) {
+  if (array.rows == 0) return 0;
   Node& node = *array.node;
   const ArrayFacts& facts = *node.array();
   const Layout& layout = array.how.recipe.layout;
-  const std::uint64_t chunks = layout.chunk_count(array.rows);
+  const std::uint64_t rows = array.rows / layout.part_count();
+  const std::uint64_t chunks = layout.chunk_count(rows);
   if (chunks == 0) return 0;
   if (facts.storage == Storage::kComposed) {
     try {
@@ -184,7 +345,7 @@ std::uint64_t sample_of_content(Interpreted& array) {
       const std::uint64_t start = (bytes - std::min<std::uint64_t>(bytes, block.size())) * half / 2;
       add(*facts.address + start, bytes - start);
     } else if (facts.storage == Storage::kChunked) {
-      if (const auto chunk = locate_chunk(node, layout, array.rows, (chunks - 1) * half / 2))
+      if (const auto chunk = locate_chunk(node, layout, rows, (chunks - 1) * half / 2))
         add(chunk->address, chunk->bytes);
     }
   }
@@ -195,7 +356,7 @@ void require_room_for_findings(std::uint64_t bytes, const SurveyRequest& request
   constexpr std::uint64_t kShareOfMemory = 5;
   if (bytes <= request.memory_bytes / kShareOfMemory) return;
   throw SpecError(fmt::format(
-      R"("memory" is {}, too little for the list of this stream's datasets, with their names and classes. Raise it.)",
+      R"("memory" is {}, too little for the list of this stream's datasets, with their names, classes and offsets. Raise it.)",
       format_bytes(request.memory_bytes)));
 }
 

@@ -84,7 +84,7 @@ bool Indexer::check(const Work& work, RowReader& reader) {
 // Reading would refuse them too, but perhaps hours later.
 void Indexer::refuse_unwritten_samples(const Source& source) const {
   const Layout& layout = catalog_.layout_of(source);
-  if (!layout.refuses_unwritten || layout.picked > 0) return;
+  if (!layout.refuses_unwritten || layout.picked > 0 || !source.has_stream_rows) return;
   const std::uint64_t tiles = layout.tile_count();
   const auto is_read = [&](const FieldPlan& field) {
     const std::span<const Source> own = catalog_.sources_of(field.surveyed);

@@ -63,6 +63,12 @@ bool is_numerically_before(std::string_view first, std::string_view second) {
   return first.empty() && (!second.empty() || breaks_tie);
 }
 
+bool is_numerically_after(std::string_view first, std::string_view second) {
+  const std::size_t same = std::ranges::mismatch(first, second).in1 - first.begin();
+  return is_numerically_before(second.substr(0, second.find('/', same)),
+                               first.substr(0, first.find('/', same)));
+}
+
 void sort_names(std::vector<std::string>& names, std::optional<Sort> sort) {
   if (sort == Sort::kNumeric) {
     std::ranges::sort(names, is_numerically_before);

@@ -13,6 +13,8 @@ namespace stoker {
 
 // Runs of digits go by their value, so 2 comes before 10.
 bool is_numerically_before(std::string_view first, std::string_view second);
+// Of two paths, at the first name in which they differ.
+bool is_numerically_after(std::string_view first, std::string_view second);
 void sort_names(std::vector<std::string>& names, std::optional<Sort> sort);
 
 // What the stars stand for, each followed by a slash. Nothing if `name` doesn't fit.

@@ -22,14 +22,6 @@ constexpr std::uint64_t kMostRows = std::uint64_t{1} << 48;
       place, dataset, other));
 }
 
-[[noreturn]] void refuse_lengths(const std::string& place, const std::string& dataset,
-                                 std::uint64_t rows, const std::string& first,
-                                 std::uint64_t first_rows) {
-  throw DataError(fmt::format(
-      R"({}: "{}" has {} rows but "{}" has {}. Fields must have one row for each sample.)", place,
-      dataset, format_count(rows), first, format_count(first_rows)));
-}
-
 std::ptrdiff_t stars_in(Parts parts) {
   return parts.empty() ? 0 : std::ranges::count(parts.front()->stem, '/');
 }
@@ -41,14 +33,19 @@ const std::string& stem_in(const PartOf& part) {
 class RowChecker {
  public:
   RowChecker(const Agenda& agenda, const std::vector<std::vector<PartOf>>& parts)
-      : agenda_(agenda), parts_(parts) {}
+      : agenda_(agenda), parts_(parts) {
+    for (std::uint32_t field = 0; field < parts.size(); ++field) {
+      if (agenda.fields[field].has_rows()) fields_.push_back(field);
+    }
+  }
 
   std::uint64_t check() const {
+    if (fields_.empty()) return 0;
     for (const FileGroup& group : agenda_.groups) check_group(group);
-    const std::uint64_t rows = rows_in(0, parts_[0]);
-    for (std::uint32_t field = 1; field < parts_.size(); ++field) {
+    const std::uint64_t rows = rows_in(fields_[0], parts_[fields_[0]]);
+    for (const std::uint32_t field : fields_) {
       if (const std::uint64_t own = rows_in(field, parts_[field]); own != rows)
-        refuse_lengths("in all their files", dataset(field), own, dataset(0), rows);
+        refuse_lengths("in all their files", dataset(field), own, dataset(fields_[0]), rows);
     }
     const SurveyRequest& request = agenda_.request;
     if (request.is_of_first_edition) return rows;
@@ -90,11 +87,14 @@ class RowChecker {
   }
 
   void check_group(const FileGroup& group) const {
-    const std::uint32_t first = group.fields.front();
+    std::vector<std::uint32_t> fields = group.fields;
+    std::erase_if(fields, [&](std::uint32_t field) { return !agenda_.fields[field].has_rows(); });
+    if (fields.empty()) return;
+    const std::uint32_t first = fields.front();
     for (std::uint32_t file = 0; file < group.files.size(); ++file) {
       const std::uint64_t rows = rows_in(first, in_file(first, file));
       std::map<std::ptrdiff_t, std::uint32_t> first_by_stars;
-      for (const std::uint32_t field : group.fields) {
+      for (const std::uint32_t field : fields) {
         const Parts parts = in_file(field, file);
         if (const std::ptrdiff_t stars = stars_in(parts); stars > 0) {
           const std::uint32_t other = first_by_stars.try_emplace(stars, field).first->second;
@@ -128,17 +128,15 @@ class RowChecker {
 
   // Fields with as many stars pair up by their stems.
   void require_plain_order() const {
-    const auto differs = [&](Parts parts) { return stars_in(parts) != stars_in(parts_[0]); };
-    if (std::ranges::none_of(parts_, differs)) return;
-    const auto is_out_of_order = [](const PartOf& part, const PartOf& next) {
-      if (part->file != next->file) return false;
-      // At the first name in which they differ.
-      const auto [ours, theirs] = std::ranges::mismatch(part->name, next->name);
-      return is_numerically_before(
-          std::string_view(next->name).substr(0, next->name.find('/', theirs - next->name.begin())),
-          std::string_view(part->name).substr(0, part->name.find('/', ours - part->name.begin())));
+    const auto differs = [&](std::uint32_t field) {
+      return stars_in(parts_[field]) != stars_in(parts_[fields_[0]]);
     };
-    for (std::uint32_t field = 0; field < parts_.size(); ++field) {
+    if (!agenda_.request.relies_on_order && std::ranges::none_of(fields_, differs)) return;
+    const auto is_out_of_order = [](const PartOf& part, const PartOf& next) {
+      return part->file == next->file && part.home == next.home &&
+             is_numerically_after(part->name, next->name);
+    };
+    for (const std::uint32_t field : fields_) {
       if (std::ranges::adjacent_find(parts_[field], is_out_of_order) != parts_[field].end())
         ask_for_sort(fmt::format(R"(the matches of "{}")", dataset(field)));
     }
@@ -161,7 +159,7 @@ class RowChecker {
   void require_same_labels() const {
     std::map<std::pair<RowDigest::Kind, std::ptrdiff_t>, std::pair<RowDigest, std::uint32_t>>
         firsts;
-    for (std::uint32_t field = 0; field < parts_.size(); ++field) {
+    for (const std::uint32_t field : fields_) {
       const std::optional<RowDigest> labels = labels_of(parts_[field]);
       if (!labels) continue;
       const auto& [first_labels, first] =
@@ -174,9 +172,17 @@ class RowChecker {
 
   const Agenda& agenda_;
   const std::vector<std::vector<PartOf>>& parts_;
+  std::vector<std::uint32_t> fields_;  // that have rows
 };
 
 }  // namespace
+
+void refuse_lengths(const std::string& place, const std::string& dataset, std::uint64_t rows,
+                    const std::string& first, std::uint64_t first_rows) {
+  throw DataError(fmt::format(
+      R"({}: "{}" has {} rows but "{}" has {}. Fields must have one row for each sample; "axis", "offsets" or "per" may mend that.)",
+      place, dataset, format_count(rows), first, format_count(first_rows)));
+}
 
 void RowLabelCheck::add(const std::string& dataset, Labels labels) {
   if (first_dataset_.empty()) {

@@ -25,7 +25,11 @@ class RowLabelCheck {
   std::map<std::uint64_t, RowDigest> digests_;  // by key
 };
 
-// `parts` has each field's. Returns the number of rows.
+[[noreturn]] void refuse_lengths(const std::string& place, const std::string& dataset,
+                                 std::uint64_t rows, const std::string& first,
+                                 std::uint64_t first_rows);
+
+// `parts` has each field's. Returns the number of rows, or 0 if no field has its own.
 std::uint64_t require_agreeing_rows(const Agenda& agenda,
                                     const std::vector<std::vector<PartOf>>& parts);
 

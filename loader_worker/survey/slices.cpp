@@ -45,7 +45,7 @@ class Slicer {
   // None unless the sources' rows, end to end, are just the array's.
   std::vector<Slice> cut(std::vector<VirtualSource> sources) {
     const auto is_box = [](const VirtualSource& source) { return !source.origin.empty(); };
-    if (layout_.is_one_row || layout_.reading != Reading::kStored ||
+    if (layout_.is_one_row || layout_.part_axis || layout_.reading != Reading::kStored ||
         !std::ranges::all_of(sources, is_box)) {
       return {};
     }
@@ -138,9 +138,9 @@ Slices slices_of(const File& file, Interpreted& array, const FieldSpec& field, F
   }
   slicer.check(origins.sources);
   count_chunks_of_slow_way(file, array);
-  return {{whole_array(file, *array.node, array.path, array.rows)},
-          std::move(origins.files),
-          origins.key};
+  Slice whole = whole_array(file, *array.node, array.path, array.rows);
+  whole.found.stored_rows /= array.how.recipe.layout.part_count();
+  return {{std::move(whole)}, std::move(origins.files), origins.key};
 }
 
 }  // namespace stoker

@@ -174,7 +174,7 @@ Converter::Converter(const Conversion& conversion) : conversion_(conversion) {
 }
 
 std::optional<Misfit> Converter::convert(std::byte* target, const std::byte* source,
-                                         std::size_t count) const {
+                                         std::size_t count, std::size_t skipped) const {
   const std::size_t from_bytes = dtype_size(conversion_.from);
   const std::size_t to_bytes = dtype_size(conversion_.to);
   if (conversion_.is_copy()) {
@@ -192,7 +192,7 @@ std::optional<Misfit> Converter::convert(std::byte* target, const std::byte* sou
     const std::byte* from = source + first * from_bytes;
     const std::size_t values = std::min(kBlockValues, count - first);
     auto misfit = stays_whole ? convert_integer_block(conversion_, to, from, values)
-                              : convert_reals(to, from, values, first);
+                              : convert_reals(to, from, values, skipped + first);
     if (!misfit) continue;
     misfit->index += first;
     return misfit;
@@ -284,6 +284,18 @@ std::size_t find_missing(DType dtype, std::optional<std::int64_t> gap, const std
   if (dtype == DType::kFloat64)
     return find_beyond<std::uint64_t>(values, count, 0x7ff0'0000'0000'0000);
   return count;
+}
+
+void find_nonzero(DType dtype, std::optional<std::int64_t> gap, const std::byte* values,
+                  std::size_t count, std::byte* flags) {
+  visit_dtype(dtype, [&]<typename Value>(Value) {
+    vectorised([=, none = static_cast<Value>(gap.value_or(0))] {
+      for (std::size_t i = 0; i < count; ++i) {
+        const auto value = load<Value>(values, i);
+        flags[i] = static_cast<std::byte>((value < Value{0} || value > Value{0}) && value != none);
+      }
+    });
+  });
 }
 
 void swap_bytes(std::byte* target, const std::byte* source, std::size_t count,

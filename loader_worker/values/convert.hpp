@@ -40,9 +40,9 @@ class Converter {
  public:
   explicit Converter(const Conversion& conversion);
 
-  // Stops at the first value that doesn't fit. The first is the first of a row.
-  std::optional<Misfit> convert(std::byte* target, const std::byte* source,
-                                std::size_t count) const;
+  // Stops at the first value that doesn't fit. So many of a row come before the first.
+  std::optional<Misfit> convert(std::byte* target, const std::byte* source, std::size_t count,
+                                std::size_t skipped = 0) const;
 
  private:
   std::optional<Misfit> convert_reals(std::byte* target, const std::byte* source, std::size_t count,
@@ -67,6 +67,10 @@ void scale_values(DType from, DType to, double scale, double offset, std::byte* 
 // The place of the first NaN or `gap`, or `count`.
 std::size_t find_missing(DType dtype, std::optional<std::int64_t> gap, const std::byte* values,
                          std::size_t count);
+
+// A bool for each value: whether it is neither 0, NaN nor `gap`.
+void find_nonzero(DType dtype, std::optional<std::int64_t> gap, const std::byte* values,
+                  std::size_t count, std::byte* flags);
 
 // Reverses the bytes of each value, perhaps in place.
 void swap_bytes(std::byte* target, const std::byte* source, std::size_t count,

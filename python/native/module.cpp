@@ -11,9 +11,11 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
+#include <nanobind/stl/vector.h>
 #include "client/opening/inspection.hpp"
 #include "client/opening/stream_state.hpp"
 #include "common/error.hpp"
+#include "common/plan/parts.hpp"
 #include "common/plan/plan.hpp"
 #include "common/spec/ranks.hpp"
 #include "common/text.hpp"
@@ -27,6 +29,7 @@ namespace {
 namespace nb = nanobind;
 using Path = std::filesystem::path;
 using Bytes = nb::ndarray<nb::numpy, std::uint8_t, nb::ndim<1>>;
+using Indices = nb::ndarray<const std::uint64_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 using Rows = std::optional<ListedRows>;
 using LaunchTuple =
     std::tuple<std::string, std::optional<std::uint32_t>, std::optional<std::uint32_t>>;
@@ -60,13 +63,32 @@ nb::tuple read_batch(SharedStream& shared, std::uint64_t number) {
   auto* start = reinterpret_cast<std::byte*>(batch.indices.data());
   const std::size_t size = batch.fields.back().data() + batch.fields.back().size() - start;
   return nb::make_tuple(array_over(start, size, std::move(batch.keep_alive)), batch.size(),
-                        batch.padding);
+                        batch.padding, batch.shapes);
+}
+
+nb::tuple take_samples(SharedStream& shared, const Indices& indices, std::uint64_t number) {
+  const Batch batch = shared.take({indices.data(), indices.size()}, number);
+  nb::list fields;
+  for (const std::span<std::byte> field : batch.fields)
+    fields.append(array_over(field.data(), field.size(), batch.keep_alive));
+  return nb::make_tuple(fields, batch.shapes);
+}
+
+// As bytes, since names need not be UTF-8.
+nb::list list_parts(const SharedStream& shared) {
+  const Survey& survey = shared.stream().survey();
+  const auto bytes_of = [](const std::string& text) { return nb::bytes(text.data(), text.size()); };
+  nb::list parts;
+  for (std::uint64_t part = 0; part < survey.parts.homes.size(); ++part)
+    parts.append(
+        nb::make_tuple(bytes_of(file_of_part(survey, part)), bytes_of(name_of_part(survey, part))));
+  return parts;
 }
 
 std::string describe(const SharedStream& shared) {
   const Stream& stream = shared.stream();
   Json fields = Json::array();
-  for (const FieldPlan& field : stream.plan().fields) {
+  for (const FieldPlan& field : stream.plan().delivered()) {
     fields.push_back(Json::array(
         {field.name, std::string(dtype_name(field.dtype)), field.shape, field.buffer_offset}));
   }
@@ -132,6 +154,8 @@ void define_stream(nb::module_& module) {
       .def("describe", describe)
       .def("rows", [](const SharedStream& self) { return self.given().samples.listed_rows; })
       .def("read", read_batch)
+      .def("take", take_samples)
+      .def("parts", list_parts)
       .def("seek", &SharedStream::seek)
       .def("close", &SharedStream::close)
       .def("stats", [](const SharedStream& self) { return dump_json(status_json(self.stats())); })

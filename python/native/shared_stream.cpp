@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "common/error.hpp"
+#include "common/plan/schedule.hpp"
 #include "python/native/gil.hpp"
 
 namespace stoker {
@@ -75,6 +76,13 @@ Batch SharedStream::read(std::uint64_t number) {
   return exclusively([&](Stream& stream) {
     stream.seek(number);
     return stream.next();
+  });
+}
+
+Batch SharedStream::take(std::span<const std::uint64_t> indices, std::uint64_t number) {
+  return exclusively([&](Stream& stream) {
+    return stream.take(indices,
+                       number / std::max<std::uint64_t>(batches_per_pass(stream.plan()), 1));
   });
 }
 

@@ -23,6 +23,8 @@ class SharedStream {
                                        const std::filesystem::path& directory) const;
 
   Batch read(std::uint64_t number);
+  // As the pass of batch `number` has them.
+  Batch take(std::span<const std::uint64_t> indices, std::uint64_t number);
   void seek(std::uint64_t number);
   StreamStatus stats() const;
   void close();

@@ -22,7 +22,7 @@ class Batch(dict[str, Any]):
     __slots__ = ("epoch", "indices", "number", "padding")
 
     indices: NDArray[np.int64]
-    """Each sample's row, or its window's first, counted across all files."""
+    """Each sample's row, its window's first or its box's number, counted across all parts."""
     padding: int
     """How many samples at the end are repeats."""
     epoch: int

@@ -8,11 +8,12 @@ from typing import Any, Literal, SupportsFloat, SupportsIndex, TypeAlias, TypedD
 import numpy as np
 
 from stoker.errors import SpecError
+from stoker.given_values import with_values_listed
 from stoker.unordered_files import is_unordered, with_files_in_order
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Files: TypeAlias = PathLike | Iterable[PathLike]
-Field: TypeAlias = str | Mapping[str, Any]
+Field: TypeAlias = str | Mapping[str, Any] | np.ndarray[Any, Any]
 Fields: TypeAlias = str | Sequence[str] | Mapping[str, Field]
 Auto: TypeAlias = Literal["auto"]
 
@@ -20,14 +21,16 @@ Auto: TypeAlias = Literal["auto"]
 class StreamKeys(TypedDict, total=False):
     """The keys besides `files` and `fields`. None means the default."""
 
+    parts: str | Iterable[str] | None
     sort: Literal["bytes", "numeric"] | None
     join: Literal["meaning", "position"] | None
     rows: Iterable[SupportsIndex] | Field | None
     group: Field | None
     split: Sequence[float] | Sequence[Sequence[float]] | None
-    split_by: Literal["rows", "groups", "within_groups"] | None
+    split_by: Literal["rows", "parts", "groups", "within_groups"] | None
     split_seed: SupportsIndex | None
-    window: Mapping[str, SupportsIndex] | None
+    window: Mapping[str, Any] | None
+    patch: Mapping[str, Any] | None
     sample_by: Mapping[str, Field] | None
     rank: SupportsIndex | Auto | None
     world_size: SupportsIndex | Auto | None
@@ -93,24 +96,13 @@ def plain(value: object) -> object:
     raise TypeError(f"a {type(value).__name__} is not a path, a number or a list")
 
 
-def _refuse_array(key: str, value: object) -> None:
-    for field in value.values() if key == "sample_by" and isinstance(value, Mapping) else [value]:
-        if getattr(field, "ndim", 0) > 0:
-            raise SpecError(
-                f'"{key}" takes a field, not an array. Save the array in a file, and give '
-                '{"files": PATH, "dataset": NAME}.'
-            )
-
-
 def keys_json(keys: Mapping[str, object]) -> str:
     members = []
-    for key, value in with_files_in_order(keys).items():
+    for key, value in with_files_in_order(with_values_listed(keys)).items():
         if key in _OURS_FOR_FOREIGN_KEY:
             raise SpecError(f'"{key}" is not one of Stoker\'s keys. {_OURS_FOR_FOREIGN_KEY[key]}')
         if key == "fields" and isinstance(value, str):
             value = [value]
-        if key in ("group", "sample_by"):
-            _refuse_array(key, value)
         try:
             text = json.dumps(value, default=plain, allow_nan=False, ensure_ascii=False)
             text.encode()  # a name that isn't UTF-8 fails here

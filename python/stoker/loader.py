@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import copy
 import os
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NoReturn
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex
 
 from stoker.affinity import move_process_off
 from stoker.batch import Batch
@@ -18,7 +18,7 @@ from stoker.ranks import (
     rank_keys_in,
 )
 from stoker.reader import Reader, Said, Transform, open_readers
-from stoker.rows import request_for
+from stoker.rows import indices_in, request_for
 
 if TYPE_CHECKING:
     from types import EllipsisType
@@ -89,6 +89,15 @@ class Loader(Reader):
 
     def __getitem__(self, index: object) -> NoReturn:
         raise Error(f"a Loader is iterated, not indexed. If this is a DataLoader: {OWN_WORKERS}")
+
+    def take(self, indices: Iterable[SupportsIndex]) -> Any:
+        """The samples with those `batch.indices`, as one batch. The Loader keeps its place."""
+        return self._take(indices_in(indices))
+
+    @property
+    def parts(self) -> list[tuple[str, str]]:
+        """Each part's file, and its name there."""
+        return [(os.fsdecode(file), os.fsdecode(name)) for file, name in self._stream.parts()]
 
     @property
     def spec(self) -> dict[str, Any]:

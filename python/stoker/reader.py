@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stoker import _native
 from stoker.affinity import gpu_in_use
@@ -35,6 +36,8 @@ if TYPE_CHECKING:
     from stoker.torch_upload import PageLock
 
 Transform: TypeAlias = Callable[[Batch], Any]
+
+_FieldLayout: TypeAlias = tuple[str, np.dtype[Any], tuple[int, ...], int]  # the last is its offset
 
 _INDEX = np.dtype(np.int64)
 open_readers: weakref.WeakSet[Reader] = weakref.WeakSet()
@@ -183,7 +186,7 @@ class Reader(Iterable[Batch]):
         self._share = Share(*(self._description["spec"][key] for key in Share._fields))
         self._first_state: dict[str, Any] = json.loads(stream.state())
         self._steps: int = self._first_state["order"]["steps_per_epoch"]
-        self._layout = [
+        self._layout: list[_FieldLayout] = [
             (name, np.dtype(dtype), tuple(shape), offset)
             for name, dtype, shape, offset in self._description["layout"]
         ]
@@ -296,21 +299,45 @@ class Reader(Iterable[Batch]):
 
     def _read(self, number: int) -> Any:
         """Any batch, transformed. It doesn't count as delivered."""
-        memory, count, padding = self._stream.read(number)
+        memory, count, padding, shapes = self._stream.read(number)
         batch = Batch()
-        for name, dtype, shape, offset in self._layout:
+        for name, dtype, shape, offset in self._layout_with(shapes) if shapes else self._layout:
             batch[name] = np.ndarray((count, *shape), dtype, memory, offset)
         batch.indices = np.ndarray(count, _INDEX, memory)
         batch.padding = padding
         batch.epoch = number // self._steps
         batch.number = number
+        return self._transformed(batch)
+
+    def _layout_with(self, shapes: list[list[int]]) -> list[_FieldLayout]:
+        """Of a batch with ragged fields."""
+        return [
+            (name, dtype, tuple(shape), offset)
+            for (name, dtype, _, offset), shape in zip(self._layout, shapes, strict=True)
+        ]
+
+    def _take(self, indices: NDArray[np.uint64]) -> Any:
+        self._follow_ranks()
+        number = self._place.loop_numbers(self._steps).start if self._steps else 0
+        memories, shapes = self._stream.take(indices, number)
+        batch = Batch()
+        layout = self._layout_with(shapes) if shapes else self._layout
+        for (name, dtype, shape, _), memory in zip(layout, memories, strict=True):
+            batch[name] = memory.view(dtype).reshape(len(indices), *shape)
+        batch.indices = indices.astype(_INDEX)
+        batch.padding = 0
+        batch.epoch = number // max(self._steps, 1)
+        batch.number = number
+        return self._transformed(batch)
+
+    def _transformed(self, batch: Batch) -> Any:
         if self.transform is None:
             return batch
         try:
             result = self.transform(batch)
         except StopIteration as stop:  # which a loop would take for the end of the epoch
             raise Error(
-                f'"transform" raised StopIteration on batch {number:,}. '
+                f'"transform" raised StopIteration on batch {batch.number:,}. '
                 "An iterator that it reads has probably run out."
             ) from stop
         if result is None:

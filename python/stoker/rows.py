@@ -39,6 +39,17 @@ def request_for(keys: Mapping[str, Any]) -> Request:
     return Request(keys_json({**keys, "rows": []}), rows)
 
 
+def indices_in(indices: Any) -> NDArray[np.uint64]:
+    """Those for `take`, in their order."""
+    items = _items_of(indices)
+    if items is None:
+        raise SpecError("take needs a list of indices, such as batch.indices.")
+    try:
+        return _as_numbers(items) if len(items) else np.zeros(0, np.uint64)
+    except SpecError as error:
+        raise SpecError(str(error).replace('"rows"', "the indices")) from None
+
+
 def _items_of(rows: Any) -> Any:
     """Something to slice, or None if `rows` is no list."""
     if rows is None or isinstance(rows, str | bytes | os.PathLike | Mapping):

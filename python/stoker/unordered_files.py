@@ -31,10 +31,12 @@ def with_files_in_order(keys: Mapping[str, Any]) -> dict[str, Any]:
         nonlocal lists
         visited = dict(holder)
         for key, value in holder.items():
-            if isinstance(value, Mapping):
+            if names_are_keys and key in ("values", "across"):
+                lists += value is True or isinstance(value, list)  # they go by position too
+            elif isinstance(value, Mapping):
                 visited[key] = visit(value, names_are_keys=holder is not keys or key != "fields")
             elif names_are_keys and key == "files" and value is not None:
-                lists += 1
+                lists += holder.get("per") != "stream"
                 visited[key] = in_order(value)
         return visited
 

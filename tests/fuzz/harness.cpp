@@ -12,6 +12,9 @@
 #include "loader_worker/array/grid.hpp"
 #include "loader_worker/codec/filters.hpp"
 #include "loader_worker/format/npy/header.hpp"
+#include "loader_worker/codec/global_heap.hpp"
+#include "loader_worker/values/lists.hpp"
+#include <numeric>
 
 namespace stoker {
 namespace {
@@ -146,10 +149,60 @@ bool fuzz_npy(Input input) {
   }
 }
 
+// However the bytes are cut into pieces, the same objects are found.
+bool fuzz_heap(Input input) {
+  const std::size_t piece_bytes = input.take_byte();
+  const std::span<const std::byte> heap = input.take_chunk();
+  const auto objects_in = [&](std::size_t at_once) -> std::optional<std::vector<std::vector<std::byte>>> {
+    std::vector<std::vector<std::byte>> objects;
+    const auto keep = [&](std::uint32_t, std::span<const std::byte> bytes) { objects.emplace_back(bytes.begin(), bytes.end()); };
+    try {
+      for (HeapWalk walk; walk.needed_bytes() > 0;) {
+        const auto rest = heap.subspan(std::min(walk.offset(), heap.size()));
+        walk.go_on(rest.first(std::min(std::max(at_once, walk.needed_bytes()), rest.size())), [](std::uint32_t number, std::uint64_t) { return number % 2 == 1; }, keep);
+      }
+    } catch (const CorruptChunk&) {
+      return std::nullopt;
+    }
+    return objects;
+  };
+  const auto objects = objects_in(piece_bytes);
+  require(objects == objects_in(heap.size()), "pieces don't show in a heap's objects");
+  return objects.has_value();
+}
+
+DType take_real_dtype(Input& input) {
+  return static_cast<DType>(input.take_byte() % static_cast<unsigned>(DType::kComplex64));
+}
+
+bool fuzz_offsets(Input input) {
+  const DType dtype = take_real_dtype(input);
+  const std::uint64_t entries = input.take_size();
+  OffsetParser parser(entries);
+  if (!parser.add(dtype, input.take_chunk())) return false;
+  require(parser.last() <= entries && std::accumulate(parser.lengths.begin(), parser.lengths.end(), parser.first()) == parser.last(),
+          "rows lie end to end within the entries");
+  return true;
+}
+
+bool fuzz_sparse(Input input) {
+  static FencedMemory memory;
+  SparseRow row{take_real_dtype(input), input.take_byte() % 2 == 0 ? DType::kInt32 : DType::kInt64};
+  const std::uint64_t width = input.take_byte();
+  const std::span<const std::byte> bytes = input.take_chunk();
+  row.entries = bytes.size() / (dtype_size(row.dtype) + dtype_size(row.places_dtype));
+  row.values = bytes.data();
+  row.places = bytes.last(row.entries * dtype_size(row.places_dtype)).data();
+  return make_dense(row, width, memory.last(width * dtype_size(row.dtype)).data());
+}
+
 }  // namespace
 
 bool fuzz(std::string_view target, std::span<const std::byte> input) {
   if (target == "npy") return fuzz_npy(Input(input));
+  if (target == "heap") return fuzz_heap(Input(input));
+  if (target == "offsets") return fuzz_offsets(Input(input));
+  if (target == "sparse") return fuzz_sparse(Input(input));
   if (target == "pipeline") return fuzz_pipeline(Input(input));
   const auto* id = std::ranges::find(kFilterIds, target, name_of_filter);
   require(id != kFilterIds.end(), "a target is named after a filter");

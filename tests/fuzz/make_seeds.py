@@ -106,9 +106,26 @@ def make_npy_seeds():
     return seeds
 
 
+def make_list_seeds():
+    with h5py.File(file := io.BytesIO(), "w") as f:
+        lists = f.create_dataset("x", (3,), h5py.vlen_dtype("i2"))
+        for row, length in enumerate((3, 8, 1)):
+            lists[row] = np.arange(length)
+    heap = file.getvalue().partition(b"GCOL")[2][:124]
+    values = np.float32([1, 2, 3]).tobytes()
+    return {
+        "heap/three_lists": bytes([20]) + b"GCOL" + heap,
+        "offsets/int64": bytes([4, 9, 0]) + np.int64([1, 4, 4, 9]).tobytes(),
+        "offsets/float64": bytes([11, 9, 0]) + np.float64([0, 4, 9]).tobytes(),
+        "offsets/corrupt_order": bytes([3, 9, 0]) + np.int32([0, 5, 4]).tobytes(),
+        "sparse/int32": bytes([10, 0, 8]) + values + np.int32([7, 0, 7]).tobytes(),
+        "sparse/corrupt_place": bytes([10, 1, 8]) + values + np.int64([0, -1, 2]).tobytes(),
+    }
+
+
 if __name__ == "__main__":
     seeds = {name: make_seed(name.startswith("pipeline"), *how) for name, how in SEEDS.items()}
-    for name, seed in (seeds | make_array_seeds() | make_npy_seeds()).items():
+    for name, seed in (seeds | make_array_seeds() | make_npy_seeds() | make_list_seeds()).items():
         path = Path(__file__).parent / "seeds" / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(seed)

@@ -71,6 +71,11 @@ std::vector<std::size_t> used_fields(const Job& job, std::span<const FieldInfo> 
     }
   }
   for (const std::size_t place : places) {
+    if (fields[place].is_ragged) {
+      throw SpecError(fmt::format(
+          R"(the field "{}" has another shape in each batch, and a model takes one. Give "ragged" a shape to pad to; the largest sample is {}.)",
+          fields[place].name, format_shape(fields[place].shape)));
+    }
     if (dtype_kind(fields[place].dtype) != NumberKind::kComplex) continue;
     throw SpecError(fmt::format(
         R"(the field "{}" is complex, and a model takes real numbers. Take its parts with "member": ["r", "i"].)",

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include <set>
 #include "common/error.hpp"
 #include "trainer/fit/output_directory.hpp"
 
@@ -24,14 +25,17 @@ bool is_used(const Job& job, const FieldSpec& field) {
 }
 
 void keep_used_fields(const Job& job, StreamSpec& spec) {
-  // These may name a field that is about to go.
-  SampleSpec& keys = spec.samples;
-  for (auto* reference : {&keys.row_mask, &keys.group, &keys.balance, &keys.weights}) {
-    if (!*reference || !(*reference)->name.empty()) continue;
-    const auto named = std::ranges::find(spec.fields, (*reference)->dataset, &FieldSpec::name);
-    if (named != spec.fields.end()) *reference = *named;
+  spell_out_references(spec);
+  std::set<std::string> subjects;  // of an extent or a mask
+  for (const FieldSpec& field : spec.fields) {
+    if (is_used(job, field)) subjects.insert(field.of);
   }
-  std::erase_if(spec.fields, [&](const FieldSpec& field) { return !is_used(job, field); });
+  for (const std::optional<FieldSpec>* reference : spec.samples.references()) {
+    if (*reference) subjects.insert((*reference)->of);
+  }
+  std::erase_if(spec.fields, [&](const FieldSpec& field) {
+    return !is_used(job, field) && !subjects.contains(field.name);
+  });
 }
 
 // A stream without "fields" has every dataset, and other files may have more or fewer.

@@ -5,11 +5,15 @@ stoker_library(stoker_hdf5
     driver.cpp
     failures.cpp
     file.cpp
+    heap_objects.cpp
     lent_filters.cpp
     node.cpp
     other_files.cpp
     pipeline.cpp
     record_type.cpp
+    short_chunks.cpp
+    types.cpp
+    virtual_mappings.cpp
     repack/contents.cpp
     repack/objects.cpp
     repack/output_driver.cpp
@@ -19,8 +23,5 @@ stoker_library(stoker_hdf5
     repack/slabs.cpp
     repack/subject.cpp
     repack/values.cpp
-    short_chunks.cpp
-    types.cpp
-    virtual_mappings.cpp
   PUBLIC stoker_array
   PRIVATE HDF5::HDF5)

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "loader_worker/format/hdf5/array_facts.hpp"
 #include "loader_worker/format/hdf5/failures.hpp"
 #include "loader_worker/format/hdf5/types.hpp"
 #include "loader_worker/values/typed_values.hpp"
@@ -41,7 +42,8 @@ Attribute read_attribute(hid_t object, const std::string& name) {
   std::vector<std::byte> bytes(count * elements.format.bytes);
   if (H5Aread(attribute.get(), type.get(), bytes.data()) < 0) return {};
 
-  Attribute result{.dtype = elements.dtype};
+  Attribute result{.dtype = elements.dtype, .shape = dims_of(space.get())};
+  result.shape.insert(result.shape.end(), elements.shape.begin(), elements.shape.end());
   const ValueRun& run = elements.runs.front();
   if (is_text) {
     std::string scratch;

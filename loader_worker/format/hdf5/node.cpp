@@ -11,6 +11,7 @@
 #include "loader_worker/format/hdf5/array_facts.hpp"
 #include "loader_worker/format/hdf5/attributes.hpp"
 #include "loader_worker/format/hdf5/driver.hpp"
+#include "loader_worker/format/hdf5/heap_objects.hpp"
 #include "loader_worker/format/hdf5/other_files.hpp"
 #include "loader_worker/format/hdf5/short_chunks.hpp"
 #include "loader_worker/format/hdf5/types.hpp"
@@ -188,6 +189,11 @@ void Hdf5Node::refuse_hidden_damage(const Box& box) {
 std::optional<ChunkLocation> Hdf5Node::locate(const Coordinates& origin) {
   pulse_.step();
   return locate_chunk(id(), origin);
+}
+
+std::vector<HeapObject> Hdf5Node::locate_lists(const Box& box) {
+  pulse_.step(saturating_product(element_count(facts_->chunk), facts_->element.bytes));
+  return checked([&] { return locate_heap_objects(id(), facts_->dims.size(), box); });
 }
 
 std::uint64_t Hdf5Node::count_chunks() {

@@ -35,6 +35,7 @@ class Hdf5Node final : public Node {
   void refuse_hidden_damage(const Box& box) override;
   ElementType type_as(Reading reading) override;
   std::optional<ChunkLocation> locate(const Coordinates& origin) override;
+  std::vector<HeapObject> locate_lists(const Box& box) override;
   std::uint64_t count_chunks() override;
   std::uint64_t stored_bytes() override;
   void read_stored(std::uint64_t address, std::span<std::byte> bytes) override;

@@ -129,7 +129,7 @@ ElementType describe_opaque(hid_t type) {
   const std::string tag = stored ? stored.get() : "";
   const bool is_date = tag.starts_with("NUMPY:<M8");
   if (H5Tget_size(type) != 8 || (!is_date && !tag.starts_with("NUMPY:<m8")))
-    return other_type("opaque values");
+    return other_type(kOpaque);
   ElementType described = number_type(DType::kInt64);
   described.time_unit = (is_date ? "datetime64" : "timedelta64") + tag.substr(tag.find('8') + 1);
   return described;
@@ -181,6 +181,13 @@ ElementType describe_array(hid_t type) {
   return array;
 }
 
+ElementType describe_list(hid_t type) {
+  const Handle item(H5Tget_super(type));
+  return {.kind = Kind::kRagged,
+          .item = {needs_converting(item.get()) ? other_type("values that need converting")
+                                                : describe_type(item.get())}};
+}
+
 ElementType describe_class(hid_t type) {
   switch (H5Tget_class(type)) {
     case H5T_INTEGER:
@@ -191,12 +198,12 @@ ElementType describe_class(hid_t type) {
     case H5T_STRING: return describe_string(type);
     case H5T_COMPOUND: return describe_record(type);
     case H5T_ARRAY: return describe_array(type);
-    case H5T_VLEN: return {.kind = Kind::kRagged};
+    case H5T_VLEN: return describe_list(type);
     case H5T_REFERENCE: return other_type("references");
 #if H5_VERSION_GE(2, 0, 0)
     case H5T_COMPLEX: return describe_complex(type);
 #endif
-    default: return other_type("opaque values");
+    default: return other_type(kOpaque);
   }
 }
 

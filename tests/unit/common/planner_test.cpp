@@ -135,7 +135,7 @@ TEST(SampleOrder, GivesEachRowOnceAPassUnderAnyPlan) {
     Survey survey{.fields = {floats(16'000, 1 + random() % 300)}};
     for (ChunkedRows& file : files) {
       file = {50 + random() % 700, 1 + random() % survey.fields[0].chunk_rows};
-      survey.file_starts.push_back(survey.rows += file.rows);
+      survey.series_starts.push_back(survey.rows += file.rows);
     }
     const StreamSpec spec{.batch_size = 1 + random() % 50,
                           .drop_last = trial % 2 == 0,

@@ -39,7 +39,7 @@ Case random_case(std::mt19937_64& random) {
                          .needs_decoding = true}};
   made.files.resize(up_to(random() % 4 == 0 ? 40 : 3));
   for (ChunkedRows& file : made.files) {
-    if (made.survey.rows > 0) made.survey.file_starts.push_back(made.survey.rows);
+    if (made.survey.rows > 0) made.survey.series_starts.push_back(made.survey.rows);
     file = {up_to(random() % 8 == 0 ? 4 : 4000 / made.files.size()), up_to(chunk_rows)};
     made.survey.rows += file.rows;
   }
@@ -55,7 +55,7 @@ Case random_case(std::mt19937_64& random) {
   if (random() % 2 == 0) made.spec.samples.window = {up_to(9), up_to(up_to(12)), up_to(2)};
   made.table =
       make_sample_table(std::move(rows).finish(), made.spec.samples.window.value_or(Window{}),
-                        {made.survey.file_starts, std::move(group_starts).finish()});
+                        {made.survey.series_starts, std::move(group_starts).finish()});
   if (made.table.summary.count > 0 && made.spec.shuffle != Shuffle::kOff && random() % 4 == 0) {
     std::vector<double> weights(made.table.summary.count, 1);
     for (std::size_t sample = 1; sample < weights.size(); ++sample)

@@ -40,7 +40,8 @@ struct Worker {
     const Plan plan;
     std::vector<ChunkEntry> index(survey.indexed_chunks);
     ArrayReader arrays(opened, files, files, [](RowRange) { return true; });
-    RowReader reader(opened, index, files.fetcher(opened.files(), plan), arrays, pulse);
+    Chunks chunks(opened, index, files.fetcher(opened.files(), plan), arrays, pulse);
+    RowReader reader(chunks);
     Indexer indexer(opened, index, plan, arrays, pulse);
     for (std::uint32_t part = 0; part < shares; ++part)
       indexer.build({.part = part, .parts = shares});
@@ -145,7 +146,7 @@ TEST(Survey, OpensEachFileOnceForAllItsFields) {
   }
   const Survey survey = worker.begin(R"({"files": "*", "fields": ["x", "y"], "rows": "z"})");
   EXPECT_THAT(worker.files.openings, ElementsAre(Pair("/a", 1), Pair("/b", 1)));
-  EXPECT_THAT(survey.file_starts, ElementsAre(3));
+  EXPECT_THAT(survey.series_starts, ElementsAre(3));
 }
 
 TEST(Survey, InSharesFindsWhatOneWorkerDoesAndRepeatsNoFinishedShare) {

@@ -1,0 +1,199 @@
+#include "loader_worker/steps/cut_mapper.hpp"
+
+#include <fmt/core.h>
+#include <cstring>
+#include "common/error.hpp"
+#include "common/text.hpp"
+#include "loader_worker/values/lists.hpp"
+
+namespace stoker {
+
+CutMapper::CutMapper(const Plan& plan, const FieldPlan& field, const Catalog& catalog,
+                     const CutFinder::Means& means, CutScratch& scratch)
+    : field_(field),
+      catalog_(catalog),
+      geometry_(means.geometry),
+      scratch_(scratch),
+      finder_(field, catalog, means),
+      mapper_(field, catalog, scratch.steps),
+      padder_(field),
+      is_untouched_(field.is_copy() && !field.refuses_missing && !field.where) {
+  if (field.where) validity_.emplace(plan.fields[*field.where], catalog, means);
+  if (field.info) facts_.emplace(field, catalog, geometry_);
+}
+
+void CutMapper::begin(std::byte* buffer, std::span<const std::uint64_t> sample_rows,
+                      bool has_least_room) {
+  target_ = buffer + field_.buffer_offset;
+  room_ = field_.room;
+  if (field_.is_ragged()) {
+    auto* said = reinterpret_cast<std::uint64_t*>(buffer + field_.room_offset);
+    for (std::size_t axis = 0; axis < room_.size(); ++axis) {
+      if ((field_.padding.axes >> axis & 1) != 0) room_[axis] = has_least_room ? said[axis] : 0;
+    }
+    geometry_.find_room(facts_ ? facts_->subject() : finder_.rows, sample_rows, room_);
+    std::ranges::copy(room_, said);
+  }
+  if (facts_) {
+    delivered_room_ = field_.is_ragged() ? field_.shape_in(room_) : field_.shape;
+  } else {
+    find_delivered(room_, delivered_room_);
+  }
+  row_bytes_ = count_of(delivered_room_) * dtype_size(field_.dtype);
+  mapper_.begin(target_, {});
+  finder_.clear();
+  if (validity_) validity_->clear();
+}
+
+void CutMapper::find_delivered(Extents box, Shape& shape) const {
+  shape.assign(box.begin(), box.begin() + std::ssize(room_));
+  if (field_.steps.has_any<Columns>())
+    shape[shape.size() - 1 - *field_.channel_axis] = field_.channels.count;
+  if (const auto& one_hot = field_.steps.get<OneHot>()) shape.push_back(one_hot->classes);
+}
+
+std::uint64_t CutMapper::channel_stride_in(Extents shape) const {
+  return field_.channel_axis ? count_of(shape.first(room_.size()).last(*field_.channel_axis)) : 1;
+}
+
+void CutMapper::add_sample(const BatchOrder& batch, std::size_t sample) {
+  if (field_.product == Product::kHasMissing) target_[sample] = std::byte{0};
+  if (!facts_) finder_.add_sample(batch, sample);
+  if (validity_) validity_->follow(batch, finder_.cuts());
+}
+
+void CutMapper::request() {
+  const auto place = [this](const Cut& cut) { return target_of(cut); };
+  finder_.request(room_, place);
+  if (validity_) validity_->request(room_, place);
+}
+
+void CutMapper::map(const BatchOrder& batch, RowRange samples, Pulse& pulse) {
+  for (std::uint64_t sample = samples.first; facts_ && sample < samples.end; ++sample) {
+    const std::span<const std::byte> facts = facts_->of(batch.rows[sample], room_);
+    mapper_.map_cut({facts.data(), 1, facts.size() / dtype_size(field_.held),
+                     field_.channels.stride, batch.rows[sample]},
+                    target_ + sample * row_bytes_);
+  }
+  const std::span<const Cut> cuts = finder_.cuts();
+  const std::size_t cuts_in_step =
+      divide_up(kMiB, std::max<std::uint64_t>(field_.stored_sample_bytes(), 1));
+  for (std::size_t index = 0, next_step = 0; index < cuts.size(); ++index) {
+    const StepRun& steps = cuts[index].steps;
+    std::byte* target = target_of(cuts[index]);
+    if (index == next_step) {
+      pulse.step(cuts_in_step * field_.stored_sample_bytes());
+      next_step += cuts_in_step;
+    }
+    if (steps.kind == StepRun::Kind::kPadding) {
+      padder_.fill(target, steps.steps * row_bytes_);
+      continue;
+    }
+    map_row(index, target);
+    for (std::uint64_t step = 1; steps.kind == StepRun::Kind::kEdge && step < steps.steps; ++step)
+      std::memcpy(target + step * row_bytes_, target, row_bytes_);
+  }
+  finder_.clear();
+  if (validity_) validity_->clear();
+}
+
+void CutMapper::map_row(std::size_t index, std::byte* target) {
+  Cut cut = finder_.cuts()[index];
+  if (field_.holding.form == Form::kSparse) {
+    const bool is_whole = is_untouched_ && field_.padding.axes == 0;
+    cut.held.values = make_row_dense(cut, is_whole ? target : nullptr);
+    if (is_whole) return;
+  }
+  if (field_.padding.axes == 0 && !validity_) {
+    const std::uint64_t rows = cut.steps.kind == StepRun::Kind::kReal ? cut.steps.steps : 1;
+    if (cut.held && is_untouched_) std::memcpy(target, cut.held.values, rows * row_bytes_);
+    if (cut.held && !is_untouched_)
+      mapper_.map_cut(
+          {cut.held.values, rows, field_.row_values, field_.channels.stride, cut.own_row}, target);
+    return;
+  }
+  geometry_.find_shapes(finder_.rows, cut.steps.row, cut.own_row, shapes_);
+  const Extents real = shapes_.real;
+  const std::uint64_t item_bytes = dtype_size(field_.dtype);
+  find_delivered(real, delivered_);
+  if (cut.held && is_untouched_) {
+    const std::byte* values = finder_.view(cut, shapes_, array_);
+    copy_box(target, delivered_room_, values, array_, delivered_, item_bytes);
+  } else if (cut.held) {
+    const std::byte* values = finder_.view(cut, shapes_, array_);
+    if (!is_one_run(real, array_)) {
+      std::byte* compact =
+          scratch_.compact.reserve(count_of(real) * dtype_size(field_.held)).data();
+      copy_box(compact, real, values, array_, real, dtype_size(field_.held));
+      values = compact;
+    }
+    const std::uint64_t bytes = count_of(delivered_) * item_bytes;
+    std::byte* mapped = !delivers_values() || is_one_run(delivered_, delivered_room_)
+                            ? target
+                            : scratch_.mapped.reserve(bytes).data();
+    CutRows rows{values, 1, count_of(real), channel_stride_in(real), cut.own_row};
+    if (validity_) rows.valid = find_validity(validity_->cuts()[index]);
+    if (validity_ && delivers_values() && bytes > 0) padder_.fill(mapped, bytes);
+    mapper_.map_cut(rows, mapped);
+    if (mapped != target)
+      copy_box(target, delivered_room_, mapped, delivered_, delivered_, item_bytes);
+  }
+  if (delivers_values()) padder_.pad(target, delivered_room_, delivered_, item_bytes);
+}
+
+std::byte* CutMapper::make_row_dense(const Cut& cut, std::byte* place) {
+  const std::uint64_t value_bytes = dtype_size(field_.held);
+  const SparseRow row{field_.held, field_.holding.places_dtype, cut.held.values, cut.held.places,
+                      finder_.rows.units(cut.own_row, cut.own_row + 1)};
+  if (place == nullptr) place = scratch_.dense.reserve(field_.row_bytes() + 1).data();
+  std::uint64_t width = field_.row_values;
+  std::span<const Pick> picks;
+  if (row.entries > 0) {
+    const Source& source = catalog_.source_at(field_.surveyed, finder_.rows.start(cut.own_row));
+    width = catalog_.row_shape_of(source).front();
+    picks = catalog_.picks_of(source);
+  }
+  std::byte* stored = picks.empty() ? place : scratch_.compact.reserve(width * value_bytes).data();
+  if (!make_dense(row, width, stored)) {
+    const auto [subject, stored_row] = finder_.rows.describe(cut.own_row);
+    throw DataError(
+        fmt::format("{} is of a sparse matrix that contradicts itself: row {} has an index beyond "
+                    "its {} columns. Write it again.",
+                    subject, format_count(stored_row), format_count(width)));
+  }
+  for (const Pick& pick : picks)
+    std::memcpy(place + pick.place * value_bytes, stored + pick.stored * value_bytes,
+                pick.count * value_bytes);
+  return place;
+}
+
+// For the row whose shapes have just been found.
+std::span<const std::byte> CutMapper::find_validity(const Cut& cut) {
+  const FieldPlan& mask = validity_->rows.plan;
+  geometry_.find_shapes(validity_->rows, cut.steps.row, cut.own_row, validity_shapes_);
+  const Shape& whole = validity_shapes_.whole;
+  if (!std::equal(whole.begin(), whole.end(), shapes_.whole.begin())) {
+    const auto [subject, row] = validity_->rows.describe(cut.own_row);
+    throw DataError(fmt::format(
+        R"({} is {} in row {}, but field "{}" is {} there. Its "where" must have its leading axes.)",
+        subject, format_shape(whole), format_count(row), field_.name, format_shape(shapes_.whole)));
+  }
+  const Extents box = Extents(shapes_.real).first(whole.size());
+  const std::uint64_t count = count_of(box);
+  const std::uint64_t held_bytes = count * dtype_size(mask.held);
+  const auto& columns = field_.steps.get<Columns>();
+  const bool has_channels = columns && room_.size() - 1 - *field_.channel_axis < box.size();
+  const std::uint64_t picked =
+      has_channels ? count / columns->among.count * columns->indices.size() : 0;
+  scratch_.valid.resize(held_bytes + count + picked);
+  std::byte* flags = scratch_.valid.data() + held_bytes;
+  const std::byte* values = validity_->view(cut, validity_shapes_, array_);
+  copy_box(scratch_.valid.data(), box, values, array_, box, dtype_size(mask.held));
+  find_nonzero(mask.held, mask.gap, scratch_.valid.data(), count, flags);
+  if (picked == 0) return {flags, count};
+  const std::uint64_t stride = count_of(box.subspan(room_.size() - *field_.channel_axis));
+  pick_columns(*columns, flags + count, flags, count / columns->among.count / stride, stride);
+  return {flags + count, picked};
+}
+
+}  // namespace stoker

@@ -1,0 +1,75 @@
+// Turns one field's cuts into its part of a batch: dense, mapped and padded.
+#pragma once
+
+#include "loader_worker/steps/cut_finder.hpp"
+#include "loader_worker/steps/sample_facts.hpp"
+#include "loader_worker/steps/value_mapper.hpp"
+
+namespace stoker {
+
+// Room for one row between those stages. All fields share it.
+struct CutScratch {
+  StepScratch steps;
+  AlignedBuffer dense;
+  AlignedBuffer compact;
+  AlignedBuffer mapped;
+  std::vector<std::byte> valid;
+};
+
+class CutMapper {
+ public:
+  CutMapper(const Plan& plan, const FieldPlan& field, const Catalog& catalog,
+            const CutFinder::Means& means, CutScratch& scratch);
+
+  const FieldPlan& plan() const { return field_; }
+
+  // For all of a batch, in its buffer. A ragged field's room is at least what the buffer says, if
+  // it `has_least_room`.
+  void begin(std::byte* buffer, std::span<const std::uint64_t> sample_rows, bool has_least_room);
+  // Samples come a slice at a time: added, requested, and mapped once the reader has finished.
+  void add_sample(const BatchOrder& batch, std::size_t sample);
+  std::uint64_t staged_bytes() const {
+    return finder_.staged_bytes() + (validity_ ? validity_->staged_bytes() : 0);
+  }
+  void request();
+  void map(const BatchOrder& batch, RowRange samples, Pulse& pulse);
+  void end() { mapper_.end(); }
+
+ private:
+  std::byte* target_of(const Cut& cut) const {
+    return target_ +
+           (field_.product == Product::kHasMissing
+                ? cut.sample
+                : (cut.sample * field_.selection.extent + cut.steps.first_step) * row_bytes_);
+  }
+  bool delivers_values() const {
+    return field_.product == Product::kValues || field_.product == Product::kNonzero;
+  }
+  // What the steps make of a box of a row.
+  void find_delivered(Extents box, Shape& shape) const;
+  std::uint64_t channel_stride_in(Extents shape) const;
+  void map_row(std::size_t index, std::byte* target);
+  // In `place`, unless that is null.
+  std::byte* make_row_dense(const Cut& cut, std::byte* place);
+  std::span<const std::byte> find_validity(const Cut& cut);
+
+  const FieldPlan& field_;
+  const Catalog& catalog_;
+  SampleGeometry& geometry_;
+  CutScratch& scratch_;
+  CutFinder finder_;
+  std::optional<CutFinder> validity_;
+  std::optional<SampleFacts> facts_;
+  ValueMapper mapper_;
+  Padder padder_;
+  bool is_untouched_;
+
+  std::byte* target_ = nullptr;
+  Shape room_;
+  Shape delivered_room_;
+  std::uint64_t row_bytes_ = 0;
+  RowShapes shapes_, validity_shapes_;
+  Shape array_, delivered_;
+};
+
+}  // namespace stoker

@@ -1,0 +1,55 @@
+#include "loader_worker/steps/sample_facts.hpp"
+
+#include "common/plan/padding.hpp"
+
+namespace stoker {
+
+SampleFacts::SampleFacts(const FieldPlan& field, const Catalog& catalog, SampleGeometry& geometry)
+    : field_(field), geometry_(geometry), padder_(FieldPlan{}) {
+  if (field.subject.empty()) return;
+  subject_.emplace(field.subject.front(), catalog);
+  axes_ = range_of(subject_->plan.padding.axes);
+}
+
+void SampleFacts::for_each_real_step(std::uint64_t row, const auto& visit) {
+  for (const StepRun& run : geometry_.steps_of(subject_->plan, row)) {
+    for (std::uint64_t step = 0; run.kind == StepRun::Kind::kReal && step < run.steps; ++step) {
+      if (axes_.size() > 0)
+        geometry_.find_shapes(*subject_, run.row + step,
+                              subject_->own_row(run.row + step, geometry_.parts()), shapes_);
+      visit(run.first_step + step, Extents(shapes_.real).subspan(axes_.first, axes_.size()));
+    }
+  }
+}
+
+std::span<const std::byte> SampleFacts::of(std::uint64_t row, const Shape& room) {
+  const Parts& parts = geometry_.parts();
+  switch (*field_.info) {
+    case Info::kPart: numbers_ = {parts.holding(row)}; break;
+    case Info::kRow: numbers_ = {row - parts.rows(parts.holding(row)).first}; break;
+    case Info::kCorner: numbers_ = geometry_.corner_of(row); break;
+    case Info::kExtent: list_extents(row); break;
+    case Info::kMask: draw_mask(row, room); return mask_;
+  }
+  return std::as_bytes(std::span(numbers_));
+}
+
+void SampleFacts::list_extents(std::uint64_t row) {
+  numbers_.assign(field_.row_values, 0);
+  for_each_real_step(row, [&](std::uint64_t step, Extents extents) {
+    if (extents.empty()) ++numbers_.front();
+    std::ranges::copy(extents, &numbers_[step * extents.size()]);
+  });
+}
+
+void SampleFacts::draw_mask(std::uint64_t row, const Shape& room) {
+  const Extents shape = Extents(room).subspan(axes_.first, axes_.size());
+  const std::uint64_t step_values = count_of(shape);
+  mask_.assign(subject_->plan.selection.extent * step_values, std::byte{0});
+  for_each_real_step(row, [&](std::uint64_t step, Extents extents) {
+    std::fill_n(mask_.data() + step * step_values, step_values, std::byte{1});
+    padder_.pad(mask_.data() + step * step_values, shape, extents, 1);
+  });
+}
+
+}  // namespace stoker

@@ -1,0 +1,60 @@
+// Which rows a sample takes of a field, and how much of each is real.
+#pragma once
+
+#include "common/plan/parts.hpp"
+#include "common/plan/plan.hpp"
+#include "loader_worker/read/field_rows.hpp"
+#include "loader_worker/steps/pad.hpp"
+
+namespace stoker {
+
+// Neighbouring steps of one sample.
+struct StepRun {
+  enum class Kind : std::uint8_t { kReal, kEdge, kPadding };
+
+  Kind kind = Kind::kReal;
+  std::uint64_t first_step = 0;
+  std::uint64_t steps = 1;
+  std::uint64_t row = 0;  // the stream's, of the first; an edge has it for every step
+};
+
+// These have a complex value's axis.
+struct RowShapes {
+  Shape whole;
+  Shape origin;  // of a patch; else empty
+  Shape real;    // what is delivered of it
+};
+
+class SampleGeometry {
+ public:
+  // The arguments must outlive this.
+  SampleGeometry(const Plan& plan, const SampleMap& samples, const Parts& parts);
+
+  void set_pass(std::uint64_t pass) { pass_ = pass; }
+  const Parts& parts() const { return parts_; }
+
+  // Each result is valid until the next call.
+  std::span<const StepRun> steps_of(const FieldPlan& field, std::uint64_t sample_row);
+  const Shape& corner_of(std::uint64_t row);
+
+  // Of a row of the stream, which is `own_row` to the field. Throws if it must not be cut.
+  void find_shapes(const FieldRows& field, std::uint64_t row, std::uint64_t own_row,
+                   RowShapes& shapes);
+  // Widens `room` to hold those samples' rows.
+  void find_room(const FieldRows& field, std::span<const std::uint64_t> sample_rows, Shape& room);
+
+ private:
+  const Plan& plan_;
+  const SampleMap& samples_;
+  const Parts& parts_;
+  std::optional<Corners> corners_;
+  std::uint64_t pass_ = 0;
+  // Every field asks about the same sample in turn.
+  RowRange series_;
+  std::optional<std::pair<std::uint64_t, std::uint64_t>> pass_and_row_of_corner_;
+  Shape corner_;
+  std::vector<StepRun> steps_;
+  RowShapes shapes_;
+};
+
+}  // namespace stoker
