@@ -9,12 +9,14 @@ import time
 import warnings
 from pathlib import Path
 
+from bench.layouts import LAYOUTS
 from bench.report import Suite
 from bench.workloads import Workload, workloads
 
 # Modules are imported only when they run, as the frameworks take a while.
 SECTIONS = {
     "throughput": ("throughput", "run"),
+    "samples": ("samples", "run"),
     "feeding": ("feeding", "run"),
     "pauses": ("pauses", "run"),
     "opening": ("opening", "run"),
@@ -37,7 +39,8 @@ def main() -> None:
         "sections", nargs="*", help=f"{', '.join(SECTIONS)}; only if named: {', '.join(ON_REQUEST)}"
     )
     add("--directory", type=Path, default=Workload.directory, help="keeps about 20 GB of files")
-    add("--only", nargs="+", default=[], help=f"such workloads as {', '.join(workloads())}")
+    names = ", ".join([*workloads(), *LAYOUTS])
+    add("--only", nargs="+", default=[], help=f"such workloads as {names}")
     add("--seconds", type=float, default=Suite.seconds, help="the least that a trial takes")
     add("--rounds", type=int, default=Suite.rounds)
     add("--scale", type=float, default=Suite.scale, help="of the files' rows")

@@ -7,12 +7,15 @@ import statistics
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from typing import TypeVar
 
 from bench import by_hand, machine
 from bench.limit import BareLoop
 from bench.report import Suite, figure, heading, row, spread, verdict
-from bench.trial import Reader, Trial, shuffled_rows, stoker_reader
+from bench.trial import CheckedWorkload, Contender, Reader, Trial, shuffled_rows, stoker_reader
 from bench.workloads import BEST_PEER, Workload
+
+Peer = TypeVar("Peer", bound=Contender)
 
 
 def run(suite: Suite) -> None:
@@ -36,17 +39,23 @@ def run_beyond_ram(suite: Suite) -> None:
 def best_peers(
     suite: Suite, workload: Workload, settings_of: Workload | None = None
 ) -> list[Reader]:
-    """Each peer with its fastest setting, which is found once and kept beside the files."""
     shuffled_rows(workload)  # before any fork, so that no trial pays for it
     readers = by_hand.readers(workload)
     if suite.with_peers:
         from bench import peers
 
         readers = peers.readers(workload) + readers
+    return fastest(suite, readers, workload, (settings_of or workload).name)
+
+
+def fastest(
+    suite: Suite, readers: list[Peer], workload: CheckedWorkload, kept_as: str
+) -> list[Peer]:
+    """Each peer with its fastest setting, which is found once and kept beside the files."""
     best = []
     for name, group in itertools.groupby(readers, lambda reader: reader.name):
         choices = {reader.setting: reader for reader in group}
-        key = f"{name} on {(settings_of or workload).name}"
+        key = f"{name} on {kept_as}"
         rates = {} if suite.retune else suite.recall("settings").get(key, {})
         for setting, reader in choices.items():
             if len(choices) > 1 and setting not in rates:
@@ -77,7 +86,7 @@ def compare(suite: Suite, workload: Workload, settings_of: Workload | None = Non
             f"{figure(medians['Stoker'] / medians[reader.name])}x",
             *_costs(trials[reader], workload),
         )
-    _judge(workload, medians)
+    judge(workload.targets, medians)
 
 
 def _costs(trials: list[Trial], workload: Workload) -> tuple[str, str]:
@@ -86,11 +95,11 @@ def _costs(trials: list[Trial], workload: Workload) -> tuple[str, str]:
     return figure(statistics.median(cpu)), f"{memory / 1e6:,.0f}" if memory else ""
 
 
-def _judge(workload: Workload, medians: Mapping[str, float]) -> None:
+def judge(targets: Mapping[str, float], medians: Mapping[str, float]) -> None:
     print()
     peers = [name for name in medians if name not in ("Stoker", BareLoop.name)]
-    for other, least in workload.targets.items():
+    for other, least in targets.items():
         name = max(peers, key=medians.__getitem__, default="") if other == BEST_PEER else other
-        if name:
+        if name in medians:
             ratio = medians["Stoker"] / medians[name]
             print(f"{ratio:.2f}x {name}; the target of {least:g}x is {verdict(ratio >= least)}.")

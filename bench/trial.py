@@ -8,9 +8,9 @@ import gc
 import itertools
 import os
 import time
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
@@ -30,10 +30,34 @@ class Trial:
     seconds: float
     cpu_seconds: float
     memory_bytes: int = 0
+    labels: Sequence[Array] = ()  # of its first batches
 
     @property
     def rate(self) -> float:
         return self.samples / self.seconds
+
+
+class CheckedWorkload(Protocol):
+    """What a trial needs to know of the data."""
+
+    @property
+    def samples(self) -> int: ...
+    @property
+    def batch_size(self) -> int: ...
+    @property
+    def from_disk(self) -> bool: ...
+    def prepare(self) -> None: ...
+    def check(self, batch: Mapping[str, Any]) -> None: ...
+
+
+class Contender(Protocol):
+    """A Reader, or a program that times itself."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def setting(self) -> str: ...
+    def run(self, workload: CheckedWorkload, seconds: float) -> Trial: ...
 
 
 @dataclass(frozen=True)
@@ -48,7 +72,7 @@ class Reader:
     is_slow: bool = False  # its first burst is all that there is time for
     untimed: int = 0  # batches
 
-    def run(self, workload: Workload, seconds: float) -> Trial:
+    def run(self, workload: CheckedWorkload, seconds: float) -> Trial:
         workload.prepare()
         trial, memory_bytes = machine.isolated(lambda: _drain(self, workload, seconds))
         return replace(trial, memory_bytes=memory_bytes)
@@ -74,7 +98,7 @@ def stoker_reader(workload: Workload, **keys: Any) -> Reader:
     )
 
 
-def shuffled_rows(workload: Workload) -> list[Array]:
+def shuffled_rows(workload: CheckedWorkload) -> list[Array]:
     """One epoch. Peers go through it again and again, and so are spared their shuffling."""
     return _shuffled_rows(workload.samples, workload.batch_size)
 
@@ -89,7 +113,7 @@ def family_cpu_seconds() -> float:
     return machine.cpu_seconds([os.getpid(), *machine.descendants()])
 
 
-def _drain(reader: Reader, workload: Workload, seconds: float) -> Trial:
+def _drain(reader: Reader, workload: CheckedWorkload, seconds: float) -> Trial:
     gc.freeze()  # or the collector would walk the frameworks' objects on the reader's time
     batches = reader.batches()
     labels: list[Array] = []
@@ -107,7 +131,7 @@ def _drain(reader: Reader, workload: Workload, seconds: float) -> Trial:
     check_order(np.concatenate(labels)[: max(workload.samples // 2 - workload.batch_size, 0)])
     if not reader.is_slow:  # closing would wait for a burst
         batches.close()
-    return trial
+    return replace(trial, labels=labels)
 
 
 def _take(

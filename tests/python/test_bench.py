@@ -41,3 +41,13 @@ def test_the_suite_compares_and_draws(tmp_path):
     )
     assert output.count("| Stoker | defaults |") == output.count("| bare loop |") == 2
     assert "NumPy in RAM" in ElementTree.parse(tmp_path / "benchmark.svg").getroot().itertext()
+
+
+def test_windows_and_patches_are_checked_and_decodes_counted(tmp_path):
+    output = run_python(
+        "import runpy; runpy.run_module('bench', run_name='__main__')",
+        *("samples", "--directory", tmp_path, "--no-peers", "--only", "episodes", "patches"),
+        *("--scale", 0.01, "--rounds", 1, "--seconds", 0.01),
+    )
+    assert output.count("| Stoker |") == 2
+    assert "decodes a chunk" in output
