@@ -41,16 +41,19 @@ Measurement measure(const StreamSpec& spec, BenchLimits limits) {
   const Instant running = Clock::now();
   const Seconds longest(limits.seconds.value_or(limits.epochs ? unlimited : kDefaultSeconds));
   const TimeUse before = stream.time_use();
+  std::uint64_t bytes = 0;
+  std::uint64_t samples = 0;
   do {
-    stream.next();
+    const Batch batch = stream.next();
+    for (const std::span<std::byte> field : batch.fields) bytes += field.size();
+    samples += batch.size();
   } while (Clock::now() - running < longest &&
            (!limits.epochs || stream.next_number() / stream.steps_per_epoch() < *limits.epochs));
   const TimeUse use = stream.time_use().since(before);
 
-  std::uint64_t sample_bytes = 0;
-  for (const FieldPlan& field : stream.plan().fields) sample_bytes += field.sample_bytes();
-  return {plan_report(stream.plan()),           *stream.spec().cpus, first_batch, use, sample_bytes,
-          stream.verdict_on(use, "The reader"), stream.stats()};
+  return {
+      plan_report(stream.plan()),           *stream.spec().cpus, first_batch, use, bytes / samples,
+      stream.verdict_on(use, "The reader"), stream.stats()};
 }
 
 Json measurement_json(const Measurement& found) {

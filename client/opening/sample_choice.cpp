@@ -120,6 +120,7 @@ class SampleChooser {
       fields_by_steps[{std::exchange(field.selection, {}), field.padding.repeats_edge}].push_back(
           fields.size());
       field.is_in_padded_window = false;
+      field.padding.fill = 0;
       if (field.is_ragged()) field.padding.ragged = field.room;
       field.product = Product::kHasMissing;
       field.dtype = DType::kBool;

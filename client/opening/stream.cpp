@@ -37,6 +37,17 @@ RowRange rows_of(const ArrayRows& dataset) {
   return {dataset.first_row, dataset.first_row + dataset.rows};
 }
 
+// The boxes of one part share their values.
+RowSet whole_parts_of(const RowSet& rows, const Survey& survey) {
+  const std::vector<std::uint64_t>& starts = survey.parts.starts;
+  RowSet::Builder whole;
+  for (std::size_t part = 0; part + 1 < starts.size(); ++part) {
+    if (rows.count_before(starts[part + 1]) > rows.count_before(starts[part]))
+      whole.add({starts[part], starts[part + 1]});
+  }
+  return std::move(whole).finish();
+}
+
 // Sorted by key, each once.
 std::vector<ArrayRows> delivered_parts(const Stream& stream) {
   std::vector<ArrayRows> parts;
@@ -76,7 +87,8 @@ Stream::Stream(std::shared_ptr<DaemonLink> daemon, StreamSpec spec, StreamOption
   state_->spec =
       resolve_spec(std::move(opening.spec), opening.survey, pipeline.plan(), pipeline.cpus());
   state_->survey = std::move(opening.survey);
-  state_->rows = std::move(opening.choice.rows);
+  state_->rows = state_->survey.patch ? whole_parts_of(opening.choice.rows, state_->survey)
+                                      : std::move(opening.choice.rows);
   for (const FieldPlan& field : pipeline.plan().delivered())
     state_->fields.push_back({field.name, field.dtype, field.shape, field.is_ragged()});
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/plan/permutation.hpp"
+#include "common/search.hpp"
 
 namespace stoker {
 
@@ -11,9 +12,7 @@ void SampleTable::write_to(std::span<std::byte> bytes) const {
   bytes = bytes.subspan(first_rows.bytes());
   for (const auto* list : {&weight_ends, &centres})
     bytes = {std::ranges::copy(std::as_bytes(std::span(*list)), bytes.begin()).out, bytes.end()};
-  if (!summary.window.is_padded()) return;
-  series_firsts.write_to(bytes);
-  series_lasts.write_to(bytes.subspan(series_firsts.bytes()));
+  std::ranges::copy(std::as_bytes(std::span(series)), bytes.begin());
 }
 
 SampleMap::SampleMap(const SampleSummary& summary, std::span<const std::byte> table)
@@ -23,17 +22,13 @@ SampleMap::SampleMap(const SampleSummary& summary, std::span<const std::byte> ta
       first_rows_(table),
       weight_ends_(reinterpret_cast<const std::uint64_t*>(table.data() + first_rows_.bytes()),
                    summary.is_weighted ? summary.count : 0),
-      centres_(weight_ends_.data() + weight_ends_.size(), summary.centres) {
-  if (!window_.is_padded()) return;
-  table = table.subspan(first_rows_.bytes() + weight_ends_.size_bytes() + centres_.size_bytes());
-  series_firsts_ = RowSet(table);
-  series_lasts_ = RowSet(table.subspan(series_firsts_.bytes()));
-}
+      centres_(weight_ends_.data() + weight_ends_.size(), summary.centres),
+      series_(reinterpret_cast<const RowRange*>(centres_.data() + centres_.size()),
+              summary.series) {}
 
 RowRange SampleMap::series_of(std::uint64_t row) const {
-  if (!window_.is_padded()) return {row, row + window_.span()};
-  const std::uint64_t series = series_lasts_.count_before(row);
-  return {series_firsts_.row_at(series), series_lasts_.row_at(series) + 1};
+  return series_.empty() ? RowRange{row, row + window_.span()}
+                         : *last_up_to(series_, &RowRange::first, row);
 }
 
 // The weights lie end to end, cut into as many equal strata as there are draws, and each draw is a
@@ -63,9 +58,10 @@ std::uint64_t SampleMap::draws_before(std::uint64_t row, std::uint64_t key) cons
 }
 
 bool SampleMap::takes_any(RowRange rows) const {
-  if (window_.is_padded() &&
-      series_firsts_.count_before(rows.end) == series_lasts_.count_before(rows.first))
-    return false;
+  if (!series_.empty()) {
+    const RowRange series = series_of(rows.end - 1);
+    if (series.first >= rows.end || series.end <= rows.first) return false;
+  }
   return first_rows_.count_before(rows.end + window_.before) >
          first_rows_.count_before(rows.first -
                                   std::min(rows.first, window_.span() - 1 - window_.before));

@@ -25,7 +25,8 @@ struct SampleSummary {
   bool is_weighted = false;
   std::uint64_t hash = 0;  // of the runs and the weights
 
-  std::uint64_t centres = 0;  // the length of that list
+  std::uint64_t centres = 0;  // the lengths of those lists
+  std::uint64_t series = 0;
 
   // Workers need none of these.
   std::uint64_t volume = 0;  // under `patch`, of the parts that have samples
@@ -40,9 +41,7 @@ struct SampleTable {
   RowSet first_rows;                       // at the window's stride
   std::vector<std::uint64_t> weight_ends;  // each sample's weight, added to those before it
   std::vector<std::uint64_t> centres;      // as Corners reads them
-  // Of each series, if windows are padded.
-  RowSet series_firsts;
-  RowSet series_lasts;
+  std::vector<RowRange> series;            // if windows are padded
 
   // `bytes` has the summary's table_bytes.
   void write_to(std::span<std::byte> bytes) const;
@@ -81,8 +80,7 @@ class SampleMap {
   RowSet first_rows_;
   std::span<const std::uint64_t> weight_ends_;
   std::span<const std::uint64_t> centres_;
-  RowSet series_firsts_;
-  RowSet series_lasts_;
+  std::span<const RowRange> series_;
 };
 
 }  // namespace stoker

@@ -129,25 +129,20 @@ void list_series(const RowSet& rows, const SeriesStarts& starts, const WatchGrow
                  SampleTable& table) {
   SampleSummary& summary = table.summary;
   const Window& window = summary.window;
-  RowSet::Builder firsts;
-  RowSet::Builder lasts;
-  std::uint64_t steps = 0;
+  std::vector<RowRange>& all = table.series;
   summary.hash = derive_key({summary.hash, window.before, window.after});
   for_each_series(rows, starts, [&](RowRange series) {
     if (series.size() < window.least_rows()) return;
-    firsts.add(series.first);
-    lasts.add(series.end - 1);
+    all.push_back(series);
     summary.hash = derive_key({summary.hash, series.first, series.end});
-    if (++steps % kStepsBetweenLooks == 0)
-      watch(summary.table_bytes + firsts.peak_bytes() + lasts.peak_bytes());
+    if (all.size() % kStepsBetweenLooks == 0)
+      watch(summary.table_bytes + 2 * std::span(all).size_bytes());
   });
-  table.series_firsts = std::move(firsts).finish();
-  table.series_lasts = std::move(lasts).finish();
-  summary.table_bytes += table.series_firsts.bytes() + table.series_lasts.bytes();
-  summary.first_row = std::max(summary.first_row - std::min(summary.first_row, window.before),
-                               table.series_firsts.row_at(0));
-  summary.end_row =
-      std::min(summary.end_row - window.before, table.series_lasts.row_at(steps - 1) + 1);
+  summary.series = all.size();
+  summary.table_bytes += std::span(all).size_bytes();
+  summary.first_row =
+      std::max(summary.first_row - std::min(summary.first_row, window.before), all.front().first);
+  summary.end_row = std::min(summary.end_row - window.before, all.back().end);
 }
 
 }  // namespace

@@ -8,7 +8,7 @@ namespace stoker {
 
 void serialize(auto& archive, SampleSummary& samples) {
   archive(samples.count, samples.first_row, samples.end_row, samples.window, samples.runs,
-          samples.most_breaks, samples.is_weighted, samples.hash, samples.centres);
+          samples.most_breaks, samples.is_weighted, samples.hash, samples.centres, samples.series);
 }
 
 void serialize(auto& archive, PoolPlan& pools) {

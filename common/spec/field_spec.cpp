@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 #include <unordered_set>
 
+#include <bit>
 #include "common/error.hpp"
 
 namespace stoker {
@@ -43,9 +44,13 @@ std::vector<std::string> parse_classes(const JsonValue& value) {
   return names;
 }
 
+// Within "meaning". It keeps an extent's shape the same for files whose rows differ less.
+constexpr const char* kPaddedAxes = "padded_axes";
+
 Meaning parse_meaning(const JsonValue& value) {
   Meaning meaning;
   for (const auto& [fact, said] : value.members()) {
+    if (fact == kPaddedAxes) continue;
     if (fact != "columns") {
       meaning.facts[fact] = said.text();
       continue;
@@ -112,6 +117,11 @@ Padding parse_padding(const JsonValue& keys) {
     padding.ragged.emplace();
     for (const JsonValue& item : key->is_list() ? key->items() : std::vector{*key})
       padding.ragged->push_back(item.whole_number(1, kLongest));
+  }
+  const auto meaning = keys.find("meaning");
+  if (const auto key = meaning ? meaning->find(kPaddedAxes) : std::nullopt) {
+    for (const JsonValue& axis : key->items())
+      padding.axes |= AxisSet{1} << axis.whole_number(0, 63);
   }
   if (const auto key = keys.find("cut")) padding.cuts = key->boolean();
   if (padding.cuts && padding.ragged.value_or(Shape{}).empty()) {
@@ -268,6 +278,8 @@ Json field_json(const FieldSpec& field) {
     if (step) step->write(json);
   });
   if (!field.meaning.empty()) json["meaning"] = meaning_json(field.meaning);
+  for (AxisSet axes = field.padding.ragged ? field.padding.axes : 0; axes != 0; axes &= axes - 1)
+    json["meaning"][kPaddedAxes].push_back(std::countr_zero(axes));
   return json;
 }
 

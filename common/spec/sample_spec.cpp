@@ -105,8 +105,9 @@ Shape parse_extents(const JsonValue& value) {
 
 void parse_foreground(const JsonValue& value, SampleSpec& spec) {
   Patch& patch = *spec.patch;
-  const char* expected = patch.random > 0 ? R"({"field": FIELD, "share": 0.5} for random boxes)"
-                                          : R"({"field": FIELD, "above": 0.1} for a grid)";
+  const char* expected =
+      patch.random > 0 ? R"({"field": FIELD, "share": 0.5} for random boxes)"
+                       : R"({"field": FIELD, "above": 0.1} for a grid ("share" needs "random"))";
   if (!value.is_object()) value.refuse(expected);
   value.allow_keys({"field", "above", "share"});
   const auto key = value.find(patch.random > 0 ? "share" : "above");

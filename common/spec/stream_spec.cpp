@@ -193,7 +193,7 @@ void inherit_from(const FieldSpec& parent, const StreamSpec& derived, FieldSpec&
     field.steps.get<Normalize>() = parent.steps.get<Normalize>();
     if (!field.channel_axis) field.channel_axis = parent.channel_axis;
   }
-  field.padding.axes = parent.padding.axes;
+  if (parent.padding.ragged) field.padding.axes |= parent.padding.axes;
   if (!field.classes) field.classes = parent.classes;
   field.has_parent_without_classes = !field.classes && !derived.is_of_first_edition;
   if (!field.meaning.empty()) return;

@@ -11,6 +11,15 @@
 namespace stoker {
 namespace {
 
+// JSON has no number for them.
+Json infinity_json(bool is_negative) {
+  return {{"number", is_negative ? "-inf" : "inf"}};
+}
+
+bool is_infinity(const Json& item) {
+  return item == infinity_json(false) || item == infinity_json(true);
+}
+
 class ValuesParser {
  public:
   explicit ValuesParser(const JsonValue& key) : key_(key) {}
@@ -41,7 +50,8 @@ class ValuesParser {
   }
 
   void flatten(const Json& item, std::span<const std::uint64_t> shape) {
-    if (item.is_object()) refuse("holds an object. Give numbers, text or lists of them.");
+    if (item.is_object() && !is_infinity(item))
+      refuse("holds an object. Give numbers, text or lists of them.");
     if (item.is_array() == shape.empty() || (item.is_array() && item.size() != shape.front()))
       refuse("holds lists of differing shapes. Pad them, or store them in a file.");
     if (shape.empty()) return items_.push_back(&item);
@@ -74,6 +84,7 @@ class ValuesParser {
     if (values.dtype != DType::kFloat64)
       return add(item.is_boolean() ? std::int64_t{item.get<bool>()} : item.get<std::int64_t>());
     if (item.is_boolean()) return add(item.get<bool>() ? 1.0 : 0.0);
+    if (item.is_object()) return add(item == infinity_json(true) ? -HUGE_VAL : HUGE_VAL);
     add(item.is_number() ? item.get<double>() : double{NAN});
   }
 
@@ -91,8 +102,10 @@ Json single_value_json(const Values& values, std::size_t index) {
     case DType::kBool: return as(false);
     case DType::kInt64: return as(std::int64_t{});
     case DType::kUInt64: return as(std::uint64_t{});
-    default: return std::isnan(as(0.0).get<double>()) ? Json() : as(0.0);
+    default: break;
   }
+  const double real = as(0.0).get<double>();
+  return std::isnan(real) ? Json() : std::isinf(real) ? infinity_json(real < 0) : Json(real);
 }
 
 Json nested_json(const Values& values, std::span<const std::uint64_t> shape, std::size_t& next) {

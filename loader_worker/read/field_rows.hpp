@@ -43,6 +43,11 @@ class FieldRows {
             memory + capacity * unit_bytes() + unit * plan.holding.place_bytes()};
   }
 
+  // That start() will soon be asked about a row of the stream.
+  void foresee(std::uint64_t row) const {
+    if (row < starts_.size()) __builtin_prefetch(&starts_[row]);
+  }
+
   // With a complex value's axis.
   void find_shape(std::uint64_t row, Shape& shape) const;
 

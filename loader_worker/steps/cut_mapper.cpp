@@ -7,6 +7,19 @@
 #include "loader_worker/values/lists.hpp"
 
 namespace stoker {
+namespace {
+
+// Each cut starts with a miss in every cache. Within a long one, the processor sees for itself.
+constexpr std::size_t kCutsAhead = 6;
+constexpr std::uint64_t kMostForeseenBytes = 1024;
+
+void foresee(const Cut& cut, std::uint64_t bytes) {
+  for (std::uint64_t at = 0; cut.held && at < bytes + 63; at += 64)
+    __builtin_prefetch(cut.held.values + at);
+  asm volatile("");  // GCC drops the calls of a function that only prefetches
+}
+
+}  // namespace
 
 CutMapper::CutMapper(const Plan& plan, const FieldPlan& field, const Catalog& catalog,
                      const CutFinder::Means& means, CutScratch& scratch)
@@ -78,9 +91,11 @@ void CutMapper::map(const BatchOrder& batch, RowRange samples, Pulse& pulse) {
   const std::span<const Cut> cuts = finder_.cuts();
   const std::size_t cuts_in_step =
       divide_up(kMiB, std::max<std::uint64_t>(field_.stored_sample_bytes(), 1));
+  const std::uint64_t foreseen_bytes = std::min(field_.stored_sample_bytes(), kMostForeseenBytes);
   for (std::size_t index = 0, next_step = 0; index < cuts.size(); ++index) {
     const StepRun& steps = cuts[index].steps;
     std::byte* target = target_of(cuts[index]);
+    if (index + kCutsAhead < cuts.size()) foresee(cuts[index + kCutsAhead], foreseen_bytes);
     if (index == next_step) {
       pulse.step(cuts_in_step * field_.stored_sample_bytes());
       next_step += cuts_in_step;

@@ -46,6 +46,13 @@ void SampleFacts::draw_mask(std::uint64_t row, const Shape& room) {
   const Extents shape = Extents(room).subspan(axes_.first, axes_.size());
   const std::uint64_t step_values = count_of(shape);
   mask_.assign(subject_->plan.selection.extent * step_values, std::byte{0});
+  if (shape.empty()) {
+    for (const StepRun& run : geometry_.steps_of(subject_->plan, row)) {
+      if (run.kind == StepRun::Kind::kReal)
+        std::fill_n(&mask_[run.first_step], run.steps, std::byte{1});
+    }
+    return;
+  }
   for_each_real_step(row, [&](std::uint64_t step, Extents extents) {
     std::fill_n(mask_.data() + step * step_values, step_values, std::byte{1});
     padder_.pad(mask_.data() + step * step_values, shape, extents, 1);

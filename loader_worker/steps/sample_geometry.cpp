@@ -11,8 +11,7 @@ SampleGeometry::SampleGeometry(const Plan& plan, const SampleMap& samples, const
   if (plan.patch) corners_.emplace(*plan.patch, parts, plan.seed, samples.centres());
 }
 
-std::span<const StepRun> SampleGeometry::steps_of(const FieldPlan& field,
-                                                  std::uint64_t sample_row) {
+void SampleGeometry::list_steps(const FieldPlan& field, std::uint64_t sample_row) {
   using Kind = StepRun::Kind;
   const Selection& selection = field.selection;
   const Window& window = plan_.samples.window;
@@ -35,7 +34,6 @@ std::span<const StepRun> SampleGeometry::steps_of(const FieldPlan& field,
         {Kind::kReal, step, together, selection.row(sample_row, step) - window.before});
   if (end < selection.extent)
     steps_.push_back({outside, end, selection.extent - end, series_.end - 1});
-  return steps_;
 }
 
 const Shape& SampleGeometry::corner_of(std::uint64_t row) {
@@ -72,6 +70,7 @@ void SampleGeometry::find_shapes(const FieldRows& field, std::uint64_t row, std:
 
 void SampleGeometry::find_room(const FieldRows& field, std::span<const std::uint64_t> sample_rows,
                                Shape& room) {
+  for (const std::uint64_t sample_row : sample_rows) field.foresee(sample_row);
   for (const std::uint64_t sample_row : sample_rows) {
     for (const StepRun& run : steps_of(field.plan, sample_row)) {
       const std::uint64_t rows = run.kind == StepRun::Kind::kReal   ? run.steps

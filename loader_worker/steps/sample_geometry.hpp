@@ -34,7 +34,12 @@ class SampleGeometry {
   const Parts& parts() const { return parts_; }
 
   // Each result is valid until the next call.
-  std::span<const StepRun> steps_of(const FieldPlan& field, std::uint64_t sample_row);
+  std::span<const StepRun> steps_of(const FieldPlan& field, std::uint64_t sample_row) {
+    const std::tuple question(sample_row, field.selection, field.padding.repeats_edge);
+    if (question_of_steps_ != question) list_steps(field, sample_row);
+    question_of_steps_ = question;
+    return steps_;
+  }
   const Shape& corner_of(std::uint64_t row);
 
   // Of a row of the stream, which is `own_row` to the field. Throws if it must not be cut.
@@ -44,6 +49,8 @@ class SampleGeometry {
   void find_room(const FieldRows& field, std::span<const std::uint64_t> sample_rows, Shape& room);
 
  private:
+  void list_steps(const FieldPlan& field, std::uint64_t sample_row);
+
   const Plan& plan_;
   const SampleMap& samples_;
   const Parts& parts_;
@@ -53,6 +60,7 @@ class SampleGeometry {
   RowRange series_;
   std::optional<std::pair<std::uint64_t, std::uint64_t>> pass_and_row_of_corner_;
   Shape corner_;
+  std::optional<std::tuple<std::uint64_t, Selection, bool>> question_of_steps_;
   std::vector<StepRun> steps_;
   RowShapes shapes_;
 };

@@ -73,9 +73,9 @@ std::string first_home(const File& file, const SurveyRequest& request) {
     if (const auto homes = find_homes(file, {&name, 1}, request); !homes.empty())
       return homes.front();
   }
-  throw DataError(
-      fmt::format(R"({}: "parts" matches nothing. "stoker inspect" shows what a file holds.)",
-                  file.known().path));
+  throw DataError(fmt::format(
+      R"({}: "parts" is "{}", which matches nothing. "stoker inspect" shows what a file holds.)",
+      file.known().path, request.parts.names.front()));
 }
 
 }  // namespace

@@ -123,7 +123,8 @@ void FieldJoiner::join_type(const PartOf& part) {
 void FieldJoiner::join_shape(const PartOf& part) {
   const Interpretation& how = part.how();
   const Interpretation& first = first_.how();
-  const char* way_out = R"(Set "ragged" to true to pad them, or to a shape to pad to.)";
+  const char* way_out =
+      R"(Set "ragged" to true to pad them, or to a shape to pad to; or cut boxes with "patch".)";
   bool agrees = how.shape.size() == first.shape.size() && how.array_axes == first.array_axes &&
                 how.is_in_heap == first.is_in_heap;
   const bool is_list = how.is_in_heap || !field_.offsets.empty();

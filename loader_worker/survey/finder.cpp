@@ -6,6 +6,7 @@
 #include <bit>
 #include <unordered_map>
 
+#include <cmath>
 #include "common/error.hpp"
 #include "common/plan/permutation.hpp"
 #include "common/protocol/encoding.hpp"
@@ -18,6 +19,7 @@
 #include "loader_worker/survey/matches.hpp"
 #include "loader_worker/survey/row_agreement.hpp"
 #include "loader_worker/survey/slices.hpp"
+#include "loader_worker/values/typed_values.hpp"
 
 namespace stoker {
 namespace {
@@ -149,6 +151,10 @@ class Finder {
     }
     Interpreted array =
         scene.interpreter.interpret(part.name, wanted, !part.stem.empty(), std::move(node));
+    if (array.rows == 0 && wanted.keys.part_axis) {
+      part.elements = array.how.recipe.layout.part_count();
+      found_.without_rows.push_back(part);
+    }
     if (array.rows == 0 && wanted.keys.offsets.empty()) return {};
     if (array.rows > 0) describe_array(scene.file, array, wanted.keys, part);
     if (array.rows == 0) part.interpretation = kNoInterpretation;
@@ -183,10 +189,23 @@ class Finder {
     const ArrayFacts& facts = *array.node->array();
     const bool is_alone =
         agenda_.groups[errand_.group].files.size() == 1 && agenda_.request.parts.empty();
-    if (is_alone || layout.reading == Reading::kText || array.how.is_in_heap) return 0;
-    require_room_for_findings(saturating_product(element_count(facts.dims), facts.element.bytes),
-                              agenda_.request);
-    return hash_bytes(array.node->read(whole_box(facts), layout.reading));
+    if (is_alone || array.how.is_in_heap) return 0;
+    require_room_for_findings(
+        saturating_product(element_count(facts.dims),
+                           layout.element.bytes + layout.element.values * sizeof(double)),
+        agenda_.request);
+    const std::span<const std::byte> stored = array.node->read(whole_box(facts), layout.reading);
+    ElementDecoder decoder;
+    const ElementRecipe recipe = array.how.recipe.elements();
+    if (array.how.has_names)
+      return hash_bytes(decoder.decode(recipe, recipe.runs[0].dtype, stored));
+    const std::span<const std::byte> bytes = decoder.decode(recipe, DType::kFloat64, stored);
+    bool is_rounded = false;
+    for (std::size_t index = 0;
+         dtype_kind(array.how.held) != NumberKind::kFloat && index < bytes.size() / sizeof(double);
+         ++index)
+      is_rounded |= std::abs(load<double>(bytes.data(), index)) >= 0x1p53;
+    return hash_bytes(is_rounded ? decoder.decode(recipe, array.how.held, stored) : bytes);
   }
 
   void cut_by_offsets(const Scene& scene, const SurveyedField& wanted, FoundPart& part) {

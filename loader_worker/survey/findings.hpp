@@ -69,13 +69,14 @@ struct Findings {
   std::vector<bool> is_counted;       // for each: all but those that only the format reads
   std::vector<Interpretation> interpretations;
   std::vector<Layout> layouts;
-  std::vector<FoundPart> parts;  // those of each field in the order of their rows
-  std::uint64_t origins = 0;     // a hash of the arrays that others are made of
+  std::vector<FoundPart> parts;         // those of each field in the order of their rows
+  std::vector<FoundPart> without_rows;  // under two axes; their `elements` count their parts
+  std::uint64_t origins = 0;            // a hash of the arrays that others are made of
   bool has_followed_links = false;
 
   void serialize(auto& archive) {
-    archive(group, homes, left_out, files, is_counted, interpretations, layouts, parts, origins,
-            has_followed_links);
+    archive(group, homes, left_out, files, is_counted, interpretations, layouts, parts,
+            without_rows, origins, has_followed_links);
   }
 };
 

@@ -172,8 +172,8 @@ class Merger {
     const std::vector<PartOf>& parts = found_.parts[number];
     const auto content = [](const PartOf& part) {
       const Interpretation& how = part.how();
-      return std::tie(part->content, part->lengths, how.shape, how.recipe.layout.element,
-                      how.recipe.runs, how.categories);
+      return std::tie(part->content, part->lengths, how.shape, how.recipe.layout.is_column_major,
+                      how.recipe.picks, how.columns, how.categories);
     };
     for (const PartOf& part : parts) {
       if (content(part) == content(parts.front())) continue;

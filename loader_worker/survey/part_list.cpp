@@ -28,8 +28,8 @@ class PartLister {
     if (group_ > 0 && files(group_) != agenda_.files) survey_.home_files = files(group_);
     if (survey_.homes.empty()) {
       throw DataError(fmt::format(
-          R"({}: "parts" matches nothing, so there is no sample. "stoker inspect" shows what a file holds.)",
-          files(group_).front()));
+          R"({}: "parts" is "{}", which matches nothing. "stoker inspect" shows what a file holds.)",
+          files(group_).front(), request_.parts.names.front()));
     }
     if (!request_.parts.empty()) check_homes();
     const std::uint64_t rows = require_agreeing_rows(agenda_, found_.parts);
@@ -90,6 +90,7 @@ class PartLister {
                                       ? part->rows
                                       : part.how().recipe.layout.part_count();
     }
+    for (const PartOf& part : found_.without_rows[field]) shares[part.home].parts = part->elements;
     return shares;
   }
 
@@ -259,6 +260,7 @@ class PartLister {
 
 SortedFindings::SortedFindings(const Agenda& agenda, std::span<const Findings> all)
     : parts(agenda.fields.size()),
+      without_rows(agenda.fields.size()),
       homes(agenda.groups.size()),
       group_of_field(agenda.fields.size()) {
   const bool files_are_homes = agenda.request.parts.empty();
@@ -270,10 +272,13 @@ SortedFindings::SortedFindings(const Agenda& agenda, std::span<const Findings> a
   }
   for (const Findings& findings : all) {
     std::vector<Home>& own = homes[findings.group];
-    for (const FoundPart& part : findings.parts) {
+    const auto with_home = [&](const FoundPart& part) {
       const std::uint64_t home = part.home == kNoHome ? kNoHome : own.size() + part.home;
-      parts[part.field].push_back({&findings, &part, files_are_homes ? part.file : home});
-    }
+      return PartOf{&findings, &part, files_are_homes ? part.file : home};
+    };
+    for (const FoundPart& part : findings.parts) parts[part.field].push_back(with_home(part));
+    for (const FoundPart& part : findings.without_rows)
+      without_rows[part.field].push_back(with_home(part));
     own.insert(own.end(), findings.homes.begin(), findings.homes.end());
   }
 }

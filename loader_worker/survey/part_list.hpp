@@ -11,6 +11,7 @@ struct SortedFindings {
   SortedFindings(const Agenda& agenda, std::span<const Findings> all);
 
   std::vector<std::vector<PartOf>> parts;
+  std::vector<std::vector<PartOf>> without_rows;
   std::vector<std::vector<Home>> homes;
   std::vector<std::uint32_t> group_of_field;
 };

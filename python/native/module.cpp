@@ -88,15 +88,19 @@ nb::list list_parts(const SharedStream& shared) {
 std::string describe(const SharedStream& shared) {
   const Stream& stream = shared.stream();
   Json fields = Json::array();
+  Json least_shapes = Json::object();
   for (const FieldPlan& field : stream.plan().delivered()) {
     fields.push_back(Json::array(
         {field.name, std::string(dtype_name(field.dtype)), field.shape, field.buffer_offset}));
+    if (field.is_ragged())
+      add_new_member(least_shapes, field.name, field.shape_in(Shape(field.room.size())));
   }
   return dump_json({{"given", json_without_rows(shared.given())},
                     {"directory", shared.given().directory.string()},
                     {"spec", json_without_rows(stream.spec())},
                     {"plan", plan_report(stream.plan())},
-                    {"layout", fields}});
+                    {"layout", fields},
+                    {"least_shapes", least_shapes}});
 }
 
 std::string inspect(const std::string& keys, const Rows& rows, const Path& directory,

@@ -38,23 +38,26 @@ def _field(field: Any) -> Any:
     values = keys.get("values")
     if values is None:
         return keys
-    dtype = str(getattr(values, "dtype", "")).removeprefix("torch.")
+    stored = getattr(values, "dtype", "")
+    dtype = getattr(stored, "name", str(stored)).removeprefix("torch.")
     is_real = dtype in np.sctypeDict and np.dtype(dtype).kind in "biuf"
     if is_real and all(keys.get(key) is None for key in _KEYS_THAT_SET_A_TYPE):
         keys["dtype"] = dtype
-    keys["values"] = _without_nan(values)
+    keys["values"] = _for_json(values)
     return keys
 
 
-def _without_nan(values: Any) -> Any:
+def _for_json(values: Any) -> Any:
     if isinstance(values, np.ndarray) and values.dtype.kind in "biuU":
         return values.tolist()
     if hasattr(values, "tolist"):
         values = values.tolist()
     if isinstance(values, Mapping):
-        return {_name(name): _without_nan(value) for name, value in values.items()}
+        return {_name(name): _for_json(value) for name, value in values.items()}
     if isinstance(values, list | tuple):
-        return [_without_nan(value) for value in values]
+        return [_for_json(value) for value in values]
+    if isinstance(values, float) and math.isinf(values):
+        return {"number": str(values)}
     is_gap = type(values).__name__ == "NAType" or (isinstance(values, float) and math.isnan(values))
     return None if is_gap else values
 

@@ -166,7 +166,12 @@ class KerasDataset(keras.utils.PyDataset):  # type: ignore[misc]
         if adapter and not self._is_read_by(adapter) and self._indexed_reads > _PROBED_BATCHES:
             loader._place = loader._place._replace(is_read_by_index=True)
         self._indexed_place = loader._place
-        return loader._read(self._whole_epoch()[index])
+        batch = loader._read(self._whole_epoch()[index])
+        if index == 1 and loader.transform is None and _is_probe_for_shapes():
+            # TensorFlow would fix every extent that its first two batches share.
+            for name, least in loader._description["least_shapes"].items():
+                batch[name] = batch[name][(slice(None), *map(slice, least))]
+        return batch
 
     def _indexed_reads_here(self) -> int:
         return self._indexed_reads if self.loader._place is self._indexed_place else 0
@@ -194,6 +199,10 @@ def _calling_object(module: str) -> Any:
         if module_of(frame).endswith(module) and "self" in frame.f_locals:
             return frame.f_locals["self"]
     return None
+
+
+def _is_probe_for_shapes() -> bool:
+    return any(frame.f_code.co_name == "get_tf_dataset" for frame in callers())
 
 
 def _deals_out_indices() -> bool:

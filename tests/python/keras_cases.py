@@ -3,6 +3,7 @@
 import itertools
 import json
 
+import h5py
 import keras
 import numpy as np
 import pytest
@@ -289,3 +290,17 @@ def test_predict_gives_the_rows_in_order_or_refuses(path, data):
     ordered = shuffled.derive()
     ordered.load_state_dict({**ordered.state_dict(), "next_batch": 3})
     np.testing.assert_array_equal(model.predict(ordered.keras("x"), verbose=0), data["x"])
+
+
+def test_ragged_batches_may_differ_from_the_first_two(tmp_path):
+    lengths = [4, 4, 4, 4, 7, 2, 3, 1]
+    with h5py.File(tmp_path / "lists.h5", "w") as file:
+        file["x"], file["offsets"] = np.ones((sum(lengths), 1), "f4"), np.cumsum([0, *lengths])
+        file["y"] = np.float32(lengths)
+    fields = {"x": {"offsets": "offsets", "ragged": True}, "y": "y"}
+    steps = keras.Input((None, 1))
+    model = keras.Model(steps, keras.ops.sum(steps, axis=1))
+    model.compile(loss="mse")
+    with stoker.Loader(tmp_path / "lists.h5", fields, batch_size=2, shuffle=False) as loader:
+        assert model.evaluate(loader.keras("x", "y"), verbose=0) == 0
+        assert model.predict(loader.keras("x"), verbose=0).ravel().tolist() == lengths

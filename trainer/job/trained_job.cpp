@@ -49,6 +49,7 @@ Json treatment_of(FieldSpec field) {
   field.files.clear();
   field.classes.reset();
   field.meaning = {};
+  field.padding.axes = 0;
   field.steps.get<Reshape>().reset();
   field.steps.get<Cast>().reset();
   return field_json(field);

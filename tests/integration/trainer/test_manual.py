@@ -105,6 +105,8 @@ def model_of(count):
 """
     script = opening
     for page in pages_with("python"):
+        if page == "docs/recipes.md":  # test_recipes.py has its data
+            continue
         script += f"model = model_of({1 if page == 'README.md' else 2})\n"
         script += (
             'loader = train = stoker.Loader("train.h5")\nvalid = train.derive(files="test.h5")\n'
