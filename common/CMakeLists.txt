@@ -49,6 +49,7 @@ stoker_library(stoker_common
     spec/listed_rows.cpp
     spec/ranks.cpp
     spec/sample_spec.cpp
+    spec/special_numbers.cpp
     spec/stream_spec.cpp
     spec/surveyed_fields.cpp
     spec/values.cpp

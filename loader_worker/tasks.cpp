@@ -41,7 +41,7 @@ struct Tasks::Readers {
                pulse),
         reader(chunks),
         parts(catalog.parts(plan.patch)),
-        pools(plan, catalog, sample_map, parts, segment_descriptor(kPoolSegment)),
+        pools(plan, catalog, sample_map, parts, segment_descriptor(kPoolSegment), pulse),
         filler(plan, catalog, sample_map, parts, pools, reader, segment_descriptor(kRingSegment),
                pulse) {
     if (catalog.header().is_watched) rely_on_write_watch(segment_descriptor(kWriteWatch));

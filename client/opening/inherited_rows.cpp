@@ -21,7 +21,7 @@ Overlap overlap_of(const Survey& own, const Survey& parent) {
   const auto is_in_same_place = [](const ArrayRows& first, const ArrayRows& second) {
     return first.key == second.key && first.first_row == second.first_row;
   };
-  if (std::ranges::equal(ours, theirs, is_in_same_place)) return Overlap::kSame;
+  if (!ours.empty() && std::ranges::equal(ours, theirs, is_in_same_place)) return Overlap::kSame;
   const auto is_shared = [&](const ArrayRows& dataset) {
     return std::ranges::binary_search(theirs, dataset.key, {}, &ArrayRows::key);
   };
@@ -38,12 +38,14 @@ class FileComparer {
   Overlap overlap() const {
     // A field with files of its own says nothing of the stream's.
     std::vector<FieldSpec> fields;
-    const auto in_stream = [](const FieldSpec& field) {
-      return field.files.empty() && field.reads_files() && field.attribute.empty() &&
-             field.per != Per::kStream;
+    const auto merit = [&](const FieldSpec& field) {
+      const bool is_of_parts = spec_.parts.empty() || !field.dataset.starts_with('/');
+      if (!field.files.empty() || !field.reads_files() || !field.attribute.empty() || !is_of_parts)
+        return 0;
+      return field.per == Per::kRow ? 2 : field.per == Per::kPart && !field.part_axis ? 1 : 0;
     };
-    if (const auto field = std::ranges::find_if(spec_.fields, in_stream);
-        field != spec_.fields.end()) {
+    if (const auto field = std::ranges::max_element(spec_.fields, {}, merit);
+        field != spec_.fields.end() && merit(*field) > 0) {
       fields.push_back(*field);
       fields.back().where.clear();
     }

@@ -24,6 +24,7 @@ constexpr std::uint64_t kMostBatchParts = 16;
 constexpr std::uint64_t kBeyondAnyMemory = std::uint64_t{1} << 56;
 // What a worker notes of the reads and the steps of samples that are not plain.
 constexpr std::uint64_t kPaddingListsBytes = 2 * kMiB;
+constexpr std::uint64_t kBytesPerCut = 256;  // of one sample, which is never split
 
 std::uint32_t wanted_workers(const StreamSpec& spec, std::uint32_t cores) {
   if (spec.workers) return std::max(*spec.workers, 1U);
@@ -86,6 +87,11 @@ std::uint64_t worker_bytes(const Survey& survey, const Plan& plan) {
       slice_bytes = std::max(slice_bytes, field.scratch_bytes());
     if (field.holding.is_packed() && field.access == Access::kPooled && !plan.patch)
       staging_bytes += plan.pools.runs * 40;
+    const bool is_cut_step_by_step = field.selection.step > 1 || field.where ||
+                                     field.padding.axes != 0 || field.holding.is_packed() ||
+                                     field.product == Product::kNonzero;
+    if (!field.is_plain() && is_cut_step_by_step)
+      staging_bytes += field.selection.extent * kBytesPerCut;
     staging_bytes += field.table_bytes();
   }
   const std::uint64_t blocks =

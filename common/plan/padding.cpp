@@ -128,7 +128,7 @@ void require_fitting_fill(const FieldPlan& field) {
     case NumberKind::kSigned: fits &= fill >= -values / 2 && fill < values / 2; break;
     case NumberKind::kUnsigned: fits &= fill >= 0 && fill < values; break;
     default:
-      fits = dtype == DType::kFloat64 ||
+      fits = dtype == DType::kFloat64 || !std::isfinite(fill) ||
              std::abs(fill) <=
                  (dtype == DType::kFloat16 ? 65504.0 : std::numeric_limits<float>::max());
   }

@@ -59,6 +59,7 @@ void PatchOrder::lay_out_pass(std::uint64_t pass) {
     std::uint64_t first = samples_.draws_before(rows.first, key);
     const std::uint64_t last = samples_.draws_before(rows.end, key);
     for (std::uint64_t row = rows.first; first < last;) {
+      beat_();
       corners_.find(part, row, pass, corner);
       row += boxes_in_region(part, row, corner);
       const std::uint64_t end = samples_.draws_before(row, key);
@@ -66,6 +67,7 @@ void PatchOrder::lay_out_pass(std::uint64_t pass) {
       first = end;
     }
     for (const auto& [region, runs] : std::exchange(by_region, {})) {
+      beat_();
       const std::uint64_t start = turn;
       for (const RowRange run : runs)
         draws_.push_back({std::exchange(turn, turn + run.size()), run.first, run.size()});
@@ -101,6 +103,7 @@ const PatchOrder::KnownPool& PatchOrder::known_pool(std::uint64_t number) {
   Shape corner;
   for (const std::uint64_t row : pool.rows) {
     const std::uint64_t part = parts_.holding(row);
+    beat_();
     corners_.find(part, row, held.pass, corner);
     Region& region = pool.regions[{part, region_number(part, corner)}];
     if (region.samples++ == 0) region = {part, corner, Shape(corner.size()), 1};

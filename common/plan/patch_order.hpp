@@ -23,9 +23,11 @@ class PatchOrder {
   // By part, and then by where the corners lie.
   using Regions = std::map<std::pair<std::uint64_t, std::uint64_t>, Region>;
 
-  // The arguments must outlive this.
-  PatchOrder(const Plan& plan, const SampleMap& samples, const Parts& parts)
-      : plan_(plan),
+  // The arguments must outlive this. `beat` is called often in long work.
+  PatchOrder(const Plan& plan, const SampleMap& samples, const Parts& parts,
+             std::function<void()> beat)
+      : beat_(std::move(beat)),
+        plan_(plan),
         samples_(samples),
         parts_(parts),
         corners_(*plan.patch, parts, plan.seed, samples.centres()) {}
@@ -56,6 +58,7 @@ class PatchOrder {
   const KnownPool& known_pool(std::uint64_t number);
   void keep_what_fits(Regions& regions) const;
 
+  std::function<void()> beat_;
   const Plan& plan_;
   const SampleMap& samples_;
   const Parts& parts_;

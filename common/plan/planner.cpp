@@ -104,6 +104,8 @@ class Planner {
     }
     if (outline_.samples.table_bytes + outline_.samples.consumer_bytes > sizeable)
       needs += " and the list of samples";
+    if (outline_.patch && outline_.samples.count > sizeable / kBytesPerPoolRun)
+      needs += " and the list of a pass's boxes";
     if (survey_.catalog_bytes > sizeable) needs += " and the lists of datasets and offsets";
     const auto memory = memory_that_would_do([](const Plan&) { return true; });
     throw SpecError(

@@ -35,14 +35,22 @@ class MissingFinder {
   explicit MissingFinder(const MissingRows& missing)
       : missing_(missing), next_(missing.rows.begin()), selection_(missing.selection) {}
 
-  // Of a window that starts `before` rows earlier, and may leave its series.
+  // Of a window that may leave its series. Its rows are counted from `before` earlier.
   bool spoils_padded(std::uint64_t row, std::uint64_t before, RowRange series) const {
-    for (std::uint64_t step = 0; step < selection_.extent; ++step) {
-      const std::uint64_t shifted = selection_.row(row, step);
-      const std::uint64_t taken =
-          std::clamp(shifted, series.first + before, series.end - 1 + before) - before;
-      if ((taken + before == shifted || missing_.repeats_edge) &&
-          missing_.rows.count_before(taken + 1) > missing_.rows.count_before(taken))
+    const std::uint64_t first = selection_.row(row);
+    const std::uint64_t last = selection_.last_row(row);
+    const RowRange shifted{series.first + before, series.end + before};
+    const auto is_missing = [&](std::uint64_t own) {
+      return missing_.rows.count_before(own + 1) > missing_.rows.count_before(own);
+    };
+    if (missing_.repeats_edge && ((first < shifted.first && is_missing(series.first)) ||
+                                  (last >= shifted.end && is_missing(series.end - 1))))
+      return true;
+    const std::uint64_t end = std::min(last + 1, shifted.end);
+    for (auto run = missing_.rows.from_row(std::max(first, shifted.first) - before);
+         run != RowSet::end() && run->first + before < end; ++run) {
+      if (first + round_up(run->first + before - first, selection_.step) <
+          std::min(run->end + before, end))
         return true;
     }
     return false;

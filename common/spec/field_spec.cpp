@@ -8,6 +8,7 @@
 
 #include <bit>
 #include "common/error.hpp"
+#include "common/spec/special_numbers.hpp"
 
 namespace stoker {
 namespace {
@@ -129,9 +130,13 @@ Padding parse_padding(const JsonValue& keys) {
                                 keys.path()));
   }
   if (const auto key = keys.find("fill")) {
-    if (!key->is_number() && !key->is_text("edge")) key->refuse(R"(a number or "edge")");
+    const std::optional<double> special = special_number_in(key->json());
+    if (!key->is_number() && !key->is_boolean() && !special && !key->is_text("edge"))
+      key->refuse(R"(a number or "edge")");
     padding.repeats_edge = key->is_text();
     if (key->is_number()) padding.fill = key->number();
+    if (key->is_boolean()) padding.fill = key->boolean() ? 1 : 0;
+    if (special) padding.fill = *special;
   }
   return padding;
 }
@@ -173,7 +178,7 @@ void add_sample_shaping_keys(const FieldSpec& field, Json& json) {
   if (padding.ragged) json["ragged"] = padding.ragged->empty() ? Json(true) : Json(*padding.ragged);
   if (padding.cuts) json["cut"] = true;
   if (padding.repeats_edge) json["fill"] = "edge";
-  if (padding.fill != 0) json["fill"] = padding.fill;
+  if (padding.fill != 0) json["fill"] = number_json(padding.fill);
 }
 
 void parse_source_keys(const JsonValue& keys, FieldSpec& field) {

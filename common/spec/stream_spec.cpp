@@ -147,6 +147,16 @@ void apply_keys(const JsonValue& keys, StreamSpec& spec) {
 void refuse_inherited_data(const StreamSpec& spec, const JsonValue& keys,
                            std::string_view changed) {
   const auto refuse = [&](const FieldSpec& field, const char* key) {
+    const bool is_beside_parts = field.dataset.starts_with('/') ||
+                                 std::ranges::any_of(field.files, [](const std::string& file) {
+                                   return file.ends_with(".npy");
+                                 });
+    if (changed == "parts" && is_beside_parts && field.per == Per::kRow &&
+        field.attribute.empty() && !keys.find(key)) {
+      throw SpecError(fmt::format(
+          R"("{}" lies outside the parts, so its rows don't go with other "parts". Say "{}" again.)",
+          field.dataset, key));
+    }
     const bool has_files = !field.files.empty() && field.per != Per::kStream && changed == "files";
     if ((!has_files && !field.has_values_by_row()) || keys.find(key)) return;
     throw SpecError(fmt::format(
@@ -162,15 +172,21 @@ void refuse_inherited_data(const StreamSpec& spec, const JsonValue& keys,
   if (spec.samples.foreground) refuse(*spec.samples.foreground, "patch");
 }
 
-// Rows are counted anew if the parts or the boxes change.
+// Rows are counted anew if the parts, their order or the boxes change.
 void refuse_renumbered_rows(const StreamSpec& parent, const StreamSpec& derived,
                             const JsonValue& keys) {
   const auto boxes = [](const StreamSpec& spec) {
     const Patch patch = spec.samples.patch.value_or(Patch{});
     return std::tuple(patch.shape, patch.stride, patch.random);
   };
-  if (parent.parts == derived.parts && boxes(parent) == boxes(derived)) return;
-  const char* changed = parent.parts == derived.parts ? "patch" : "parts";
+  const char* changed = parent.parts != derived.parts     ? "parts"
+                        : boxes(parent) != boxes(derived) ? "patch"
+                                                          : "sort";
+  const bool is_sorted_anew =
+      parent.sort.value_or(Sort::kBytes) != derived.sort.value_or(Sort::kBytes);
+  if (parent.parts == derived.parts && boxes(parent) == boxes(derived) &&
+      (!is_sorted_anew || keys.find("files")))
+    return;
   refuse_inherited_data(derived, keys, changed);
   const SampleSpec& samples = derived.samples;
   if (keys.json().contains("rows") ||

@@ -71,7 +71,7 @@ SurveyedField surveyed_field(FieldSpec field, const std::optional<Patch>& patch)
   field.where.clear();
   FieldSpec& keys = surveyed.keys = std::move(field);
   if (patch && surveyed.has_rows()) cut_into_patches(surveyed);
-  keys.padding = {};
+  keys.padding = {.axes = keys.padding.ragged ? keys.padding.axes : 0};
   if (!surveyed.patch_axis && keys.per == Per::kRow) return surveyed;
   surveyed.rows_are_parts = keys.part_axis.has_value();
   surveyed.is_whole = !surveyed.rows_are_parts;
@@ -125,6 +125,9 @@ SurveyRequest survey_request(const StreamSpec& spec) {
     const bool is_delivered = place < spec.fields.size();
     FieldSpec field = is_delivered ? spec.fields[place] : choosing[place - spec.fields.size()];
     field.is_of_first_edition = spec.is_of_first_edition;
+    const auto has_no_parts = [](const std::string& file) { return file.ends_with(".npy"); };
+    if (!spec.parts.empty() && std::ranges::any_of(field.files, has_no_parts))
+      field.dataset.insert(0, "/");
     add_servants(field, place, owners, spec, request.serving);
     (is_delivered ? request.delivered : request.choosing)
         .push_back(surveyed_field(std::move(field), request.patch));

@@ -6,19 +6,14 @@
 #include <nlohmann/json.hpp>
 #include "common/error.hpp"
 #include "common/spec/json_reader.hpp"
+#include "common/spec/special_numbers.hpp"
 #include "common/text.hpp"
 
 namespace stoker {
 namespace {
 
-// JSON has no number for them.
-Json infinity_json(bool is_negative) {
-  return {{"number", is_negative ? "-inf" : "inf"}};
-}
-
-bool is_infinity(const Json& item) {
-  return item == infinity_json(false) || item == infinity_json(true);
-}
+// As JSON, each takes about 200 bytes while a stream opens.
+constexpr std::uint64_t kMostValues = 10'000'000;
 
 class ValuesParser {
  public:
@@ -30,6 +25,8 @@ class ValuesParser {
       values.shape.push_back(item->size());
       if (item->empty()) break;
     }
+    if (element_count(values.shape) > kMostValues)
+      refuse(R"(has over 10,000,000 values. Save them with np.save, and give {"files": PATH}.)");
     for (const Json& item : key_.json()) flatten(item, std::span(values.shape).subspan(1));
     if (std::ranges::any_of(items_, is_name)) {
       for (const Json* item : items_) values.texts.push_back(text_of(*item));
@@ -50,7 +47,7 @@ class ValuesParser {
   }
 
   void flatten(const Json& item, std::span<const std::uint64_t> shape) {
-    if (item.is_object() && !is_infinity(item))
+    if (item.is_object() && !special_number_in(item))
       refuse("holds an object. Give numbers, text or lists of them.");
     if (item.is_array() == shape.empty() || (item.is_array() && item.size() != shape.front()))
       refuse("holds lists of differing shapes. Pad them, or store them in a file.");
@@ -84,7 +81,7 @@ class ValuesParser {
     if (values.dtype != DType::kFloat64)
       return add(item.is_boolean() ? std::int64_t{item.get<bool>()} : item.get<std::int64_t>());
     if (item.is_boolean()) return add(item.get<bool>() ? 1.0 : 0.0);
-    if (item.is_object()) return add(item == infinity_json(true) ? -HUGE_VAL : HUGE_VAL);
+    if (item.is_object()) return add(*special_number_in(item));
     add(item.is_number() ? item.get<double>() : double{NAN});
   }
 
@@ -105,7 +102,7 @@ Json single_value_json(const Values& values, std::size_t index) {
     default: break;
   }
   const double real = as(0.0).get<double>();
-  return std::isnan(real) ? Json() : std::isinf(real) ? infinity_json(real < 0) : Json(real);
+  return std::isnan(real) ? Json() : number_json(real);
 }
 
 Json nested_json(const Values& values, std::span<const std::uint64_t> shape, std::size_t& next) {

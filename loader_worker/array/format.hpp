@@ -21,6 +21,7 @@ struct Attribute {
   DType dtype = DType::kFloat64;     // that they had
   std::vector<std::string> texts;
   Shape shape;
+  bool is_complex = false;
 };
 
 // Where a list of varying length lies in its file's heap.

@@ -47,7 +47,8 @@ struct Described {
   const FieldSpec& field;
   std::string path;  // with no slash at either end
   std::unique_ptr<Node> node;
-  View view;  // if `node` is one
+  View view;                    // if `node` is one
+  bool is_one_of_many = false;  // a match, or within a part
   bool is_empty = false;
 
   std::optional<ElementType> element;  // a better account of the stored bytes than the format's

@@ -153,12 +153,14 @@ void Described::take_categories(Node& names, const std::string& member, Naming u
 
 Described Interpreter::describe(const std::string& path, const FieldSpec& field,
                                 std::unique_ptr<Node> node) const {
-  Described described{.file = file_,
-                      .field = field,
-                      .path = without_end_slashes(path),
-                      .node = node ? std::move(node) : file_.find(path),
-                      .members = field.members,
-                      .stacks_members = field.stacks_members};
+  Described described{
+      .file = file_,
+      .field = field,
+      .path = without_end_slashes(path),
+      .node = node ? std::move(node) : file_.find(path),
+      .is_one_of_many = !request_.parts.empty() || field.dataset.find('*') != std::string::npos,
+      .members = field.members,
+      .stacks_members = field.stacks_members};
   const bool follows = follows_conventions(field) && !file_.is_one_array();
   if (!described.node && !(follows && find_column(described))) require_node(file_, path);
   if (follows) {
@@ -259,11 +261,13 @@ void Interpreter::read_labels(Described& described, AxisSet free_axes, Interpret
     }
     if (stored_axis == layout.part_axis) continue;
     const bool is_wanted = wants_names && is_channel_axis(how, axis, field);
-    const bool is_free = (free_axes >> place_in_row(layout, axis) & 1) != 0;
-    if (is_free && !is_wanted && (request_.patch || !are_names(labels))) continue;
+    const AxisSet free_axis = free_axes & AxisSet{1} << place_in_row(layout, axis);
+    if (free_axis != 0 && !is_wanted && request_.patch) continue;
     if (request_.joins_by_position && !is_wanted) continue;
     if (!is_wanted && (wants_names || !how.columns.empty() || !are_names(labels))) {
-      how.facts[fmt::format("coordinates along axis {}", axis)] = digest_of(labels);
+      const std::string fact = fmt::format("coordinates along axis {}", axis);
+      how.facts[fact] = digest_of(labels);
+      if (free_axis != 0) how.axes_of_facts[fact] = free_axis;
       if (!labels.units.empty()) how.facts[fmt::format("units along axis {}", axis)] = labels.units;
       continue;
     }
@@ -282,14 +286,20 @@ void Interpreter::note_coordinates(Described& described, AxisSet free_axes, Inte
   // Rows may lie anywhere, and named columns in any order.
   const auto is_free = [&](std::size_t axis) {
     const std::uint32_t stored = layout_axis(layout, axis);
-    return !layout.is_row_axis(stored) || (free_axes >> place_in_row(layout, axis) & 1) != 0 ||
+    return !layout.is_row_axis(stored) ||
+           (request_.patch && (free_axes >> place_in_row(layout, axis) & 1) != 0) ||
            (stored == layout.picked_axis && (layout.picked > 0 || !how.columns.empty()));
   };
   for (Coordinate& coordinate : described.coordinates) {
     if (std::ranges::any_of(coordinate.axes, is_free)) continue;
     std::string& digest = digests_[~coordinate.node->key()];
     if (digest.empty()) digest = digest_of_corner(std::move(coordinate.node));
-    how.facts["coordinate " + coordinate.name] = digest;
+    const std::string fact = as_utf8("coordinate " + coordinate.name);
+    how.facts[fact] = digest;
+    for (const std::size_t axis : coordinate.axes) {
+      if (const AxisSet free = free_axes & AxisSet{1} << place_in_row(layout, axis))
+        how.axes_of_facts[fact] |= free;
+    }
   }
 }
 

@@ -30,14 +30,15 @@ struct Interpretation {
   bool has_numeric_names = false;
 
   Facts facts;
+  std::map<std::string, AxisSet> axes_of_facts;  // that hold only unless a ragged field pads those
   std::vector<std::string> columns;
   bool columns_are_members = false;  // else they lie along `recipe.layout.picked_axis`
 
   auto operator<=>(const Interpretation&) const = default;
   void serialize(auto& archive) {
     archive(recipe, shape, array_axes, patch_axis, is_in_heap, held, usual, is_complex, is_scaled,
-            has_gaps, has_names, naming, categories, has_numeric_names, facts, columns,
-            columns_are_members);
+            has_gaps, has_names, naming, categories, has_numeric_names, facts, axes_of_facts,
+            columns, columns_are_members);
   }
 };
 

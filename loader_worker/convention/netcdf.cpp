@@ -90,7 +90,7 @@ std::vector<std::uint64_t> note_scales(Described& described) {
     const bool is_placeholder = is_netcdf_placeholder(*scale);
     std::string name = is_placeholder ? "" : scale->text_attribute("NAME");
     // Finding a path may take a search of the file, which each of many groups can't afford.
-    if (name.empty() && dims.size() > 1 && described.field.dataset.find('*') == std::string::npos)
+    if (name.empty() && dims.size() > 1 && !described.is_one_of_many)
       name = last_name_of(scale->find_path());
     if (!name.empty() && dims.size() > 1)
       described.facts.try_emplace("axis of " + name, std::to_string(axis));

@@ -77,17 +77,28 @@ void ArrayReader::refuse_unwritten(const Source& source, Box box) {
         format_shape(std::span(own.origin).first(layout.rank - (layout.is_one_row ? 1 : 0))),
         kWayOutOfUnwritten));
   }
+  if (!layout.part_axis) return refuse_unwritten_rows(source, box, 0);
+  std::uint64_t& part = box.origin[*layout.part_axis];
+  for (const std::uint64_t end = part + std::exchange(box.extent[*layout.part_axis], 1); part < end;
+       ++part)
+    refuse_unwritten_rows(source, box, part * source.stored_rows);
+}
+
+void ArrayReader::refuse_unwritten_rows(const Source& source, Box box, std::uint64_t earlier_rows) {
+  const Layout& layout = catalog_.layout_of(source);
   std::uint64_t& row = box.origin[layout.axis];
   const std::uint64_t end =
       std::min(row + std::exchange(box.extent[layout.axis], 1), source.skipped_rows + source.rows);
+  const auto is_taken = [&](std::uint64_t until) {
+    return is_taken_(
+        {source.field_row(earlier_rows + row), source.field_row(earlier_rows + until)});
+  };
   row = std::max(row, source.skipped_rows);
-  if (row >= end || !is_taken_({source.field_row(row), source.field_row(end)})) return;
+  if (row >= end || !is_taken(end)) return;
   for (; row < end; ++row) {
-    if (!is_taken_({source.field_row(row), source.field_row(row) + 1}) ||
-        is_written(node_of(source), own_box(layout, box)))
-      continue;
+    if (!is_taken(row + 1) || is_written(node_of(source), own_box(layout, box))) continue;
     throw DataError(fmt::format("{} was never written at row {}{}", catalog_.describe(source),
-                                format_count(row), kWayOutOfUnwritten));
+                                format_count(earlier_rows + row), kWayOutOfUnwritten));
   }
 }
 

@@ -39,6 +39,9 @@ class ArrayReader {
     std::unique_ptr<Node> node;
   };
 
+  // Within one part, which so many of the source's rows come before.
+  void refuse_unwritten_rows(const Source& source, Box box, std::uint64_t earlier_rows);
+
   const Catalog& catalog_;
   Store& store_;
   Format& format_;

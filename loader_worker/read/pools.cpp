@@ -17,14 +17,15 @@ std::vector<std::uint64_t> block_starts_of(const Plan& plan, const Catalog& cata
 }  // namespace
 
 Pools::Pools(const Plan& plan, const Catalog& catalog, const SampleMap& samples, const Parts& parts,
-             int segment)
+             int segment, Pulse& pulse)
     : plan_(plan),
       catalog_(catalog),
       samples_(samples),
       parts_(parts),
       mapping_(segment),
       order_(plan, samples, block_starts_of(plan, catalog)) {
-  if (plan.patch && plan.pools.count > 0) patch_order_.emplace(plan, samples, parts);
+  if (plan.patch && plan.pools.count > 0)
+    patch_order_.emplace(plan, samples, parts, [&pulse] { pulse.beat(); });
 }
 
 const BatchOrder& Pools::batch(std::uint64_t number) {

@@ -14,7 +14,7 @@ class Pools {
  public:
   // The arguments must outlive this.
   Pools(const Plan& plan, const Catalog& catalog, const SampleMap& samples, const Parts& parts,
-        int segment);
+        int segment, Pulse& pulse);
 
   // Valid until the next call.
   const BatchOrder& batch(std::uint64_t number);

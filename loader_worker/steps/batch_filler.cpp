@@ -19,6 +19,7 @@ constexpr std::uint64_t kMappedSliceBytes = 16 * kKiB;
 constexpr std::uint64_t kCopiedSliceBytes = 256 * kKiB;
 // Of all fields, in a slice of samples that are not plain.
 constexpr std::uint64_t kMostSliceSteps = 8192;
+constexpr std::uint64_t kTakenTogetherBytes = 2 * kMiB;
 
 std::size_t slice_samples(const FieldPlan& field) {
   const bool is_untouched = field.is_copy() && !field.refuses_missing;
@@ -83,6 +84,8 @@ void BatchFiller::take(const Work& work) {
 
 void BatchFiller::fill_cut(std::deque<CutMapper>& fields, std::byte* buffer,
                            const BatchOrder& batch, RowRange samples, bool is_taken) {
+  const std::uint64_t staged_together =
+      std::max(plan_.bytes_staged_together, is_taken ? kTakenTogetherBytes : 0);
   std::uint64_t steps = 0;
   for (CutMapper& field : fields) {
     field.begin(buffer, batch.rows, is_taken);
@@ -92,7 +95,7 @@ void BatchFiller::fill_cut(std::deque<CutMapper>& fields, std::byte* buffer,
        slice.first = slice.end) {
     std::uint64_t staged = 0;
     while (slice.end < samples.end && slice.size() * steps < kMostSliceSteps &&
-           staged <= plan_.bytes_staged_together) {
+           staged <= staged_together) {
       staged = 0;
       for (CutMapper& field : fields) {
         field.add_sample(batch, slice.end);

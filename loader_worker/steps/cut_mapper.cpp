@@ -203,6 +203,12 @@ std::span<const std::byte> CutMapper::find_validity(const Cut& cut) {
   scratch_.valid.resize(held_bytes + count + picked);
   std::byte* flags = scratch_.valid.data() + held_bytes;
   const std::byte* values = validity_->view(cut, validity_shapes_, array_);
+  if (!mask.holding.patch_axis &&
+      !shapes_.origin.empty()) {  // it is whole, as one for all parts is
+    for (std::size_t axis = 0; axis < whole.size(); ++axis)
+      values +=
+          shapes_.origin[axis] * count_of(Extents(whole).subspan(axis + 1)) * dtype_size(mask.held);
+  }
   copy_box(scratch_.valid.data(), box, values, array_, box, dtype_size(mask.held));
   find_nonzero(mask.held, mask.gap, scratch_.valid.data(), count, flags);
   if (picked == 0) return {flags, count};

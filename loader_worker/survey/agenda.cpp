@@ -41,7 +41,7 @@ void share_out_file(Agenda& agenda, Errand whole, std::uint64_t most, Format& fo
   const FileGroup& group = agenda.groups[whole.group];
   std::unique_ptr<File> file;
   const PartNames& parts = agenda.request.parts;
-  if (!parts.empty()) {
+  if (group.has_homes) {
     file = format.open(group.files[whole.first_file], "");
     whole.part_names = first_names_of_homes(*file, agenda.request);
   }
@@ -113,8 +113,13 @@ Agenda list_files(const SurveyRequest& request, Store& store) {
       if (first && !request.joins_by_position) require_same_stems(files, *first);
       if (!first) first = files;
     }
-    agenda.groups.push_back({files.paths, std::move(fields)});
+    const bool has_homes = std::ranges::any_of(fields, [&](std::uint32_t field) {
+      return is_for_each_home(agenda.fields[field], request.parts);
+    });
+    agenda.groups.push_back({files.paths, std::move(fields), has_homes});
   }
+  if (!request.parts.empty() && std::ranges::none_of(agenda.groups, &FileGroup::has_homes))
+    agenda.groups.front().has_homes = true;
   return agenda;
 }
 

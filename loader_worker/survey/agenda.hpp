@@ -17,8 +17,9 @@ namespace stoker {
 struct FileGroup {
   std::vector<std::string> files;
   std::vector<std::uint32_t> fields;
+  bool has_homes = false;  // `parts` is looked for in its files
 
-  void serialize(auto& archive) { archive(files, fields); }
+  void serialize(auto& archive) { archive(files, fields, has_homes); }
 };
 
 // Some files of a group, or a share of one file that has many matches.

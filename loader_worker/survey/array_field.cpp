@@ -197,18 +197,18 @@ void ArrayCataloguer::add_sources(const PartOf& part, const MakeRecipe& make_rec
     const Layout& layout =
         slice.layout ? findings.layouts[*slice.layout] : part.how().recipe.layout;
     add_room(layout, part.how().has_names ? sizeof(std::int64_t) : dtype_size(field.dtype), field);
-    Source source{.rows = slice.rows,
-                  .skipped_rows = slice.skipped_rows,
-                  .stored_rows = slice.stored_rows,
-                  .start = slice.address,
-                  .first_value = holding.units,
-                  .recipe = recipe_number(make_recipe, owner, layout),
-                  .named_file = catalog_.number_of(findings.files[slice.named_file]),
-                  .data_file = catalog_.number_of(findings.files[slice.data_file]),
-                  .first_other_file = catalog_.file_count(),
-                  .other_files = static_cast<std::uint32_t>(slice.other_files.size()),
-                  .has_stream_rows = holding.grain == Grain::kRow &&
-                                     holding.form <= Form::kByArray && !layout.part_axis};
+    Source source{
+        .rows = slice.rows,
+        .skipped_rows = slice.skipped_rows,
+        .stored_rows = slice.stored_rows,
+        .start = slice.address,
+        .first_value = holding.units,
+        .recipe = recipe_number(make_recipe, owner, layout),
+        .named_file = catalog_.number_of(findings.files[slice.named_file]),
+        .data_file = catalog_.number_of(findings.files[slice.data_file]),
+        .first_other_file = catalog_.file_count(),
+        .other_files = static_cast<std::uint32_t>(slice.other_files.size()),
+        .has_stream_rows = holding.grain == Grain::kRow && holding.form <= Form::kByArray};
     for (const std::uint32_t file : slice.other_files) catalog_.add_file(findings.files[file]);
     if (layout.route == Route::kChunked) {
       const auto [known, is_new] = index_starts_.try_emplace(

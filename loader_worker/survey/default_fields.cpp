@@ -71,7 +71,7 @@ std::string first_home(const File& file, const SurveyRequest& request) {
   if (request.parts.empty()) return "";
   for (const std::string& name : first_names_of_homes(file, request)) {
     if (const auto homes = find_homes(file, {&name, 1}, request); !homes.empty())
-      return homes.front();
+      return homes.front().first;
   }
   throw DataError(fmt::format(
       R"({}: "parts" is "{}", which matches nothing. "stoker inspect" shows what a file holds.)",

@@ -76,6 +76,9 @@ FieldJoiner::FieldJoiner(const SurveyedField& field, const SurveyRequest& reques
     if (field_.column_names.empty()) survey_.meaning.columns = field_.meaning.columns;
   }
   for (const PartOf& part : distinct) {
+    if (may_differ_) join_shape(part);  // which says what facts may differ
+  }
+  for (const PartOf& part : distinct) {
     if (!goes_by_position_) {
       join_facts(part);
       join_columns(part);
@@ -143,7 +146,12 @@ void FieldJoiner::join_shape(const PartOf& part) {
 }
 
 void FieldJoiner::join_facts(const PartOf& part) {
-  for (const auto& [fact, value] : part.how().facts) {
+  const Interpretation& how = part.how();
+  AxisSet padded = survey_.holding.varying | field_.padding.axes;
+  if (padded == 0) padded = 1;
+  if (how.is_in_heap || !field_.offsets.empty()) padded = 0;
+  for (const auto& [fact, value] : how.facts) {
+    if (how.axes_of_facts.contains(fact) && (how.axes_of_facts.at(fact) & padded) != 0) continue;
     const auto known = facts_.find(fact);
     if (known == facts_.end()) {
       facts_[fact] = {value, place_of(part)};

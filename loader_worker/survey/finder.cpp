@@ -46,10 +46,11 @@ class Finder {
       number_of(file->known(), true);
       Interpreter interpreter(*file, agenda_.request);
       find_fields({*file, interpreter});
-      if (agenda_.request.parts.empty()) continue;
+      if (!group.has_homes) continue;
       const auto names =
           errand_.part_names ? *errand_.part_names : first_names_of_homes(*file, agenda_.request);
-      for (const std::string& home : find_homes(*file, names, agenda_.request)) {
+      for (const auto& [home, key] : find_homes(*file, names, agenda_.request)) {
+        found_.home_keys.push_back(key);
         found_.homes.push_back({file_number_, home});
         bytes_ += sizeof(Home) + home.size();
         find_fields(
@@ -69,20 +70,12 @@ class Finder {
     std::uint32_t home = kNoHome;
   };
 
-  // What is one value a part is found for each, even if it lies at the root.
-  bool is_for_each_home(const SurveyedField& field) const {
-    const PartNames& parts = agenda_.request.parts;
-    const bool is_one_value =
-        field.keys.per != Per::kStream && (field.is_whole || !field.has_rows());
-    return is_in_home(field.keys.dataset, parts) ||
-           (!parts.empty() && is_one_value && !field.rows_are_parts);
-  }
-
   void find_fields(const Scene& scene) {
     RowLabelCheck labels(scene.file.known().path);
     for (const std::uint32_t field : agenda_.groups[errand_.group].fields) {
       const SurveyedField& wanted = agenda_.fields[field];
-      if (wanted.keys.reads_files() && is_for_each_home(wanted) == (scene.home != kNoHome))
+      if (wanted.keys.reads_files() &&
+          is_for_each_home(wanted, agenda_.request.parts) == (scene.home != kNoHome))
         find_field(scene, labels, field);
     }
     if (!agenda_.seen_by_default || errand_.group != 0 || agenda_.request.is_of_first_edition)
@@ -227,12 +220,14 @@ class Finder {
       throw SpecError(fmt::format(
           R"(field "{}": "offsets" that are "values" suit only one part. Store them in each.)",
           wanted.keys.name));
-    keep_rows(offsets.values
-                  ? take_given_offsets(offsets.values->values, subject_of(scene.file, part.name),
-                                       part.rows, part)
-                  : read_offsets(scene.file, path_in_home(scene.name, offsets.dataset), offsets,
-                                 part.rows, agenda_.request, part),
-              part.slices);
+    const std::uint64_t all = part.rows;
+    const RowRange entries =
+        offsets.values ? take_given_offsets(offsets.values->values,
+                                            subject_of(scene.file, part.name), all, part)
+                       : read_offsets(scene.file, path_in_home(scene.name, offsets.dataset),
+                                      offsets, all, agenda_.request, part);
+    keep_rows(entries, part.slices);
+    part.has_unused_entries = entries.size() < all;
   }
 
   static bool is_sparse_by_row(const Recipe& recipe) {
@@ -252,6 +247,10 @@ class Finder {
     }
     const RowRange entries = read_offsets(
         scene.file, paths[2], {}, part.flat.empty() ? 0 : part.flat[0].rows, agenda_.request, part);
+    if (entries.first != 0)
+      throw DataError(subject_of(scene.file, matrix.path) +
+                      " is a sparse matrix that contradicts itself: its first row doesn't start at "
+                      "0. Write it again.");
     for (FoundPart& flat : part.flat) keep_rows(entries, flat.slices);
   }
 

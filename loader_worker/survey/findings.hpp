@@ -52,18 +52,20 @@ struct FoundPart {
   std::uint64_t content = 0;        // a hash, if it must be the same in every file
 
   std::vector<std::uint32_t> lengths;  // of rows that are lists
+  bool has_unused_entries = false;
   std::vector<std::uint64_t> objects;  // as in the catalog
   std::vector<FoundPart> flat;         // a sparse matrix's values and places, unless there are none
 
   void serialize(auto& archive) {
     archive(field, file, interpretation, name, stem, key, rows, elements, sample, row_labels,
-            slices, home, attribute, content, lengths, objects, flat);
+            slices, home, attribute, content, lengths, has_unused_entries, objects, flat);
   }
 };
 
 struct Findings {
   std::uint32_t group = 0;
   std::vector<Home> homes;
+  std::vector<std::uint64_t> home_keys;
   std::vector<std::string> left_out;  // by the default fields, in later files or parts
   std::vector<KnownFile> files;       // also those without rows: they may gain some
   std::vector<bool> is_counted;       // for each: all but those that only the format reads
@@ -75,7 +77,7 @@ struct Findings {
   bool has_followed_links = false;
 
   void serialize(auto& archive) {
-    archive(group, homes, left_out, files, is_counted, interpretations, layouts, parts,
+    archive(group, homes, home_keys, left_out, files, is_counted, interpretations, layouts, parts,
             without_rows, origins, has_followed_links);
   }
 };

@@ -37,6 +37,12 @@ void list_arrays(const File& file, const std::string& home, const std::string& p
 
 }  // namespace
 
+bool is_for_each_home(const SurveyedField& field, const PartNames& parts) {
+  const bool is_one_value = field.keys.per != Per::kStream && (field.is_whole || !field.has_rows());
+  return field.keys.reads_files() && (is_in_home(field.keys.dataset, parts) ||
+                                      (!parts.empty() && is_one_value && !field.rows_are_parts));
+}
+
 std::string path_in_home(const std::string& home, const std::string& path) {
   if (path == ".") return home;
   return path.starts_with('/') ? path
@@ -50,18 +56,21 @@ std::vector<std::string> first_names_of_homes(const File& file, const SurveyRequ
   return names_under(file, head, request.sort);
 }
 
-std::vector<std::string> find_homes(const File& file, std::span<const std::string> names,
-                                    const SurveyRequest& request) {
-  std::vector<std::string> homes;
+FoundHomes find_homes(const File& file, std::span<const std::string> names,
+                      const SurveyRequest& request) {
+  FoundHomes homes;
   if (has_star(request.parts)) {
-    for_each_match(file, request.parts.names.front(), names, request.sort,
-                   [&](Match match) { homes.push_back(std::move(match.path)); });
+    for_each_match(file, request.parts.names.front(), names, request.sort, [&](Match match) {
+      homes.emplace_back(std::move(match.path), match.node->key());
+    });
     return homes;
   }
   for (const std::string& name : names) {
-    if (!file.find(name)) refuse_absent_part(file, name);
+    const std::unique_ptr<Node> node = file.find(name);
+    if (!node) refuse_absent_part(file, name);
+    homes.emplace_back(name, node->key());
   }
-  return {names.begin(), names.end()};
+  return homes;
 }
 
 std::vector<std::string> arrays_in_home(const File& file, const std::string& home) {

@@ -153,9 +153,10 @@ Values attribute_of(Node& node, const std::string& name, const std::string& subj
   if (!found)
     throw DataError(
         fmt::format(R"({} has no attribute "{}". Check its name, and "dataset".)", subject, name));
-  if (found->numbers.empty() && found->texts.empty())
-    throw DataError(fmt::format(
-        R"({} has neither numbers nor text in its attribute "{}". Leave it out.)", subject, name));
+  if (found->is_complex || (found->numbers.empty() && found->texts.empty()))
+    throw DataError(
+        fmt::format(R"({} has neither real numbers nor text in its attribute "{}". Leave it out.)",
+                    subject, name));
   Values values{found->shape, found->dtype,
                 std::string(found->numbers.size() * dtype_size(found->dtype), '\0'),
                 std::move(found->texts)};

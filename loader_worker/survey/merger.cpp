@@ -7,6 +7,7 @@
 #include <filesystem>
 #include "common/error.hpp"
 #include "common/plan/permutation.hpp"
+#include "common/protocol/encoding.hpp"
 #include "common/text.hpp"
 #include "loader_worker/array/catalog.hpp"
 #include "loader_worker/survey/array_field.hpp"
@@ -32,6 +33,42 @@ SurveyedField with_own_facts(SurveyedField wanted) {
     if (fact.starts_with(prefix)) wanted.keys.meaning.facts[fact.substr(prefix.size())] = said;
   }
   return wanted;
+}
+
+// How a field's columns are chosen and ordered as they are read.
+struct ColumnChoice {
+  std::uint64_t hash = 0;  // 0 if they are as stored
+  std::size_t axis = 0;    // of a row
+};
+
+ColumnChoice column_choice_of(const FieldJoiner& joiner, std::span<const PartOf> parts) {
+  ColumnChoice choice;
+  std::unordered_map<const Interpretation*, std::uint64_t> hashes;
+  for (const PartOf& part : parts) {
+    if (part->interpretation == kNoInterpretation) continue;
+    const Interpretation& how = part.how();
+    const auto [known, is_new] = hashes.try_emplace(&how);
+    if (is_new) {
+      const Recipe recipe = joiner.recipe_of(part);
+      const Layout& layout = recipe.layout;
+      if (recipe.runs != how.recipe.runs) {
+        const std::string names = encode(how.columns);
+        known->second = hash_bytes(std::as_bytes(std::span(names)));
+        choice.axis = how.shape.size() - 1;
+      } else if (layout.picked > 0) {
+        known->second = hash_bytes(std::as_bytes(std::span(recipe.picks)));
+        choice.axis = 0;
+        for (std::uint32_t axis = 0; axis < layout.rank; ++axis)
+          choice.axis +=
+              layout.is_row_axis(axis) &&
+              (layout.is_column_major ? axis > layout.picked_axis : axis < layout.picked_axis);
+      }
+    }
+    if (known->second != 0)
+      choice.hash = derive_key(
+          {choice.hash, known->second, static_cast<std::uint64_t>(&part - parts.data())});
+  }
+  return choice;
 }
 
 class Merger {
@@ -130,7 +167,7 @@ class Merger {
     for (std::uint64_t part = 0; part < survey_.parts.homes.size(); ++part) {
       const std::string& file = file_of_part(survey_, part);
       const std::string name = name_of_part(survey_, part);
-      std::vector<std::string> aliases;
+      std::vector<std::string> aliases{name};
       if (name.empty()) aliases.push_back(std::filesystem::path(file).stem());
       if (const auto stem = has_pattern ? stem_of(name, parts.names[0]) : std::nullopt)
         aliases.push_back(stem->substr(0, stem->size() - 1));
@@ -200,6 +237,17 @@ class Merger {
       field.meaning.facts[prefix_of_layer(wanted.keys) + fact] = said;
     set_grain(grain_of(wanted), field.holding);
     arrays_.add(joiner, wanted, parts, field);
+    if (survey_.serving_fields > 0) column_choices_[number] = column_choice_of(joiner, parts);
+    if (wanted.keys.part_axis)
+      field.fingerprint =
+          derive_key({*parts[0].how().recipe.layout.part_axis, parts[0].how().recipe.layout.axis});
+    if (const auto loose = std::ranges::find_if(
+            parts, [](const PartOf& part) { return part->has_unused_entries; });
+        loose != parts.end()) {
+      survey_.warnings.push_back(fmt::format(
+          R"({}: the "offsets" of "{}" leave out its first or its last values. They need a start for each row, and then the end.)",
+          files_of(number)[(*loose)->file], (*loose)->name));
+    }
     for (std::uint64_t count = 0; const PartOf& part : parts) {
       const std::uint64_t sample = !is_sampled(++count) ? 0
                                    : part->sample       ? *part->sample
@@ -260,8 +308,36 @@ class Merger {
     field.fingerprint = derive_key({field.fingerprint, survey_.fields[number].fingerprint});
     if (servant.service == SurveyedField::Service::kWhere) {
       field.where = number;
+      require_same_columns(owner, number);
     } else {
       add_layer(owner, number);
+    }
+  }
+
+  void require_same_columns(std::uint32_t owner, std::uint32_t mask) {
+    const ColumnChoice own = column_choices_[owner];
+    const ColumnChoice masks = column_choices_[mask];
+    if (own.hash == masks.hash ||
+        (masks.hash == 0 && own.axis >= survey_.fields[mask].shape.size()))
+      return;
+    throw DataError(fmt::format(
+        R"(the columns of "{}" are chosen or ordered by their names, unlike those of "{}", its "where". Give that the same "columns".)",
+        survey_.fields[owner].dataset, survey_.fields[mask].dataset));
+  }
+
+  // Their units may differ, but not where their values lie.
+  void require_same_coordinates(std::uint32_t owner, std::uint32_t number) const {
+    const std::string prefix = prefix_of_layer(agenda_.fields[number].keys);
+    const FieldSurvey& field = survey_.fields[owner];
+    for (const auto& [key, said] : survey_.fields[number].meaning.facts) {
+      const std::string fact = key.substr(prefix.size());
+      const auto first =
+          field.meaning.facts.find(prefix_of_layer(agenda_.fields[owner].keys) + fact);
+      const bool is_of_places = fact.starts_with("coordinate") || fact.starts_with("axis of ");
+      if (!is_of_places || first == field.meaning.facts.end() || first->second == said) continue;
+      throw DataError(fmt::format(
+          R"("{}" has "{}" as its {}, but "{}" has "{}". Make them two fields, or set "join" to "position".)",
+          survey_.fields[number].dataset, said, fact, field.dataset, first->second));
     }
   }
 
@@ -286,6 +362,7 @@ class Merger {
           R"("{}" and "{}" can't be stacked, as that takes real numbers of one shape and the same columns; their rows are {} and {}. Make them two fields.)",
           field.dataset, layer.dataset, format_shape(field.shape), format_shape(layer.shape)));
     }
+    require_same_coordinates(owner, number);
     field.holding.layers.push_back(number);
     field.meaning.facts.insert(layer.meaning.facts.begin(), layer.meaning.facts.end());
     field.usual_dtype = promote_dtypes(*field.usual_dtype, *layer.usual_dtype);
@@ -333,6 +410,7 @@ class Merger {
   ArrayCataloguer arrays_{catalog_, survey_, pulse_};
   std::uint32_t catalog_fields_ = 0;
   bool are_parts_rows_ = false;
+  std::unordered_map<std::uint32_t, ColumnChoice> column_choices_;
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <numeric>
 #include "common/error.hpp"
 #include "common/plan/parts.hpp"
+#include "common/plan/permutation.hpp"
 #include "common/text.hpp"
 #include "loader_worker/survey/finder.hpp"
 #include "loader_worker/survey/homes.hpp"
@@ -64,6 +65,7 @@ class PartLister {
     const auto merit = [&](std::uint32_t field) {
       const FieldSpec& keys = agenda_.fields[field].keys;
       return std::tuple(has_two_axes(field), has_rows_in_homes(field),
+                        agenda_.groups[found_.group_of_field[field]].has_homes,
                         keys.reads_files() && keys.per != Per::kStream, keys.files.empty());
     };
     std::uint32_t best = 0;
@@ -193,7 +195,8 @@ class PartLister {
       const auto is_in_file = [&](std::uint64_t number) {
         return survey_.homes[list_.homes[number]].file == part->file;
       };
-      if (is_in_file(first) && is_in_file((first += part->rows) - 1)) continue;
+      const std::uint64_t start = std::exchange(first, first + part->rows);
+      if (is_in_file(start) && is_in_file(first - 1)) continue;
       throw DataError(fmt::format(R"({}: "{}" has {} rows, which is not one for each part there.)",
                                   files(group_)[part->file], dataset(field),
                                   format_count(part->rows)));
@@ -264,6 +267,7 @@ SortedFindings::SortedFindings(const Agenda& agenda, std::span<const Findings> a
       homes(agenda.groups.size()),
       group_of_field(agenda.fields.size()) {
   const bool files_are_homes = agenda.request.parts.empty();
+  std::unordered_map<std::uint64_t, std::size_t> seen;
   for (std::uint32_t group = 0; group < agenda.groups.size(); ++group) {
     for (const std::uint32_t field : agenda.groups[group].fields) group_of_field[field] = group;
     for (std::uint32_t file = 0; files_are_homes && file < agenda.groups[group].files.size();
@@ -279,7 +283,16 @@ SortedFindings::SortedFindings(const Agenda& agenda, std::span<const Findings> a
     for (const FoundPart& part : findings.parts) parts[part.field].push_back(with_home(part));
     for (const FoundPart& part : findings.without_rows)
       without_rows[part.field].push_back(with_home(part));
-    own.insert(own.end(), findings.homes.begin(), findings.homes.end());
+    for (std::size_t home = 0; home < findings.homes.size(); ++home) {
+      const auto [first, is_new] =
+          seen.try_emplace(derive_key({findings.group, findings.home_keys[home]}), own.size());
+      own.push_back(findings.homes[home]);
+      if (is_new) continue;
+      throw DataError(fmt::format(
+          R"({}: "{}" is another name of "{}", so its rows would come twice. List the "parts" without it.)",
+          agenda.groups[findings.group].files[own.back().file], own.back().name,
+          own[first->second].name));
+    }
   }
 }
 

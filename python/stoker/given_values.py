@@ -6,6 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from stoker.errors import SpecError
+
+_MOST_VALUES = 10_000_000  # as in common/spec/values.cpp, but before any is listed
 _KEYS_THAT_SET_A_TYPE = ("dtype", "scale", "offset", "normalize", "one_hot")
 
 
@@ -23,7 +26,7 @@ def with_values_listed(keys: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _is_array(value: object) -> bool:
-    return getattr(value, "ndim", 0) > 0 and hasattr(value, "tolist")
+    return getattr(value, "ndim", 0) > 0 and hasattr(value, "__array__")
 
 
 def _field(field: Any) -> Any:
@@ -35,9 +38,19 @@ def _field(field: Any) -> Any:
     for key in ("where", "offsets"):
         if key in keys:
             keys[key] = _field(keys[key])
+    fill = keys.get("fill")
+    if isinstance(fill, float | np.floating) and not math.isfinite(fill):
+        keys["fill"] = {"number": str(float(fill))}
     values = keys.get("values")
     if values is None:
         return keys
+    if math.prod(getattr(values, "shape", ())) > _MOST_VALUES:
+        raise SpecError(
+            f'"values" has over {_MOST_VALUES:,} values. Save them with np.save, and give '
+            '{"files": PATH}.'
+        )
+    if _is_array(values) and not hasattr(values, "tolist"):  # as a data frame
+        values = np.asarray(values)
     stored = getattr(values, "dtype", "")
     dtype = getattr(stored, "name", str(stored)).removeprefix("torch.")
     is_real = dtype in np.sctypeDict and np.dtype(dtype).kind in "biuf"
@@ -48,7 +61,9 @@ def _field(field: Any) -> Any:
 
 
 def _for_json(values: Any) -> Any:
-    if isinstance(values, np.ndarray) and values.dtype.kind in "biuU":
+    if isinstance(values, np.ndarray) and (
+        values.dtype.kind in "biuU" or (values.dtype.kind == "f" and np.isfinite(values).all())
+    ):
         return values.tolist()
     if hasattr(values, "tolist"):
         values = values.tolist()

@@ -318,7 +318,8 @@ class Reader(Iterable[Batch]):
 
     def _take(self, indices: NDArray[np.uint64]) -> Any:
         self._follow_ranks()
-        number = self._place.loop_numbers(self._steps).start if self._steps else 0
+        place = self._place
+        number = place.next_batch if place.was_chosen else max(place.next_batch - 1, 0)
         memories, shapes = self._stream.take(indices, number)
         batch = Batch()
         layout = self._layout_with(shapes) if shapes else self._layout

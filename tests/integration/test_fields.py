@@ -173,7 +173,7 @@ def oddities(tmp_path_factory):
         ("ragged", "lists of varying length, which is ragged"),
         ("sparse", "is a sparse matrix"),
         ("dangling", "is a link that leads to no dataset"),
-        ("g/*/v", "All samples must have one shape"),
+        ("g/*/v", 'Set "ragged" to true'),
         ("g/*/w", "matches no dataset"),
         ("*/v", "is a link that leads to no dataset"),
     ],

@@ -100,8 +100,8 @@ def test_a_pickle_keeps_the_rows_as_they_were_given(path, protocol):
         ({"rows": np.ma.masked_equal([1, 2], 2)}, "not None"),
         ({"rows": np.r_[0:ROWS, 7]}, "lists row 7 twice"),
         ({"rows": np.int64(3)}, "a list of row numbers, or a field"),
-        ({"sample_by": {"weights": np.ones(ROWS)}}, "takes a field, not an array"),
-        ({"group": np.ones(ROWS)}, "takes a field, not an array"),
+        ({"sample_by": {"weights": np.ones(9)}}, "has 9, but the stream has 150,000 rows"),
+        ({"group": np.broadcast_to(1, 10**10)}, "has over 10,000,000 values"),
     ],
 )
 def test_what_is_no_list_of_rows_is_refused(path, keys, words):

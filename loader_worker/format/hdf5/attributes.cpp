@@ -42,7 +42,9 @@ Attribute read_attribute(hid_t object, const std::string& name) {
   std::vector<std::byte> bytes(count * elements.format.bytes);
   if (H5Aread(attribute.get(), type.get(), bytes.data()) < 0) return {};
 
-  Attribute result{.dtype = elements.dtype, .shape = dims_of(space.get())};
+  Attribute result{.dtype = elements.dtype,
+                   .shape = dims_of(space.get()),
+                   .is_complex = elements.type.is_complex};
   result.shape.insert(result.shape.end(), elements.shape.begin(), elements.shape.end());
   const ValueRun& run = elements.runs.front();
   if (is_text) {

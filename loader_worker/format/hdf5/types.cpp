@@ -114,10 +114,13 @@ ElementType describe_enumeration(hid_t type) {
   return is_boolean ? number_type(DType::kBool) : described;
 }
 
-// PyTables stores bool as one of these.
+// PyTables stores bool as one of these: a byte, of which newer versions declare one bit.
 ElementType describe_bit_field(hid_t type) {
   const auto dtype = dtype_of(NumberKind::kUnsigned, H5Tget_size(type));
-  if (!dtype || H5Tget_precision(type) != 8 * H5Tget_size(type)) return other_type("bit fields");
+  const bool is_one_bit =
+      H5Tget_size(type) == 1 && H5Tget_precision(type) == 1 && H5Tget_offset(type) == 0;
+  if (!dtype || (H5Tget_precision(type) != 8 * H5Tget_size(type) && !is_one_bit))
+    return other_type("bit fields");
   ElementType described = number_type(*dtype);
   described.is_swapped = H5Tget_size(type) > 1 && H5Tget_order(type) == H5T_ORDER_BE;
   return described;
