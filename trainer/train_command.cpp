@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <nlohmann/json.hpp>
+#include <thread>
 
 #include "common/text.hpp"
 #include "trainer/fit/fit.hpp"
@@ -128,6 +129,20 @@ Job parse_in_service(const JobFolder& folder, const std::filesystem::path& job_f
   return job;
 }
 
+// A trainer that was killed loses the job's lock first. The output's goes with its last files, of
+// which a GPU's take seconds to close.
+void await_output(const std::filesystem::path& output, ServiceLink& service) {
+  constexpr Seconds kLongestClosing{20};
+  if (!OutputDirectory::is_locked(output)) return;
+  fmt::print(stderr, "waiting for another trainer to leave {}\n", printable(output.string()));
+  const Instant start = Clock::now();
+  while (OutputDirectory::is_locked(output) && Clock::now() - start < kLongestClosing) {
+    service.report({.state = "starting"});
+    throw_if_asked_to_stop();
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  }
+}
+
 // Each by itself, so that one's fault, or the job's, hides no other's.
 void try_streams(const Json& document, const std::filesystem::path& job_file,
                  const JobReporter& reporter, Problems& problems) {
@@ -187,9 +202,16 @@ int train_for_service(const std::filesystem::path& job_file, EarlierRun earlier,
   try {
     service.take_over();
     JobFolder folder(directory);
+    const bool starts_a_run = earlier != EarlierRun::kResume;
+    if (folder.has_seen_output()) {
+      const std::filesystem::path place = output_of_job(folder.read_job(job_file), job_file);
+      await_output(place, service);
+      if (starts_a_run) folder.settle_claim(place);
+    }
     if (folder.is_claimed()) earlier = EarlierRun::kResume;
     Job job = parse_in_service(folder, job_file, earlier, service);
     OutputDirectory output = output_of(job, job_file, earlier, &folder);
+    if (starts_a_run) output.resume_only_newer();
 
     JobReporter reporter(DaemonLink::open(), job_file.string(), &service);
     ProgressDisplay display(STDOUT_FILENO);

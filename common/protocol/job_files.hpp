@@ -8,6 +8,7 @@ inline constexpr const char* kJobTextFile = "job.json";       // the job file, a
 inline constexpr const char* kJobLogFile = "log";
 // The rest are the trainer's own. docs/service.md says what they are for.
 inline constexpr const char* kJobLockFile = "lock";
+inline constexpr const char* kJobClaimingFile = "claiming";
 inline constexpr const char* kJobClaimedFile = "claimed";
 inline constexpr const char* kJobDigestsFile = "checkpoints";
 inline constexpr const char* kJobModelFile = "model";

@@ -20,16 +20,22 @@ class JobFolder final : public OutputWatcher {
   bool is_of_format_1() const;
   // True once the job has written a checkpoint. From then on it resumes.
   bool is_claimed() const;
+  // Makes that so if a trainer ended between writing the first checkpoint and noting it.
+  void settle_claim(const std::filesystem::path& output);
   // Until then the folder has a copy of the starting model.
   void keep_model(const std::filesystem::path& file,
                   const std::function<void()>& while_writing) const;
   KeptModel kept_model() const;
+
+  // True if one of the job's trainers has locked its output before.
+  bool has_seen_output() const;
 
   void on_claim(const std::vector<std::filesystem::path>& checkpoints) override;
   void before_checkpoint(const std::filesystem::path& path, std::string_view content) override;
   void after_checkpoint() override;
 
  private:
+  bool is_since_submission(const std::filesystem::path& checkpoint) const;
   void store_digests(const std::string& extra) const;
 
   std::filesystem::path path_;

@@ -23,6 +23,15 @@ bool is_present(const std::filesystem::path& path) {
   return exists(symlink_status(path, unknown));
 }
 
+Descriptor open_directory(const std::filesystem::path& path) {
+  return Descriptor(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+}
+
+// Some network file systems have no locks, which is no reason not to train.
+bool try_lock(const Descriptor& directory) {
+  return !directory || flock(directory.get(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
+}
+
 [[noreturn]] void refuse_directory(const std::filesystem::path& path, int code) {
   throw Error(fmt::format(R"(cannot write to the directory {}: {}. Change "output".)",
                           path.string(), std::strerror(code)));
@@ -55,6 +64,10 @@ std::vector<std::filesystem::path> OutputDirectory::checkpoints_in(
   return found;
 }
 
+bool OutputDirectory::is_locked(const std::filesystem::path& path) {
+  return !try_lock(open_directory(path));
+}
+
 void OutputDirectory::protect(const std::filesystem::path& input) const {
   for (const std::string_view name : kOwnFiles) {
     std::error_code absent;
@@ -79,7 +92,9 @@ std::vector<std::filesystem::path> OutputDirectory::claim() {
   is_replacing_ =
       std::ranges::any_of(kOwnFiles, [&](auto name) { return is_present(path_ / name); });
   if (earlier_ != EarlierRun::kResume) return {};
-  return checkpoints_in(path_);
+  std::vector<std::filesystem::path> checkpoints = checkpoints_in(path_);
+  if (resumes_only_newer_ && checkpoints.size() > 1) checkpoints.pop_back();
+  return checkpoints;
 }
 
 void OutputDirectory::note_resuming(const std::filesystem::path& checkpoint) {
@@ -124,9 +139,8 @@ bool OutputDirectory::is_up_to_date(std::string_view history) const {
 
 // Empty if there is no directory.
 Descriptor OutputDirectory::lock() const {
-  Descriptor directory(open(path_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  // Some network file systems have no locks, which is no reason not to train.
-  if (directory && flock(directory.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+  Descriptor directory = open_directory(path_);
+  if (!try_lock(directory)) {
     throw Error(
         fmt::format(R"({}: another trainer is writing here. Wait for it, or change "output".)",
                     path_.string()));

@@ -47,11 +47,16 @@ class OutputDirectory {
   // Those that are there, the newer run's first.
   static std::vector<std::filesystem::path> checkpoints_in(const std::filesystem::path& path);
 
+  static bool is_locked(const std::filesystem::path& path);
+
   // Refuses a file that the job reads and the trainer would replace.
   void protect(const std::filesystem::path& input) const;
 
   // From now on nothing is written.
   void only_pretend() { pretends_ = true; }
+
+  // For a run that knows the newer checkpoint for its own: the other is of the run it replaces.
+  void resume_only_newer() { resumes_only_newer_ = true; }
 
   // Creates the directory and locks it against other trainers. Returns the checkpoints to resume
   // from, if that is asked for.
@@ -79,6 +84,7 @@ class OutputDirectory {
   OutputWatcher* watcher_;
   Descriptor lock_;
   bool pretends_ = false;
+  bool resumes_only_newer_ = false;
   bool is_replacing_ = false;
 };
 

@@ -46,29 +46,31 @@ def test_every_kind_of_break_ends_with_the_bytes_of_an_unbroken_run(space, small
     job = small_job | {"threads": 1, "checkpoint_every": 1e-9, "epochs": 100_000}
     number = service.submit(job)
 
-    def go_on(after):
+    def go_on(after, struck=None):
         return service.await_job(
-            number, lambda now: now["epoch"] > after["epoch"] and now["pid"] is not None
+            number, lambda now: now["epoch"] > after["epoch"] and now["pid"] not in (None, struck)
         )
 
     now = go_on({"epoch": 0})
     for how in (signal.SIGKILL, signal.SIGSTOP):
         service.strike(now, how)
         wait_until(lambda pid=now["pid"]: not is_alive(pid))
-        now = go_on(service.job(number))
+        now = go_on(service.job(number), struck=now["pid"])
     for order in ("pause", "stop"):
         now = service.report(order, number)
         service.report("resume", number)
         now = go_on(now)
+    record = service.state / f"{number}/record.json"  # which is written behind the daemon's back
+    wait_until(lambda: json.loads(record.read_text())["state"] == "running")
     for how in (signal.SIGKILL, signal.SIGTERM):
         service.daemon.send_signal(how)
         service.daemon.wait(PATIENCE)
         service.start()
         now = go_on(now)
-    last = service.report("stop", number)
-    assert last["restarts"] >= 2
+    assert service.report("stop", number)["restarts"] >= 2
 
-    job |= {"epochs": last["epoch"] + 2, "checkpoint_every": 60}
+    # Not by the job's status: reports that a busy daemon has no room for are dropped.
+    job |= {"epochs": len(space.history()["loss"]) + 3, "checkpoint_every": 60}
     service.await_state(service.submit(job, "--resume"), "finished")
     broken = space.results()
     space.train(job, "--overwrite")
@@ -270,6 +272,7 @@ def test_only_a_job_that_finished_lets_its_waiter_succeed(small_job, endless_job
 
 def test_following_a_job_outlasts_a_restart_of_the_daemon(endless_job, service):
     number = service.submit(endless_job)
+    service.await_steps(number)
     with service.start_command("logs", "--follow", number) as follower:
         assert follower.stdout.readline()
         service.daemon.terminate()
