@@ -10,9 +10,12 @@
 namespace stoker {
 
 // The report of `stoker inspect --json`: the datasets of `spec.files`, and the plan that a stream
-// of `spec` would get, or why it would get none.
-Json inspect_files(std::shared_ptr<DaemonLink> daemon, const StreamSpec& spec,
-                   StreamOptions options = {});
+// of `spec` would get, or why it would get none. Without `fields`, also "keys" that open the files.
+Json inspect_files(const std::shared_ptr<DaemonLink>& daemon, const StreamSpec& spec,
+                   const StreamOptions& options = {});
+
+// A stream of those "keys", which keeps the order and the resources that `given` has.
+StreamSpec with_found_keys(const StreamSpec& given, const Json& keys);
 
 // A plan as reports show it.
 Json plan_report(const Plan& plan);

@@ -100,6 +100,7 @@ class Node {
   virtual KnownFile file() const = 0;
 
   virtual std::optional<Attribute> attribute(const std::string& /*name*/) { return {}; }
+  virtual std::vector<std::string> attribute_names() { return {}; }
   virtual std::vector<std::string> children() { return {}; }
   // The array that labels an axis, if any.
   virtual std::unique_ptr<Node> scale_of(std::size_t /*axis*/) { return {}; }

@@ -2,6 +2,7 @@ stoker_library(stoker_survey
   SOURCES
     agenda.cpp
     array_field.cpp
+    clues.cpp
     default_fields.cpp
     disk_cache.cpp
     field_joiner.cpp

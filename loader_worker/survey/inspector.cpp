@@ -4,6 +4,8 @@
 
 #include "common/error.hpp"
 #include "loader_worker/array/grid.hpp"
+#include "loader_worker/convention/interpret.hpp"
+#include "loader_worker/survey/clues.hpp"
 #include "loader_worker/survey/file_list.hpp"
 #include "loader_worker/survey/slices.hpp"
 
@@ -32,6 +34,22 @@ std::string why_library(const File& file, const std::string& name, std::unique_p
   }
 }
 
+bool needs_ragged(const ElementType& type) {
+  return type.kind == ElementType::Kind::kRagged || type.description == kOpaque;
+}
+
+// The same for such a dataset. Throws a DataError.
+std::string why_library_if_ragged(const File& file, const std::string& name,
+                                  std::unique_ptr<Node> node) {
+  const bool is_one_row = node->array()->dims.empty();
+  const SurveyRequest request;
+  const SurveyedField field{.keys = {.name = name, .dataset = name}, .may_differ = true};
+  const Interpreted array =
+      Interpreter(file, request).interpret(name, field, is_one_row, std::move(node));
+  const bool is_direct = array.how.is_in_heap || array.how.recipe.layout.route != Route::kLibrary;
+  return is_direct ? "" : "its layout";
+}
+
 Json dataset_report(const File& file, const std::string& name, Format& format) {
   std::unique_ptr<Node> node = require_array(file, name);
   const ArrayFacts& facts = *node->array();
@@ -50,8 +68,13 @@ Json dataset_report(const File& file, const std::string& name, Format& format) {
   std::vector<std::string> members;
   if (facts.element.kind == ElementType::Kind::kRecord) members = member_names(facts.element, true);
   if (!members.empty()) report["members"] = members;
+  add_plain_clues(name, *node, report);
   try {
-    const std::string because = why_library(file, name, std::move(node), members, format);
+    const bool is_ragged = needs_ragged(facts.element);
+    if (is_ragged) report["needs_ragged"] = true;
+    const std::string because = is_ragged
+                                    ? why_library_if_ragged(file, name, std::move(node))
+                                    : why_library(file, name, std::move(node), members, format);
     report["reader"] = because.empty() ? "direct" : "libhdf5";
     if (!because.empty()) report["because"] = because;
   } catch (const Unreadable& refusal) {
@@ -65,18 +88,23 @@ Json dataset_report(const File& file, const std::string& name, Format& format) {
 
 Json inspect_datasets(const SurveyRequest& request, Store& store, Format& format) {
   Json files = Json::array();
+  ClueFinder clues(request);
   for (const std::string& path : expand_files(request.files, request, store).paths) {
     const std::unique_ptr<File> file = format.open(path, "");
     Json datasets = Json::array();
-    for (const std::string& name : file->array_paths()) {
+    const std::vector<std::string> names = file->array_paths();
+    for (const std::string& name : names) {
       try {
         datasets.push_back(dataset_report(*file, name, format));
       } catch (const DataError& error) {
         datasets.push_back({{"name", name}, {"reader", nullptr}, {"error", error.what()}});
       }
     }
-    files.push_back(
-        {{"path", path}, {"bytes", file->known().stamp.bytes}, {"datasets", std::move(datasets)}});
+    Json report{{"path", path}, {"bytes", file->known().stamp.bytes}};
+    clues.add_clues(*file, names, datasets, report);
+    report["datasets"] =
+        std::move(datasets);  // last, since an object that grows copies its members
+    files.push_back(std::move(report));
   }
   return files;
 }

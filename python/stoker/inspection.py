@@ -22,7 +22,10 @@ def inspect(
     socket: PathLike | None = None,
     **keys: Unpack[StreamKeys],
 ) -> dict[str, Any]:
-    """The report of `stoker inspect --json`: `files` with their datasets, and the `plan`."""
+    """The report of `stoker inspect --json`: `files` with their datasets, and the `plan`.
+
+    Without `fields` it also has `keys` that open the files, or None: `Loader(**report["keys"])`.
+    """
     request = request_for({"files": files, "fields": fields, **keys})
     report: dict[str, Any] = json.loads(
         _native.inspect(*request, os.getcwd(), socket, program_path("stokerd"))

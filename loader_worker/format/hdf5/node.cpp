@@ -75,7 +75,7 @@ KnownFile Hdf5Node::file() const {
 
 bool Hdf5Node::has_attribute(const std::string& name) {
   if (!attribute_names_) {
-    attribute_names_ = checked([&] { return attribute_names(id()); });
+    attribute_names_ = checked([&] { return stoker::attribute_names(id()); });
     std::ranges::sort(*attribute_names_);
   }
   return std::ranges::binary_search(*attribute_names_, name);
@@ -84,6 +84,11 @@ bool Hdf5Node::has_attribute(const std::string& name) {
 std::optional<Attribute> Hdf5Node::attribute(const std::string& name) {
   if (!has_attribute(name)) return std::nullopt;
   return checked([&] { return read_attribute(id(), name); });
+}
+
+std::vector<std::string> Hdf5Node::attribute_names() {
+  has_attribute("");
+  return *attribute_names_;
 }
 
 std::vector<std::string> Hdf5Node::children() {

@@ -27,6 +27,7 @@ class Hdf5Node final : public Node {
   std::uint64_t key() const override;
   KnownFile file() const override;
   std::optional<Attribute> attribute(const std::string& name) override;
+  std::vector<std::string> attribute_names() override;
   std::vector<std::string> children() override;
   std::unique_ptr<Node> scale_of(std::size_t axis) override;
   std::string find_path() override;
