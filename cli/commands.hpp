@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "cli/stream_arguments.hpp"
 #include "common/spec/stream_spec.hpp"
 
 namespace stoker {
@@ -14,7 +15,9 @@ void run_status(const std::string& socket, bool as_json);
 
 void run_top(const std::string& socket);
 
-void run_inspect(const StreamSpec& spec, bool as_json);
+// With a `preview`, it also draws some samples into that file.
+void run_inspect(const StreamArguments& arguments, const std::optional<std::string>& preview,
+                 bool as_json);
 
 struct BenchLimits {
   std::optional<double> seconds;

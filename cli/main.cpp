@@ -156,7 +156,7 @@ void add_completion(CLI::App& app, std::string& shell) {
 void add_examples(CLI::App& app) {
   app.footer("Example:\n  stoker bench train.h5");
   for (const std::string example :
-       {"inspect 'data/*.h5'", "bench train.h5 --fields x,y --batch-size 128",
+       {"inspect 'data/*.h5' --preview samples.svg", "bench train.h5 --fields x,y --batch-size 128",
         "repack train.h5 -o fast.h5", "submit job.json", "status --json", "top",
         "set 3 workers=4 cpus=2-5", "pause 3", "resume 3", "stop 3", "logs -f 3", "wait 3",
         "remove 3", "completion bash >> ~/.bash_completion"}) {
@@ -196,10 +196,13 @@ int run_command(int count, char** arguments) {
   bool& as_json = service.control.as_json;
 
   add_trainer_commands(app);
-  CLI::App* inspect =
-      app.add_subcommand("inspect", "List datasets and layouts, and how each would be read");
+  CLI::App* inspect = app.add_subcommand(
+      "inspect", "List datasets, how each would be read, and keys that load them");
   add_stream_options(*inspect, stream);
-  inspect->callback([&] { run_inspect(stream_spec_from(stream), as_json); });
+  std::optional<std::string> preview;
+  inspect->add_option("--preview", preview, "Draw a few samples into this .svg file")
+      ->type_name("FILE");
+  inspect->callback([&] { run_inspect(stream, preview, as_json); });
 
   CLI::App* bench =
       app.add_subcommand("bench", "Drain a stream; say how fast it is and what limits it");

@@ -3,20 +3,19 @@
 #include <nlohmann/json.hpp>
 
 namespace stoker {
-namespace {
 
 // By its name, since only workers may touch what could be a data file.
-bool is_job_file(const std::filesystem::path& path) {
-  return path.extension() == ".json" || path.extension() == ".JSON" || path.extension() == ".jsonc";
+bool StreamArguments::is_job() const {
+  if (paths.size() != 1) return false;
+  const std::filesystem::path extension = std::filesystem::path(paths.front()).extension();
+  return extension == ".json" || extension == ".JSON" || extension == ".jsonc";
 }
-
-}  // namespace
 
 StreamSpec stream_spec_from(const StreamArguments& arguments) {
   Json keys{{"files", arguments.paths}};
   std::filesystem::path directory;
   std::string key_path;
-  if (arguments.paths.size() == 1 && is_job_file(arguments.paths.front())) {
+  if (arguments.is_job()) {
     const std::filesystem::path job_path = arguments.paths.front();
     const Json job = read_json_file(job_path);
     const JsonValue top(job, "");

@@ -115,6 +115,15 @@ std::string printable(std::string_view text) {
   return escaped_unless(is_plain, text);
 }
 
+std::string xml_text(std::string_view text) {
+  std::string escaped;
+  for (const char character : printable(text)) {
+    const bool is_markup = character == '<' || character == '>' || character == '&';
+    escaped += is_markup ? fmt::format("&#{};", int{character}) : std::string(1, character);
+  }
+  return escaped;
+}
+
 std::string as_utf8(std::string_view text) {
   return escaped_unless([](auto code) { return code >= 0; }, text);
 }

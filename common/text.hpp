@@ -20,6 +20,9 @@ std::string format_duration(std::chrono::duration<double> duration);  // 4.2s, 3
 // Escapes control characters, so that a name from a user can't break a line or drive a terminal.
 std::string printable(std::string_view text);
 
+// The same between the tags of an SVG file.
+std::string xml_text(std::string_view text);
+
 // Escapes only the bytes that are not UTF-8, so that two names stay two in JSON.
 std::string as_utf8(std::string_view text);
 

@@ -85,15 +85,6 @@ class ScoreAxis {
   long long last_tick_;
 };
 
-std::string xml_text(std::string_view text) {
-  std::string escaped;
-  for (const char character : printable(text)) {
-    const bool is_markup = character == '<' || character == '>' || character == '&';
-    escaped += is_markup ? fmt::format("&#{};", int{character}) : std::string(1, character);
-  }
-  return escaped;
-}
-
 // Of a long run, the ends and the lowest and highest of each stretch, so that no spike is lost.
 std::vector<std::size_t> drawn_epochs(std::span<const double> values) {
   const std::size_t stretch = 1 + values.size() / kMostStretches;
