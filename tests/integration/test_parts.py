@@ -1,6 +1,5 @@
 """Parts, padded windows, and fields that are no plain rows: attributes, `per` and `values`."""
 
-import contextlib
 import json
 import pickle
 
@@ -143,8 +142,22 @@ def test_a_complex_attribute_is_never_taken_for_two_numbers(tmp_path):
     path = write(tmp_path / "a.h5", {"x": [1]})
     with h5py.File(path, "a") as file:
         file.attrs["z"] = 1j
-    with contextlib.suppress(stoker.DataError):
-        assert_same(only_batch(path, {"x": {}, "z": {"attribute": "z"}})["z"], np.array([1j]))
+    with pytest.raises(stoker.DataError, match="neither real numbers nor text"):
+        stoker.Loader(path, {"x": {}, "z": {"attribute": "z"}})
+
+
+def test_a_flat_array_in_a_file_of_its_own_labels_the_rows_of_all_parts(path, tmp_path):
+    np.save(tmp_path / "labels.npy", np.arange(16))
+    batch = only_batch(path, {"t": {}, "y": {"files": tmp_path / "labels.npy"}}, **EPISODES)
+    assert_same(batch["y"], batch.indices)
+
+
+def test_a_part_that_links_reach_twice_is_refused(tmp_path):
+    path = write_episodes(tmp_path / "linked.h5")
+    with h5py.File(path, "a") as file:
+        file["data/demo_latest"] = h5py.SoftLink("/data/demo_10")
+    with pytest.raises(stoker.Error, match="demo_latest"):
+        stoker.Loader(path, ["t"], **EPISODES)
 
 
 def test_arrays_of_text_group_and_balance(path):

@@ -51,7 +51,9 @@ def test_random_corners_are_uniform_and_new_in_each_pass(files):
     keys = {"patch": {"shape": [5, 8], "random": 3200}, "batch_size": 1000}
     with stoker.Loader(files, FIELDS, **keys) as loader:
         first, second = corners_of(loader), corners_of(loader)
-        assert_same(loader.take(range(50))["corner"], corners_of(loader)[:50])
+        assert_same(loader.take(range(50))["corner"], second[:50])
+        loader.set_epoch(0)
+        assert_same(loader.take(range(50))["corner"], first[:50])
     places, counts = np.unique(first[:3200], axis=0, return_counts=True)
     assert places.tolist() == [[y, x] for y in range(8) for x in range(2)]
     np.testing.assert_allclose(counts, 200, atol=60)

@@ -207,6 +207,14 @@ def test_offsets_out_of_order_or_range_are_refused_at_once(tmp_path, places):
         stoker.Loader(path, {"flat": {"offsets": "places", "ragged": True}})
 
 
+@pytest.mark.parametrize("places", [[1, 3, 5], [0, 2, 4]], ids=str)
+def test_offsets_that_leave_values_out_are_said(tmp_path, places):
+    path = write(tmp_path / "data.h5", {"x": np.arange(5), "places": places})
+    with pytest.warns(UserWarning, match="offsets|places"):
+        loader = in_order(path, {"offsets": "places", "ragged": True})
+    assert unpadded(loader) == [[start, start + 1] for start in places[:2]]
+
+
 SPARSE = {"data": [1.0, 2, 3, 4, 5], "indices": [0, 3, 1, 2, 3], "indptr": [0, 2, 2, 5]}
 
 
@@ -233,6 +241,7 @@ def test_unsorted_and_repeated_indices_mean_what_they_do_in_scipy(tmp_path, indi
     [
         {"indptr": [0, 3, 2, 5]},
         {"indptr": [-1, 2, 2, 5]},
+        {"indptr": [1, 2, 2, 5]},
         {"indptr": [0, 2, 2, 6]},
         {"indptr": [0, 2, 2**62, 2**62]},
         {"indptr": [0, 2, 5]},
