@@ -12,8 +12,6 @@
 namespace stoker {
 namespace {
 
-// A smaller batch reaches the consumer sooner through the processor's caches.
-constexpr std::uint64_t kLeastStreamedBufferBytes = 256 * kKiB;
 // Samples are gathered and mapped this much at a time, so that they stay in the nearest cache.
 constexpr std::uint64_t kMappedSliceBytes = 16 * kKiB;
 constexpr std::uint64_t kCopiedSliceBytes = 256 * kKiB;

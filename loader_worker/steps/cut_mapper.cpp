@@ -4,7 +4,9 @@
 #include <cstring>
 #include "common/error.hpp"
 #include "common/text.hpp"
+#include "loader_worker/steps/gather.hpp"
 #include "loader_worker/values/lists.hpp"
+#include "loader_worker/values/streaming_copy.hpp"
 
 namespace stoker {
 namespace {
@@ -26,11 +28,17 @@ CutMapper::CutMapper(const Plan& plan, const FieldPlan& field, const Catalog& ca
     : field_(field),
       catalog_(catalog),
       geometry_(means.geometry),
+      pools_(means.pools),
       scratch_(scratch),
       finder_(field, catalog, means),
       mapper_(field, catalog, scratch.steps),
       padder_(field),
-      is_untouched_(field.is_copy() && !field.refuses_missing && !field.where) {
+      is_untouched_(field.is_copy() && !field.refuses_missing && !field.where),
+      streaming_(plan.buffer_bytes >= kLeastStreamedBufferBytes),
+      gathers_whole_windows_(is_untouched_ && field.holding.form == Form::kEven &&
+                             field.holding.grain == Grain::kRow && field.padding.axes == 0 &&
+                             field.selection.step == 1 && field.access != Access::kByRow &&
+                             field.row_bytes() > 0) {
   if (field.where) validity_.emplace(plan.fields[*field.where], catalog, means);
   if (field.info) facts_.emplace(field, catalog, geometry_);
 }
@@ -54,6 +62,8 @@ void CutMapper::begin(std::byte* buffer, std::span<const std::uint64_t> sample_r
   }
   row_bytes_ = count_of(delivered_room_) * dtype_size(field_.dtype);
   mapper_.begin(target_, {});
+  windows_.clear();
+  has_whole_window_ = false;
   finder_.clear();
   if (validity_) validity_->clear();
 }
@@ -71,8 +81,20 @@ std::uint64_t CutMapper::channel_stride_in(Extents shape) const {
 
 void CutMapper::add_sample(const BatchOrder& batch, std::size_t sample) {
   if (field_.product == Product::kHasMissing) target_[sample] = std::byte{0};
+  if (gathers_whole_windows_ && add_whole_window(batch, sample)) return;
   if (!facts_) finder_.add_sample(batch, sample);
   if (validity_) validity_->follow(batch, finder_.cuts());
+}
+
+bool CutMapper::add_whole_window(const BatchOrder& batch, std::size_t sample) {
+  const std::span<const StepRun> steps = geometry_.steps_of(field_, batch.rows[sample]);
+  const bool is_whole = steps.size() == 1 && steps.front().kind == StepRun::Kind::kReal;
+  const HeldRows held =
+      is_whole ? pools_.find_row(finder_.rows, steps.front().row, batch, sample) : HeldRows{};
+  has_whole_window_ |= static_cast<bool>(held);
+  // Any other sample gets the first bytes, and is then written over.
+  windows_.push_back(held ? held.values - pools_.rows_of(field_, 0) : 0);
+  return static_cast<bool>(held);
 }
 
 void CutMapper::request() {
@@ -88,6 +110,13 @@ void CutMapper::map(const BatchOrder& batch, RowRange samples, Pulse& pulse) {
                      field_.channels.stride, batch.rows[sample]},
                     target_ + sample * row_bytes_);
   }
+  if (std::exchange(has_whole_window_, false)) {
+    const std::uint64_t bytes = field_.stored_sample_bytes();
+    pulse.step(windows_.size() * bytes);
+    gather_items({pools_.rows_of(field_, 0), 1, bytes, streaming_}, windows_,
+                 target_ + samples.first * bytes);
+  }
+  windows_.clear();
   const std::span<const Cut> cuts = finder_.cuts();
   const std::size_t cuts_in_step =
       divide_up(kMiB, std::max<std::uint64_t>(field_.stored_sample_bytes(), 1));
@@ -115,9 +144,9 @@ void CutMapper::map(const BatchOrder& batch, RowRange samples, Pulse& pulse) {
 void CutMapper::map_row(std::size_t index, std::byte* target) {
   Cut cut = finder_.cuts()[index];
   if (field_.holding.form == Form::kSparse) {
-    const bool is_whole = is_untouched_ && field_.padding.axes == 0;
-    cut.held.values = make_row_dense(cut, is_whole ? target : nullptr);
-    if (is_whole) return;
+    cut.held.values = make_row_dense(cut);
+    if (is_untouched_ && field_.padding.axes == 0)
+      return copy_bytes(target, cut.held.values, row_bytes_, {streaming_});
   }
   if (field_.padding.axes == 0 && !validity_) {
     const std::uint64_t rows = cut.steps.kind == StepRun::Kind::kReal ? cut.steps.steps : 1;
@@ -156,11 +185,11 @@ void CutMapper::map_row(std::size_t index, std::byte* target) {
   if (delivers_values()) padder_.pad(target, delivered_room_, delivered_, item_bytes);
 }
 
-std::byte* CutMapper::make_row_dense(const Cut& cut, std::byte* place) {
+std::byte* CutMapper::make_row_dense(const Cut& cut) {
   const std::uint64_t value_bytes = dtype_size(field_.held);
   const SparseRow row{field_.held, field_.holding.places_dtype, cut.held.values, cut.held.places,
                       finder_.rows.units(cut.own_row, cut.own_row + 1)};
-  if (place == nullptr) place = scratch_.dense.reserve(field_.row_bytes() + 1).data();
+  std::byte* place = scratch_.dense.reserve(field_.row_bytes() + 1).data();
   std::uint64_t width = field_.row_values;
   std::span<const Pick> picks;
   if (row.entries > 0) {

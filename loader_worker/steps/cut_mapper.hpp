@@ -48,14 +48,15 @@ class CutMapper {
   // What the steps make of a box of a row.
   void find_delivered(Extents box, Shape& shape) const;
   std::uint64_t channel_stride_in(Extents shape) const;
+  bool add_whole_window(const BatchOrder& batch, std::size_t sample);
   void map_row(std::size_t index, std::byte* target);
-  // In `place`, unless that is null.
-  std::byte* make_row_dense(const Cut& cut, std::byte* place);
+  std::byte* make_row_dense(const Cut& cut);
   std::span<const std::byte> find_validity(const Cut& cut);
 
   const FieldPlan& field_;
   const Catalog& catalog_;
   SampleGeometry& geometry_;
+  Pools& pools_;
   CutScratch& scratch_;
   CutFinder finder_;
   std::optional<CutFinder> validity_;
@@ -63,6 +64,11 @@ class CutMapper {
   ValueMapper mapper_;
   Padder padder_;
   bool is_untouched_;
+  bool streaming_;
+  // Most windows touch no padding, and are gathered as plain ones are.
+  bool gathers_whole_windows_;
+  bool has_whole_window_ = false;
+  std::vector<std::uint64_t> windows_;  // of a slice: where each starts, in bytes
 
   std::byte* target_ = nullptr;
   Shape room_;

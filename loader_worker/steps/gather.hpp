@@ -3,8 +3,12 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include "common/arithmetic.hpp"
 
 namespace stoker {
+
+// A smaller batch reaches the consumer sooner through the processor's caches.
+inline constexpr std::uint64_t kLeastStreamedBufferBytes = 256 * kKiB;
 
 struct Gather {
   const std::byte* rows = nullptr;

@@ -284,8 +284,9 @@ SortedFindings::SortedFindings(const Agenda& agenda, std::span<const Findings> a
     for (const FoundPart& part : findings.without_rows)
       without_rows[part.field].push_back(with_home(part));
     for (std::size_t home = 0; home < findings.homes.size(); ++home) {
-      const auto [first, is_new] =
-          seen.try_emplace(derive_key({findings.group, findings.home_keys[home]}), own.size());
+      const auto [first, is_new] = seen.try_emplace(
+          derive_key({findings.group, findings.homes[home].file, findings.home_keys[home]}),
+          own.size());
       own.push_back(findings.homes[home]);
       if (is_new) continue;
       throw DataError(fmt::format(
