@@ -60,7 +60,7 @@ void BatchFiller::fill(const Work& work) {
               samples.size() * sizeof(std::uint64_t));
   if (!fields_.empty()) fill_plain(buffer, batch, samples);
   if (cut_fields_.empty()) return;
-  geometry_.set_pass(batch_positions(plan_, work.number).pass);
+  geometry_.begin(batch_positions(plan_, work.number).pass, batch.rows);
   fill_cut(cut_fields_, buffer, batch, samples, false);
 }
 
@@ -76,7 +76,7 @@ void BatchFiller::take(const Work& work) {
   std::deque<CutMapper> fields;
   for (const FieldPlan& field : plan_.delivered())
     fields.emplace_back(plan_, field, catalog_, means_, scratch_);
-  geometry_.set_pass(work.number);
+  geometry_.begin(work.number, batch.rows);
   fill_cut(fields, buffer, batch, {0, work.samples}, true);
 }
 
@@ -86,7 +86,7 @@ void BatchFiller::fill_cut(std::deque<CutMapper>& fields, std::byte* buffer,
       std::max(plan_.bytes_staged_together, is_taken ? kTakenTogetherBytes : 0);
   std::uint64_t steps = 0;
   for (CutMapper& field : fields) {
-    field.begin(buffer, batch.rows, is_taken);
+    field.begin(buffer, is_taken);
     steps += field.plan().selection.extent;
   }
   for (RowRange slice{samples.first, samples.first}; slice.end < samples.end;

@@ -18,7 +18,7 @@ void CutFinder::clear() {
 void CutFinder::add_sample(const BatchOrder& batch, std::size_t sample) {
   const FieldPlan& plan = rows.plan;
   const bool are_rows_alike = !plan.holding.is_packed() && plan.padding.axes == 0 && !plan.where;
-  for (const StepRun& run : means_.geometry.steps_of(plan, batch.rows[sample])) {
+  for (const StepRun& run : means_.geometry.steps_of(plan, sample)) {
     if (run.kind == StepRun::Kind::kPadding) {
       cuts_.push_back({sample, run});
     } else if (run.kind == StepRun::Kind::kEdge || are_rows_alike) {

@@ -35,24 +35,23 @@ CutMapper::CutMapper(const Plan& plan, const FieldPlan& field, const Catalog& ca
       padder_(field),
       is_untouched_(field.is_copy() && !field.refuses_missing && !field.where),
       streaming_(plan.buffer_bytes >= kLeastStreamedBufferBytes),
-      gathers_whole_windows_(is_untouched_ && field.holding.form == Form::kEven &&
-                             field.holding.grain == Grain::kRow && field.padding.axes == 0 &&
-                             field.selection.step == 1 && field.access != Access::kByRow &&
-                             field.row_bytes() > 0) {
+      can_gather_(is_untouched_ && field.holding.form == Form::kEven &&
+                  field.holding.grain == Grain::kRow && field.padding.axes == 0 &&
+                  field.selection.step == 1 && field.access != Access::kByRow &&
+                  field.row_bytes() > 0) {
   if (field.where) validity_.emplace(plan.fields[*field.where], catalog, means);
   if (field.info) facts_.emplace(field, catalog, geometry_);
 }
 
-void CutMapper::begin(std::byte* buffer, std::span<const std::uint64_t> sample_rows,
-                      bool has_least_room) {
+void CutMapper::begin(std::byte* buffer, bool is_taken) {
   target_ = buffer + field_.buffer_offset;
   room_ = field_.room;
   if (field_.is_ragged()) {
     auto* said = reinterpret_cast<std::uint64_t*>(buffer + field_.room_offset);
     for (std::size_t axis = 0; axis < room_.size(); ++axis) {
-      if ((field_.padding.axes >> axis & 1) != 0) room_[axis] = has_least_room ? said[axis] : 0;
+      if ((field_.padding.axes >> axis & 1) != 0) room_[axis] = is_taken ? said[axis] : 0;
     }
-    geometry_.find_room(facts_ ? facts_->subject() : finder_.rows, sample_rows, room_);
+    geometry_.find_room(facts_ ? facts_->subject() : finder_.rows, room_);
     std::ranges::copy(room_, said);
   }
   if (facts_) {
@@ -62,8 +61,7 @@ void CutMapper::begin(std::byte* buffer, std::span<const std::uint64_t> sample_r
   }
   row_bytes_ = count_of(delivered_room_) * dtype_size(field_.dtype);
   mapper_.begin(target_, {});
-  windows_.clear();
-  has_whole_window_ = false;
+  gathers_ = can_gather_ && !is_taken;
   finder_.clear();
   if (validity_) validity_->clear();
 }
@@ -81,20 +79,29 @@ std::uint64_t CutMapper::channel_stride_in(Extents shape) const {
 
 void CutMapper::add_sample(const BatchOrder& batch, std::size_t sample) {
   if (field_.product == Product::kHasMissing) target_[sample] = std::byte{0};
-  if (gathers_whole_windows_ && add_whole_window(batch, sample)) return;
+  if (gathers_ && geometry_.start_of_whole(field_.selection, sample)) return;
   if (!facts_) finder_.add_sample(batch, sample);
   if (validity_) validity_->follow(batch, finder_.cuts());
 }
 
-bool CutMapper::add_whole_window(const BatchOrder& batch, std::size_t sample) {
-  const std::span<const StepRun> steps = geometry_.steps_of(field_, batch.rows[sample]);
-  const bool is_whole = steps.size() == 1 && steps.front().kind == StepRun::Kind::kReal;
-  const HeldRows held =
-      is_whole ? pools_.find_row(finder_.rows, steps.front().row, batch, sample) : HeldRows{};
-  has_whole_window_ |= static_cast<bool>(held);
+void CutMapper::gather_whole_windows(const BatchOrder& batch, RowRange samples, Pulse& pulse) {
+  const std::byte* memory = pools_.rows_of(field_, 0);
+  bool has_any = false;
   // Any other sample gets the first bytes, and is then written over.
-  windows_.push_back(held ? held.values - pools_.rows_of(field_, 0) : 0);
-  return static_cast<bool>(held);
+  windows_.assign(samples.size(), 0);
+  for (std::size_t sample = samples.first; sample < samples.end; ++sample) {
+    const auto start = geometry_.start_of_whole(field_.selection, sample);
+    if (!start) continue;
+    has_any = true;
+    windows_[sample - samples.first] =
+        field_.access == Access::kCached
+            ? (*start - field_.cached_rows.first) * row_bytes_
+            : pools_.find_row(finder_.rows, *start, batch, sample).values - memory;
+  }
+  if (!has_any) return;
+  const std::uint64_t bytes = field_.stored_sample_bytes();
+  pulse.step(samples.size() * bytes);
+  gather_items({memory, 1, bytes, streaming_}, windows_, target_ + samples.first * bytes);
 }
 
 void CutMapper::request() {
@@ -105,18 +112,12 @@ void CutMapper::request() {
 
 void CutMapper::map(const BatchOrder& batch, RowRange samples, Pulse& pulse) {
   for (std::uint64_t sample = samples.first; facts_ && sample < samples.end; ++sample) {
-    const std::span<const std::byte> facts = facts_->of(batch.rows[sample], room_);
+    const std::span<const std::byte> facts = facts_->of(sample, room_);
     mapper_.map_cut({facts.data(), 1, facts.size() / dtype_size(field_.held),
                      field_.channels.stride, batch.rows[sample]},
                     target_ + sample * row_bytes_);
   }
-  if (std::exchange(has_whole_window_, false)) {
-    const std::uint64_t bytes = field_.stored_sample_bytes();
-    pulse.step(windows_.size() * bytes);
-    gather_items({pools_.rows_of(field_, 0), 1, bytes, streaming_}, windows_,
-                 target_ + samples.first * bytes);
-  }
-  windows_.clear();
+  if (gathers_) gather_whole_windows(batch, samples, pulse);
   const std::span<const Cut> cuts = finder_.cuts();
   const std::size_t cuts_in_step =
       divide_up(kMiB, std::max<std::uint64_t>(field_.stored_sample_bytes(), 1));

@@ -23,9 +23,8 @@ class CutMapper {
 
   const FieldPlan& plan() const { return field_; }
 
-  // For all of a batch, in its buffer. A ragged field's room is at least what the buffer says, if
-  // it `has_least_room`.
-  void begin(std::byte* buffer, std::span<const std::uint64_t> sample_rows, bool has_least_room);
+  // For the geometry's samples. If they are taken, the buffer says a ragged field's least room.
+  void begin(std::byte* buffer, bool is_taken);
   // Samples come a slice at a time: added, requested, and mapped once the reader has finished.
   void add_sample(const BatchOrder& batch, std::size_t sample);
   std::uint64_t staged_bytes() const {
@@ -48,7 +47,7 @@ class CutMapper {
   // What the steps make of a box of a row.
   void find_delivered(Extents box, Shape& shape) const;
   std::uint64_t channel_stride_in(Extents shape) const;
-  bool add_whole_window(const BatchOrder& batch, std::size_t sample);
+  void gather_whole_windows(const BatchOrder& batch, RowRange samples, Pulse& pulse);
   void map_row(std::size_t index, std::byte* target);
   std::byte* make_row_dense(const Cut& cut);
   std::span<const std::byte> find_validity(const Cut& cut);
@@ -66,8 +65,8 @@ class CutMapper {
   bool is_untouched_;
   bool streaming_;
   // Most windows touch no padding, and are gathered as plain ones are.
-  bool gathers_whole_windows_;
-  bool has_whole_window_ = false;
+  bool can_gather_;
+  bool gathers_ = false;
   std::vector<std::uint64_t> windows_;  // of a slice: where each starts, in bytes
 
   std::byte* target_ = nullptr;

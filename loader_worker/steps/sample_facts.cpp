@@ -11,8 +11,8 @@ SampleFacts::SampleFacts(const FieldPlan& field, const Catalog& catalog, SampleG
   axes_ = range_of(subject_->plan.padding.axes);
 }
 
-void SampleFacts::for_each_real_step(std::uint64_t row, const auto& visit) {
-  for (const StepRun& run : geometry_.steps_of(subject_->plan, row)) {
+void SampleFacts::for_each_real_step(std::size_t sample, const auto& visit) {
+  for (const StepRun& run : geometry_.steps_of(subject_->plan, sample)) {
     for (std::uint64_t step = 0; run.kind == StepRun::Kind::kReal && step < run.steps; ++step) {
       if (axes_.size() > 0)
         geometry_.find_shapes(*subject_, run.row + step,
@@ -22,38 +22,39 @@ void SampleFacts::for_each_real_step(std::uint64_t row, const auto& visit) {
   }
 }
 
-std::span<const std::byte> SampleFacts::of(std::uint64_t row, const Shape& room) {
+std::span<const std::byte> SampleFacts::of(std::size_t sample, const Shape& room) {
   const Parts& parts = geometry_.parts();
+  const std::uint64_t row = geometry_.row_of(sample);
   switch (*field_.info) {
     case Info::kPart: numbers_ = {parts.holding(row)}; break;
     case Info::kRow: numbers_ = {row - parts.rows(parts.holding(row)).first}; break;
     case Info::kCorner: numbers_ = geometry_.corner_of(row); break;
-    case Info::kExtent: list_extents(row); break;
-    case Info::kMask: draw_mask(row, room); return mask_;
+    case Info::kExtent: list_extents(sample); break;
+    case Info::kMask: draw_mask(sample, room); return mask_;
   }
   return std::as_bytes(std::span(numbers_));
 }
 
-void SampleFacts::list_extents(std::uint64_t row) {
+void SampleFacts::list_extents(std::size_t sample) {
   numbers_.assign(field_.row_values, 0);
-  for_each_real_step(row, [&](std::uint64_t step, Extents extents) {
+  for_each_real_step(sample, [&](std::uint64_t step, Extents extents) {
     if (extents.empty()) ++numbers_.front();
     std::ranges::copy(extents, &numbers_[step * extents.size()]);
   });
 }
 
-void SampleFacts::draw_mask(std::uint64_t row, const Shape& room) {
+void SampleFacts::draw_mask(std::size_t sample, const Shape& room) {
   const Extents shape = Extents(room).subspan(axes_.first, axes_.size());
   const std::uint64_t step_values = count_of(shape);
   mask_.assign(subject_->plan.selection.extent * step_values, std::byte{0});
   if (shape.empty()) {
-    for (const StepRun& run : geometry_.steps_of(subject_->plan, row)) {
+    for (const StepRun& run : geometry_.steps_of(subject_->plan, sample)) {
       if (run.kind == StepRun::Kind::kReal)
         std::fill_n(&mask_[run.first_step], run.steps, std::byte{1});
     }
     return;
   }
-  for_each_real_step(row, [&](std::uint64_t step, Extents extents) {
+  for_each_real_step(sample, [&](std::uint64_t step, Extents extents) {
     std::fill_n(mask_.data() + step * step_values, step_values, std::byte{1});
     padder_.pad(mask_.data() + step * step_values, shape, extents, 1);
   });

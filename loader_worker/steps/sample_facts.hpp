@@ -10,16 +10,16 @@ class SampleFacts {
   SampleFacts(const FieldPlan& field, const Catalog& catalog, SampleGeometry& geometry);
 
   // Those of one sample, as they are held, until the next call. `room` is the batch's, of a mask.
-  std::span<const std::byte> of(std::uint64_t row, const Shape& room);
+  std::span<const std::byte> of(std::size_t sample, const Shape& room);
 
   // Whose extent or mask it is.
   const FieldRows& subject() const { return *subject_; }
 
  private:
-  void list_extents(std::uint64_t row);
-  void draw_mask(std::uint64_t row, const Shape& room);
+  void list_extents(std::size_t sample);
+  void draw_mask(std::size_t sample, const Shape& room);
   // Calls `visit` with each real step and its extents along the padded axes.
-  void for_each_real_step(std::uint64_t row, const auto& visit);
+  void for_each_real_step(std::size_t sample, const auto& visit);
 
   const FieldPlan& field_;
   SampleGeometry& geometry_;

@@ -11,12 +11,25 @@ SampleGeometry::SampleGeometry(const Plan& plan, const SampleMap& samples, const
   if (plan.patch) corners_.emplace(*plan.patch, parts, plan.seed, samples.centres());
 }
 
-void SampleGeometry::list_steps(const FieldPlan& field, std::uint64_t sample_row) {
+void SampleGeometry::begin(std::uint64_t pass, std::span<const std::uint64_t> sample_rows) {
+  pass_ = pass;
+  rows_ = sample_rows;
+  series_.resize(rows_.size());
+  for (std::size_t sample = 0; sample < rows_.size(); ++sample)
+    series_[sample] = samples_.series_of(rows_[sample]);
+}
+
+std::span<const StepRun> SampleGeometry::steps_of(const FieldPlan& field, std::size_t sample) {
   using Kind = StepRun::Kind;
   const Selection& selection = field.selection;
   const Window& window = plan_.samples.window;
-  if (!window.is_padded() || sample_row < series_.first || sample_row >= series_.end)
-    series_ = samples_.series_of(sample_row);
+  if (const auto start = start_of_whole(selection, sample); start && selection.step == 1) {
+    steps_.resize(1);
+    steps_.front() = {Kind::kReal, 0, selection.extent, *start};
+    return steps_;
+  }
+  const std::uint64_t sample_row = rows_[sample];
+  const RowRange series = series_[sample];
   const Kind outside = field.padding.repeats_edge ? Kind::kEdge : Kind::kPadding;
   // Counted from `before` rows earlier, so that none is negative.
   const std::uint64_t start = selection.row(sample_row);
@@ -24,16 +37,17 @@ void SampleGeometry::list_steps(const FieldPlan& field, std::uint64_t sample_row
     const std::uint64_t rows = std::max(row + window.before, start) - start;
     return std::min(selection.step == 1 ? rows : divide_up(rows, selection.step), selection.extent);
   };
-  const std::uint64_t first = steps_before(series_.first);
-  const std::uint64_t end = steps_before(series_.end);
+  const std::uint64_t first = steps_before(series.first);
+  const std::uint64_t end = steps_before(series.end);
   steps_.clear();
-  if (first > 0) steps_.push_back({outside, 0, first, series_.first});
+  if (first > 0) steps_.push_back({outside, 0, first, series.first});
   const std::uint64_t together = selection.step == 1 ? end - first : 1;
   for (std::uint64_t step = first; step < end; step += together)
     steps_.push_back(
         {Kind::kReal, step, together, selection.row(sample_row, step) - window.before});
   if (end < selection.extent)
-    steps_.push_back({outside, end, selection.extent - end, series_.end - 1});
+    steps_.push_back({outside, end, selection.extent - end, series.end - 1});
+  return steps_;
 }
 
 const Shape& SampleGeometry::corner_of(std::uint64_t row) {
@@ -68,11 +82,10 @@ void SampleGeometry::find_shapes(const FieldRows& field, std::uint64_t row, std:
   }
 }
 
-void SampleGeometry::find_room(const FieldRows& field, std::span<const std::uint64_t> sample_rows,
-                               Shape& room) {
-  for (const std::uint64_t sample_row : sample_rows) field.foresee(sample_row);
-  for (const std::uint64_t sample_row : sample_rows) {
-    for (const StepRun& run : steps_of(field.plan, sample_row)) {
+void SampleGeometry::find_room(const FieldRows& field, Shape& room) {
+  for (const std::uint64_t row : rows_) field.foresee(row);
+  for (std::size_t sample = 0; sample < rows_.size(); ++sample) {
+    for (const StepRun& run : steps_of(field.plan, sample)) {
       const std::uint64_t rows = run.kind == StepRun::Kind::kReal   ? run.steps
                                  : run.kind == StepRun::Kind::kEdge ? 1
                                                                     : 0;

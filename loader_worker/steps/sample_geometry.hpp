@@ -30,37 +30,43 @@ class SampleGeometry {
   // The arguments must outlive this.
   SampleGeometry(const Plan& plan, const SampleMap& samples, const Parts& parts);
 
-  void set_pass(std::uint64_t pass) { pass_ = pass; }
+  // Samples are then counted within those.
+  void begin(std::uint64_t pass, std::span<const std::uint64_t> sample_rows);
   const Parts& parts() const { return parts_; }
 
-  // Each result is valid until the next call.
-  std::span<const StepRun> steps_of(const FieldPlan& field, std::uint64_t sample_row) {
-    const std::tuple question(sample_row, field.selection, field.padding.repeats_edge);
-    if (question_of_steps_ != question) list_steps(field, sample_row);
-    question_of_steps_ = question;
-    return steps_;
+  std::uint64_t row_of(std::size_t sample) const { return rows_[sample]; }
+  // The stream's row at a field's first step, unless any of its steps is padding.
+  std::optional<std::uint64_t> start_of_whole(const Selection& selection,
+                                              std::size_t sample) const {
+    const std::uint64_t before = plan_.samples.window.before;
+    if (selection.row(rows_[sample]) < series_[sample].first + before ||
+        selection.last_row(rows_[sample]) >= series_[sample].end + before)
+      return std::nullopt;
+    return selection.row(rows_[sample]) - before;
   }
+
+  // Each result is valid until the next call.
+  std::span<const StepRun> steps_of(const FieldPlan& field, std::size_t sample);
   const Shape& corner_of(std::uint64_t row);
 
   // Of a row of the stream, which is `own_row` to the field. Throws if it must not be cut.
   void find_shapes(const FieldRows& field, std::uint64_t row, std::uint64_t own_row,
                    RowShapes& shapes);
-  // Widens `room` to hold those samples' rows.
-  void find_room(const FieldRows& field, std::span<const std::uint64_t> sample_rows, Shape& room);
+  // Widens `room` to hold every sample's rows.
+  void find_room(const FieldRows& field, Shape& room);
 
  private:
-  void list_steps(const FieldPlan& field, std::uint64_t sample_row);
-
   const Plan& plan_;
   const SampleMap& samples_;
   const Parts& parts_;
   std::optional<Corners> corners_;
   std::uint64_t pass_ = 0;
+  std::span<const std::uint64_t> rows_;
+  std::vector<RowRange> series_;  // of each
   // Every field asks about the same sample in turn.
-  RowRange series_;
   std::optional<std::pair<std::uint64_t, std::uint64_t>> pass_and_row_of_corner_;
   Shape corner_;
-  std::optional<std::tuple<std::uint64_t, Selection, bool>> question_of_steps_;
+
   std::vector<StepRun> steps_;
   RowShapes shapes_;
 };

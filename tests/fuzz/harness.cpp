@@ -7,14 +7,14 @@
 #include <utility>
 #include <vector>
 
+#include <numeric>
 #include "common/arithmetic.hpp"
 #include "common/error.hpp"
 #include "loader_worker/array/grid.hpp"
 #include "loader_worker/codec/filters.hpp"
-#include "loader_worker/format/npy/header.hpp"
 #include "loader_worker/codec/global_heap.hpp"
+#include "loader_worker/format/npy/header.hpp"
 #include "loader_worker/values/lists.hpp"
-#include <numeric>
 
 namespace stoker {
 namespace {
@@ -153,13 +153,18 @@ bool fuzz_npy(Input input) {
 bool fuzz_heap(Input input) {
   const std::size_t piece_bytes = input.take_byte();
   const std::span<const std::byte> heap = input.take_chunk();
-  const auto objects_in = [&](std::size_t at_once) -> std::optional<std::vector<std::vector<std::byte>>> {
+  const auto objects_in =
+      [&](std::size_t at_once) -> std::optional<std::vector<std::vector<std::byte>>> {
     std::vector<std::vector<std::byte>> objects;
-    const auto keep = [&](std::uint32_t, std::span<const std::byte> bytes) { objects.emplace_back(bytes.begin(), bytes.end()); };
+    const auto keep = [&](std::uint32_t, std::span<const std::byte> bytes) {
+      objects.emplace_back(bytes.begin(), bytes.end());
+    };
     try {
       for (HeapWalk walk; walk.needed_bytes() > 0;) {
         const auto rest = heap.subspan(std::min(walk.offset(), heap.size()));
-        walk.go_on(rest.first(std::min(std::max(at_once, walk.needed_bytes()), rest.size())), [](std::uint32_t number, std::uint64_t) { return number % 2 == 1; }, keep);
+        walk.go_on(
+            rest.first(std::min(std::max(at_once, walk.needed_bytes()), rest.size())),
+            [](std::uint32_t number, std::uint64_t) { return number % 2 == 1; }, keep);
       }
     } catch (const CorruptChunk&) {
       return std::nullopt;
@@ -180,7 +185,8 @@ bool fuzz_offsets(Input input) {
   const std::uint64_t entries = input.take_size();
   OffsetParser parser(entries);
   if (!parser.add(dtype, input.take_chunk())) return false;
-  require(parser.last() <= entries && std::accumulate(parser.lengths.begin(), parser.lengths.end(), parser.first()) == parser.last(),
+  require(parser.last() <= entries && std::accumulate(parser.lengths.begin(), parser.lengths.end(),
+                                                      parser.first()) == parser.last(),
           "rows lie end to end within the entries");
   return true;
 }
