@@ -55,8 +55,12 @@ std::unique_ptr<SharedStream> SharedStream::derive(const Json& keys,
     derived.files = resolved.files;
   }
   if (!own.find("fields")) {
-    for (std::size_t index = 0; index < derived.fields.size(); ++index)
+    for (std::size_t index = 0; index < derived.fields.size(); ++index) {
       derived.fields[index].files = resolved.fields[index].files;
+      for (FieldSpec& mask : derived.fields[index].where) {
+        for (std::string& path : mask.files) path = resolve_path(path, given_.directory);
+      }
+    }
   }
   inherit_findings(resolved, derived);
   return std::make_unique<SharedStream>(require_open()->daemon, std::move(derived));

@@ -73,6 +73,14 @@ StreamSpec stream_over_file(const Job& job, const std::string& file) {
   StreamSpec parent = job.train;
   keep_used_fields(job, parent);
   parent.files.clear();
+  // Those of a constant go with any data, and still start at the job file.
+  const auto anchor_files = [&](FieldSpec& field) {
+    for (std::string& path : field.files) path = resolve_path(path, parent.directory);
+  };
+  for (FieldSpec& field : parent.fields) {
+    anchor_files(field);
+    std::ranges::for_each(field.where, anchor_files);
+  }
   parent.directory = std::filesystem::current_path();
   parent.samples.split_by.reset();
   if (!parent.samples.window) parent.samples.group.reset();

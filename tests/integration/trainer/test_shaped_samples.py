@@ -74,6 +74,26 @@ def test_a_job_trains_on_padded_tokens(space, token_job):
     assert space.history()["val_loss"][-1] < 0.01
 
 
+def test_predictions_need_only_what_the_inputs_refer_to(space, random):
+    """The input is a mask, which needs its subject; a constant's file stays beside the job."""
+    lengths = random.integers(0, 5, 200)
+    for name in "train.h5", "new.h5":
+        space.write_data(name, t=np.ones(lengths.sum()), o=np.cumsum([0, *lengths]), y=lengths)
+    space.write_data("constants.h5", ok=1)
+    fields = {
+        "ok": {"files": "constants.h5", "per": "stream"},
+        "t": {"offsets": "o", "ragged": 4, "where": "ok"},
+        "x": {"info": "mask", "of": "t", "dtype": "float32"},
+        "y": {"dtype": "float32", "shape": [1]},
+    }
+    train = {"files": "train.h5", "fields": fields, "batch_size": 2}
+    job = job_with([("Dense", {"units": 1})], train=train, loss="mse")
+    space.train(job)
+    predicted = space.predict(job, "--on", space.path / "new.h5", cwd="/")
+    (name,) = set(predicted) - {"indices"}
+    np.testing.assert_allclose(predicted[name][:, 0], lengths, atol=0.1)
+
+
 def test_a_job_needs_one_shape(space, token_job):
     token_job["train"]["fields"]["x"] = {"ragged": True, "dtype": "float32"}
     assert '"ragged"' in space.failure(token_job, status=2)
