@@ -148,10 +148,8 @@ void ReadAhead::collect_finished() {
   if (cache_) std::erase_if(cache_->unfinished, withdraw_if_done);
   for (PoolSlot& slot : slots_) std::erase_if(slot.loads.unfinished, withdraw_if_done);
 
-  for (auto& [parts, buffer, after_loads] : abandoned_batches_)
-    parts.erase(std::remove_if(parts.begin(), parts.end(),
-                               [&](Ticket part) { return board_.withdraw(part); }),
-                parts.end());
+  for (PostedBatch& batch : abandoned_batches_)
+    std::erase_if(batch.parts, [&](Ticket part) { return board_.withdraw(part); });
   std::erase_if(abandoned_batches_, [&](const PostedBatch& batch) {
     if (!batch.parts.empty()) return false;
     ring_.give_back(batch.buffer);

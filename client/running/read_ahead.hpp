@@ -6,7 +6,6 @@
 #include <optional>
 #include <vector>
 
-#include <boost/container/small_vector.hpp>
 #include <functional>
 #include "client/running/ring.hpp"
 #include "common/plan/plan.hpp"
@@ -46,7 +45,7 @@ class ReadAhead {
 
  private:
   struct PostedBatch {
-    boost::container::small_vector<Ticket, 1> parts;
+    std::vector<Ticket> parts;
     std::uint32_t buffer;
     std::uint64_t after_loads;
   };
