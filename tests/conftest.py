@@ -5,6 +5,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+import pytest
+
 BIN = Path(
     os.environ.setdefault("STOKER_BIN", str(Path(__file__).parents[1] / "build/develop/bin"))
 )
@@ -22,6 +24,15 @@ os.environ["HDF5_PLUGIN_PATH"] = RUNTIME_DIRECTORY
 
 # A shell's background job starts with SIGINT ignored, and would pass that on.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def no_loader_outlives_its_module():
+    """One that waits for the garbage collector has a daemon, which later tests would find."""
+    yield
+    if reader := sys.modules.get("stoker.reader"):
+        for loader in list(reader.open_readers):
+            loader.close()
 
 
 def pytest_unconfigure():
