@@ -11,6 +11,10 @@ option(STOKER_PYTHON "Build the Python package; needs nanobind" OFF)
 option(STOKER_SYSTEM_LIBRARIES "Use the system's libhdf5 and c-blosc2, and fetch nothing" OFF)
 option(STOKER_WERROR "Treat compiler warnings as errors" OFF)
 
+# Most of a source's time goes on headers, so each target is compiled as one unit.
+option(CMAKE_UNITY_BUILD "Compile each target's sources together" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)

@@ -74,6 +74,8 @@ plant(wrong_leading_dimension cuda_backend.cpp "product.b_transposed ? depth : c
 plant(wrong_gate_order cudnn_recurrence.cpp "cudnn_gate(shape_.cell, gate)" gate)
 plant(no_barrier launch.cu "__syncthreads()" "void()")
 
+# The copies take the places of its object files.
+set_target_properties(stoker_cuda_calls PROPERTIES UNITY_BUILD OFF)
 set(planted_files "")
 foreach(source IN LISTS planted_sources)
   file(GENERATE OUTPUT planted/${source} CONTENT "${text_of_${source}}")

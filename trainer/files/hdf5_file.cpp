@@ -14,9 +14,6 @@
 #include "trainer/files/atomic_file.hpp"
 
 namespace stoker::trainer {
-namespace {
-
-constexpr std::size_t kGrowthBytes = 1 << 20;
 
 // Owns an identifier of any kind.
 class Id {
@@ -33,6 +30,10 @@ class Id {
  private:
   hid_t id_;
 };
+
+namespace {
+
+constexpr std::size_t kGrowthBytes = 1 << 20;
 
 // Failures become our messages, so libhdf5 must not print its own.
 Id file_access() {

@@ -99,8 +99,8 @@ TEST_P(Conformance, NetworkGradientsMatchFiniteDifferences) {
     for (const Weight& weight : graph.weights) {
       if (!weight.trainable) continue;
       for (std::size_t i = weight.offset; i < weight.offset + element_count(weight.shape); ++i) {
-        constexpr float kStep = 0x1p-7F;
-        const double slope = (loss_after(i, kStep) - loss_after(i, -kStep)) / (2 * kStep);
+        constexpr float kNudge = 0x1p-7F;
+        const double slope = (loss_after(i, kNudge) - loss_after(i, -kNudge)) / (2 * kNudge);
         ASSERT_NEAR(gradients[i], slope, 3e-4 * (1 + std::abs(slope))) << weight.path;
       }
     }

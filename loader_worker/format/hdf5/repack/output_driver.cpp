@@ -24,16 +24,16 @@ struct OutputState {
   haddr_t end_of_addresses = 0;
   haddr_t end_of_file = 0;
   int failure = 0;
-} output;
+} driven;
 
 herr_t note(int code) {
-  if (output.failure == 0) output.failure = code;
+  if (driven.failure == 0) driven.failure = code;
   return 0;
 }
 
 herr_t resize(haddr_t bytes) {
-  output.end_of_file = bytes;
-  return note(ftruncate(output.descriptor, static_cast<off_t>(bytes)) == 0 ? 0 : errno);
+  driven.end_of_file = bytes;
+  return note(ftruncate(driven.descriptor, static_cast<off_t>(bytes)) == 0 ? 0 : errno);
 }
 
 H5FD_class_t output_driver_class() {
@@ -54,24 +54,24 @@ H5FD_class_t output_driver_class() {
     *flags = H5FD_FEAT_AGGREGATE_METADATA | H5FD_FEAT_AGGREGATE_SMALLDATA;
     return 0;
   };
-  type.get_eoa = [](const H5FD_t*, H5FD_mem_t) { return output.end_of_addresses; };
+  type.get_eoa = [](const H5FD_t*, H5FD_mem_t) { return driven.end_of_addresses; };
   type.set_eoa = [](H5FD_t*, H5FD_mem_t, haddr_t address) {
-    output.end_of_addresses = address;
+    driven.end_of_addresses = address;
     return 0;
   };
-  type.get_eof = [](const H5FD_t*, H5FD_mem_t) { return output.end_of_file; };
+  type.get_eof = [](const H5FD_t*, H5FD_mem_t) { return driven.end_of_file; };
   type.read = [](H5FD_t*, H5FD_mem_t, hid_t, haddr_t address, std::size_t size, void* buffer) {
-    output.pulse->step(size);
-    return note(read_at(output.descriptor, address, {static_cast<std::byte*>(buffer), size}));
+    driven.pulse->step(size);
+    return note(read_at(driven.descriptor, address, {static_cast<std::byte*>(buffer), size}));
   };
   type.write = [](H5FD_t*, H5FD_mem_t, hid_t, haddr_t address, std::size_t size,
                   const void* buffer) {
-    output.pulse->step(size);
-    output.end_of_file = std::max<haddr_t>(output.end_of_file, address + size);
+    driven.pulse->step(size);
+    driven.end_of_file = std::max<haddr_t>(driven.end_of_file, address + size);
     return note(
-        write_at(output.descriptor, address, {static_cast<const std::byte*>(buffer), size}));
+        write_at(driven.descriptor, address, {static_cast<const std::byte*>(buffer), size}));
   };
-  type.truncate = [](H5FD_t*, hid_t, hbool_t) { return resize(output.end_of_addresses); };
+  type.truncate = [](H5FD_t*, hid_t, hbool_t) { return resize(driven.end_of_addresses); };
   const H5FD_mem_t free_lists[] = H5FD_FLMAP_DICHOTOMY;
   std::ranges::copy(free_lists, type.fl_map);
   return type;
@@ -80,7 +80,7 @@ H5FD_class_t output_driver_class() {
 }  // namespace
 
 Handle start_output(int descriptor, const std::string& path, Pulse& pulse) {
-  output = {descriptor, path, &pulse};
+  driven = {descriptor, path, &pulse};
   resize(0);  // a worker before us may have begun
   rethrow_output_failure();
 
@@ -97,7 +97,7 @@ Handle start_output(int descriptor, const std::string& path, Pulse& pulse) {
 }
 
 void rethrow_output_failure() {
-  if (output.failure != 0) throw_output_failure(output.path, output.failure);
+  if (driven.failure != 0) throw_output_failure(driven.path, driven.failure);
 }
 
 }  // namespace stoker
