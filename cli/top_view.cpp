@@ -20,7 +20,8 @@ Tone tone_of(std::string_view word) {
     return std::ranges::count(words, word) > 0;
   };
   if (is_among({"failed", "replacing"})) return Tone::kBad;
-  if (is_among({"waiting", "disk", "cpu", "reading", "pausing", "paused"})) return Tone::kWarning;
+  if (is_among({"waiting", "disk", "cpu", "python", "reading", "pausing", "paused"}))
+    return Tone::kWarning;
   if (is_among({"idle", "stopped", "finished"})) return Tone::kFaint;
   return Tone::kGood;
 }

@@ -1,6 +1,6 @@
-foreach(folder link running opening repack)
+foreach(folder link hosted running opening repack)
   add_subdirectory(${folder})
 endforeach()
 
 add_library(stoker_client INTERFACE)
-target_link_libraries(stoker_client INTERFACE stoker_repack)
+target_link_libraries(stoker_client INTERFACE stoker_hosted stoker_repack)

@@ -38,6 +38,7 @@ stoker_library(stoker_common
     shm/doorbell.cpp
     shm/fence.cpp
     shm/memo.cpp
+    shm/parcel.cpp
     shm/segment.cpp
     shm/time_use.cpp
     shm/work.cpp

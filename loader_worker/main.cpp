@@ -13,8 +13,6 @@
 namespace stoker {
 namespace {
 
-constexpr std::chrono::milliseconds kIdleHeartbeat{100};
-
 // A mapped file was truncated, or its disk failed. The replacement reads past the mapping and
 // reports which; a core dump would only delay it.
 void die_without_core(int signal) {
@@ -37,28 +35,13 @@ void carry_out(const Claim& claim, Tasks& tasks, Board& board) {
 }
 
 [[noreturn]] void work_until_killed(ControlBlock& control, std::uint32_t worker) {
-  Board& board = control.board;
-  WorkerSlot& slot = control.workers[worker];
-  Pulse pulse(board, slot);
+  Pulse pulse(control.board, control.workers[worker]);
   Tasks tasks(control, pulse);
-  for (;;) {
-    const std::uint32_t heard = board.work_bell.listen();
-    if (slot.should_retire.load(std::memory_order_relaxed)) {
-      board.work_bell.ring(1);  // it may have been woken in another's place
-      _exit(0);
-    }
-    if (const std::optional<Claim> claim = board.claim(worker)) {
-      pulse.begin(*claim);
-      carry_out(*claim, tasks, board);
-      pulse.end();
-    } else if (board.is_abandoned()) {
-      _exit(0);
-    } else {
-      slot.switch_to(Activity::kIdle);
-      pulse.beat();
-      board.work_bell.wait(heard, kIdleHeartbeat);
-    }
+  while (const std::optional<Claim> claim = pulse.await_claim(worker)) {
+    carry_out(*claim, tasks, control.board);
+    pulse.end();
   }
+  _exit(0);
 }
 
 int run_worker(int count, char** arguments) {

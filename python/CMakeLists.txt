@@ -4,7 +4,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_native NB_SUPPRESS_WARNINGS NOMINSIZE
-                    native/module.cpp native/row_list.cpp native/shared_stream.cpp)
+                    native/crew_bindings.cpp native/forked_worker.cpp native/module.cpp
+                    native/row_list.cpp native/shared_stream.cpp)
 target_link_libraries(_native PRIVATE stoker_client)
 # Other extensions bring their own builds of fmt and JSON, which must not be mixed with ours.
 target_link_options(_native PRIVATE LINKER:--exclude-libs,ALL)
@@ -27,10 +28,10 @@ endif()
 # With this folder on PYTHONPATH, the package imports from the build tree as from a wheel.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/stoker)
 set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
-file(MAKE_DIRECTORY ${package})
+file(MAKE_DIRECTORY ${package}/hosted)
 file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ${package}/bin SYMBOLIC)
-file(GLOB sources CONFIGURE_DEPENDS stoker/*.py stoker/*.pyi stoker/py.typed)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/stoker
+     stoker/*.py stoker/*.pyi stoker/py.typed)
 foreach(source IN LISTS sources)
-  cmake_path(GET source FILENAME name)
-  file(CREATE_LINK ${source} ${package}/${name} SYMBOLIC)
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/stoker/${source} ${package}/${source} SYMBOLIC)
 endforeach()

@@ -33,6 +33,9 @@ def no_loader_outlives_its_module():
     if reader := sys.modules.get("stoker.reader"):
         for loader in list(reader.open_readers):
             loader.close()
+    if crews := sys.modules.get("stoker.hosted.crew"):
+        for crew in list(crews.open_crews):
+            crew.close()
 
 
 def pytest_unconfigure():

@@ -88,6 +88,7 @@ std::vector<int> Crew::start(const CrewSize& size, std::uint32_t most_workers,
   control_mapping_ = Mapping(segment(kControlSegment));
   unforked_control_.emplace(control_mapping_.bytes());
   control_ = &ControlBlock::create_in(control_mapping_, most_workers);
+  control_->runs_python = options_.runs_python;
   is_control_handed_out_ = false;
   losses_ = 0;
   if (earlier != nullptr) control_->restarts = earlier->restarts.load();
@@ -198,7 +199,9 @@ void Crew::wait_until(const std::function<bool()>& is_done) {
     next_check = now + kWaitSlice / 2;
     allow_interruption();
     const Seconds stalled = stall.advance(clock.advance_to(now), control_->headway());
-    if (stalled > request_.give_up_after + kGiveUpGrace) {
+    // Python's last attempt gets all of "give_up_after", and is then asked for its stack.
+    const int rounds = options_.runs_python ? 2 : 1;
+    if (stalled > rounds * (request_.give_up_after + kGiveUpGrace)) {
       throw StalledError(control_->describe_stall(request_.give_up_after));
     }
   }

@@ -11,6 +11,7 @@ struct StreamOptions {
   // be called again.
   std::function<void()> while_waiting;
   std::string gpu;  // the PCI address of the one that the batches are for, if that is known
+  bool runs_python = false;
 };
 
 }  // namespace stoker

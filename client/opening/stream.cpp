@@ -165,6 +165,10 @@ TimeUse Stream::time_use() const {
   return state_->crew.control().time_use(Clock::now());
 }
 
+void Stream::add_transforming(Seconds time) const {
+  state_->crew.control().add_transforming(time);
+}
+
 std::string Stream::verdict_on(const TimeUse& use, std::string_view consumer) const {
   return stoker::verdict_on(use, Circumstances::of(stats(), plan().decodes_per_byte), consumer);
 }

@@ -67,6 +67,7 @@ class Stream {
 
   // Where the time has gone since the stream opened.
   TimeUse time_use() const;
+  void add_transforming(Seconds time) const;
 
   // What limited it during that time, and what would help. `consumer` starts the first sentence.
   std::string verdict_on(const TimeUse& use, std::string_view consumer) const;

@@ -44,9 +44,11 @@ std::vector<char*> argument_vector(const std::filesystem::path& program,
   return pointers;
 }
 
-std::vector<std::string> environment_with(const std::map<std::string, std::string>& changes) {
+std::vector<std::string> environment_for(const SpawnOptions& options) {
+  const std::map<std::string, std::string>& changes = options.environment;
   std::vector<std::string> variables;
-  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+  for (char** entry = options.inherits_environment ? environ : nullptr;
+       entry != nullptr && *entry != nullptr; ++entry) {
     const std::string variable = *entry;
     if (!changes.contains(variable.substr(0, variable.find('=')))) variables.push_back(variable);
   }
@@ -101,7 +103,7 @@ pid_t spawn_process(const std::filesystem::path& program, const std::vector<std:
       &settings.attributes,
       static_cast<short>(POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
                          (options.own_process_group ? POSIX_SPAWN_SETPGROUP : 0)));
-  const std::vector<std::string> variables = environment_with(options.environment);
+  const std::vector<std::string> variables = environment_for(options);
   pid_t pid = 0;
   const int code = posix_spawn(&pid, program.c_str(), &settings.actions, &settings.attributes,
                                argument_vector(program, arguments).data(),
@@ -114,6 +116,11 @@ void replace_process(const std::filesystem::path& program,
                      const std::vector<std::string>& arguments) {
   execv(program.c_str(), argument_vector(program, arguments).data());
   throw_start_failure(program, errno);
+}
+
+bool is_unreaped_child(pid_t pid) {
+  siginfo_t ignored{};
+  return pid > 0 && waitid(P_PID, pid, &ignored, WEXITED | WNOHANG | WNOWAIT) == 0;
 }
 
 char process_state(pid_t pid) {

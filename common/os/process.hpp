@@ -25,6 +25,7 @@ struct SpawnOptions {
   std::span<const int> descriptors;  // become 3, 4, ... in the child
   bool own_process_group = false;    // keeps the terminal's Ctrl-C away from the child
   std::map<std::string, std::string> environment;  // set on top of ours
+  bool inherits_environment = true;
 };
 
 // Starts a program with default signal handling, no input or output, and our standard error.
@@ -34,6 +35,9 @@ pid_t spawn_process(const std::filesystem::path& program, const std::vector<std:
 // Runs a program in place of this one.
 [[noreturn]] void replace_process(const std::filesystem::path& program,
                                   const std::vector<std::string>& arguments);
+
+// Then its number can't have been reused.
+bool is_unreaped_child(pid_t pid);
 
 // The state letter of /proc/PID/stat, or 0 if the process is gone.
 char process_state(pid_t pid);

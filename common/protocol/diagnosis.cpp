@@ -17,13 +17,27 @@ std::string way_to_more_cores(const Circumstances& given) {
   return given.workers <= 1 ? "give the stream more cores" : "give them more cores";
 }
 
+std::string cause_in_python(const TimeUse& use, const Circumstances& given) {
+  const std::string workers = workers_are(given.workers);
+  const char* more_workers =
+      given.are_workers_fixed ? R"(give it more workers, or "auto")" : "make each wait for less";
+  if (use.are_workers_blocked())
+    return fmt::format("{} in Python code that waits: {}.", workers, more_workers);
+  const bool has_free_cores = given.are_workers_fixed && given.workers < given.cores;
+  return fmt::format("{} busy in Python: make that code faster, or {}.", workers,
+                     has_free_cores ? more_workers : "give it more cores");
+}
+
 std::string cause_of_waiting(const TimeUse& use, const Circumstances& given) {
   using enum Activity;
   const std::string workers = workers_are(given.workers);
+  if (use.in(kPython) > Seconds{} && use.in(kStarting) > use.busy() + use.in(kIdle))
+    return "The workers were starting Python and loading your objects, as a loop began.";
   if (use.busy() < use.in(kIdle)) {
     return workers +
            R"( idle most of the time: raise "prefetch" or "batch_size", or free the workers' cores.)";
   }
+  if (use.is_mostly_python()) return cause_in_python(use, given);
   const bool repeats = given.decodes_per_byte >= 1.5;
   const std::string fewer_repeats = fmt::format(
       R"(, {:.1f} bytes for each one delivered: raise "memory", lower "mixing", or run "stoker repack".)",
@@ -57,6 +71,11 @@ Circumstances Circumstances::of(const StreamStatus& stream, double decodes_per_b
 }
 
 std::string verdict_on(const TimeUse& use, const Circumstances& given, std::string_view consumer) {
+  if (use.is_held_up_by_transform()) {
+    return fmt::format(
+        R"({} spent {:.0f}% of the time in the Python of "transform". Give that work to the workers, as "map" or "map_batch".)",
+        consumer, 100 * use.transforming_share());
+  }
   return fmt::format("{} waited for data {:.0f}% of the time. {}", consumer,
                      100 * use.waiting_share(),
                      use.bottleneck() == Bottleneck::kConsumer

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "common/protocol/encoding.hpp"
+#include "common/protocol/python_host.hpp"
 
 namespace stoker {
 
@@ -23,6 +24,10 @@ void serialize(auto& archive, Plan& plan) {
           plan.prefetch, plan.buffers, plan.buffer_bytes, plan.mappable_bytes, plan.disk_bytes,
           plan.memory_bytes, plan.patch, plan.validity_fields, plan.batch_parts,
           plan.bytes_staged_together);
+}
+
+void serialize(auto& archive, HostCommand& command) {
+  archive(command.program, command.arguments, command.environment);
 }
 
 // As CBOR, since names of files and datasets need not be UTF-8.
@@ -62,6 +67,14 @@ void write_survey(int segment, const Survey& survey) {
 
 Survey read_survey(int segment) {
   return read_encoded<Survey>(segment);
+}
+
+void write_host_command(int segment, const HostCommand& command) {
+  write_encoded(segment, command);
+}
+
+HostCommand read_host_command(int segment) {
+  return read_encoded<HostCommand>(segment);
 }
 
 }  // namespace stoker

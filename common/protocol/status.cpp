@@ -163,7 +163,9 @@ TimeAccount TimeAccount::of(const TimeUse& use) {
           .reading = use.in(Activity::kReading).count(),
           .decoding = use.decoding().count(),
           .copying = use.in(Activity::kComputing).count(),
-          .workers_waiting = use.in(Activity::kIdle).count()};
+          .workers_waiting = use.in(Activity::kIdle).count(),
+          .python = use.in(Activity::kPython).count(),
+          .transform = use.transforming.count()};
 }
 
 StreamStatus StreamStatus::of(const ControlBlock& control, const TimeUse& total,

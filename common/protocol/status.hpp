@@ -41,6 +41,8 @@ struct TimeAccount {
   double decoding = 0;
   double copying = 0;
   double workers_waiting = 0;
+  double python = 0;
+  double transform = 0;
 };
 
 inline constexpr std::array kTimeAccountParts{
@@ -49,7 +51,9 @@ inline constexpr std::array kTimeAccountParts{
     std::pair{"reading", &TimeAccount::reading},
     std::pair{"decoding", &TimeAccount::decoding},
     std::pair{"copying", &TimeAccount::copying},
-    std::pair{"workers_waiting", &TimeAccount::workers_waiting}};
+    std::pair{"workers_waiting", &TimeAccount::workers_waiting},
+    std::pair{"python", &TimeAccount::python},
+    std::pair{"transform", &TimeAccount::transform}};
 
 struct StreamStatus {
   // What the control block tells with or without a daemon.

@@ -12,8 +12,9 @@ struct Word {
   std::uint64_t is_load : 1 = 0;
   std::uint64_t is_retry : 1 = 0;
   std::uint64_t is_page_cache_suspect : 1 = 0;
+  std::uint64_t is_reserved : 1 = 0;  // for its owner
   std::uint64_t owner : 9 = 0;
-  std::uint64_t serial : 49 = 0;
+  std::uint64_t serial : 48 = 0;
 
   WorkState state() const { return static_cast<WorkState>(state_bits); }
 
@@ -51,11 +52,15 @@ Ticket Board::post(const Work& work, std::uint64_t after_loads) {
   entry.work = work;
   entry.after_loads.store(after_loads, std::memory_order_relaxed);
   entry.furthest_step.store(0, std::memory_order_relaxed);
-  const Word posted =
-      Word{.is_load = work.is_load(), .serial = serial}.in_state(WorkState::kPosted);
+  const bool is_reserved = work.reserved_for != kAnyWorker;
+  const Word posted = Word{.is_load = work.is_load(),
+                           .is_reserved = is_reserved,
+                           .owner = is_reserved ? work.reserved_for : 0,
+                           .serial = serial}
+                          .in_state(WorkState::kPosted);
   require(change_word(entry.word, Word{}, posted), "only the consumer changes a free entry");
   last_serial_.store(serial, std::memory_order_release);
-  work_bell.ring(1);
+  work_bell.ring(is_reserved ? INT_MAX : 1);
   return {index, serial};
 }
 
@@ -112,7 +117,7 @@ void Board::move_entry(std::uint32_t index, Board& fresh) {
 }
 
 std::optional<Claim> Board::claim(std::uint32_t worker) {
-  while (const auto candidate = next_ready()) {
+  while (const auto candidate = next_ready(worker)) {
     const auto posted = std::bit_cast<Word>(candidate->word);
     Word claimed = posted.in_state(WorkState::kClaimed);
     claimed.owner = worker;
@@ -124,7 +129,7 @@ std::optional<Claim> Board::claim(std::uint32_t worker) {
   return std::nullopt;
 }
 
-std::optional<Board::Candidate> Board::next_ready() const {
+std::optional<Board::Candidate> Board::next_ready(std::uint32_t worker) const {
   // Later postings are left for the next scan, as this one may have passed their loads' entries
   // while those were still free.
   const std::uint64_t newest = last_serial();
@@ -139,6 +144,7 @@ std::optional<Board::Candidate> Board::next_ready() const {
       oldest_unfinished_load = std::min<std::uint64_t>(oldest_unfinished_load, word.serial);
     }
     if (word.state() != WorkState::kPosted || word.serial > newest) continue;
+    if (word.is_reserved && worker != kAnyWorker && worker != word.owner) continue;
     std::optional<Candidate>& best = oldest[word.is_load];
     if (!best || word.serial < std::bit_cast<Word>(best->word).serial) {
       best = {index, std::bit_cast<std::uint64_t>(word)};
@@ -211,7 +217,7 @@ bool Board::has_work() const {
   const auto is_claimed = [](const Entry& entry) {
     return load_word(entry.word).state() == WorkState::kClaimed;
   };
-  return next_ready() ||
+  return next_ready(kAnyWorker) ||
          std::any_of(entries_.begin(), entries_.begin() + entries_used(), is_claimed);
 }
 

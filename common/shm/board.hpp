@@ -59,7 +59,7 @@ class Board {
   // --- A worker's calls.
 
   // The oldest ready batch, else the oldest load: the consumer waits for the first and not yet for
-  // the second.
+  // the second. It passes over what is reserved for another worker.
   std::optional<Claim> claim(std::uint32_t worker);
   // True if no earlier attempt at this work got as far as `step`.
   bool reach_step(const Claim& claim, std::uint64_t step);
@@ -69,7 +69,7 @@ class Board {
   // --- The daemon's calls.
 
   std::optional<Claim> held_by(std::uint32_t worker) const;
-  // Only once the owner can execute no further instruction.
+  // Only once the owner can execute no further instruction, or as its own last deed.
   void hand_on(const Claim& claim, bool suspects_page_cache = false);
   // Whether a worker holds work, or could claim some.
   bool has_work() const;
@@ -99,7 +99,7 @@ class Board {
     std::uint64_t word;
   };
 
-  std::optional<Candidate> next_ready() const;
+  std::optional<Candidate> next_ready(std::uint32_t worker) const;
   std::uint32_t entries_used() const;
   void move_entry(std::uint32_t index, Board& fresh);
   void leave_claim(const Claim& claim, WorkState next);

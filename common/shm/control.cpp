@@ -38,6 +38,9 @@ void ControlBlock::move_to(const Mapping& mapping) {
   };
   fresh.created_ = created_;
   fresh.last_hang = last_hang;
+  fresh.last_stack = last_stack;
+  copy(runs_python, fresh.runs_python);
+  copy(transforming_ns, fresh.transforming_ns);
   copy(consumer_waiting_ns, fresh.consumer_waiting_ns);
   copy(delivered_batches, fresh.delivered_batches);
   copy(delivered_samples, fresh.delivered_samples);
@@ -48,6 +51,7 @@ void ControlBlock::move_to(const Mapping& mapping) {
   for (std::uint32_t worker = 0; worker < worker_count(); ++worker) {
     copy(workers[worker].progress, fresh.workers[worker].progress);
     copy(workers[worker].repeated_steps, fresh.workers[worker].repeated_steps);
+    copy(workers[worker].python_asleep_ns, fresh.workers[worker].python_asleep_ns);
     for (std::size_t activity = 0; activity < workers[worker].activity_ns.size(); ++activity)
       copy(workers[worker].activity_ns[activity], fresh.workers[worker].activity_ns[activity]);
   }
@@ -71,7 +75,10 @@ TimeUse ControlBlock::time_use(Instant now) const {
       continue;  // never filled
     for (std::size_t activity = 0; activity < kActivityCount; ++activity)
       use.workers[activity] += workers[worker].time_in(static_cast<Activity>(activity), now);
+    use.python_asleep +=
+        std::chrono::nanoseconds(workers[worker].python_asleep_ns.load(std::memory_order_relaxed));
   }
+  use.transforming = std::chrono::nanoseconds(transforming_ns.load(std::memory_order_relaxed));
   use.batches = delivered_batches.load(std::memory_order_relaxed);
   use.samples = delivered_samples.load(std::memory_order_relaxed);
   return use;
@@ -85,10 +92,17 @@ std::string ControlBlock::describe_stall(Seconds silence, bool is_computing) con
     if (claim && !place.empty())
       where = fmt::format("{}, in {}", describe_work(claim->work), place);
   }
+  const char* cause = is_computing ? "A worker is computing, not waiting. The file may be damaged;"
+                                   : "Check the disk, or";
+  if (runs_python.load(std::memory_order_relaxed)) cause = "That code is stuck. Mend it, or";
   return fmt::format(R"(no progress for {:g} s{}{}. {} raise "give_up_after" if it is only slow.)",
-                     silence.count(), where.empty() ? "" : " while ", where,
-                     is_computing ? "A worker is computing, not waiting. The file may be damaged;"
-                                  : "Check the disk, or");
+                     silence.count(), where.empty() ? "" : " while ", where, cause);
+}
+
+void ControlBlock::add_transforming(Seconds time) {
+  transforming_ns.store(transforming_ns.load(std::memory_order_relaxed) +
+                            std::chrono::duration_cast<std::chrono::nanoseconds>(time).count(),
+                        std::memory_order_relaxed);
 }
 
 void ControlBlock::fail(ErrorKind kind, std::string_view message) {

@@ -32,6 +32,13 @@ enum SegmentRole : std::uint8_t {
 // While a survey is shared out, and there are no pools yet.
 inline constexpr SegmentRole kFindingsSegment = kPoolSegment;
 
+// In a crew that runs Python.
+inline constexpr SegmentRole kHostCommandSegment = kBriefSegment;
+inline constexpr SegmentRole kHostSetupSegment = kReportSegment;  // what the host is to import
+inline constexpr SegmentRole kConsumerOutput = kCatalogSegment;   // no segment: its stdout
+inline constexpr SegmentRole kConsumerErrors = kIndexSegment;     // and its stderr
+inline constexpr SegmentRole kArenaSegment = kPoolSegment;        // the user's objects and arrays
+
 // All that a consumer, its workers and the daemon share to coordinate.
 class ControlBlock {
  public:
@@ -47,6 +54,7 @@ class ControlBlock {
   TimeUse time_use(Instant now) const;
   // The message for `silence` without progress, with the place where workers are stuck.
   std::string describe_stall(Seconds silence, bool is_computing = false) const;
+  void add_transforming(Seconds time);
 
   // The daemon ends the stream. The first failure stays.
   void fail(ErrorKind kind, std::string_view message);
@@ -67,6 +75,8 @@ class ControlBlock {
   alignas(kCacheLineBytes) Shared<std::uint64_t> consumer_waiting_ns{0};
   Shared<std::uint64_t> delivered_batches{0};
   Shared<std::uint64_t> delivered_samples{0};
+  Shared<std::uint64_t> transforming_ns{0};
+  Shared<bool> runs_python{false};
 
   // Set by any worker that finds libhdf5 disagreeing with a dataset's index.
   Shared<bool> is_index_distrusted{false};
@@ -78,6 +88,7 @@ class ControlBlock {
   Shared<std::uint32_t> prefetch{0};  // how far the consumer should read ahead
   // Where a worker was when the daemon last replaced one for hanging.
   SharedText<640> last_hang;
+  SharedText<8192> last_stack;  // of the Python worker that was lost or stuck last
 
   Board board;
   std::array<WorkerSlot, kMostWorkers> workers;

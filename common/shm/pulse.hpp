@@ -13,6 +13,26 @@ class Pulse {
  public:
   Pulse(Board& board, WorkerSlot& slot) : board_(board), slot_(slot) {}
 
+  // Idles until there is work, and begins it. Nothing if the worker is to exit.
+  std::optional<Claim> await_claim(std::uint32_t worker) {
+    constexpr std::chrono::milliseconds kIdleHeartbeat{100};
+    for (;;) {
+      const std::uint32_t heard = board_.work_bell.listen();
+      if (slot_.should_retire.load(std::memory_order_relaxed)) {
+        board_.work_bell.ring(1);  // it may have been woken in another's place
+        return std::nullopt;
+      }
+      if (const std::optional<Claim> claim = board_.claim(worker)) {
+        begin(*claim);
+        return claim;
+      }
+      if (board_.is_abandoned()) return std::nullopt;
+      slot_.switch_to(Activity::kIdle);
+      beat();
+      board_.work_bell.wait(heard, kIdleHeartbeat);
+    }
+  }
+
   void begin(const Claim& claim) {
     claim_ = claim;
     steps_ = 0;

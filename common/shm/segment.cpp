@@ -69,18 +69,10 @@ void take_huge_pages(int segment, std::uint64_t bytes, HugePages wish) {
   }
 }
 
-bool allocate(int segment, std::uint64_t bytes) {
-  // In steps, since a signal undoes the whole of the call that it interrupts.
-  constexpr std::uint64_t kStepBytes = 16 * kMiB;
-  for (std::uint64_t done = 0; done < bytes;) {
-    const std::uint64_t step = std::min(kStepBytes, bytes - done);
-    if (fallocate(segment, 0, static_cast<off_t>(done), static_cast<off_t>(step)) == 0) {
-      done += step;
-    } else if (errno != EINTR) {
-      return errno == EOPNOTSUPP && ftruncate(segment, static_cast<off_t>(bytes)) == 0;
-    }
-  }
-  return true;
+std::size_t size_of_segment(int segment) {
+  struct stat status{};
+  if (fstat(segment, &status) != 0) throw_errno("can't map shared memory");
+  return status.st_size;
 }
 
 // The policy stays with the segment. Where it is forbidden, or numactl has set one, nothing
@@ -111,13 +103,27 @@ Descriptor create_posix_segment(std::uint64_t bytes, std::optional<int> node,
     if (bytes > space.f_bavail * space.f_frsize / 2) return {};
     prefer_node(segment.get(), bytes, node);
     take_huge_pages(segment.get(), bytes, huge_pages);
-    return allocate(segment.get(), bytes) ? std::move(segment) : Descriptor();
+    return allocate_range(segment.get(), 0, bytes) ? std::move(segment) : Descriptor();
   } catch (const ipc::interprocess_exception&) {
     return {};
   }
 }
 
 }  // namespace
+
+bool allocate_range(int segment, std::uint64_t offset, std::uint64_t bytes) {
+  // In steps, since a signal undoes the whole of the call that it interrupts.
+  constexpr std::uint64_t kStepBytes = 16 * kMiB;
+  for (std::uint64_t done = 0; done < bytes;) {
+    const std::uint64_t step = std::min(kStepBytes, bytes - done);
+    if (fallocate(segment, 0, static_cast<off_t>(offset + done), static_cast<off_t>(step)) == 0) {
+      done += step;
+    } else if (errno != EINTR) {
+      return errno == EOPNOTSUPP && ftruncate(segment, static_cast<off_t>(offset + bytes)) == 0;
+    }
+  }
+  return true;
+}
 
 Descriptor create_segment(std::uint64_t bytes, std::optional<int> node, HugePages huge_pages) {
   if (Descriptor segment = create_posix_segment(bytes, node, huge_pages)) return segment;
@@ -135,7 +141,7 @@ Descriptor create_growing_segment() {
 }
 
 void grow_segment(int segment, std::uint64_t bytes) {
-  if (allocate(segment, bytes)) return;
+  if (allocate_range(segment, 0, bytes)) return;
   throw Error(fmt::format("can't allocate {} of shared memory: {}. Lower \"memory\".",
                           format_bytes(bytes), std::strerror(errno)));
 }
@@ -144,22 +150,21 @@ void empty_segment(int segment) {
   if (ftruncate(segment, 0) != 0) throw_errno("can't free shared memory");
 }
 
-Mapping::Mapping(int segment) {
-  struct stat status{};
-  if (fstat(segment, &status) != 0) throw_errno("can't map shared memory");
-  if (status.st_size == 0) return;
-  const auto size = static_cast<std::size_t>(status.st_size);
+Mapping::Mapping(int segment) : Mapping(segment, 0, size_of_segment(segment)) {}
+
+Mapping::Mapping(int segment, std::uint64_t offset, std::size_t size) {
+  if (size == 0) return;
   void* place = reserve_aligned(size);
   try {
     const auto region = std::make_shared<ipc::mapped_region>(
-        MappableDescriptor{segment}, ipc::read_write, 0, size, place,
-        place != nullptr ? MAP_FIXED : ipc::default_map_options);
+        MappableDescriptor{segment}, ipc::read_write, static_cast<ipc::offset_t>(offset), size,
+        place, place != nullptr ? MAP_FIXED : ipc::default_map_options);
     bytes_ = {static_cast<std::byte*>(region->get_address()), region->get_size()};
     region_ = region;
   } catch (const ipc::interprocess_exception& error) {
     if (place != nullptr) munmap(place, size);
     throw Error(fmt::format("can't map {} of shared memory: {}. Lower \"memory\".",
-                            format_bytes(status.st_size), error.what()));
+                            format_bytes(size), error.what()));
   }
 }
 

@@ -23,6 +23,8 @@ Descriptor create_segment(std::uint64_t bytes, std::optional<int> node = {},
 // An empty segment, for a process that alone will know how much it needs.
 Descriptor create_growing_segment();
 void grow_segment(int segment, std::uint64_t bytes);
+// For a segment with holes. False, with errno set, if there is no memory.
+bool allocate_range(int segment, std::uint64_t offset, std::uint64_t bytes);
 // No process may have it mapped.
 void empty_segment(int segment);
 
@@ -30,6 +32,7 @@ class Mapping {
  public:
   Mapping() = default;
   explicit Mapping(int segment);  // all of it, to read and write
+  Mapping(int segment, std::uint64_t offset, std::size_t size);
 
   std::span<std::byte> bytes() const { return bytes_; }
 

@@ -28,6 +28,8 @@ class StallClock {
   }
 
   void reset() { stalled_ = lost_ = {}; }
+  Seconds stalled() const { return stalled_; }
+  Seconds lost() const { return lost_; }
 
  private:
   Headway earlier_;

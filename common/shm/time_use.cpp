@@ -10,6 +10,10 @@ double TimeUse::waiting_share() const {
   return elapsed > Seconds{} ? std::min(consumer_waiting / elapsed, 1.0) : 0;
 }
 
+double TimeUse::transforming_share() const {
+  return elapsed > Seconds{} ? std::min(transforming / elapsed, 1.0) : 0;
+}
+
 double TimeUse::samples_per_second() const {
   return elapsed > Seconds{} ? static_cast<double>(samples) / elapsed.count() : 0;
 }
@@ -18,7 +22,9 @@ TimeUse TimeUse::since(const TimeUse& earlier) const {
   TimeUse use{.elapsed = elapsed - earlier.elapsed,
               .consumer_waiting = consumer_waiting - earlier.consumer_waiting,
               .batches = batches - earlier.batches,
-              .samples = samples - earlier.samples};
+              .samples = samples - earlier.samples,
+              .python_asleep = python_asleep - earlier.python_asleep,
+              .transforming = transforming - earlier.transforming};
   // A worker's times are read while it writes them, so one look may see a moment twice.
   for (std::size_t index = 0; index < kActivityCount; ++index)
     use.workers[index] = std::max(workers[index] - earlier.workers[index], Seconds{});
@@ -32,6 +38,8 @@ TimeUse& TimeUse::operator+=(const TimeUse& later) {
     workers[index] += later.workers[index];
   batches += later.batches;
   samples += later.samples;
+  python_asleep += later.python_asleep;
+  transforming += later.transforming;
   return *this;
 }
 
@@ -41,7 +49,9 @@ bool TimeUse::waits_for_disk() const {
 }
 
 Bottleneck TimeUse::bottleneck() const {
+  if (is_held_up_by_transform()) return Bottleneck::kPython;
   if (waiting_share() <= 0.1) return Bottleneck::kConsumer;
+  if (is_mostly_python()) return Bottleneck::kPython;
   return waits_for_disk() ? Bottleneck::kDisk : Bottleneck::kCpu;
 }
 

@@ -24,7 +24,9 @@ enum class WorkKind : std::uint32_t {
   kRemember,  // store one there
 };
 
-// A request from the consumer. Doing it twice gives the same bytes.
+inline constexpr std::uint32_t kAnyWorker = ~std::uint32_t{0};
+
+// A request from the consumer. Doing it twice gives the same bytes, unless it is unrepeatable.
 struct Work {
   WorkKind kind = WorkKind::kBatch;
   std::uint32_t buffer = 0;
@@ -32,6 +34,8 @@ struct Work {
   std::uint32_t part = 0;
   std::uint32_t parts = 1;
   std::uint32_t samples = 0;
+  std::uint32_t reserved_for = kAnyWorker;
+  bool is_unrepeatable = false;  // it steps a Python iterator, which is lost with its worker
 
   bool is_load() const { return kind == WorkKind::kLoadCache || kind == WorkKind::kLoadPool; }
   // Other work may decode a chunk, which can have any size.

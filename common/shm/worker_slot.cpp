@@ -29,6 +29,8 @@ Seconds WorkerSlot::time_in(Activity wanted, Instant now) const {
 
 std::string WorkerSlot::place() const {
   std::string path = file.get();
+  if (const std::int64_t index = sample.load(std::memory_order_relaxed); index >= 0)
+    return fmt::format("{} at sample {}", path, index);
   const std::uint64_t offset = file_offset.load(std::memory_order_relaxed);
   if (path.empty() || offset == 0) return path;
   return fmt::format("{} at byte {}", path, format_count(offset));

@@ -19,7 +19,8 @@ struct alignas(kCacheLineBytes) WorkerSlot {
   void switch_to(Activity next, Instant now = Clock::now());
   Seconds time_in(Activity wanted, Instant now) const;
 
-  // Such as "train.h5 at byte 4,096", or "" if the worker has touched no file.
+  // Such as "train.h5 at byte 4,096" or "Cats.__getitem__ at sample 7", or "" if the worker has
+  // touched no file.
   std::string place() const;
 
   Shared<std::uint64_t> heartbeats{0};
@@ -27,6 +28,10 @@ struct alignas(kCacheLineBytes) WorkerSlot {
   Shared<std::uint64_t> repeated_steps{0};  // the others
   Shared<std::uint64_t> step_bytes{0};      // what it reads or decodes before the next heartbeat
   Shared<std::uint64_t> file_offset{0};
+  Shared<std::int64_t> sample{-1};  // that Python is making, in the code that `file` names
+  Shared<std::uint64_t> python_asleep_ns{0};
+  Shared<bool> has_timed_a_sample{false};
+  Shared<pid_t> admitted{0};  // the daemon's to write: a forked worker does nothing until named
   Shared<Activity> activity{Activity::kStarting};
   Shared<pid_t> pid{0};  // as the worker sees it
   Shared<bool> obeys_membarrier{false};

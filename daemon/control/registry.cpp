@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 
 #include "daemon/host/log.hpp"
+#include "daemon/streams/forked_workers.hpp"
 
 namespace stoker {
 
@@ -20,14 +21,28 @@ CrewPlacement Registry::open_stream(Client client, const CrewRequest& request,
   if (request.are_cpus_told) cores_.require_allowed(request.cpus);
   Mapping control(segments[kControlSegment].get());
 
+  auto processes =
+      processes_for(client, request, ControlBlock::found_in(control), std::move(segments));
   const std::uint64_t id = request.stream ? *request.stream : ++last_id_;
   if (!request.stream) log_info(fmt::format("{}: opened by process {}", request.name, client.pid));
   auto fresh = std::make_unique<SupervisedStream>(id, client, request, std::move(control),
-                                                  std::move(segments), cores_);
+                                                  std::move(processes), cores_);
   SupervisedStream& stream = *(streams_[id] = std::move(fresh));
   stream.on_tick(Clock::now());
   const auto node = stream.cpus().empty() ? std::nullopt : cores_.node_of(stream.cpus().front());
   return {id, stream.cpus(), node};
+}
+
+std::unique_ptr<WorkerProcesses> Registry::processes_for(Client client, const CrewRequest& request,
+                                                         const ControlBlock& control,
+                                                         std::vector<Descriptor> segments) {
+  if (!control.runs_python)
+    return std::make_unique<WorkerProcesses>(request.name, std::move(segments));
+  const HostCommand command = read_host_command(segments[kHostCommandSegment].get());
+  std::shared_ptr<PythonHost>& host = hosts_[client.id][command];
+  if (!host) host = std::make_shared<PythonHost>(command);
+  return std::make_unique<ForkedWorkers>(request.name, std::move(segments), host,
+                                         request.give_up_after);
 }
 
 void Registry::close_stream(Client client, std::uint64_t id) {
@@ -56,6 +71,7 @@ std::vector<StreamStatus> Registry::change(std::uint64_t id, const StreamChange&
 
 void Registry::drop_client(Client client) {
   drop_streams_if([&](const SupervisedStream& stream) { return stream.client().id == client.id; });
+  hosts_.erase(client.id);
   cores_.drop_client(client);
   jobs_.drop_client(client);
 }

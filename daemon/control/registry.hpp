@@ -12,6 +12,7 @@
 #include "common/protocol/rpc.hpp"
 #include "daemon/host/client.hpp"
 #include "daemon/jobs/jobs.hpp"
+#include "daemon/streams/python_host.hpp"
 #include "daemon/streams/supervised_stream.hpp"
 
 namespace stoker {
@@ -46,8 +47,13 @@ class Registry {
   SupervisedStream& stream_of(std::uint64_t id) const;
   void require_owner(Client client, std::uint64_t id) const;
   void drop_streams_if(const std::function<bool(const SupervisedStream&)>& is_over);
+  std::unique_ptr<WorkerProcesses> processes_for(Client client, const CrewRequest& request,
+                                                 const ControlBlock& control,
+                                                 std::vector<Descriptor> segments);
 
   Cores cores_;
+  // By client. A host outlasts its streams, since the next would have to import everything again.
+  std::map<std::uint64_t, std::map<HostCommand, std::shared_ptr<PythonHost>>> hosts_;
   std::map<std::uint64_t, std::unique_ptr<SupervisedStream>> streams_;
   std::uint64_t last_id_ = 0;
   Jobs jobs_;

@@ -1,5 +1,8 @@
 stoker_library(stoker_streams
   SOURCES
+    forked_workers.cpp
+    python_deadlines.cpp
+    python_host.cpp
     supervised_stream.cpp
     supervisor.cpp
     tuner.cpp

@@ -26,7 +26,8 @@ WorkerState state_during(Activity activity) {
 }  // namespace
 
 SupervisedStream::SupervisedStream(std::uint64_t id, Client client, const CrewRequest& request,
-                                   Mapping control, std::vector<Descriptor> segments, Cores& cores)
+                                   Mapping control, std::unique_ptr<WorkerProcesses> processes,
+                                   Cores& cores)
     : id_(id),
       client_(client),
       request_(request),
@@ -34,8 +35,8 @@ SupervisedStream::SupervisedStream(std::uint64_t id, Client client, const CrewRe
       cores_(cores),
       mapping_(std::move(control)),
       control_(ControlBlock::found_in(mapping_)),
-      processes_(request.name, std::move(segments)),
-      supervisor_(control_, processes_, {request.hang_timeout, request.give_up_after}),
+      processes_(std::move(processes)),
+      supervisor_(control_, *processes_, {request.hang_timeout, request.give_up_after}),
       recent_{control_.time_use(Clock::now())} {
   const CrewSize& size = request.size;
   std::uint32_t workers = std::min(size.workers, control_.worker_count());
@@ -58,7 +59,7 @@ void SupervisedStream::employ(std::uint32_t workers, std::vector<int> kept_cpus)
   cpus_ = cores_.place_stream(client_, id_, offer_, std::move(kept_cpus), workers);
   for (std::uint32_t worker = 0; worker < workers; ++worker) {
     const int cpu = cpus_[worker];
-    processes_.seat(worker, {cpu, cores_.has_trainer(cpu)}, supervisor_.pid_of(worker));
+    processes_->seat(worker, {cpu, cores_.has_trainer(cpu)}, supervisor_.pid_of(worker));
   }
   supervisor_.employ(workers);
 }
@@ -95,6 +96,12 @@ void SupervisedStream::check(const StreamChange& wanted) const {
         fmt::format("stream {} is not running. Wait until \"stoker status\" says so.", id_));
   }
   if (wanted.cpus) cores_.require_allowed(*wanted.cpus);
+  // Work may be reserved for each of them.
+  if (wanted.workers && control_.runs_python && !request_.size.are_workers_auto) {
+    throw SpecError(fmt::format(
+        R"(stream {}'s Python has been told how many workers it has. Open it with "auto" to change them.)",
+        id_));
+  }
   if (wanted.workers > control_.worker_count()) {
     throw SpecError(
         fmt::format(R"(stream {} has room for {} workers, not {}. Open it with more "memory".)",
@@ -132,7 +139,9 @@ std::vector<WorkerStatus> SupervisedStream::workers_status() const {
   for (std::uint32_t worker = 0; worker < cpus_.size() && !control_.failure(); ++worker) {
     const std::optional<pid_t> pid = supervisor_.pid_of(worker);
     const Activity activity = control_.workers[worker].activity.load(std::memory_order_relaxed);
-    workers.push_back({pid, cpus_[worker], pid ? state_during(activity) : WorkerState::kReplacing});
+    const bool is_first = control_.runs_python && control_.workers[worker].admitted == 0;
+    const WorkerState vacant = is_first ? WorkerState::kStarting : WorkerState::kReplacing;
+    workers.push_back({pid, cpus_[worker], pid ? state_during(activity) : vacant});
   }
   return workers;
 }

@@ -4,6 +4,7 @@
 #include <deque>
 #include <vector>
 
+#include <memory>
 #include "common/protocol/rpc.hpp"
 #include "common/protocol/status.hpp"
 #include "daemon/cores/cores.hpp"
@@ -24,7 +25,7 @@ struct StreamChange {
 class SupervisedStream {
  public:
   SupervisedStream(std::uint64_t id, Client client, const CrewRequest& request, Mapping control,
-                   std::vector<Descriptor> segments, Cores& cores);
+                   std::unique_ptr<WorkerProcesses> processes, Cores& cores);
   SupervisedStream(const SupervisedStream&) = delete;
   SupervisedStream& operator=(const SupervisedStream&) = delete;
   ~SupervisedStream();
@@ -56,7 +57,7 @@ class SupervisedStream {
   Mapping mapping_;
   ControlBlock& control_;
   std::vector<int> cpus_;  // one for each worker
-  WorkerProcesses processes_;
+  std::unique_ptr<WorkerProcesses> processes_;
   Supervisor supervisor_;
   std::deque<TimeUse> recent_;  // one a second
 

@@ -11,6 +11,7 @@
 #include "common/os/clock.hpp"
 #include "common/shm/control.hpp"
 #include "daemon/streams/exertion.hpp"
+#include "daemon/streams/python_deadlines.hpp"
 
 namespace stoker {
 
@@ -18,7 +19,8 @@ namespace stoker {
 class WorkerControl {
  public:
   virtual ~WorkerControl() = default;
-  virtual pid_t spawn(std::uint32_t worker) = 0;
+  // Nothing while the worker is on its way: call again.
+  virtual std::optional<pid_t> spawn(std::uint32_t worker) = 0;
   virtual void kill(pid_t pid) = 0;
   // Whether a killed process is sure to execute no further instruction of its own.
   virtual bool is_fenced(pid_t pid, bool obeys_membarrier) = 0;
@@ -26,11 +28,12 @@ class WorkerControl {
   virtual std::string whereabouts(pid_t pid) = 0;
   virtual std::optional<ProcessUsage> usage(pid_t pid) = 0;
   virtual void log(const std::string& message) = 0;
-};
 
-struct Timeouts {
-  std::optional<Seconds> hang;
-  Seconds give_up_after{120};
+  // Workers that run Python need these too.
+  virtual void on_exit(pid_t /*pid*/) {}
+  virtual void ask_for_stack(pid_t /*pid*/) {}
+  // What it has written since the last call, when asked or as it crashed.
+  virtual std::string read_stack(std::uint32_t /*worker*/) { return ""; }
 };
 
 // Keeps one crew's workers alive and working. It is told the time, and makes no system call.
@@ -44,7 +47,8 @@ struct Timeouts {
 //   dying     fenced, or exit            hand on its claim                 vacant
 //
 // A worker beyond the employed number is told to exit once it is between two pieces of work, and is
-// not replaced.
+// not replaced. One that runs Python is asked for its stack before it is killed, and the loss of
+// unrepeatable work ends the stream.
 class Supervisor {
  public:
   // Killed workers that the kernel may hold before no more are started.
@@ -73,7 +77,10 @@ class Supervisor {
     Exertion exertion;                // during that silence, if it holds work
     std::uint32_t failed_starts = 0;  // in a row
     bool was_told_to_retire = false;
-    bool may_have_met_bad_page = false;  // it crashed, or hung in the kernel
+    bool may_have_met_bad_page = false;      // it crashed, or hung in the kernel
+    bool was_preparing = false;              // during that silence
+    std::optional<Seconds> asked_for_stack;  // at this point of it
+    std::string stack;
   };
   struct Setbacks {
     std::uint64_t serial = 0;
@@ -83,6 +90,11 @@ class Supervisor {
   };
 
   void watch(std::uint32_t index, Seconds elapsed, bool has_work);
+  void watch_python(std::uint32_t index, const Claim& claim);
+  bool has_told_stack(std::uint32_t index);
+  void report_stack(std::uint32_t index);
+  bool gives_up_over_lost_iterator(std::uint32_t index, const std::optional<Claim>& claim,
+                                   ErrorKind kind, const std::string& what);
   bool is_spinning(std::uint32_t index, const Claim& claim) const;
   void replace_silent(std::uint32_t index, const std::optional<Claim>& claim);
   Seconds deadline(std::uint32_t index, const std::optional<Claim>& claim);
@@ -97,11 +109,13 @@ class Supervisor {
   ControlBlock& control_;
   WorkerControl& system_;
   Timeouts timeouts_;
+  std::optional<PythonDeadlines> python_;
   std::vector<Worker> workers_;
   std::uint32_t employed_;
   std::vector<pid_t> unreaped_;
   std::map<std::uint32_t, Setbacks> setbacks_;  // by entry
   WakingTime clock_;
+  Instant last_tick_;
   Seconds slowest_step_{};  // the longest recent silence that ended well
   StallClock stall_;
   Seconds runnable_lead_{};  // how much more of the stall silent workers were runnable than not

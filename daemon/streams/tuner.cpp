@@ -21,7 +21,7 @@ constexpr std::uint32_t kCalmWindowsToLowerPrefetch = 40;
 }  // namespace
 
 Tuning tune_opening(const TimeUse& window, Tuning now, const TuningLimits& limits) {
-  if (limits.tunes_workers && !window.waits_for_disk() &&
+  if (limits.tunes_workers && !window.are_workers_blocked() &&
       window.busy() > kSaturatedShare * now.workers * window.elapsed) {
     now.workers = std::max(now.workers, std::min(limits.cores, limits.most.workers));
   }
@@ -78,8 +78,8 @@ std::uint32_t Tuner::judge_trial(const TimeUse& window, std::uint32_t workers) {
 
 std::uint32_t Tuner::grow(const TimeUse& window, std::uint32_t workers,
                           const TuningLimits& limits) {
-  const std::uint32_t most =
-      std::min(limits.most.workers, window.waits_for_disk() ? limits.most.workers : limits.cores);
+  const std::uint32_t most = std::min(
+      limits.most.workers, window.are_workers_blocked() ? limits.most.workers : limits.cores);
   if (workers >= most) return workers;
   if (std::exchange(has_shrunk_, false)) {
     regrets_ = std::min(regrets_ + 1, kMostDoublings);

@@ -17,7 +17,7 @@ struct Tuning {
 struct TuningLimits {
   Tuning start;
   Tuning most;
-  std::uint32_t cores = 1;  // more workers than this help only a slow disk
+  std::uint32_t cores = 1;  // more workers than this help only where they are blocked
   bool tunes_workers = true;
   bool tunes_prefetch = true;
 };

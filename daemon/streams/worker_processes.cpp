@@ -15,28 +15,33 @@
 
 namespace stoker {
 
-pid_t WorkerProcesses::spawn(std::uint32_t worker) {
-  std::vector<int> descriptors(segments_.size());
-  std::ranges::transform(segments_, descriptors.begin(), &Descriptor::get);
-  const pid_t pid =
-      spawn_process(sibling_program("stoker-worker"),
-                    {std::to_string(worker), std::to_string(getpid())}, {descriptors});
-  take_seat(pid, seats_.at(worker));
+std::vector<int> WorkerProcesses::descriptors() const {
+  std::vector<int> numbers(segments_.size());
+  std::ranges::transform(segments_, numbers.begin(), &Descriptor::get);
+  return numbers;
+}
+
+std::optional<pid_t> WorkerProcesses::spawn(std::uint32_t worker) {
+  const std::vector<int> passed = descriptors();
+  const pid_t pid = spawn_process(sibling_program("stoker-worker"),
+                                  {std::to_string(worker), std::to_string(getpid())}, {passed});
+  take_seat(pid, worker);
   return pid;
 }
 
 void WorkerProcesses::seat(std::uint32_t worker, Seat seat, std::optional<pid_t> running) {
   if (worker >= seats_.size()) seats_.resize(worker + 1);
-  if (std::exchange(seats_[worker], seat) != seat && running) take_seat(*running, seat);
+  if (std::exchange(seats_[worker], seat) != seat && running) take_seat(*running, worker);
 }
 
-void WorkerProcesses::take_seat(pid_t pid, Seat seat) {
+void WorkerProcesses::take_seat(pid_t pid, std::uint32_t worker) const {
+  const Seat seat = seats_.at(worker);
   // The trainer then gets three quarters of a core that both want, and the worker never starves.
   constexpr int kYieldingNiceness = 5;
   if (seat.yields) setpriority(PRIO_PROCESS, pid, getpriority(PRIO_PROCESS, 0) + kYieldingNiceness);
   if (!pin_thread(pid, {seat.cpu}) && errno != ESRCH) {
-    log(fmt::format("worker {} can't be pinned to core {}: {}", pid, seat.cpu,
-                    std::strerror(errno)));
+    log_warning(fmt::format("{}: worker {} can't be pinned to core {}: {}", stream_name_, pid,
+                            seat.cpu, std::strerror(errno)));
   }
 }
 

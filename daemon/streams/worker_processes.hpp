@@ -9,7 +9,7 @@
 namespace stoker {
 
 // WorkerControl over real processes.
-class WorkerProcesses final : public WorkerControl {
+class WorkerProcesses : public WorkerControl {
  public:
   struct Seat {
     int cpu = -1;
@@ -24,16 +24,18 @@ class WorkerProcesses final : public WorkerControl {
   // For the worker that is `running` there, if any, and for its replacements.
   void seat(std::uint32_t worker, Seat seat, std::optional<pid_t> running);
 
-  pid_t spawn(std::uint32_t worker) override;
+  std::optional<pid_t> spawn(std::uint32_t worker) override;
   void kill(pid_t pid) override;
   bool is_fenced(pid_t pid, bool obeys_membarrier) override;
   std::string whereabouts(pid_t pid) override;
   std::optional<ProcessUsage> usage(pid_t pid) override { return usage_of_child(pid); }
   void log(const std::string& message) override;
 
- private:
-  void take_seat(pid_t pid, Seat seat);
+ protected:
+  std::vector<int> descriptors() const;
+  void take_seat(pid_t pid, std::uint32_t worker) const;
 
+ private:
   std::string stream_name_;
   std::vector<Descriptor> segments_;
   std::vector<Seat> seats_;  // one for each worker

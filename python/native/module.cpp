@@ -15,10 +15,15 @@
 #include "client/opening/inspection.hpp"
 #include "client/opening/stream_state.hpp"
 #include "common/error.hpp"
+#include "common/plan/padding.hpp"
 #include "common/plan/parts.hpp"
 #include "common/plan/plan.hpp"
+#include "common/plan/schedule.hpp"
 #include "common/spec/ranks.hpp"
 #include "common/text.hpp"
+#include "python/native/arrays.hpp"
+#include "python/native/crew_bindings.hpp"
+#include "python/native/forked_worker.hpp"
 #include "python/native/gil.hpp"
 #include "python/native/row_list.hpp"
 #include "python/native/shared_stream.hpp"
@@ -28,7 +33,7 @@ namespace {
 
 namespace nb = nanobind;
 using Path = std::filesystem::path;
-using Bytes = nb::ndarray<nb::numpy, std::uint8_t, nb::ndim<1>>;
+
 using Indices = nb::ndarray<const std::uint64_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 using Rows = std::optional<ListedRows>;
 using LaunchTuple =
@@ -48,14 +53,6 @@ StreamSpec spec_from(const std::string& keys, const Rows& rows, const Path& dire
 Json json_without_rows(StreamSpec spec) {
   if (spec.samples.listed_rows) spec.samples.listed_rows = ListedRows{};
   return stream_spec_json(spec);
-}
-
-// Every view of the array, whoever makes it, holds `keep_alive` through it.
-Bytes array_over(void* bytes, std::size_t size, std::shared_ptr<void> keep_alive) {
-  const nb::capsule owner(
-      new std::shared_ptr<void>(std::move(keep_alive)),
-      [](void* held) noexcept { delete static_cast<std::shared_ptr<void>*>(held); });
-  return Bytes(bytes, {size}, owner);
 }
 
 nb::tuple read_batch(SharedStream& shared, std::uint64_t number) {
@@ -89,18 +86,26 @@ std::string describe(const SharedStream& shared) {
   const Stream& stream = shared.stream();
   Json fields = Json::array();
   Json least_shapes = Json::object();
+  Json rooms = Json::object();
   for (const FieldPlan& field : stream.plan().delivered()) {
     fields.push_back(Json::array(
         {field.name, std::string(dtype_name(field.dtype)), field.shape, field.buffer_offset}));
     if (field.is_ragged())
       add_new_member(least_shapes, field.name, field.shape_in(Shape(field.room.size())));
+    const RowRange axes = range_of(field.padding.axes);
+    if (axes.size() > 0)
+      add_new_member(rooms, field.name,
+                     {{"shape", field.room},
+                      {"axes", {axes.first, axes.end}},
+                      {"is_windowed", field.is_windowed}});
   }
   return dump_json({{"given", json_without_rows(shared.given())},
                     {"directory", shared.given().directory.string()},
                     {"spec", json_without_rows(stream.spec())},
                     {"plan", plan_report(stream.plan())},
                     {"layout", fields},
-                    {"least_shapes", least_shapes}});
+                    {"least_shapes", least_shapes},
+                    {"rooms", rooms}});
 }
 
 std::string inspect(const std::string& keys, const Rows& rows, const Path& directory,
@@ -145,21 +150,35 @@ void define_stream(nb::module_& module) {
       .def(
           "__init__",
           [](SharedStream* self, const std::string& keys, const Rows& rows, const Path& directory,
-             const std::optional<Path>& socket, const Path& daemon, const std::string& gpu) {
+             const std::optional<Path>& socket, const Path& daemon, bool adds_extents,
+             const std::string& gpu) {
             StreamSpec spec = spec_from(keys, rows, directory);
-            new (self) SharedStream(DaemonLink::open(socket, daemon), std::move(spec), gpu);
+            new (self)
+                SharedStream(DaemonLink::open(socket, daemon), std::move(spec), adds_extents, gpu);
           },
-          nb::arg(), nb::arg().none(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg())
+          nb::arg(), nb::arg().none(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg())
       .def(
           "derive",
           [](const SharedStream& self, const std::string& keys, const Rows& rows,
-             const Path& directory) { return self.derive(json_from(keys), rows, directory); },
-          nb::arg(), nb::arg().none(), nb::arg())
+             const Path& directory, bool adds_extents) {
+            return self.derive(json_from(keys), rows, directory, adds_extents);
+          },
+          nb::arg(), nb::arg().none(), nb::arg(), nb::arg())
       .def("describe", describe)
       .def("rows", [](const SharedStream& self) { return self.given().samples.listed_rows; })
       .def("read", read_batch)
       .def("take", take_samples)
       .def("parts", list_parts)
+      .def("position_of",
+           [](const SharedStream& self, std::uint64_t number) {
+             const Positions positions = batch_positions(self.stream().plan(), number);
+             return nb::make_tuple(positions.pass, positions.first);
+           })
+      .def("add_transforming",
+           [](const SharedStream& self, double seconds) {
+             self.stream().add_transforming(Seconds(seconds));
+           })
+      .def("require_open", [](const SharedStream& self) { self.stream().refuse_forked_child(); })
       .def("seek", &SharedStream::seek)
       .def("close", &SharedStream::close)
       .def("stats", [](const SharedStream& self) { return dump_json(status_json(self.stats())); })
@@ -191,4 +210,7 @@ NB_MODULE(_native, module) {
   module.def("printable",
              [](const nb::bytes& text) { return stoker::printable({text.c_str(), text.size()}); });
   stoker::define_stream(module);
+  module.attr("extent_prefix") = std::string(stoker::kExtentPrefix);
+  stoker::define_crew(module);
+  stoker::define_forked_worker(module);
 }

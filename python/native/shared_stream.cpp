@@ -9,32 +9,33 @@
 namespace stoker {
 namespace {
 
-[[noreturn]] void throw_closed() {
-  throw Error("this Loader is closed. Make a new one.");
+StreamSpec with_extents(StreamSpec spec) {
+  for (std::size_t index = 0, count = spec.fields.size(); index < count; ++index) {
+    const FieldSpec& field = spec.fields[index];
+    if (!field.padding.ragged || spec.samples.patch) continue;
+    FieldSpec extent{.name = std::string(kExtentPrefix) + field.name};
+    extent.info = Info::kExtent;
+    extent.of = field.name;
+    spec.fields.push_back(std::move(extent));
+  }
+  return spec;
 }
 
 }  // namespace
 
-void SharedStream::Open::check_interruptions() const {
-  if (!ReleasedGil::handle_signals()) throw Interrupted{};
-  if (is_closed) throw_closed();
-}
-
-SharedStream::SharedStream(std::shared_ptr<DaemonLink> daemon, StreamSpec given,
+SharedStream::SharedStream(std::shared_ptr<DaemonLink> daemon, StreamSpec given, bool adds_extents,
                            const std::string& gpu)
-    : given_(std::move(given)), open_(std::make_shared<Open>()) {
-  open_->daemon = std::move(daemon);
-  const ReleasedGil released;
-  open_->stream = std::make_unique<Stream>(
-      open_->daemon, given_,
-      StreamOptions{.while_waiting = [open = open_.get()] { open->check_interruptions(); },
-                    .gpu = gpu});
-  given_.samples = open_->stream->spec().samples;  // with inherited `rows` settled
+    : given_(std::move(given)), daemon_(std::move(daemon)), open_([&](auto while_waiting) {
+        return std::make_unique<Stream>(daemon_, adds_extents ? with_extents(given_) : given_,
+                                        StreamOptions{.while_waiting = while_waiting, .gpu = gpu});
+      }) {
+  given_.samples = stream().spec().samples;  // with inherited `rows` settled
 }
 
 std::unique_ptr<SharedStream> SharedStream::derive(const Json& keys,
                                                    const std::optional<ListedRows>& rows,
-                                                   const std::filesystem::path& directory) const {
+                                                   const std::filesystem::path& directory,
+                                                   bool adds_extents) const {
   stream().refuse_forked_child();
   const JsonValue own(keys, "");
   const StreamSpec& resolved = stream().spec();
@@ -63,55 +64,32 @@ std::unique_ptr<SharedStream> SharedStream::derive(const Json& keys,
     }
   }
   inherit_findings(resolved, derived);
-  return std::make_unique<SharedStream>(require_open()->daemon, std::move(derived));
-}
-
-template <typename Call>
-auto SharedStream::exclusively(Call call) {
-  const std::shared_ptr<Open> open = require_open();
-  open->stream->refuse_forked_child();  // before the lock, which may have been copied while held
-  const ReleasedGil released;
-  std::unique_lock lock(open->reading, std::try_to_lock);
-  while (!lock && !lock.try_lock_for(std::chrono::milliseconds(50))) open->check_interruptions();
-  return call(*open->stream);
+  return std::make_unique<SharedStream>(daemon_, std::move(derived), adds_extents);
 }
 
 Batch SharedStream::read(std::uint64_t number) {
-  return exclusively([&](Stream& stream) {
+  return open_.exclusively([&](Stream& stream) {
     stream.seek(number);
     return stream.next();
   });
 }
 
 Batch SharedStream::take(std::span<const std::uint64_t> indices, std::uint64_t number) {
-  return exclusively([&](Stream& stream) {
+  return open_.exclusively([&](Stream& stream) {
     return stream.take(indices,
                        number / std::max<std::uint64_t>(batches_per_pass(stream.plan()), 1));
   });
 }
 
 void SharedStream::seek(std::uint64_t number) {
-  exclusively([&](Stream& stream) { stream.seek(number); });
+  open_.exclusively([&](Stream& stream) { stream.seek(number); });
 }
 
-StreamStatus SharedStream::stats() const {
-  const std::shared_ptr<Open> open = require_open();
-  const ReleasedGil released;
-  return open->stream->stats();
-}
-
-// A thread that is waiting holds the stream until it notices, which takes at most 50 ms.
 void SharedStream::close() {
-  std::shared_ptr<Open> open = std::move(open_);
-  if (!open) return;
-  open->is_closed = true;
+  std::shared_ptr<DaemonLink> daemon = std::move(daemon_);
+  open_.close();
   const ReleasedGil released;
-  open.reset();
-}
-
-std::shared_ptr<SharedStream::Open> SharedStream::require_open() const {
-  if (!open_) throw_closed();
-  return open_;
+  daemon.reset();
 }
 
 }  // namespace stoker

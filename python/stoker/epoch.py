@@ -68,6 +68,7 @@ class Epoch(Iterator[Any]):
         if earlier is not None and earlier.lines == lines:
             self._lone_next, loader._lone_next = earlier, None
         loader._prepare_for_loop()
+        loader._forget_mapped()
         self._stream = loader._stream
         numbers = loader._place.loop_numbers(loader._steps)
         if is_for_prediction():

@@ -55,7 +55,7 @@ class KerasDataset(keras.utils.PyDataset):  # type: ignore[misc]
         self._indexed_reads = 0
         self._indexed_place = loader._place  # those reads count only while the Loader stays there
         self._lock = threading.Lock()  # TensorFlow calls from threads of its own
-        if loader.transform is None:
+        if loader.transform is None and loader._mapper is None:
             self._select(dict.fromkeys(loader._description["spec"]["fields"]))
 
     def __len__(self) -> int:
@@ -170,7 +170,8 @@ class KerasDataset(keras.utils.PyDataset):  # type: ignore[misc]
         if index == 1 and loader.transform is None and _is_probe_for_shapes():
             # TensorFlow would fix every extent that its first two batches share.
             for name, least in loader._description["least_shapes"].items():
-                batch[name] = batch[name][(slice(None), *map(slice, least))]
+                if name in batch and batch[name].ndim == 1 + len(least):  # a `map` may change it
+                    batch[name] = batch[name][(slice(None), *map(slice, least))]
         return batch
 
     def _indexed_reads_here(self) -> int:

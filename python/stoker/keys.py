@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, SupportsFloat, SupportsIndex, TypeAlias, TypedDict
 
 import numpy as np
@@ -16,6 +16,7 @@ Files: TypeAlias = PathLike | Iterable[PathLike]
 Field: TypeAlias = str | Mapping[str, Any] | np.ndarray[Any, Any]
 Fields: TypeAlias = str | Sequence[str] | Mapping[str, Field]
 Auto: TypeAlias = Literal["auto"]
+Map: TypeAlias = Callable[[Any, np.random.Generator], Mapping[str, Any]]
 
 
 class StreamKeys(TypedDict, total=False):
@@ -56,7 +57,7 @@ _OURS_FOR_FOREIGN_KEY = {
     "pickle_safe": 'Remove it: "workers" are always processes.',
     "multiprocessing_context": 'Remove it: "workers" are never forked.',
     "persistent_workers": 'Remove it: "workers" last as long as the Loader.',
-    "worker_init_fn": 'Remove it: "workers" run no Python. Place them with "cpus".',
+    "worker_init_fn": 'Remove it: "map" is given its generator, and "cpus" places the workers.',
     "max_queue_size": 'Use "prefetch", the number of batches kept ready.',
     "max_q_size": 'Use "prefetch", the number of batches kept ready.',
     "prefetch_factor": 'Use "prefetch", the number of batches kept ready by all workers together.',
@@ -65,7 +66,7 @@ _OURS_FOR_FOREIGN_KEY = {
     "sampler": 'Use "shuffle" and "seed"; "rank" and "world_size" replace DistributedSampler.',
     "batch_sampler": 'Use "batch_size", "shuffle" and "drop_last".',
     "num_replicas": 'Use "world_size".',
-    "collate_fn": 'Use "transform", which gets each whole batch.',
+    "collate_fn": 'Use "map_batch" or "transform", which get each whole batch.',
     "generator": 'Use "seed".',
     "timeout": 'Use "give_up_after".',
     "drop_remainder": 'Use "drop_last".',

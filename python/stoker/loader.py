@@ -11,13 +11,13 @@ from stoker.affinity import move_process_off
 from stoker.batch import Batch
 from stoker.epoch import OWN_WORKERS, Epoch
 from stoker.errors import Error, SpecError, printable
-from stoker.keys import Fields, Files, PathLike, StreamKeys
+from stoker.keys import Fields, Files, Map, PathLike, StreamKeys
 from stoker.ranks import (
     find_share,
     launch_to_open_under,
     rank_keys_in,
 )
-from stoker.reader import Reader, Said, Transform, open_readers
+from stoker.reader import Code, Reader, Said, Transform, open_readers
 from stoker.rows import indices_in, request_for
 
 if TYPE_CHECKING:
@@ -32,9 +32,10 @@ if TYPE_CHECKING:
 class Loader(Reader):
     """Batches from HDF5 files, read ahead by supervised worker processes.
 
-    Each loop over it is one epoch. The keys are those of docs/streams.md. `transform` runs on each
-    batch in this process; it may change the batch, or return another. `socket` names a running
-    daemon to use in place of a private one.
+    Each loop over it is one epoch. The keys are those of docs/streams.md. `map(sample, rng)` and
+    `map_batch(batch, rng)` run in workers, and return dicts. `transform` then runs on each batch in
+    this process; it may change the batch, or return another. `socket` names a running daemon to use
+    in place of a private one.
     """
 
     def __init__(
@@ -42,17 +43,22 @@ class Loader(Reader):
         files: Files,
         fields: Fields | None = None,
         *,
+        map: Map | None = None,
+        map_batch: Map | None = None,
         transform: Transform | None = None,
         socket: PathLike | None = None,
         **keys: Unpack[StreamKeys],
     ) -> None:
-        self._open({"files": files, "fields": fields, **keys}, os.getcwd(), transform, socket)
+        code = Code(transform, map, map_batch)
+        self._open({"files": files, "fields": fields, **keys}, os.getcwd(), code, socket)
 
     def derive(
         self,
         files: Files | None = None,
         fields: Fields | None = None,
         *,
+        map: Map | EllipsisType | None = ...,
+        map_batch: Map | EllipsisType | None = ...,
         transform: Transform | EllipsisType | None = ...,
         **keys: Unpack[StreamKeys],
     ) -> Loader:
@@ -60,20 +66,18 @@ class Loader(Reader):
 
         That includes the normalising statistics. It never takes `shuffle`, `sample_by`, `split`,
         `steps_per_epoch`, `drop_last` or `memory`, and `rows` only for the same files. If this one
-        has a `transform`, it must be told its own; None says none.
+        has a `transform`, `map` or `map_batch`, it must be told its own; None says none.
         """
-        if transform is ...:
-            if self.transform is not None:
-                raise SpecError(
-                    'this Loader has a "transform", which may or may not suit a derived one. Say '
-                    "transform=loader.transform for the same, another function, or None."
-                )
-            transform = None
+        code = Code(
+            self._told("transform", transform),
+            self._told("map", map),
+            self._told("map_batch", map_batch),
+        )
         ranks = rank_keys_in(keys, self._said.ranks)
         launch = launch_to_open_under(ranks)
         share = find_share(ranks, launch)
         request = request_for({"files": files, "fields": fields, **keys, **share._asdict()})
-        stream = self._stream.derive(*request, os.getcwd())
+        stream = self._stream.derive(*request, os.getcwd(), code.map is not None)
         said = Said(
             ranks,
             shuffle=True,
@@ -81,8 +85,16 @@ class Loader(Reader):
             unsorted_rows=request.has_unsorted_rows if "rows" in keys else self._said.unsorted_rows,
         )
         derived = Loader.__new__(Loader)
-        derived._start(stream, launch, said, transform, self._socket)
+        derived._start(stream, launch, said, code, self._socket)
         return derived
+
+    def _told(self, key: str, function: Any) -> Any:
+        if function is ... and getattr(self, key) is not None:
+            raise SpecError(
+                f'this Loader has a "{key}", which may or may not suit a derived one. Say '
+                f"{key}=loader.{key} for the same, another function, or None."
+            )
+        return None if function is ... else function
 
     def __iter__(self) -> Iterator[Batch]:
         return Epoch(self)
@@ -145,7 +157,9 @@ class Loader(Reader):
         plan = self._description["plan"]
         source = os.path.basename(files[0]) if len(files) == 1 else f"{len(files):,} files"
         fields = ", ".join(
-            f"{name}: {dtype}{list(shape)}" for name, dtype, shape, _ in self._layout
+            f"{name}: {dtype}{list(shape)}"
+            for name, dtype, shape, _ in self._layout
+            if name in self._description["spec"]["fields"]
         )
         return printable(
             f"<{'' if self in open_readers else 'closed '}Loader of {source}: "

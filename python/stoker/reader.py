@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import json
 import operator
+import time
 import warnings
 import weakref
 from collections.abc import Callable, Iterable, Mapping
@@ -18,7 +19,7 @@ from stoker.affinity import gpu_in_use
 from stoker.agreement import Agreement
 from stoker.batch import Batch
 from stoker.errors import Error, SpecError, printable
-from stoker.keys import PathLike, keys_json
+from stoker.keys import Map, PathLike, keys_json
 from stoker.place import FitEnd, LoneNext, Place, Source
 from stoker.programs import program_path
 from stoker.ranks import (
@@ -33,6 +34,7 @@ from stoker.ranks import (
 from stoker.rows import Request, request_for
 
 if TYPE_CHECKING:
+    from stoker.mapping import Mapper
     from stoker.torch_upload import PageLock
 
 Transform: TypeAlias = Callable[[Batch], Any]
@@ -52,10 +54,20 @@ class Said(NamedTuple):
     unsorted_rows: bool
 
 
+class Code(NamedTuple):
+    """The user's functions."""
+
+    transform: Transform | None = None
+    map: Map | None = None
+    map_batch: Map | None = None
+
+
 class Reader(Iterable[Batch]):
     """All that loops and adapters know of a Loader. They use its private members too."""
 
     _said: Said
+    _code: Code
+    _mapper: Mapper | None
     _place: Place
     _peeks: int  # in a row, that have left the place alone
     _named_epoch: int | None  # by the last `set_epoch`
@@ -63,6 +75,14 @@ class Reader(Iterable[Batch]):
     _fit_end: FitEnd | None
     _open_loop: Callable[[], object]  # a weak reference
     _page_lock: PageLock | None  # from the first loop on a GPU
+
+    @property
+    def map(self) -> Map | None:
+        return self._code.map
+
+    @property
+    def map_batch(self) -> Map | None:
+        return self._code.map_batch
 
     def __len__(self) -> int:
         """This rank's batches in an epoch."""
@@ -107,6 +127,8 @@ class Reader(Iterable[Batch]):
     def stats(self) -> dict[str, Any]:
         """This stream's entry in `stoker status`: `workers`, `restarts`, `bottleneck` and more."""
         stats: dict[str, Any] = json.loads(self._stream.stats())
+        if self._mapper is not None:
+            stats = self._mapper.stats(stats)
         return stats | {"page_locked": self._page_lock is not None and self._page_lock.is_locked}
 
     def close(self) -> None:
@@ -114,6 +136,9 @@ class Reader(Iterable[Batch]):
         open_readers.discard(self)
         self._page_lock = None
         self._stream.close()
+        if self._mapper is not None:
+            self._mapper.crew.close()
+            self._mapper.forget()
 
     def __getstate__(self) -> dict[str, Any]:
         return {
@@ -121,6 +146,7 @@ class Reader(Iterable[Batch]):
             "directory": self._description["directory"],
             "socket": self._socket,
             "transform": self.transform,
+            "maps": (self.map, self.map_batch),
             "was_shuffle_said": self._said.shuffle,
             "were_rows_unsorted": self._said.unsorted_rows,
             "state": self._state(),
@@ -129,7 +155,8 @@ class Reader(Iterable[Batch]):
         }
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
-        self._open(saved["keys"], saved["directory"], saved["transform"], saved["socket"])
+        code = Code(saved["transform"], *saved.get("maps", ()))
+        self._open(saved["keys"], saved["directory"], code, saved["socket"])
         self._said = self._said._replace(
             shuffle=saved["was_shuffle_said"], unsorted_rows=bool(saved.get("were_rows_unsorted"))
         )
@@ -141,31 +168,33 @@ class Reader(Iterable[Batch]):
         self,
         keys: Mapping[str, Any],
         directory: str,
-        transform: Transform | None,
+        code: Code,
         socket: PathLike | None,
     ) -> None:
         ranks = rank_keys_in(keys)
         launch = launch_to_open_under(ranks)
         request = request_for({**keys, **find_share(ranks, launch)._asdict()})
-        stream = _open_stream(request, directory, socket)
+        stream = _open_stream(request, directory, socket, code)
         said = Said(
             ranks,
             shuffle=keys.get("shuffle") is not None,
             cpus=keys.get("cpus") is not None,
             unsorted_rows=request.has_unsorted_rows,
         )
-        self._start(stream, launch, said, transform, socket, stacklevel=4)
+        self._start(stream, launch, said, code, socket, stacklevel=4)
 
     def _start(
         self,
         stream: _native.Stream,
         launch: Launch | None,
         said: Said,
-        transform: Transform | None,
+        code: Code,
         socket: PathLike | None,
         stacklevel: int = 3,
     ) -> None:
-        self.transform = transform
+        self.transform = code.transform
+        self._code = code
+        self._mapper = _mapper_for(code, socket)
         self._socket = socket
         self._said = said
         self._place = Place()
@@ -183,6 +212,8 @@ class Reader(Iterable[Batch]):
     def _adopt(self, stream: _native.Stream) -> None:
         self._stream = stream
         self._description: dict[str, Any] = json.loads(stream.describe())
+        if self._mapper is not None:
+            self._mapper.adopt(self._description)
         self._share = Share(*(self._description["spec"][key] for key in Share._fields))
         self._first_state: dict[str, Any] = json.loads(stream.state())
         self._steps: int = self._first_state["order"]["steps_per_epoch"]
@@ -190,6 +221,9 @@ class Reader(Iterable[Batch]):
             (name, np.dtype(dtype), tuple(shape), offset)
             for name, dtype, shape, offset in self._description["layout"]
         ]
+        for fields in (self._description["spec"]["fields"], self._first_state["data"]):
+            for name in [name for name in fields if name.startswith(_native.extent_prefix)]:
+                del fields[name]
         self._page_lock = None
         open_readers.add(self)
 
@@ -234,6 +268,12 @@ class Reader(Iterable[Batch]):
     def _move_to(self, place: Place) -> None:
         self._stream.seek(place.loop_numbers(self._steps).start)
         self._place, self._peeks = place, 0
+        self._forget_mapped()
+
+    def _forget_mapped(self) -> None:
+        """What has been mapped ahead, by functions that may have changed since."""
+        if self._mapper is not None:
+            self._mapper.forget()
 
     def _follow_ranks(self) -> None:
         """Opens another share of the stream, if the ranks are no longer what they were."""
@@ -245,7 +285,8 @@ class Reader(Iterable[Batch]):
             state, world_size = self._state(), self._share.world_size
             self.close()  # first, to stay within `memory`
             request = request_for(self._keys_to_reopen() | share._asdict())
-            self._adopt(_open_stream(request, self._description["directory"], self._socket))
+            directory = self._description["directory"]
+            self._adopt(_open_stream(request, directory, self._socket, self._code))
             try:
                 self._go_on_from(state, self._place, world_size)
             except SpecError:
@@ -299,6 +340,17 @@ class Reader(Iterable[Batch]):
 
     def _read(self, number: int) -> Any:
         """Any batch, transformed. It doesn't count as delivered."""
+        if self._mapper is None:
+            return self._transformed(self._read_unmapped(number))
+
+        def read(ahead: int) -> tuple[Batch, int, int]:
+            return self._read_unmapped(ahead), *self._stream.position_of(ahead)
+
+        self._stream.require_open()
+        end = (number // max(self._steps, 1) + 1) * max(self._steps, 1)
+        return self._transformed(self._mapper.read(number, end, read))
+
+    def _read_unmapped(self, number: int) -> Batch:
         memory, count, padding, shapes = self._stream.read(number)
         batch = Batch()
         for name, dtype, shape, offset in self._layout_with(shapes) if shapes else self._layout:
@@ -307,7 +359,7 @@ class Reader(Iterable[Batch]):
         batch.padding = padding
         batch.epoch = number // self._steps
         batch.number = number
-        return self._transformed(batch)
+        return batch
 
     def _layout_with(self, shapes: list[list[int]]) -> list[_FieldLayout]:
         """Of a batch with ragged fields."""
@@ -329,11 +381,14 @@ class Reader(Iterable[Batch]):
         batch.padding = 0
         batch.epoch = number // max(self._steps, 1)
         batch.number = number
+        if self._mapper is not None and len(indices):
+            batch = self._mapper.take(batch, number // max(self._steps_per_pass(), 1))
         return self._transformed(batch)
 
     def _transformed(self, batch: Batch) -> Any:
         if self.transform is None:
             return batch
+        start = time.perf_counter()
         try:
             result = self.transform(batch)
         except StopIteration as stop:  # which a loop would take for the end of the epoch
@@ -341,6 +396,9 @@ class Reader(Iterable[Batch]):
                 f'"transform" raised StopIteration on batch {batch.number:,}. '
                 "An iterator that it reads has probably run out."
             ) from stop
+        if self in open_readers:
+            counter = self._stream if self._mapper is None else self._mapper.crew
+            counter.add_transforming(time.perf_counter() - start)
         if result is None:
             return batch
         return batch.with_fields(result) if isinstance(result, Mapping) else result
@@ -349,5 +407,19 @@ class Reader(Iterable[Batch]):
         self._place, self._peeks = Place(number + 1), 0
 
 
-def _open_stream(request: Request, directory: str, socket: PathLike | None) -> _native.Stream:
-    return _native.Stream(*request, directory, socket, program_path("stokerd"), gpu_in_use())
+def _open_stream(
+    request: Request, directory: str, socket: PathLike | None, code: Code
+) -> _native.Stream:
+    daemon = program_path("stokerd")
+    return _native.Stream(*request, directory, socket, daemon, code.map is not None, gpu_in_use())
+
+
+def _mapper_for(code: Code, socket: PathLike | None) -> Mapper | None:
+    for key in ("map", "map_batch"):
+        if (function := getattr(code, key)) is not None and not callable(function):
+            raise SpecError(f'"{key}" must be a function, not {type(function).__name__}.')
+    if code.map is None and code.map_batch is None:
+        return None
+    from stoker.mapping import Mapper
+
+    return Mapper(code.map, code.map_batch, socket)

@@ -10,8 +10,8 @@ import torch
 
 from stoker.batch import Batch
 from stoker.epoch import Epoch
-from stoker.errors import SpecError
 from stoker.reader import Reader
+from stoker.torch_moves import usable_device
 from stoker.torch_upload import CudaUploader, PageLock
 
 Device: TypeAlias = str | int | torch.device
@@ -57,13 +57,8 @@ class TorchLoader(torch.utils.data.IterableDataset[TensorBatch]):
 
     def __init__(self, loader: Reader, device: Device | None) -> None:
         self.loader = loader
-        self.device = torch.device("cpu" if device is None else device)
+        self.device = usable_device("cpu" if device is None else device)
         self._uploader: CudaUploader | None = None
-        if self.device.type == "cuda" and not torch.cuda.is_available():
-            raise SpecError(
-                f'device "{self.device}" needs a GPU that PyTorch can use, and it finds none. '
-                'Use device="cpu", or install a CUDA build of PyTorch and a driver.'
-            )
 
     def __len__(self) -> int:
         return len(self.loader)

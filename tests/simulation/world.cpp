@@ -48,7 +48,7 @@ class Daemon final : public WorkerControl {
  public:
   Daemon(World& world, const Mapping& mapping);
 
-  pid_t spawn(std::uint32_t slot) override;
+  std::optional<pid_t> spawn(std::uint32_t slot) override;
   void kill(pid_t /*pid*/) override {}  // the worker runs on until it is fenced
   bool is_fenced(pid_t pid, bool /*obeys_membarrier*/) override;
   std::string whereabouts(pid_t /*pid*/) override { return ""; }

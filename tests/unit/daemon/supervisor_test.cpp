@@ -18,7 +18,7 @@ using testing::IsEmpty;
 using testing::Not;
 
 struct FakeWorkers : WorkerControl {
-  pid_t spawn(std::uint32_t) override { return ++last_pid; }
+  std::optional<pid_t> spawn(std::uint32_t) override { return ++last_pid; }
   void kill(pid_t pid) override { killed.push_back(pid); }
   bool is_fenced(pid_t, bool) override { return fences; }
   std::string whereabouts(pid_t) override { return "in a test"; }

@@ -1,0 +1,193 @@
+"""Pickles what a fork inherits and pickle refuses: open files, locks and shared values."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import fcntl
+import io
+import mmap
+import multiprocessing.connection
+import multiprocessing.sharedctypes
+import multiprocessing.synchronize
+import os
+import stat
+import sys
+import threading
+import time
+from pickle import PickleBuffer
+from typing import Any, NoReturn
+
+from stoker.hosted.arrays import Reduction
+from stoker.hosted.mappings import FileName
+
+_FILES = (io.FileIO, io.BufferedReader, io.BufferedWriter, io.BufferedRandom, io.TextIOWrapper)
+_MAKERS_OF_FRESH = {
+    type(threading.Lock()): threading.Lock,
+    type(threading.RLock()): threading.RLock,
+    threading.local: threading.local,
+}
+
+reopened: list[Any] = []  # in a worker, by the snapshot that is being loaded
+
+
+def reduce_handle(value: Any) -> Reduction | None:
+    kind = type(value)
+    if kind in _MAKERS_OF_FRESH:
+        return _MAKERS_OF_FRESH[kind], ()
+    for name in ("stdout", "stderr"):
+        if value is getattr(sys, name) or value is getattr(sys, f"__{name}__"):
+            return getattr, (sys, name)
+    if kind in _FILES:
+        return _reduce_file(value)
+    if kind is mmap.mmap:
+        return _reduce_mmap(value)
+    if kind.__module__.startswith("multiprocessing.") or issubclass(kind, _C_DATA):
+        return _reduce_shared(value)
+    h5py = sys.modules.get("h5py")
+    if h5py is not None and issubclass(kind, h5py.HLObject):
+        return _reduce_h5py(h5py, value)
+    return None
+
+
+class Closed:
+    """Stands for a file that was closed already."""
+
+    closed = True
+
+    def __bool__(self) -> bool:
+        return False
+
+    def __getitem__(self, key: object) -> NoReturn:
+        raise ValueError("this file was closed before the workers got it")
+
+    def close(self) -> None:
+        pass
+
+
+def _reduce_file(file: Any) -> Reduction:
+    if file.closed:
+        return Closed, ()
+    if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+        raise TypeError("it is a pipe or a device, which can't be opened again")
+    is_text = isinstance(file, io.TextIOWrapper)
+    raw_mode = (file.buffer if is_text else file).mode
+    if file.writable():
+        file.flush()
+    # Workers that write add to the end, as they would through a shared offset.
+    mode = "a" if "a" in raw_mode or not file.readable() else "r"
+    mode += "+" * (file.readable() and file.writable()) + "b" * (not is_text)
+    options = {"encoding": file.encoding, "errors": file.errors} if is_text else {}
+    if file.writable() or isinstance(file, io.FileIO):
+        options["buffering"] = 1 if is_text else 0  # a worker's end flushes nothing
+    return _open_file, (FileName.of_descriptor(file.fileno()), mode, options, file.tell())
+
+
+def _open_file(name: FileName, mode: str, options: dict[str, Any], position: int) -> Any:
+    file = open(name.checked(), mode, **options)  # noqa: SIM115
+    file.seek(position)
+    reopened.append(file)
+    return file
+
+
+def _reduce_mmap(mapped: mmap.mmap) -> Reduction:
+    if mapped.closed:
+        return Closed, ()
+    raise TypeError("only an array over it can be mapped again, such as numpy.frombuffer gives")
+
+
+def _reduce_h5py(h5py: Any, node: Any) -> Reduction:
+    if not node:
+        return Closed, ()
+    file = node.file
+    if file.driver != "sec2":
+        raise TypeError(f'its file has the driver "{file.driver}", and can\'t be opened again')
+    if node.name is None:
+        raise TypeError("it has no name in its file")
+    options: dict[str, Any] = {}
+    _, slots, cache_bytes, preemption = file.id.get_access_plist().get_cache()
+    options |= {"rdcc_nslots": slots, "rdcc_nbytes": cache_bytes, "rdcc_w0": preemption}
+    if file.swmr_mode:
+        options["swmr"] = True
+    if file.mode != "r":
+        file.flush()
+        options["locking"] = False  # this process holds the writer's lock
+    name = FileName.of_descriptor(file.id.get_vfd_handle())
+    # Behind an external link, a node's name may be that in the other file.
+    if file.get(node.name) != node and not isinstance(node, h5py.File):
+        raise TypeError("its name no longer leads to it")
+    path = None if isinstance(node, h5py.File) else node.name
+    return _open_h5py, (name, options, path)
+
+
+def _open_h5py(name: FileName, options: dict[str, Any], path: str | None) -> Any:
+    import h5py
+
+    file = h5py.File(name.checked(), "r", **options)  # libhdf5 opens each file once
+    reopened.append(file)
+    return file if path is None else file[path]
+
+
+_C_DATA = (ctypes._SimpleCData, ctypes.Array, ctypes.Structure)
+
+
+def _reduce_shared(value: Any) -> Reduction | None:
+    if isinstance(value, multiprocessing.synchronize.Lock | multiprocessing.synchronize.RLock):
+        return WorkersLock, (value._semlock.handle,)  # type: ignore[union-attr]
+    if isinstance(value, multiprocessing.sharedctypes.SynchronizedBase):
+        return multiprocessing.sharedctypes.synchronized, (value.get_obj(), value.get_lock())
+    if isinstance(value, multiprocessing.connection.Connection):
+        raise TypeError("a pipe can't be opened again")
+    if not hasattr(value, "_wrapper") or not isinstance(value, _C_DATA):
+        return None
+    memory = PickleBuffer(value._wrapper.create_memoryview())
+    if isinstance(value, ctypes.Array):
+        return _c_data_in, (memory, value._type_, len(value))
+    return _c_data_in, (memory, type(value), None)
+
+
+def _c_data_in(memory: Any, kind: Any, length: int | None) -> Any:
+    return (kind if length is None else kind * length).from_buffer(memory)
+
+
+class WorkersLock:
+    """Stands for a multiprocessing lock. The kernel frees it when its holder is killed."""
+
+    descriptor = -1  # of a file that all workers have
+
+    def __init__(self, byte: int) -> None:
+        self._byte = byte
+        self._among_threads = threading.RLock()
+        self._depth = 0
+
+    def acquire(self, block: bool = True, timeout: float | None = None) -> bool:
+        if not self._among_threads.acquire(block, -1 if timeout is None or not block else timeout):
+            return False
+        if self._take(is_patient=block and timeout is None, seconds=(timeout or 0) * block):
+            self._depth += 1
+            return True
+        self._among_threads.release()
+        return False
+
+    def _take(self, is_patient: bool, seconds: float) -> bool:
+        end = time.monotonic() + seconds
+        while True:
+            with contextlib.suppress(BlockingIOError, PermissionError):
+                how = fcntl.LOCK_EX if is_patient else fcntl.LOCK_EX | fcntl.LOCK_NB
+                fcntl.lockf(self.descriptor, how, 1, self._byte)
+                return True
+            if time.monotonic() >= end:
+                return False
+            time.sleep(0.001)
+
+    def release(self) -> None:
+        self._depth -= 1
+        if self._depth == 0:
+            fcntl.lockf(self.descriptor, fcntl.LOCK_UN, 1, self._byte)
+        self._among_threads.release()
+
+    def __enter__(self) -> bool:
+        return self.acquire()
+
+    def __exit__(self, *exception: object) -> None:
+        self.release()

@@ -1,0 +1,132 @@
+"""A task and all that it refers to, as they were when a loop began."""
+
+from __future__ import annotations
+
+import io
+import linecache
+import pickle
+import sys
+from typing import Any, NamedTuple
+
+from stoker import _native
+from stoker.errors import SpecError
+from stoker.hosted import handles, own_modules
+from stoker.hosted.blame import find_culprit
+from stoker.hosted.memory import ArenaPlace, Depositor, Place, Views
+from stoker.hosted.messages import Codec
+from stoker.hosted.packing import Packer
+from stoker.hosted.seeds import HeldGenerators
+from stoker.hosted.settings import Settings, plug_ins
+from stoker.hosted.site import Site
+from stoker.hosted.task import Task
+
+
+class Index(NamedTuple):
+    settings: Settings
+    codes: ArenaPlace
+    pickles: ArenaPlace
+    buffers: list[Place]
+
+
+class Snapshot(NamedTuple):
+    index: _native.Deposit  # the same as before, if nothing has changed
+    deposits: list[_native.Deposit]
+    codec: Codec
+    modules: set[str]
+    names: set[str]  # that the user's code mentions
+
+
+class Photographer:
+    """Takes one loader's snapshots."""
+
+    def __init__(self) -> None:
+        self._identity = object()
+        self._left_to_import: set[tuple[int, str]] = set()  # bindings that don't pickle
+
+    def take(self, task: Task, site: Site) -> Snapshot:
+        own_modules.read_own_modules()
+        with own_modules.unimportable_by_value() as by_value:
+            while (packer := self._pack(task, by_value)) is None:
+                pass
+        depositor = Depositor(site, self._identity)
+        index = Index(
+            Settings(),
+            depositor.add("codes", own_modules.packed_codes()),
+            depositor.add("pickles", packer.file.getbuffer()),
+            depositor.places_of(packer.buffers),
+        )
+        return Snapshot(
+            depositor.finish(pickle.dumps(index)),
+            depositor.deposits,
+            Codec(packer.copied_code),
+            packer.reach.modules_met | set(plug_ins()),
+            packer.reach.names,
+        )
+
+    def _pack(self, task: Task, by_value: set[str]) -> Packer | None:
+        """None if it must start again, without one more binding."""
+        packer = Packer(by_value)
+        try:
+            packer.dump(task)
+        except Exception as error:
+            raise _refusal(task, by_value, error) from error
+        for binding in packer.reach.bindings():
+            if binding.key in self._left_to_import:
+                continue
+            try:
+                packer.dump(binding)
+            except Exception:
+                self._left_to_import.add(binding.key)
+                return None
+        packer.dump(None)
+        packer.dump((packer.generators.copy(), packer.copied_code.copy(), packer.sources))
+        return packer
+
+
+def _refusal(task: Task, by_value: set[str], error: Exception) -> SpecError:
+    causes = [error]
+
+    def pickles(value: object) -> bool:
+        try:
+            Packer(by_value).dump(value)
+        except Exception as cause:
+            causes.append(cause)
+            return False
+        return True
+
+    way, value = find_culprit(list(task.users_objects().items()), pickles) or (task.name, task)
+    return SpecError(
+        f"{way}, a {type(value).__qualname__}, can't be sent to the workers: "
+        f"{str(causes[-1]).rstrip('.')}. Make it where it is first used, or in worker_init_fn, or "
+        "leave it out in __getstate__."
+    )
+
+
+class Copy:
+    """A worker's own, of a snapshot."""
+
+    def __init__(self, index: Index, views: Views) -> None:
+        self.deposits = {place.deposit for place in index.buffers if isinstance(place, ArenaPlace)}
+        self.is_used = False
+        self._files: list[Any] = []
+        index.settings.apply_to_process()
+        index.settings.apply_to_libraries()
+        handles.reopened = self._files
+        file = io.BytesIO(views.read(index.pickles))
+        unpickler = pickle.Unpickler(file, buffers=views.of(index.buffers))
+        self.task: Task = unpickler.load()
+        while (binding := unpickler.load()) is not None:
+            binding.restore()
+        generators, copied_code, sources = unpickler.load()
+        index.settings.apply_to_libraries()
+        self.generators = HeldGenerators(generators)
+        self.codec = Codec(copied_code)
+        linecache.cache.update(sources)
+        for code in copied_code:  # for pickles that the user's code loads
+            if code.__module__ == "__main__" and code.__qualname__.isidentifier():
+                setattr(sys.modules["__main__"], code.__qualname__, code)
+
+    def close(self) -> None:
+        """libhdf5 would go on from what it has cached of a file that stays open."""
+        for file in self._files:
+            file.close()
