@@ -23,6 +23,7 @@ SECTIONS = {
     "growth": ("growth", "run"),
     "workers": ("workers", "run"),
     "python": ("python_latency", "run"),
+    "python-workers": ("python_workers", "run"),
     "recovery": ("recovery", "run"),
 }
 ON_REQUEST = {

@@ -32,9 +32,13 @@ void print_job(const std::string& label, const JobStatus& job) {
 }
 
 void print_stream(const std::string& label, const StreamStatus& stream) {
-  fmt::print("stream {} ({}) of process {}: {}, {}, limited by the {}, {} restarts\n", label,
+  fmt::print("stream {} ({}) of process {}: {}, {}, limited by {}, {} restarts\n", label,
              printable(stream.name), stream.consumer_pid, printable(stream.state),
-             format_rate(stream.samples_per_second), name_of(stream.bottleneck), stream.restarts);
+             format_rate(stream.samples_per_second),
+             stream.bottleneck == Bottleneck::kPython
+                 ? "Python"
+                 : fmt::format("the {}", name_of(stream.bottleneck)),
+             stream.restarts);
   std::vector<TableRow> rows;
   rows.reserve(stream.workers.size());
   for (const WorkerStatus& worker : stream.workers) {

@@ -61,6 +61,7 @@ Deposit::Deposit(std::shared_ptr<Arena> arena, std::span<const std::byte> bytes,
 bool Deposit::equals(std::span<const std::byte> bytes, bool is_private) {
   if (bytes.size() != size_) return false;
   const auto pages = pages_to_track(bytes, is_private);
+  const std::scoped_lock turn(comparing_);
   std::unique_lock lock(arena_->mutex_);
   const bool is_unwritten = arena_->tracker_.is_unwritten(offset_, pages);
   lock.unlock();

@@ -38,6 +38,7 @@ class Deposit {
   std::shared_ptr<Arena> arena_;
   std::uint64_t offset_ = 0;
   std::uint64_t size_;
+  std::mutex comparing_;  // meanwhile the pages count as unwritten
 };
 
 // A segment with holes, in which no offset is used twice. For any number of threads.

@@ -119,14 +119,11 @@ std::optional<PythonCrew::Reply> PythonCrew::await(const std::shared_ptr<Lease>&
   // So that `stats` shows them all once a batch has come.
   if (!has_been_complete_) crew_->wait_until([&] { return are_all_workers_admitted(); });
   has_been_complete_ = true;
-  Instant start = Clock::now();
-  crew_->wait_until([&] {
+  const auto has_come = [&] {
     if (buffer.ticket && crew_->is_done(*buffer.ticket)) withdraw(buffer);
-    if (!buffer.ticket || !patience) return !buffer.ticket;
-    if (!is_any_worker_in_python()) start = Clock::now();
-    return Clock::now() - start > *patience;
-  });
-  if (buffer.ticket) return std::nullopt;
+    return !buffer.ticket;
+  };
+  if (!wait_for(has_come, patience)) return std::nullopt;
 
   const std::span<std::byte> reply = buffer.parcels.reply();
   const auto is_lent = [](const auto& other) { return other->view && other->view->lent_end > 0; };
@@ -140,6 +137,31 @@ std::optional<PythonCrew::Reply> PythonCrew::await(const std::shared_ptr<Lease>&
   const std::span<std::byte> copied = copy->reserve(reply.size());
   std::ranges::copy(reply, copied.begin());
   return Reply{parts_of_parcel(copied), copy};
+}
+
+bool PythonCrew::settle(Seconds patience) {
+  const auto is_over = [&](const auto& buffer) {
+    if (buffer->ticket && !*buffer->is_leased) withdraw(*buffer);
+    return !buffer->ticket || crew_->is_done(*buffer->ticket);
+  };
+  // Workers that are yet to start are not stuck.
+  const auto is_settled = [&] {
+    return std::ranges::count_if(buffers_, is_over) == std::ssize(buffers_) ||
+           !is_any_worker_in_python();
+  };
+  return wait_for(is_settled, patience) && !control().failure();
+}
+
+bool PythonCrew::wait_for(const std::function<bool()>& is_done, std::optional<Seconds> patience) {
+  Instant start = Clock::now();
+  bool has_happened = false;
+  crew_->wait_until([&] {
+    has_happened = is_done();
+    if (has_happened || !patience) return has_happened;
+    if (!is_any_worker_in_python()) start = Clock::now();
+    return Clock::now() - start > *patience;
+  });
+  return has_happened;
 }
 
 PythonCrew::Buffer& PythonCrew::free_buffer() {

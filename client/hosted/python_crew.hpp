@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -43,6 +44,9 @@ class PythonCrew {
   // Nothing once `patience` has passed, not counting the time in which workers start.
   std::optional<Reply> await(const std::shared_ptr<Lease>& lease, std::optional<Seconds> patience);
 
+  // False if the stream has failed, or work is still unfinished after that long.
+  bool settle(Seconds patience);
+
   ControlBlock& control() const { return crew_->control(); }
   StreamStatus stats() const { return crew_->status(); }
   void refuse_forked_child() const { crew_->refuse_forked_child(); }
@@ -50,6 +54,8 @@ class PythonCrew {
  private:
   struct Buffer;
 
+  // False if `patience` ran out first.
+  bool wait_for(const std::function<bool()>& is_done, std::optional<Seconds> patience);
   Buffer& free_buffer();
   // Takes unwanted work off it.
   bool has_room_on_board();

@@ -31,7 +31,7 @@ std::string cause_in_python(const TimeUse& use, const Circumstances& given) {
 std::string cause_of_waiting(const TimeUse& use, const Circumstances& given) {
   using enum Activity;
   const std::string workers = workers_are(given.workers);
-  if (use.in(kPython) > Seconds{} && use.in(kStarting) > use.busy() + use.in(kIdle))
+  if (use.in(kPython) > Seconds{} && use.in(kStarting) > 0.5 * given.workers * use.consumer_waiting)
     return "The workers were starting Python and loading your objects, as a loop began.";
   if (use.busy() < use.in(kIdle)) {
     return workers +

@@ -241,8 +241,9 @@ void Supervisor::on_exit(pid_t pid, int wait_status, Instant now) {
     const bool was_running =
         std::exchange(workers_[index].state, State::kVacant) == State::kRunning;
     if (control_.board.is_abandoned()) return stop();
-    if (was_running && !(worker.was_told_to_retire && wait_status == 0))
-      count_death(index, wait_status);
+    const bool is_leaving = worker.was_told_to_retire ||
+                            control_.workers[index].has_resigned.load(std::memory_order_relaxed);
+    if (was_running && !(is_leaving && wait_status == 0)) count_death(index, wait_status);
     vacate(index, now);
   }
   fill_vacancies();
@@ -290,6 +291,7 @@ void Supervisor::vacate(std::uint32_t index, Instant now) {
   slot.step_bytes.store(0, std::memory_order_relaxed);
   slot.file.set("");
   slot.sample.store(-1, std::memory_order_relaxed);
+  slot.has_resigned.store(false, std::memory_order_relaxed);
   workers_[index] = {.heartbeats = slot.heartbeats.load(std::memory_order_relaxed),
                      .failed_starts = workers_[index].failed_starts};
 }

@@ -113,6 +113,10 @@ void define_arena(nb::module_& module) {
 
 void define_crew(nb::module_& module) {
   define_arena(module);
+  module.def("address_of", [](const nb::handle memory) {
+    const HeldBuffers held(nb::borrow<nb::iterable>(nb::make_tuple(memory)));
+    return reinterpret_cast<std::uintptr_t>(held.parts.front().data());
+  });
   module.def("check_keys", [](const std::string& keys) { worker_keys_in(keys); });
   module.def("idle_stats", [] {
     return dump_json(status_json(StreamStatus{.consumer_pid = getpid(), .state = "no workers"}));
@@ -139,6 +143,11 @@ void define_crew(nb::module_& module) {
       .def("add_transforming",
            [](const SharedCrew& self, double seconds) {
              self.get().control().add_transforming(Seconds(seconds));
+           })
+      .def("settle",
+           [](const SharedCrew& self, double patience) {
+             return self.exclusively(
+                 [&](PythonCrew& crew) { return crew.settle(Seconds(patience)); });
            })
       .def("prefetch", [](const SharedCrew& self) { return self.get().control().prefetch.load(); })
       .def("most_workers",

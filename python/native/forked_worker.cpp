@@ -121,7 +121,7 @@ class ForkedWorker {
 
   // Leaves the work to a fresh process.
   [[noreturn]] void resign() {
-    slot_.switch_to(Activity::kIdle);
+    slot_.has_resigned = true;
     control_.board.hand_on(claim_);
     _exit(0);
   }

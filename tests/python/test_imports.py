@@ -23,7 +23,9 @@ def lowest_first(sources):
     """Raises a CycleError that lists the modules of a circle."""
 
     def module_with(name):
-        return next((part for part in name.split(".")[1:2] if part in sources), "__init__")
+        parts = name.split(".")[1:]
+        names = (".".join(parts[:count]) for count in (2, 1))
+        return next((each for each in names if each in sources), "__init__")
 
     imports = {
         module: {
@@ -35,7 +37,10 @@ def lowest_first(sources):
 
 
 def test_no_modules_import_each_other_in_a_circle():
-    order = lowest_first({path.stem: path.read_text() for path in PACKAGE.glob("*.py*")})
+    paths = [*PACKAGE.rglob("*.py"), *PACKAGE.glob("*.pyi")]
+    names = (".".join(path.relative_to(PACKAGE).with_suffix("").parts) for path in paths)
+    order = lowest_first({name: path.read_text() for name, path in zip(names, paths, strict=True)})
+    assert order.index("hosted.snapshot") < order.index("hosted.crew") < order.index("reader")
     for adapter in ("keras_dataset", "torch_loader"):
         assert order.index("reader") < order.index(adapter) < order.index("loader")
 

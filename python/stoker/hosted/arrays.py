@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import sys
 from collections.abc import Callable
 from pickle import PickleBuffer
@@ -13,11 +14,15 @@ from numpy.typing import NDArray
 
 Reduction: TypeAlias = tuple[Any, ...]
 
-LEAST_BYTES_BESIDE = 4096  # less is quicker inside the pickle
-
 
 def address_of(array: NDArray[Any]) -> int:
     return int(array.__array_interface__["data"][0])
+
+
+def bytes_at(address: int, size: int, owner: object, is_writable: bool = False) -> NDArray[Any]:
+    data = (address, not is_writable)
+    interface = {"data": data, "shape": (size,), "typestr": "|u1", "version": 3}
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner))
 
 
 def is_plain_array(value: object) -> bool:
@@ -29,18 +34,14 @@ def is_plain_array(value: object) -> bool:
 
 def reduce_as_it_lies(array: NDArray[Any], is_of_file: Callable[[int], bool]) -> Reduction:
     """Keeps the strides, so that sliding windows and slices of a mapped file stay views."""
+    if array.flags.c_contiguous and array.dtype.kind in "biufc":
+        return np.ndarray, (array.shape, array.dtype, PickleBuffer(array))
     reaches = [(count - 1) * step for count, step in zip(array.shape, array.strides, strict=True)]
     lead = -sum(reach for reach in reaches if reach < 0)
     size = sum(map(abs, reaches)) + array.itemsize
     if size > 2 * array.nbytes and not is_of_file(address_of(array)):
         return reduce_compactly(array)
-    interface = {
-        "data": (address_of(array) - lead, not array.flags.writeable),
-        "shape": (size,),
-        "typestr": "|u1",
-        "version": 3,
-    }
-    memory = np.asarray(SimpleNamespace(__array_interface__=interface, owner=array))
+    memory = bytes_at(address_of(array) - lead, size, array, array.flags.writeable)
     return _array_in, (PickleBuffer(memory), array.dtype, array.shape, array.strides, lead)
 
 
@@ -48,6 +49,8 @@ def reduce_compactly(array: NDArray[Any]) -> Reduction:
     """Keeps the order of the axes in memory. The result can be written to."""
     if not (array.flags.c_contiguous and array.flags.writeable):
         array = np.array(array, order="K")
+    elif array.dtype.kind in "biufc":
+        return np.ndarray, (array.shape, array.dtype, PickleBuffer(array))
     memory = np.asarray(array).ravel(order="K").view(np.uint8)
     return _array_in, (PickleBuffer(memory), array.dtype, array.shape, array.strides, 0)
 
@@ -62,9 +65,9 @@ def reduce_tensor(value: object) -> Reduction | None:
     if torch is None or not isinstance(value, torch.Tensor):
         return None
     tensor, kind = value, type(value)
-    if tensor.device.type not in ("cpu", "meta"):
+    if not (tensor.is_cpu or tensor.is_meta):
         raise TypeError(f"it is on {tensor.device}, and workers have no GPU")
-    is_usual = all(
+    is_usual = kind is torch.Tensor or all(
         getattr(kind, name) == getattr(torch.Tensor, name)
         for name in ("__reduce_ex__", "__torch_dispatch__", "__setstate__")
     )
@@ -72,7 +75,8 @@ def reduce_tensor(value: object) -> Reduction | None:
     if not (is_usual and is_dense and tensor.is_cpu):
         return None
     plain = tensor if kind is torch.Tensor else tensor.as_subclass(torch.Tensor)
-    plain = plain.detach().resolve_conj().resolve_neg()
+    if plain.requires_grad or plain.is_conj() or plain.is_neg():
+        plain = plain.detach().resolve_conj().resolve_neg()
     try:
         array, dtype = plain.numpy(), None
     except TypeError:  # NumPy has no such type
@@ -90,8 +94,7 @@ def _tensor_over(
     requires_grad: bool = False,
     attributes: Any = (),
 ) -> Any:
-    import torch
-
+    torch = sys.modules.get("torch") or importlib.import_module("torch")
     tensor = torch.from_numpy(array)
     if kind is None:
         return tensor

@@ -55,7 +55,8 @@ def _members_of(way: str, value: Any) -> Iterator[Member]:
             yield from ((base.__name__, base) for base in value.__bases__)
     else:
         yield type(value).__name__, type(value)
-        # What a library's object holds is nothing that the user could mend.
+        if str(type(value).__module__).partition(".")[0] in ("multiprocessing", "threading"):
+            return  # their insides are nothing that the user could mend
         with contextlib.suppress(Exception):
             reduction = value.__reduce_ex__(5)
             for state in reduction[2] if isinstance(reduction[2], tuple) else [reduction[2]]:

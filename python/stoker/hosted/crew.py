@@ -24,6 +24,7 @@ from stoker.hosted.task import Made, Task
 from stoker.keys import PathLike, keys_json
 
 _SPARE_DESCRIPTORS = 64
+_GRACE_SECONDS = 1
 
 _loop_numbers = itertools.count(1)
 open_crews: weakref.WeakSet[Crew] = weakref.WeakSet()
@@ -50,6 +51,12 @@ class _Shift:
         self.live_loops: set[int] = set()
         self.newest_loop = 0
 
+    def is_fit_for(self, keys: Mapping[str, Any]) -> bool:
+        """Not if an earlier loop has left them stuck. It keeps them for as long as it lasts."""
+        with contextlib.suppress(Error):
+            return self.keys == keys and not self.has_failed and self.native.settle(_GRACE_SECONDS)
+        return False
+
 
 class Crew:
     """It starts nothing until its first loop. A pickled one has no workers."""
@@ -71,7 +78,7 @@ class Crew:
         """With `keeps_copies`, workers go on with their copies of a task that has not changed."""
         if self._owner != os.getpid() or self not in open_crews:
             Crew.__init__(self, self._socket)
-        if self._shift is not None and (self._shift.has_failed or self._shift.keys != keys):
+        if self._shift is not None and not self._shift.is_fit_for(keys):
             self._shift = None
         if self._shift is None:
             self._site = current_site(self._socket)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import fcntl
+import gc
 import io
 import mmap
 import multiprocessing.connection
@@ -17,6 +18,8 @@ import threading
 import time
 from pickle import PickleBuffer
 from typing import Any, NoReturn
+
+import numpy as np
 
 from stoker.hosted.arrays import Reduction
 from stoker.hosted.mappings import FileName
@@ -40,13 +43,20 @@ def reduce_handle(value: Any) -> Reduction | None:
             return getattr, (sys, name)
     if kind in _FILES:
         return _reduce_file(value)
+    if kind is np.lib.npyio.NpzFile:
+        return (_open_npz, (value.zip.fp, value.allow_pickle)) if value.zip else (Closed, ())
     if kind is mmap.mmap:
         return _reduce_mmap(value)
-    if kind.__module__.startswith("multiprocessing.") or issubclass(kind, _C_DATA):
+    if str(kind.__module__).startswith("multiprocessing.") or issubclass(kind, _C_DATA):
         return _reduce_shared(value)
     h5py = sys.modules.get("h5py")
     if h5py is not None and issubclass(kind, h5py.HLObject):
         return _reduce_h5py(h5py, value)
+    if h5py is not None and issubclass(kind, h5py.h5g.GroupID | h5py.h5d.DatasetID) and value:
+        return getattr, (
+            h5py.Group(value) if kind is not h5py.h5d.DatasetID else h5py.Dataset(value),
+            "id",
+        )
     return None
 
 
@@ -68,19 +78,28 @@ class Closed:
 def _reduce_file(file: Any) -> Reduction:
     if file.closed:
         return Closed, ()
-    if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
-        raise TypeError("it is a pipe or a device, which can't be opened again")
     is_text = isinstance(file, io.TextIOWrapper)
-    raw_mode = (file.buffer if is_text else file).mode
+    binary = file.buffer if is_text else file
+    raw = getattr(binary, "raw", binary)
+    if type(raw) is not io.FileIO or not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+        raise TypeError("it is no plain file, so it can't be opened again")
     if file.writable():
         file.flush()
     # Workers that write add to the end, as they would through a shared offset.
-    mode = "a" if "a" in raw_mode or not file.readable() else "r"
+    mode = "a" if "a" in raw.mode or not file.readable() else "r"
     mode += "+" * (file.readable() and file.writable()) + "b" * (not is_text)
-    options = {"encoding": file.encoding, "errors": file.errors} if is_text else {}
+    options = _text_options_of(file) if is_text else {}
     if file.writable() or isinstance(file, io.FileIO):
         options["buffering"] = 1 if is_text else 0  # a worker's end flushes nothing
     return _open_file, (FileName.of_descriptor(file.fileno()), mode, options, file.tell())
+
+
+def _text_options_of(file: io.TextIOWrapper) -> dict[str, Any]:
+    # No attribute tells `newline`. If it was said, it is the next text that the file holds.
+    file.seek(file.tell())  # drops what it has decoded
+    after_encoding = [held for held in gc.get_referents(file) if type(held) is str][1]
+    newline = after_encoding if after_encoding in ("", "\n", "\r", "\r\n") else None
+    return {"encoding": file.encoding, "errors": file.errors, "newline": newline}
 
 
 def _open_file(name: FileName, mode: str, options: dict[str, Any], position: int) -> Any:
@@ -88,6 +107,10 @@ def _open_file(name: FileName, mode: str, options: dict[str, Any], position: int
     file.seek(position)
     reopened.append(file)
     return file
+
+
+def _open_npz(file: Any, allow_pickle: bool) -> Any:
+    return np.lib.npyio.NpzFile(file, allow_pickle=allow_pickle)
 
 
 def _reduce_mmap(mapped: mmap.mmap) -> Reduction:

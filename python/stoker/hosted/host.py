@@ -85,6 +85,7 @@ def _become_worker(slot: int, descriptors: list[int], setup: Setup) -> NoReturn:
 def _moved_above(descriptors: list[int], first: int) -> list[int]:
     """A number that the user's object has kept must fail here, and not name some other file."""
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))  # files are opened again besides
     first = min(first, most // 2)
     moved = [fcntl.fcntl(each, fcntl.F_DUPFD_CLOEXEC, first) for each in descriptors]
     for descriptor in descriptors:

@@ -64,6 +64,10 @@ class Mappings:
     def is_of_file(self, address: int) -> bool:
         return bool(self._covering(address, 1))
 
+    def is_shared_beyond_reach(self, address: int) -> bool:
+        is_shared = any(part.is_shared and part.is_writable for part in self._covering(address, 1))
+        return is_shared and self.place_of(address, 1) is None
+
     def place_of(self, address: int, size: int) -> FilePlace | None:
         """None unless the file has exactly those bytes, and can be opened."""
         covering = self._covering(address, size)

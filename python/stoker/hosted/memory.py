@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
+import bisect
 import mmap
 import os
 import weakref
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-import numpy as np
-
 from stoker import _native
-from stoker.hosted.arrays import address_of
+from stoker.hosted.arrays import bytes_at
 from stoker.hosted.mappings import FileName, FilePlace, Mappings
 from stoker.hosted.site import Site
 
 _LEAST_BYTES_APART = 1 << 16  # smaller arrays share a deposit
-_ALIGNMENT = 64
+_ALIGNMENT = 16  # as malloc's
 _MOST_BYTES_BRIDGED = 1 << 26  # between deposits in one mapping; a process may have only so many
 _MAP_NORESERVE = 0x4000
 
@@ -40,22 +39,34 @@ class Depositor:
 
     def places_of(self, buffers: Sequence[memoryview]) -> list[Place]:
         mappings = Mappings()
-        places: list[Place | int] = []
-        small = bytearray()
-        for buffer in buffers:
-            address, size = address_of(np.frombuffer(buffer, np.uint8)), buffer.nbytes
-            if (in_file := mappings.place_of(address, size)) is not None:
-                places.append(in_file)
-            elif size >= _LEAST_BYTES_APART:
-                places.append(self._add((address, size), buffer, not mappings.is_of_file(address)))
+        spans = [(_native.address_of(each), each.nbytes) for each in buffers]
+        in_files = {span: mappings.place_of(*span) for span in spans}
+        runs = _runs_over(span for span, place in in_files.items() if place is None)
+        starts, small = [start for start, _ in runs], bytearray()
+        homes: dict[int, tuple[int | None, int]] = {}  # each run's deposit, and its start there
+        # In the pickle's order, so that equal arrays give an equal snapshot wherever they lie.
+        found = [bisect.bisect_right(starts, address) - 1 for address, _ in spans]
+        for span, run in zip(spans, found, strict=True):
+            if in_files[span] is not None or run in homes:
+                continue
+            start, end = runs[run]
+            memory = bytes_at(start, end - start, buffers)
+            if end - start >= _LEAST_BYTES_APART:
+                is_private = not mappings.is_of_file(start)
+                homes[run] = (self._add((start, end), memory, is_private).deposit, 0)
             else:
-                places.append(len(small))
-                small += buffer
-                small += bytes(-size % _ALIGNMENT)
+                homes[run] = (None, len(small))
+                small += memory.data
+                small += bytes(-len(small) % _ALIGNMENT)
         shared = self.add("small arrays", small).deposit
+
+        def in_arena(address: int, size: int, run: int) -> ArenaPlace:
+            deposit, start = homes[run]
+            home = shared if deposit is None else deposit
+            return ArenaPlace(home, start + address - starts[run], size)
+
         return [
-            ArenaPlace(shared, place, buffer.nbytes) if isinstance(place, int) else place
-            for place, buffer in zip(places, buffers, strict=True)
+            in_files[span] or in_arena(*span, run) for span, run in zip(spans, found, strict=True)
         ]
 
     def add(self, role: str, data: Any) -> ArenaPlace:
@@ -74,6 +85,18 @@ class Depositor:
             deposit = self._site.deposits[key] = self._site.arena.deposit(data, is_private, needs)
         self.deposits.append(deposit)
         return ArenaPlace(deposit.offset, 0, deposit.size)
+
+
+def _runs_over(spans: Iterable[tuple[int, int]]) -> list[list[int]]:
+    """Views that overlap, such as the windows of a series, are held once and stay views."""
+    runs: list[list[int]] = []
+    for address, size in sorted(spans):
+        start = address - address % _ALIGNMENT
+        if runs and start <= runs[-1][1]:
+            runs[-1][1] = max(runs[-1][1], address + size)
+        else:
+            runs.append([start, address + size])
+    return runs
 
 
 class Views:

@@ -15,6 +15,8 @@ import cloudpickle
 from stoker.errors import Error, printable
 from stoker.hosted import arrays
 
+_LEAST_BYTES_BESIDE = 4096  # less is quicker inside the pickle, and holds no buffer
+
 
 class Request(NamedTuple):
     snapshot: tuple[int, int]  # the offset and size of its index
@@ -41,7 +43,7 @@ class Codec:
         file, beside = io.BytesIO(), list[Any]()
 
         def is_kept_inside(buffer: pickle.PickleBuffer) -> bool:
-            if (memory := buffer.raw()).nbytes < arrays.LEAST_BYTES_BESIDE:
+            if (memory := buffer.raw()).nbytes < _LEAST_BYTES_BESIDE:
                 return True
             beside.append(memory)
             return False

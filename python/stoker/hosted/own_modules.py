@@ -17,10 +17,12 @@ import sys
 import sysconfig
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 import cloudpickle
+
+from stoker.hosted.reimport import CodeLoader
 
 
 class _Code(NamedTuple):
@@ -45,15 +47,18 @@ def is_own(name: object) -> bool:
 
 def read_own_modules() -> None:
     """Those that have been imported, or reloaded, since the last call."""
+    # A notebook's autoreload patches modules where they are.
+    may_be_patched = _codes if "IPython.extensions.autoreload" in sys.modules else ()
     for name, module in list(sys.modules.items()):
         spec = namespace_of(module).get("__spec__")
-        if spec is None or _specs.get(name) is spec:
+        if spec is None or (_specs.get(name) is spec and name not in may_be_patched):
             continue
         _specs[name] = spec
         if name != "__main__" and _is_of_user(name, spec):
             with contextlib.suppress(OSError, SyntaxError, ImportError):
-                _codes[name] = _read(name, spec)
-                packed_codes.cache_clear()
+                if (code := _read(name, spec)) != _codes.get(name):
+                    _codes[name] = code
+                    packed_codes.cache_clear()
 
 
 def _is_of_user(name: str, spec: Any) -> bool:
@@ -70,12 +75,17 @@ def _standard_library() -> str:
     return sysconfig.get_path("stdlib") + os.sep
 
 
+def marshalled(code: CodeType) -> bytes:
+    """In the version without references, which gives equal bytes for equal code."""
+    return marshal.dumps(code, 2)
+
+
 def _read(name: str, spec: Any) -> _Code:
     folders = spec.submodule_search_locations
     code: Any = compile("", name, "exec")
     if spec.origin is not None:
         code = importlib.machinery.SourceFileLoader(name, spec.origin).get_code(name)
-    return _Code(spec.origin, None if folders is None else list(folders), marshal.dumps(code))
+    return _Code(spec.origin, None if folders is None else list(folders), marshalled(code))
 
 
 @functools.cache
@@ -83,12 +93,17 @@ def packed_codes() -> bytes:
     return pickle.dumps(_codes)
 
 
+def scripts() -> set[str]:
+    """A module that is still being imported is one too: importing it would run it again."""
+    running = {name for name in _codes if getattr(_specs[name], "_initializing", False)}
+    return {"__main__", *(running & sys.modules.keys())}
+
+
 @contextlib.contextmanager
-def unimportable_by_value() -> Iterator[set[str]]:
-    """A module that is still being imported is a script, and importing it would run that again."""
+def scripts_by_value() -> Iterator[set[str]]:
+    """Gives all the modules whose code is copied."""
     with _by_value_turn:
-        names = {name for name in _codes if getattr(_specs[name], "_initializing", False)}
-        added = (names & sys.modules.keys()) - cloudpickle.list_registry_pickle_by_value()
+        added = scripts() - {"__main__"} - cloudpickle.list_registry_pickle_by_value()
         for name in added:
             cloudpickle.register_pickle_by_value(sys.modules[name])
         try:
@@ -131,16 +146,8 @@ class Importer(importlib.abc.MetaPathFinder):
             self._on_import()
         if (code := self._codes.get(name)) is None:
             return None
-        spec = importlib.machinery.ModuleSpec(name, _CodeLoader(name, code), origin=code.origin)
+        loader = CodeLoader(name, code.origin or "", code.marshalled)
+        spec = importlib.machinery.ModuleSpec(name, loader, origin=code.origin)
         spec.submodule_search_locations = code.folders
         spec.has_location = code.origin is not None
         return spec
-
-
-class _CodeLoader(importlib.machinery.SourceFileLoader):
-    def __init__(self, name: str, code: _Code) -> None:
-        super().__init__(name, code.origin or "")
-        self._marshalled = code.marshalled
-
-    def get_code(self, fullname: str) -> Any:
-        return marshal.loads(self._marshalled)

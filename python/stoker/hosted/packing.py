@@ -6,6 +6,7 @@ import functools
 import io
 import linecache
 import marshal
+import mmap
 import pickle
 import random
 from types import CodeType, FunctionType, ModuleType
@@ -14,12 +15,15 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from stoker.hosted import arrays, seeds
+from stoker import _native
+from stoker.hosted import arrays, instances, seeds
 from stoker.hosted.handles import reduce_handle
 from stoker.hosted.mappings import Mappings
 from stoker.hosted.module_state import GlobalsOf, Reach, is_found_by_name
+from stoker.hosted.own_modules import marshalled
 
-_MARSHAL_WITHOUT_REFERENCES = 2  # equal code then gives equal bytes
+_LEAST_BYTES_SHARED = 256  # an array object itself takes half of that
+_CODE = (type, FunctionType, ModuleType)
 
 
 class Packer(cloudpickle.Pickler):  # type: ignore[misc]
@@ -33,28 +37,42 @@ class Packer(cloudpickle.Pickler):  # type: ignore[misc]
         self.copied_code: list[Any] = []  # classes and functions that no import would find
         self.sources: dict[str, Any] = {}  # of a notebook's cells, for tracebacks
         self._by_value = by_value
+        self._traits_of = functools.cache(instances.traits_of)
         self._mappings = Mappings()  # only a hint, as they may change meanwhile
         # No reference to this object: the user's arrays must not wait for the garbage collector.
         is_kept_inside = functools.partial(_is_kept_inside, self.buffers, self._mappings)
         super().__init__(self.file, protocol=5, buffer_callback=is_kept_inside)
 
     def reducer_override(self, value: Any) -> Any:
-        if issubclass(type(value), type | FunctionType | ModuleType):
+        if type(value) is np.ndarray:
+            return self._reduce_array(value)
+        if issubclass(type(value), _CODE):
             self._note_code(value)
             return super().reducer_override(value)
         if type(value) is CodeType:  # cloudpickle would drop the file's name, which stacks need
-            return marshal.loads, (marshal.dumps(value, _MARSHAL_WITHOUT_REFERENCES),)
-        if arrays.is_plain_array(value):
+            return marshal.loads, (marshalled(value),)
+        if (weak := instances.reduce_weak(value)) is not None:
+            return weak
+        if type(value) is instances.CACHED_FUNCTION:
+            self.reach.meet(value)
+            is_imported = value.__module__ not in self._by_value and is_found_by_name(value)
+            return instances.reduce_cached(value, is_imported) or NotImplemented
+        if type(value) is memoryview:  # cloudpickle would make bytes of it
+            return _cast, (pickle.PickleBuffer(value.cast("B")), value.format, value.shape)
+        self.reach.meet(type(value))
+        if _pickles_as_ndarray(type(value)):
             return self._reduce_array(value)
-        if seeds.is_generator(value):
+        if seeds.is_generator(value) or type(value) is np.random.SeedSequence:
             for place, shared in enumerate(seeds.global_generators()):
                 if value is shared:
                     return _global_generator, (place,)
             self.generators.append(value)
         if type(value) is random.SystemRandom:
             return random.SystemRandom, ()
-        self.reach.meet(type(value))
-        return arrays.reduce_tensor(value) or reduce_handle(value) or NotImplemented
+        reduction = arrays.reduce_tensor(value) or reduce_handle(value)
+        if reduction is None and type(value) not in self.dispatch_table:
+            reduction = instances.reduce_instance(value, self._traits_of(type(value)))
+        return reduction or NotImplemented
 
     def _note_code(self, value: Any) -> None:
         self.reach.meet(value)
@@ -72,23 +90,42 @@ class Packer(cloudpickle.Pickler):  # type: ignore[misc]
             self.sources[file] = entry
 
     def _reduce_array(self, array: Any) -> Any:
-        if array.base is None and array.nbytes < arrays.LEAST_BYTES_BESIDE:
+        if type(array) is not np.ndarray:
+            attributes = {**getattr(array, "__dict__", {})}
+            if isinstance(array, np.memmap):
+                attributes["_mmap"] = None
+            return _array_of_kind, (np.ndarray.view(array, np.ndarray), type(array), attributes)
+        is_small = array.base is None and array.nbytes < _LEAST_BYTES_SHARED
+        if is_small or not arrays.is_plain_array(array):
             return NotImplemented
-        reduction = arrays.reduce_as_it_lies(array, self._mappings.is_of_file)
-        if type(array) is np.ndarray:
-            return reduction
-        facts = {name: getattr(array, name) for name in ("filename", "offset", "mode")}
-        return _memmap_from, (*reduction, facts)
+        if _is_over_mmap(array) and self._mappings.is_shared_beyond_reach(arrays.address_of(array)):
+            raise TypeError("its shared memory has no file; multiprocessing.RawArray's has")
+        return arrays.reduce_as_it_lies(array, self._mappings.is_of_file)
+
+
+def _pickles_as_ndarray(kind: Any) -> bool:
+    ways = ("__reduce_ex__", "__reduce__", "__setstate__")
+    is_array = issubclass(kind, np.ndarray)
+    return is_array and all(getattr(kind, way) is getattr(np.ndarray, way) for way in ways)
+
+
+def _is_over_mmap(array: Any) -> bool:
+    while isinstance(array, np.ndarray | memoryview):
+        array = array.obj if isinstance(array, memoryview) else array.base
+    return isinstance(array, mmap.mmap)
 
 
 def _is_kept_inside(beside: list[memoryview], hint: Mappings, buffer: pickle.PickleBuffer) -> bool:
     memory = buffer.raw()
-    if memory.nbytes < arrays.LEAST_BYTES_BESIDE:
-        address = arrays.address_of(np.frombuffer(memory, np.uint8))
-        if memory.nbytes == 0 or not hint.is_of_file(address):
-            return True
+    is_small = memory.nbytes < _LEAST_BYTES_SHARED
+    if is_small and not (memory.nbytes and hint.is_of_file(_native.address_of(memory))):
+        return True
     beside.append(memory)
     return False
+
+
+def _cast(memory: Any, element: Any, shape: list[int]) -> Any:
+    return memoryview(memory).cast("B").cast(element, shape)
 
 
 def _global_generator(place: int) -> Any:
@@ -97,7 +134,7 @@ def _global_generator(place: int) -> Any:
     return seeds.global_generators()[place]
 
 
-def _memmap_from(make: Any, arguments: tuple[Any, ...], facts: dict[str, Any]) -> Any:
-    mapped = make(*arguments).view(np.memmap)
-    vars(mapped).update(facts)
-    return mapped
+def _array_of_kind(plain: Any, kind: type, attributes: dict[str, Any]) -> Any:
+    array = plain.view(kind)
+    getattr(array, "__dict__", {}).update(attributes)
+    return array

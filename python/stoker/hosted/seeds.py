@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+_GENERATORS = (random.Random, np.random.RandomState, np.random.Generator, np.random.BitGenerator)
 _MOST_OBJECTS_SEARCHED = 10_000
 _LONGEST_CONTAINER_SEARCHED = 100
 
@@ -33,16 +34,25 @@ def global_generators() -> list[Any]:
 
 def is_generator(value: object) -> bool:
     kind, torch = type(value), sys.modules.get("torch")
-    if issubclass(kind, random.Random | np.random.RandomState | np.random.Generator):
+    if issubclass(kind, _GENERATORS):
         return not issubclass(kind, random.SystemRandom)
     return torch is not None and kind is torch.Generator
+
+
+def _bits_of(generator: Any) -> Any:
+    """Of NumPy's generators, but for the old RandomState."""
+    if isinstance(generator, np.random.Generator):
+        return generator.bit_generator
+    return generator if isinstance(generator, np.random.BitGenerator) else None
 
 
 def reseed(generator: Any, seed: int) -> None:
     if isinstance(generator, random.Random):
         generator.seed(seed + (1 << 128))  # or it would draw just what NumPy's does
-    elif isinstance(generator, np.random.Generator):
-        generator.bit_generator.state = type(generator.bit_generator)(seed).state
+    elif (bits := _bits_of(generator)) is not None:
+        bits.state = type(bits)(seed).state
+    elif isinstance(generator, np.random.SeedSequence):  # what it spawns must differ, and no more
+        generator.__init__(**generator.state | {"n_children_spawned": seed >> 97})  # type: ignore[misc]
     elif not isinstance(generator, np.random.RandomState):
         generator.manual_seed(seed >> 65)
     elif isinstance(bits := generator._bit_generator, np.random.MT19937):
@@ -59,8 +69,10 @@ def seed_globals(seed: int) -> None:
 def state_of(generator: Any) -> Any:
     if isinstance(generator, random.Random):
         return generator.getstate()
-    if isinstance(generator, np.random.Generator):
-        return generator.bit_generator.state
+    if (bits := _bits_of(generator)) is not None:
+        return bits.state
+    if isinstance(generator, np.random.SeedSequence):
+        return generator.state
     if isinstance(generator, np.random.RandomState):
         return generator.get_state(legacy=False)
     return generator.get_state()
@@ -76,8 +88,8 @@ def restore(generator: Any, state: Any) -> None:
     state = json.loads(state) if isinstance(state, str) else state
     if isinstance(generator, random.Random):
         generator.setstate((state[0], tuple(state[1]), state[2]))
-    elif isinstance(generator, np.random.Generator):
-        generator.bit_generator.state = state
+    elif (bits := _bits_of(generator)) is not None:
+        bits.state = state
     elif isinstance(generator, np.random.RandomState):
         generator.set_state(state)
     else:
@@ -124,8 +136,9 @@ class HeldGenerators:
     """Those that the user's objects hold. Left alone, what they draw would depend on the worker."""
 
     def __init__(self, sent: list[Any]) -> None:
+        inner = {id(getattr(each, "_bit_generator", None)) for each in sent}
         # Generators that were in step stay in step, as for an image and its mask.
-        self._keyed: list[tuple[Any, int]] = [(each, _digest_of(each)) for each in sent]
+        self._keyed = [(each, _digest_of(each)) for each in sent if id(each) not in inner]
 
     def find_again(self, dataset: object) -> None:
         """After code that may have seeded them for this worker alone, which must not count."""

@@ -8,8 +8,10 @@ import multiprocessing
 import os
 import re
 import sys
+import time
 import warnings
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -90,6 +92,8 @@ class Settings:
         self.environment = worker_environment()
         self.directory = os.getcwd()
         self.path = import_path()
+        # os.umask would change it for a moment, under other threads.
+        self.umask = re.findall(rb"^Umask:\s*(\d+)", Path("/proc/self/status").read_bytes(), re.M)
         self.arguments = list(sys.argv)
         self.key_of_managers = bytes(multiprocessing.current_process().authkey)
         self.numpy_errors: Any = {
@@ -111,6 +115,9 @@ class Settings:
         for name in os.environb.keys() - self.environment.keys():
             del os.environb[name]
         os.environb.update(self.environment)
+        time.tzset()
+        for umask in self.umask:
+            os.umask(int(umask, 8))
         os.chdir(self.directory)
         sys.path[:], sys.argv[:] = self.path, self.arguments
         multiprocessing.current_process().authkey = self.key_of_managers

@@ -27,7 +27,7 @@ class Site:
         self._socket = socket
         self._native: _native.Site | None = None
         self._arena: _native.Arena | None = None
-        # By the address and size of what they are copies of.
+        # By the addresses of what they are copies of.
         self.deposits: weakref.WeakValueDictionary[Any, _native.Deposit] = (
             weakref.WeakValueDictionary()
         )

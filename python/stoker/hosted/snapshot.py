@@ -6,11 +6,13 @@ import io
 import linecache
 import pickle
 import sys
+from types import ModuleType
 from typing import Any, NamedTuple
 
 from stoker import _native
 from stoker.errors import SpecError
-from stoker.hosted import handles, own_modules
+from stoker.hosted import handles, instances, own_modules
+from stoker.hosted.bindings import Binding, put_back_imported_code
 from stoker.hosted.blame import find_culprit
 from stoker.hosted.memory import ArenaPlace, Depositor, Place, Views
 from stoker.hosted.messages import Codec
@@ -23,6 +25,7 @@ from stoker.hosted.task import Task
 
 class Index(NamedTuple):
     settings: Settings
+    scripts: list[str]
     codes: ArenaPlace
     pickles: ArenaPlace
     buffers: list[Place]
@@ -41,16 +44,17 @@ class Photographer:
 
     def __init__(self) -> None:
         self._identity = object()
-        self._left_to_import: set[tuple[int, str]] = set()  # bindings that don't pickle
+        self._left_to_import: set[object] = set()  # bindings that don't pickle
 
     def take(self, task: Task, site: Site) -> Snapshot:
         own_modules.read_own_modules()
-        with own_modules.unimportable_by_value() as by_value:
+        with own_modules.scripts_by_value() as by_value:
             while (packer := self._pack(task, by_value)) is None:
                 pass
         depositor = Depositor(site, self._identity)
         index = Index(
             Settings(),
+            sorted(own_modules.scripts()),
             depositor.add("codes", own_modules.packed_codes()),
             depositor.add("pickles", packer.file.getbuffer()),
             depositor.places_of(packer.buffers),
@@ -69,21 +73,35 @@ class Photographer:
         try:
             packer.dump(task)
         except Exception as error:
-            raise _refusal(task, by_value, error) from error
+            raise _refusal(task.users_objects(), by_value, error) from error
+        bindings = []
         for binding in packer.reach.bindings():
-            if binding.key in self._left_to_import:
+            if _key_of(binding) in self._left_to_import:
+                packer.reach.split(binding)
                 continue
             try:
                 packer.dump(binding)
-            except Exception:
-                self._left_to_import.add(binding.key)
+                bindings.append(binding)
+            except Exception as error:
+                # The import would make another, which is shared with nobody.
+                if str(type(binding.value).__module__).startswith("multiprocessing."):
+                    raise _refusal({binding.way: binding.value}, by_value, error) from error
+                self._left_to_import.add(_key_of(binding))
                 return None
+        if packer.reach.runs_code_as_loaded:  # only now is it known what must come first
+            packer = Packer(by_value)
+            for item in (*bindings, task):
+                packer.dump(item)
         packer.dump(None)
         packer.dump((packer.generators.copy(), packer.copied_code.copy(), packer.sources))
         return packer
 
 
-def _refusal(task: Task, by_value: set[str], error: Exception) -> SpecError:
+def _key_of(binding: Binding) -> object:
+    return binding.place, type(binding.value)
+
+
+def _refusal(roots: dict[str, Any], by_value: set[str], error: Exception) -> SpecError:
     causes = [error]
 
     def pickles(value: object) -> bool:
@@ -94,7 +112,7 @@ def _refusal(task: Task, by_value: set[str], error: Exception) -> SpecError:
             return False
         return True
 
-    way, value = find_culprit(list(task.users_objects().items()), pickles) or (task.name, task)
+    way, value = find_culprit(list(roots.items()), pickles) or next(iter(roots.items()))
     return SpecError(
         f"{way}, a {type(value).__qualname__}, can't be sent to the workers: "
         f"{str(causes[-1]).rstrip('.')}. Make it where it is first used, or in worker_init_fn, or "
@@ -111,22 +129,29 @@ class Copy:
         self._files: list[Any] = []
         index.settings.apply_to_process()
         index.settings.apply_to_libraries()
+        put_back_imported_code()
+        for script in index.scripts:
+            sys.modules.setdefault(script, ModuleType(script))
         handles.reopened = self._files
+        instances.weakly_held = self._weakly_held = []
         file = io.BytesIO(views.read(index.pickles))
         unpickler = pickle.Unpickler(file, buffers=views.of(index.buffers))
-        self.task: Task = unpickler.load()
-        while (binding := unpickler.load()) is not None:
-            binding.restore()
+        while (item := unpickler.load()) is not None:
+            if isinstance(item, Binding):
+                item.restore()
+            else:
+                self.task: Task = item
         generators, copied_code, sources = unpickler.load()
         index.settings.apply_to_libraries()
         self.generators = HeldGenerators(generators)
         self.codec = Codec(copied_code)
         linecache.cache.update(sources)
         for code in copied_code:  # for pickles that the user's code loads
-            if code.__module__ == "__main__" and code.__qualname__.isidentifier():
-                setattr(sys.modules["__main__"], code.__qualname__, code)
+            if code.__module__ in index.scripts and code.__qualname__.isidentifier():
+                setattr(sys.modules[code.__module__], code.__qualname__, code)
 
     def close(self) -> None:
         """libhdf5 would go on from what it has cached of a file that stays open."""
-        for file in self._files:
-            file.close()
+        while self._files:
+            self._files.pop().close()
+        self._weakly_held.clear()

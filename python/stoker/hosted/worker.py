@@ -5,6 +5,7 @@ from __future__ import annotations
 import faulthandler
 import gc
 import multiprocessing.resource_tracker
+import os
 import pickle
 import sys
 from typing import Any, NamedTuple, NoReturn
@@ -33,6 +34,7 @@ class Worker:
         # It would remove the consumer's SharedMemory when this process ends.
         multiprocessing.resource_tracker.register = lambda name, rtype: None
         self._slot = slot
+        self._pid = os.getpid()
         self._native = _native.Worker(slot, descriptors)
         self._views = Views(arena)
         self._importer = Importer(self._native.beat)
@@ -62,9 +64,11 @@ class Worker:
                 context.has_begun, copy.is_used, self._running = True, True, request.loop
             self._native.enter(printable(copy.task.place), False)
             made = copy.task.make(codec.decode(request.argument, beside), context)
+            self._exit_if_forked(0)
             context.doing = "as the batch was sent back"
             self._native.reply(codec.encode(None if made is None else tuple(made)))
         except BaseException as error:
+            self._exit_if_forked(error.code or 0 if isinstance(error, SystemExit) else 1)
             failure = Failure.of(error, context.doing if context and context.doing else place)
             try:
                 parts = codec.encode(failure)
@@ -74,6 +78,11 @@ class Worker:
         finally:
             if context is not None:
                 context.doing = ""
+
+    def _exit_if_forked(self, status: object) -> None:
+        """A child that the user's code has forked must not go on as this worker."""
+        if os.getpid() != self._pid:
+            os._exit(status if isinstance(status, int) else 1)
 
     def _load(self, request: Request) -> None:
         if request.loop in self._loops:

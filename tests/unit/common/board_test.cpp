@@ -19,6 +19,21 @@ class BoardTest : public testing::Test {
   Board& board_ = *owner_;
 };
 
+TEST_F(BoardTest, KeepsReservedWorkForItsWorkerThroughALossAndAMove) {
+  board_.post({.number = 0, .reserved_for = 3});
+  board_.post({.number = 1});
+  board_.finish(*board_.claim(0));
+  EXPECT_FALSE(board_.claim(0));
+  EXPECT_TRUE(board_.has_work());
+  board_.hand_on(*board_.claim(3));
+  EXPECT_FALSE(board_.claim(0));
+
+  const auto fresh = std::make_unique<Board>();
+  board_.move_to(*fresh);
+  EXPECT_FALSE(fresh->claim(0));
+  EXPECT_EQ(fresh->claim(3)->work.number, 0);
+}
+
 TEST_F(BoardTest, MovesWithItsTicketsAndPostsClaimedWorkAgain) {
   const Ticket done = board_.post({.number = 0});
   const Ticket failed = board_.post({.number = 1});

@@ -15,6 +15,7 @@ struct PretendStream {
   double worker_rate = 100;
   double disk_rate = 1e9;
   Activity work = Activity::kInflating;
+  double asleep_share = 0;
 
   TimeUse half_second_with(std::uint32_t workers) const {
     const double rate = std::min({consumer_rate, workers * worker_rate, disk_rate});
@@ -22,6 +23,7 @@ struct PretendStream {
     TimeUse use{.elapsed = Seconds(0.5),
                 .consumer_waiting = Seconds(0.5 * (1 - rate / consumer_rate))};
     use.workers.at(static_cast<std::size_t>(work)) = Seconds(0.5 * busy);
+    use.python_asleep = Seconds(0.5 * busy * asleep_share);
     use.batches = use.samples = static_cast<std::uint64_t>(rate / 2);
     return use;
   }
@@ -50,6 +52,11 @@ class TunerTest : public testing::Test {
   TimeUse window_;
   int changes_ = 0;
 };
+
+TEST_F(TunerTest, PythonGetsEveryCoreAndMoreWorkersOnlyIfItSleeps) {
+  EXPECT_EQ(run({.work = Activity::kPython}, 30), limits_.cores);
+  EXPECT_EQ(run({.work = Activity::kPython, .asleep_share = 0.5}, 30), limits_.most.workers);
+}
 
 TEST_F(TunerTest, ASlowConsumerGetsOneWorkerAndItsWorkersBackWhenItSpeedsUp) {
   run({.consumer_rate = 10}, 2);

@@ -1,0 +1,569 @@
+"""What a forked worker would have, Stoker's has too; or an error names what it can't."""
+
+import collections
+import concurrent.futures
+import functools
+import mmap
+import multiprocessing
+import os
+import random
+import socket
+import textwrap
+import threading
+from multiprocessing import shared_memory
+
+import h5py
+import numpy as np
+import psutil
+import pytest
+import torch
+
+import stoker
+from tests.support.processes import run_python, worker_pids
+
+
+class Asker:
+    """Runs functions in one lasting worker, each in a loop of its own."""
+
+    def __init__(self, workers=1):
+        self.loader = stoker.DataLoader(range(workers), num_workers=workers, worker_init_fn=id)
+
+    def all(self, function):
+        self.loader.collate_fn = lambda _: function()
+        return list(self.loader)
+
+    def __call__(self, function):
+        return self.all(function)[0]
+
+
+@pytest.fixture(scope="module")
+def in_worker():
+    return Asker()
+
+
+def arena_bytes():
+    """Of this process's largest segment but the rings, whose buffers lie 64 GiB apart."""
+    sizes = [0]
+    for number in os.listdir("/proc/self/fd"):
+        path = f"/proc/self/fd/{number}"
+        if os.path.exists(path) and os.readlink(path).startswith("/memfd:stoker"):
+            status = os.stat(path)
+            sizes.append(status.st_blocks * 512 * (status.st_size % (1 << 36) > 0))
+    return max(sizes)
+
+
+def views_of(base):
+    grid = base.reshape(-1, 64, 8)
+    return [
+        *(base, base[::-1], base[5::97], grid.transpose(2, 0, 1), grid[:, ::-3, 1], grid[:0]),
+        np.lib.stride_tricks.sliding_window_view(base, 500),
+        np.broadcast_to(base[:700], (3, 700)),
+        np.asfortranarray(grid),
+        base.astype(">i4"),
+        base.astype("M8[s]"),
+        base.astype("U7"),
+        base[:600].astype(object),
+        base.view([("a", "i4"), ("b", "i4")]),
+        base[3:4].reshape(()),
+        np.ma.masked_less(base, 9),
+    ]
+
+
+@pytest.mark.parametrize("size", [1024, 1 << 15])
+def test_arrays_go_both_ways_whatever_their_strides_and_types(in_worker, size):
+    views = views_of(np.arange(size))
+    for sent, back in zip(views, in_worker(lambda: views), strict=True):
+        assert (type(back), back.dtype, back.shape) == (type(sent), sent.dtype, sent.shape)
+        assert np.array_equal(back, sent)
+        assert back.flags.writeable or back.size == 0
+
+
+def test_each_loop_sees_every_change_in_place_and_old_copies_are_freed(in_worker):
+    base, draw = np.zeros((4 << 20) + 5, np.uint8), np.random.default_rng(0)
+    views = [base, base[1000 : 3 << 20], base[(2 << 20) + 3 :], base[:70_000], base[7:9000]]
+
+    def sums():
+        return [int(view.sum()) for view in views]
+
+    pids = in_worker(os.getpid)
+    for place in [0, len(base) - 1, 1000, 4096, *draw.integers(len(base), size=8)]:
+        base[place] += 1
+        assert in_worker(sums) == in_worker(sums) == sums()
+    with open("/dev/urandom", "rb", buffering=0) as source:  # the kernel writes too
+        source.readinto(base[1 << 20 : (1 << 20) + 9000])
+    assert in_worker(sums) == sums()
+    assert in_worker(os.getpid) == pids
+    assert arena_bytes() < 3 * base.nbytes
+
+
+def test_a_workers_writes_are_its_own_and_last_for_one_loop(in_worker):
+    array = np.zeros(1 << 18)
+
+    def add():
+        array[:] += 1
+        return array.mean()
+
+    assert [in_worker(add), in_worker(add), array.mean()] == [1, 1, 0]
+
+
+def test_four_workers_hold_large_arrays_once(in_worker):
+    large, small = torch.ones(16 << 20), [np.ones(2000) for _ in range(2000)]
+    ask = Asker(workers=4)
+    ask.all(int)
+
+    def taken():
+        return sum(psutil.Process(pid).memory_full_info().uss for pid in worker_pids(ask.loader))
+
+    before = taken()
+    assert ask.all(lambda: large.max().item() + sum(map(np.max, small))) == [2001] * 4
+    size = large.nbytes + 2000 * small[0].nbytes
+    assert size <= arena_bytes() < 1.1 * size
+    assert taken() - before < 0.5 * size
+
+
+def test_overlapping_views_are_held_once_and_stay_views(in_worker):
+    series = np.arange(100_000.0)
+    windows = [series[start : start + 200] for start in range(0, 99_000, 20)]
+    raw = series.view(np.uint8)[3:]
+
+    def look():
+        series[20] = -1
+        return windows[1][0], windows[-1][-1], raw[-1], series.flags.aligned
+
+    assert in_worker(look) == (-1, 99_179, raw[-1], True)
+    assert arena_bytes() < 2 * series.nbytes
+
+
+def test_threads_that_begin_together_see_the_same_change(in_worker):
+    array = np.zeros(4 << 20)
+    askers = [in_worker, Asker()]
+    with concurrent.futures.ThreadPoolExecutor(2) as threads:
+        for value in range(4):
+            array[-9000] = value
+            assert list(threads.map(lambda ask: ask(lambda: array[-9000]), askers)) == [value] * 2
+
+
+@pytest.mark.parametrize("mode", ["r", "r+", "c"])
+def test_a_mapped_file_is_mapped_again_and_not_copied(in_worker, tmp_path, mode):
+    mapped = np.lib.format.open_memmap(tmp_path / "a.npy", "w+", np.int64, (1 << 21, 64))
+    mapped[-1] = np.arange(64)
+    mapped = np.load(tmp_path / "a.npy", mmap_mode=mode)
+    column = mapped[:, 5]
+    assert in_worker(lambda: (type(mapped), mapped[-1, 9], column[-1])) == (np.memmap, 9, 5)
+    assert arena_bytes() < 1 << 20
+
+
+def test_private_changes_to_a_mapped_file_arrive_even_if_it_is_deleted(in_worker, tmp_path):
+    np.save(tmp_path / "a.npy", np.zeros(1 << 16))
+    changed, plain = (np.load(tmp_path / "a.npy", mmap_mode=mode) for mode in "cr")
+    changed[5] = 7
+    assert in_worker(lambda: (changed[5], plain[5])) == (7, 0)
+    (tmp_path / "a.npy").unlink()
+    np.save(tmp_path / "a.npy", np.ones(1 << 16))
+    assert in_worker(lambda: (changed[5], plain[5])) == (7, 0)
+
+
+def test_shared_memory_stays_shared(in_worker):
+    tensor, count = torch.zeros(3).share_memory_(), multiprocessing.Value("i", 5)
+    raw, named = multiprocessing.RawArray("d", 4), shared_memory.SharedMemory(None, True, 8)
+
+    def write():
+        for _ in range(500):
+            with count.get_lock():
+                count.value += 1
+        tensor[1], raw[2], named.buf[3] = 1, 2, 3
+
+    ask = Asker(workers=2)
+    ask.all(write)
+    ask.loader.close()
+    assert (count.value, tensor[1], raw[2], named.buf[3]) == (1005, 1, 2, 3)
+    named.unlink()
+    with multiprocessing.get_context("spawn").Manager() as manager:
+        notes = manager.dict(a=1)
+        in_worker(lambda: notes.update(b=notes["a"] + 1))
+        assert notes["b"] == 2
+
+
+@pytest.mark.parametrize("mode", ["r", "a"])
+def test_open_h5py_objects_are_opened_again(in_worker, tmp_path, monkeypatch, mode):
+    with h5py.File(tmp_path / "other.h5", "w") as other:
+        other["far"] = [7]
+    with h5py.File(tmp_path / "a.h5", "w") as closed:
+        closed["g/x"], closed["link"] = np.arange(9), h5py.ExternalLink("other.h5", "/far")
+        closed["g"].attrs["unit"] = "K"
+    monkeypatch.chdir(tmp_path)
+    with h5py.File("a.h5", mode, rdcc_nbytes=12345) as file:
+        monkeypatch.chdir("/")
+        group, x, linked, attributes = file["g"], file["g/x"], file["link"], file["g"].attrs
+
+        def read():
+            cache = file.id.get_access_plist().get_cache()[2]
+            return file["g/x"][1], group["x"][2], x[3], linked[0], attributes["unit"], cache
+
+        assert in_worker(read) == (1, 2, 3, 7, "K", 12345)
+        assert in_worker(lambda: bool(closed)) is False
+        if mode == "a":
+            x[3] = 30
+            assert in_worker(read)[2] == 30
+    with h5py.File(tmp_path / "a.h5", "w") as file:  # no worker keeps it locked
+        file["x"] = [1]
+        x = file["x"]
+        assert in_worker(lambda: x[0]) == 1
+
+
+def test_open_files_locks_and_descriptors(in_worker, tmp_path):
+    (tmp_path / "in").write_text("one\ntwo\n")
+    lock = threading.Lock()
+    with open(tmp_path / "in") as text, open(tmp_path / "out", "w") as out, lock:
+        text.readline()
+        out.write("mine\n")
+
+        def use():
+            with lock:
+                out.write(text.readline())
+
+        in_worker(use)
+        number = text.fileno()
+        with pytest.raises(OSError, match="Bad file descriptor"):
+            in_worker(lambda: os.pread(number, 1, 0))
+    assert (tmp_path / "out").read_text() == "mine\ntwo\n"
+
+
+def test_the_process_is_as_it_is_now(in_worker, tmp_path, monkeypatch):
+    in_worker(int)
+    monkeypatch.setenv("FOLD", "3")
+    monkeypatch.chdir(tmp_path)
+    torch.set_default_dtype(torch.float64)
+    try:
+        seen = in_worker(lambda: (os.environ["FOLD"], os.getcwd(), torch.ones(1).dtype))
+    finally:
+        torch.set_default_dtype(torch.float32)
+    assert seen == ("3", str(tmp_path), torch.float64)
+    with np.errstate(divide="raise"), pytest.raises(FloatingPointError):
+        in_worker(lambda: np.float64(1) / 0)
+
+
+class Holder(torch.utils.data.Dataset):
+    def __init__(self, thing):
+        self.fine = list(range(1000))
+        self.parts = [1, {"deep": collections.UserList([2, thing])}]
+
+    def __len__(self):
+        return 1
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: (letter for letter in "abc"),
+        lambda: np.frombuffer(mmap.mmap(-1, 4096)),
+        multiprocessing.Queue,
+        multiprocessing.Event,
+        lambda: multiprocessing.Pipe()[0],
+        functools.partial(socket.socket, socket.AF_UNIX),
+        lambda: h5py.File("none", "w", driver="core", backing_store=False),
+    ],
+)
+def test_what_cannot_be_sent_is_named(make):
+    thing = make()
+    with pytest.raises(stoker.SpecError, match="can't be sent") as caught:
+        iter(stoker.DataLoader(Holder(thing), num_workers=1))
+    way = f"dataset.parts[1]['deep'].data[1], a {type(thing).__name__},"
+    assert str(caught.value).startswith(way)
+    with pytest.raises(stoker.SpecError, match="collate_fn's variable thing"):
+        iter(stoker.DataLoader([1], num_workers=1, collate_fn=lambda _: thing))
+
+
+def write_project(folder, **files):
+    for name, text in files.items():
+        (folder / f"{name}.py").write_text(textwrap.dedent(text))
+
+
+def test_a_script_without_a_guard_and_its_modules_are_as_a_fork_sees_them(tmp_path):
+    write_project(
+        tmp_path,
+        config="SCALE = 1\nLATE = 0\nimport sqlite3\nCONNECTION = sqlite3.connect(':memory:')",
+        data="""
+            import enum, functools, config
+            UNSAID, TABLE = object(), {}
+            class Kind(enum.Enum):
+                CAT = 1
+            def helper():
+                return "own"
+            @functools.lru_cache
+            def cached():
+                return config.SCALE
+            class Source:
+                epoch, kind = 0, Kind.CAT
+                def late(self):
+                    from config import LATE
+                    return LATE
+                def __call__(self, said=UNSAID):
+                    one = config.CONNECTION.execute("select 1").fetchone()[0]
+                    yield (config.SCALE, self.epoch, TABLE, helper(), cached(), self.late(), one,
+                           said is UNSAID, self.kind is Kind.CAT)
+        """,
+        train="""
+            import os, pathlib, signal, stoker, config, data, importlib, pickle, dataclasses
+            print("ran")
+            source = stoker.supervise(data.Source())
+            def check():
+                data.cached.cache_clear()
+                assert list(source) == list(data.Source()()), list(source)
+            check()
+            config.SCALE, config.LATE, data.Source.epoch, data.TABLE["a"] = 2, 3, 4, 5
+            own_helper, data.helper = data.helper, lambda: "patched"
+            check()
+            data.helper = own_helper
+            check()
+
+            text = pathlib.Path("data.py").read_text()
+            pathlib.Path("data.py").write_text("half an edit (")
+            os.kill(source.stats()["workers"][0]["pid"], signal.SIGKILL)
+            while not source.stats()["restarts"]:
+                pass
+            check()
+
+            pathlib.Path("data.py").write_text(text.replace("return LATE", "return -LATE - 100"))
+            importlib.reload(data)
+            source._function = data.Source()
+            check()
+
+            @dataclasses.dataclass
+            class Row:
+                value: int
+            stored = pickle.dumps(Row(1))
+            assert list(stoker.supervise(lambda: [Row(2), pickle.loads(stored)])) == [Row(2), Row(1)]
+        """,
+    )
+    for start in ("import runpy; runpy.run_path('train.py', run_name='__main__')", "import train"):
+        text = (tmp_path / "data.py").read_text()
+        assert run_python(start, cwd=tmp_path) == "ran\n"
+        (tmp_path / "data.py").write_text(text)
+
+
+def test_settings_kept_in_any_usual_way_arrive(tmp_path):
+    (tmp_path / "project").mkdir()
+    write_project(
+        tmp_path / "project",
+        config="""
+            import functools, sqlite3, types
+            __hidden, train_size, late = {"value": 0}, 0, 0
+            options = {"value": 0, "database": sqlite3.connect(":memory:")}
+            class Once(type):
+                made = {}
+                def __call__(kind):
+                    return kind.made.setdefault(kind, super().__call__())
+            class Single(metaclass=Once):
+                value = 0
+                act = staticmethod(lambda: 0)
+            @functools.cache
+            def settings():
+                return types.SimpleNamespace(value=0)
+            def hidden():
+                return __hidden
+            def remembering(function):
+                answers = {}
+                return functools.wraps(function)(lambda key: answers.setdefault(key, function(key)))
+            @remembering
+            def recall(key):
+                return late
+            hidden.value = 0
+            class Reopened:
+                def __getstate__(self): return 1
+                def __setstate__(self, _): self.value = late
+        """,
+        data="""
+            from . import config as c
+            def batches(reopened):
+                if not hasattr(c.Single, "lazy"):
+                    c.Single.lazy = c.late
+                yield from (reopened.value, c.Single.lazy)
+                from .config import late
+                size = getattr(c, "%s_size" % "train")
+                yield from (late, size, c.hidden()["value"], c.hidden.value, c.options["value"])
+                yield from (c.Single().value, c.Single.act(), c.settings().value, c.recall(0))
+        """,
+    )
+    script = """
+        import stoker
+        from project import config as c, data
+        reopened = c.Reopened()
+        source = stoker.supervise(lambda: data.batches(reopened))
+        for value in (1, 2):
+            c.late = c.train_size = c.hidden()["value"] = c.hidden.value = value
+            c.options["value"] = c.Single().value = c.settings().value = value
+            c.Single.act = staticmethod(lambda: value)
+            assert list(source) == [value] * 11, list(source)
+    """
+    run_python(script, cwd=tmp_path)
+
+
+def test_objects_that_were_never_meant_to_be_pickled_arrive(tmp_path):
+    script = r"""
+        import collections, enum, functools, os, tempfile, weakref
+        import numpy as np, stoker
+        class Wrapper:
+            def __init__(self, inner): self.inner = inner
+            def __getattr__(self, name): return getattr(self.inner, name)
+        class Dotted(dict):
+            def __init__(self, **keys):
+                super().__init__(keys)
+                self.__dict__ = self
+            def __getattr__(self, name): return self[name]
+        class Frozen:
+            __slots__ = ("value",)
+            def __new__(kind, value):
+                object.__setattr__(made := super().__new__(kind), "value", value)
+                return made
+            def __setattr__(self, *_): raise AttributeError
+        class Scaled(np.ndarray):
+            def __array_finalize__(self, other): self.scale = getattr(other, "scale", 1)
+        class Counts(collections.defaultdict): pass
+        class Size(enum.Enum):
+            SMALL = 1
+            def __init__(self, value): self.side = 8 * value
+        class Scratch:
+            def __del__(self): os.remove("scratch")
+        @functools.lru_cache
+        def factorial(n): return n * factorial(n - 1) if n else 1
+
+        open("scratch", "wb").write(b"a\r\nb")
+        np.savez("a.npz", x=[4])
+        wrapper, dotted, frozen, scratch = Wrapper("abc"), Dotted(a=2), Frozen(3), Scratch()
+        scaled, counts, weak = np.ones(999).view(Scaled), Counts(int), weakref.proxy(wrapper)
+        scaled.scale = counts.name = 5
+        temporary, archive = tempfile.NamedTemporaryFile(), np.load("a.npz")
+        numbers = memoryview(np.arange(1, 999, dtype="i4"))
+        raw, translated = open("scratch", newline=""), open("scratch")
+
+        def batches():
+            dotted["b"] = dotted.a + turn
+            yield from (wrapper.upper(), dotted.b, frozen.value, scaled[1:].scale, counts.name)
+            yield from (weak.title(), Size.SMALL.side, factorial(4), archive["x"][0], bool(scratch))
+            yield from (numbers[1], globals().get("tu" + "rn", -2) + 1)
+            yield from (os.path.exists(temporary.name), os.path.exists("scratch"))
+            yield from (file.seek(0) or file.read() for file in (raw, translated))
+
+        source = stoker.supervise(batches)
+        for turn in range(3):
+            expected = list(batches())
+            assert list(source) == expected and all(expected), list(source)
+    """
+    run_python(script, cwd=tmp_path)
+
+
+def test_importing_a_module_again_destroys_nothing_of_the_run(tmp_path):
+    write_project(
+        tmp_path,
+        data="""
+            import os, pathlib
+            from shutil import rmtree
+            rmtree("out", ignore_errors=True)
+            os.makedirs("out", exist_ok=True)
+            pathlib.Path("done").unlink(missing_ok=True)
+            pathlib.Path("settings").write_text("default")
+            LOG = open("log", "w", buffering=1)
+            def batches():
+                LOG.write("worker\\n")
+                yield 1
+        """,
+    )
+    script = """
+        import data, pathlib, stoker
+        for name in ("out/model", "done", "settings"):
+            pathlib.Path(name).write_text("kept")
+        print("consumer", file=data.LOG)
+        assert list(stoker.supervise(data.batches)) == [1]
+    """
+    run_python(script, cwd=tmp_path)
+    assert {(tmp_path / name).read_text() for name in ("out/model", "done", "settings")} == {"kept"}
+    assert (tmp_path / "log").read_text() == "consumer\nworker\n"
+
+
+def test_generators_that_a_dataset_holds_give_the_same_under_any_workers(in_worker):
+    held = [np.random.default_rng(1), np.random.PCG64(2), np.random.SeedSequence(3)]
+    twins = [np.random.RandomState(4), np.random.RandomState(4)]
+    others = [random.Random(5), torch.Generator()]
+
+    def draw(_):
+        assert twins[0].rand() == twins[1].rand()
+        return (
+            *(held[0].random(), held[0].spawn(1)[0].random(), held[1].random_raw()),
+            *(held[2].spawn(1)[0].generate_state(1)[0], twins[0].randn() + twins[1].randn()),
+            *(others[0].random(), torch.rand((), generator=others[1]).item()),
+        )
+
+    def drawn_by(workers):
+        torch.manual_seed(0)
+        loader = stoker.DataLoader(range(6), None, num_workers=workers, worker_init_fn=id)
+        loader.collate_fn = draw
+        return [*loader, *loader]
+
+    batches = drawn_by(1)
+    assert drawn_by(2) == batches
+    assert all(len(set(draws)) == len(batches) for draws in zip(*batches, strict=True))
+
+
+def test_a_view_that_was_cached_of_a_changed_array_is_never_read(tmp_path):
+    script = """
+        import numpy as np, stoker, sys
+        array = np.ones(1 << 20)
+        def batches():
+            yield vars(sys).setdefault("cached", array[5:])[0]
+        source = stoker.supervise(batches)
+        for _ in range(6):
+            print(int(*source), source.stats()["restarts"], end=" ")
+            array += 1
+    """
+    assert run_python(script) == "1 0 2 0 3 0 4 0 5 0 6 0 "
+
+
+def test_a_plug_in_that_only_the_script_imports_is_there(tmp_path):
+    script = """
+        import h5py, hdf5plugin, numpy as np, stoker
+        with h5py.File("a.h5", "w") as file:
+            file.create_dataset("x", data=np.arange(1000), **hdf5plugin.Zstd())
+        def batches():
+            print("from a worker")
+            yield h5py.File("a.h5")["x"][7]
+        print(*stoker.supervise(batches))
+    """
+    assert run_python(script, cwd=tmp_path) == "from a worker\n7\n"
+
+
+def test_a_forked_consumer_keeps_its_batches_and_gets_workers_of_its_own():
+    script = """
+        import numpy as np, os, stoker
+        source = stoker.supervise(lambda: (np.full(5000, n) for n in range(30)))
+        held = next(iter(source))
+        reading, writing = os.pipe()
+        if (child := os.fork()) == 0:
+            os.read(reading, 1)
+            print(held.max(), sum(batch[0] for batch in source), flush=True)
+            os._exit(0)
+        del held
+        total = sum(batch[0] for batch in source)
+        os.write(writing, b"x")
+        os.waitpid(child, 0)
+        print(total, sum(batch[0] for batch in source))
+    """
+    assert run_python(script).split() == ["0", "435", "435", "435"]
+
+
+def test_many_loops_leak_nothing(in_worker, tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["x"] = [1]
+    file, array = h5py.File(tmp_path / "a.h5"), np.zeros(1 << 18)
+
+    def resources():
+        process = psutil.Process()
+        return file["x"][0], array[0] * 0, process.num_fds(), len(process.memory_maps(False)) // 20
+
+    def after(loops):
+        for _ in range(loops):
+            array[0] += 1
+            in_worker(resources)
+        return np.array([*in_worker(resources), *resources(), arena_bytes() >> 20])
+
+    assert (after(3) + [0, 0, 0, 1, 0, 0, 0, 1, 2] >= after(40)).all()
