@@ -15,8 +15,9 @@ from stoker.errors import Error, SpecError
 from stoker.hosted import seeds
 from stoker.hosted.crew import Crew, Loop
 from stoker.hosted.task import Context, Made, Task, name_of
+from stoker.keras_seeds import KerasGenerators, seed_keras_globals
 from stoker.keys import Map, PathLike
-from stoker.ragged_samples import SampleShapes
+from stoker.ragged_samples import SampleShapes, names_to_show
 
 _WORKER_KEYS = ("workers", "prefetch", "cpus", "hang_timeout", "give_up_after")
 
@@ -34,12 +35,9 @@ class _MapTask(Task):
     def __init__(
         self, map_sample: Map | None, map_batch: Map | None, shapes: SampleShapes, seed: int
     ) -> None:
-        self.map_sample, self.map_batch, self.shapes, self.seed = (
-            map_sample,
-            map_batch,
-            shapes,
-            seed,
-        )
+        self.map_sample, self.map_batch = map_sample, map_batch
+        self.shapes, self.seed = shapes, seed
+        self._keras_generators = KerasGenerators()
         said = self.users_objects().items()
         self.name = self.place = " and ".join(f'"{key}" ({name_of(code)})' for key, code in said)
 
@@ -54,7 +52,9 @@ class _MapTask(Task):
         if first is not None:
             places = range(first, first + len(indices))
         seeds.seed_globals(seed := seeds.mix(self.seed, pass_, places[0], "globals"))
+        seed_keras_globals(seed)
         context.generators.reseed(seed)
+        self._keras_generators.reseed(seed)
         fields: Mapping[str, Any] = batch
         if self.map_sample is not None:
             results = []
@@ -62,10 +62,9 @@ class _MapTask(Task):
             for sample, index, place in zip(samples, indices, places, strict=True):
                 context.worker.step(index)
                 context.doing = f'in "map", for sample {index}'
-                facts = self.shapes.facts_in(sample)
                 rng = np.random.default_rng(seeds.mix(self.seed, pass_, place))
-                results.append(result := dict(_returned_by("map", self.map_sample(sample, rng))))
-                self.shapes.refresh_facts(result, facts)
+                returned = _returned_by("map", self.map_sample(dict(sample), rng))
+                results.append(self.shapes.sample_from(returned, sample))
             context.worker.step(None)
             context.doing = f"as the samples of batch {batch.number:,} were joined"
             fields = self.shapes.join(results)
@@ -132,6 +131,8 @@ class Mapper:
             return batch
 
     def take(self, batch: Batch, pass_: int) -> Batch:
+        if not len(batch.indices):  # nothing would show what `map` returns
+            return batch.with_fields({name: batch[name] for name in names_to_show(batch)})
         with self._lock:
             loop = self.crew.begin(self._task, self._keys, True)
             errand = loop.post(_Errand(batch, pass_, None), batch.number)

@@ -42,7 +42,7 @@ class SampleShapes:
         }
 
     def split(self, batch: Mapping[str, NDArray[Any]], count: int) -> list[Sample]:
-        names = [name for name in batch if not name.startswith(_native.extent_prefix)]
+        names = names_to_show(batch)
         samples = [{name: batch[name][place] for name in names} for place in range(count)]
         for name, ragged in self._ragged.items():
             extents = batch[_native.extent_prefix + name].reshape(count, -1, len(ragged.axes))
@@ -54,16 +54,26 @@ class SampleShapes:
                     sample[mask] = sample[mask][(slice(None),) * ragged.is_windowed + real]
         return samples
 
-    def facts_in(self, sample: Sample) -> dict[str, tuple[Any, Any]]:
-        """Each as `map` gets it, with the shape of its subject."""
-        return {fact: (sample[fact], sample[of].shape) for fact, (_, of) in self._facts.items()}
+    def sample_from(self, returned: Mapping[str, Any], given: Sample) -> Sample:
+        result = {
+            name: value if name in given and value is given[name] else _own_array(name, value)
+            for name, value in returned.items()
+        }
+        self._refresh_facts(result, given)
+        return result
 
-    def refresh_facts(self, result: Sample, given: Mapping[str, tuple[Any, Any]]) -> None:
+    def _refresh_facts(self, result: Sample, given: Sample) -> None:
         """An extent or a mask that `map` has only passed on follows what it did to the field."""
-        for fact, (value, shape) in given.items():
-            kind, subject = self._facts[fact]
-            ragged, now = self._ragged[subject], np.shape(result.get(subject, ()))
-            if result.get(fact) is not value or now == shape or len(now) != ragged.rank:
+        for fact, (kind, subject) in self._facts.items():
+            value: Any = given[fact]
+            shape = given[subject].shape
+            ragged = self._ragged[subject]
+            now: tuple[int, ...] = np.shape(result.get(subject, ()))
+            if (
+                not (fact in result and result[fact] is value)
+                or now == shape
+                or len(now) != ragged.rank
+            ):
                 continue
             if ragged.is_windowed:
                 raise SpecError(
@@ -88,7 +98,8 @@ class SampleShapes:
         ragged, ranks = self._padding_of(name), {value.ndim for value in values}
         if ragged is not None and len(ranks) == 1 and (ranks == {ragged.rank} or not ragged.fixed):
             return _padded(name, values, ragged)
-        if odd := next((value.shape for value in values if value.shape != values[0].shape), None):
+        odd = next((value.shape for value in values if value.shape != values[0].shape), None)
+        if odd is not None:
             raise SpecError(
                 f'"map" returned "{name}" as {list(values[0].shape)} and as {list(odd)}. Give all '
                 'samples one shape, or return them under the name of a field that is "ragged".'
@@ -103,6 +114,21 @@ class SampleShapes:
         lead = ragged.axes.start - ragged.is_windowed  # the axes that a mask lacks
         fixed = {axis - lead: size for axis, size in ragged.fixed.items() if axis in ragged.axes}
         return ragged._replace(rank=ragged.axes.stop - lead, fixed=fixed, fill=0)
+
+
+def names_to_show(batch: Mapping[str, Any]) -> list[str]:
+    return [name for name in batch if not name.startswith(_native.extent_prefix)]
+
+
+def _own_array(name: str, value: Any) -> NDArray[Any]:
+    """A copy, since `map` may fill the same buffer for its next sample."""
+    array = np.asarray(value)
+    if array.dtype == object and not isinstance(value, np.ndarray):
+        raise SpecError(
+            f'"map" returned "{name}" as {type(value).__name__}, which makes no array of numbers '
+            "or text."
+        )
+    return array.copy()
 
 
 def _ragged_from(
@@ -139,7 +165,7 @@ def _padded(name: str, values: list[NDArray[Any]], ragged: _Ragged) -> NDArray[A
             batch[place] = np.pad(value, rest, "edge")
         else:
             batch[place] = _fill_for(name, ragged.fill, batch.dtype)
-            batch[(place, *map(slice, value.shape))] = value
+            batch[place][tuple(map(slice, value.shape))] = value
     return batch
 
 

@@ -381,7 +381,7 @@ class Reader(Iterable[Batch]):
         batch.padding = 0
         batch.epoch = number // max(self._steps, 1)
         batch.number = number
-        if self._mapper is not None and len(indices):
+        if self._mapper is not None:
             batch = self._mapper.take(batch, number // max(self._steps_per_pass(), 1))
         return self._transformed(batch)
 
