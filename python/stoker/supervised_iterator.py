@@ -5,10 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
+
+from stoker.errors import SpecError
 from stoker.hosted import seeds
 from stoker.hosted.crew import Crew
 from stoker.hosted.iterators import InTurn, IteratorTask
 from stoker.hosted.task import Context, Made, name_of, samples_in
+from stoker.keras_seeds import KerasGenerators, seed_keras_globals
 
 _BATCHES_AHEAD = 4
 
@@ -24,9 +28,14 @@ class _FunctionTask(IteratorTask):
     def open(self, context: Context) -> Iterator[Made]:
         seed, loop = context.start
         seeds.seed_globals(seeds.mix(seed, loop))
+        seed_keras_globals(seeds.mix(seed, loop))
         if loop > 0 and context.is_first_of_copy:  # or they would repeat the first loop
             context.generators.reseed(seeds.mix(loop))
-        return map(lambda batch: Made(batch, samples_in(batch)), self.function())
+            KerasGenerators().reseed(seeds.mix(loop))
+        batches = self.function()
+        if not isinstance(batches, Iterable) and not hasattr(batches, "__getitem__"):
+            raise SpecError(f"{self.name} must return an iterator, not {type(batches).__name__}.")
+        return map(lambda batch: Made(batch, samples_in(batch)), batches)
 
 
 class SupervisedIterator(Iterable[Any]):
@@ -36,7 +45,8 @@ class SupervisedIterator(Iterable[Any]):
         self._function = function
         self._keys = {**keys, "workers": 1, "prefetch": _BATCHES_AHEAD}
         self._crew = Crew()
-        self._seed = seeds.seed_from_globals()
+        # A draw, or two that are made side by side would give the same random batches.
+        self._seed = int(np.random.randint(2**63))
         self._loops = 0
 
     def __iter__(self) -> Iterator[Any]:
