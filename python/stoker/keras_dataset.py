@@ -9,6 +9,7 @@ from types import FrameType
 from typing import Any, NamedTuple, TypeAlias
 
 import keras
+import numpy as np
 
 from stoker.callers import callers, is_for_prediction, keras_call, module_of
 from stoker.errors import SpecError
@@ -170,8 +171,8 @@ class KerasDataset(keras.utils.PyDataset):  # type: ignore[misc]
         if index == 1 and loader.transform is None and _is_probe_for_shapes():
             # TensorFlow would fix every extent that its first two batches share.
             for name, least in loader._description["least_shapes"].items():
-                if name in batch and batch[name].ndim == 1 + len(least):  # a `map` may change it
-                    batch[name] = batch[name][(slice(None), *map(slice, least))]
+                if name in batch:
+                    batch[name] = _cut_to(least, np.asarray(batch[name]))
         return batch
 
     def _indexed_reads_here(self) -> int:
@@ -192,6 +193,13 @@ def _pick(batch: Mapping[str, Any], names: Names) -> Any:
         known = ", ".join(f'"{name}"' for name in batch)
         raise SpecError(f'the Loader has no field "{names}". Choose among {known}.')
     return batch[names]
+
+
+def _cut_to(least: list[int], values: Any) -> Any:
+    """Empties the axes that vary. If a `map` has decoded the field, all but its channels may."""
+    if values.ndim != 1 + len(least):
+        least = [0] * (values.ndim - 1 - (values.ndim > 2))
+    return values[(slice(None), *(slice(None if size else 0) for size in least))]
 
 
 def _calling_object(module: str) -> Any:

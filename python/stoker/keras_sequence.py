@@ -14,9 +14,12 @@ import keras
 
 from stoker import _native
 from stoker.callers import module_of
+from stoker.cursors import make_watching
+from stoker.errors import SpecError
 from stoker.hosted import seeds
 from stoker.hosted.crew import Crew, Loop
 from stoker.hosted.task import Context, Made, Task, name_of, samples_in
+from stoker.keras_seeds import KerasGenerators, seed_keras_globals
 
 
 class _SequenceTask(Task):
@@ -24,15 +27,33 @@ class _SequenceTask(Task):
         self.source = source
         self.name = name_of(type(source))
         self.place = f"{self.name}.__getitem__"
+        self._keras_generators = KerasGenerators()
+        self._cursors: list[str] | None = None  # until this copy has made a batch
 
     def users_objects(self) -> dict[str, Any]:
         return {self.name: self.source}
 
     def make(self, argument: int, context: Context) -> Made:
         context.doing = f"in {self.place}, for index {argument}"
-        seeds.seed_globals(seed := seeds.mix(context.start, argument))
-        context.generators.reseed(seed)
-        batch = self.source[argument]
+
+        def make_batch() -> Any:
+            context.worker.step(None)
+            seeds.seed_globals(seed := seeds.mix(context.start, argument))
+            seed_keras_globals(seed)
+            context.generators.reseed(seed)
+            self._keras_generators.reseed(seed)
+            return self.source[argument]
+
+        if self._cursors is None:
+            batch, self._cursors = make_watching(self.source, self.name, make_batch)
+        elif not self._cursors:
+            batch = make_batch()
+        if self._cursors:
+            raise SpecError(
+                f"{self.place} changes {' and '.join(self._cursors)}, and its next batch depends "
+                "on that, so the workers would repeat each other's data. Make each batch from its "
+                "index, or supervise a function that loops over this one."
+            )
         return Made(batch, samples_in(batch))
 
 
@@ -59,7 +80,10 @@ class SupervisedSequence(keras.utils.PyDataset):  # type: ignore[misc]
     def __getattr__(self, name: str) -> Any:
         if name == "source" or name.startswith("__"):
             raise AttributeError(name)
-        return getattr(self.source, name)
+        value = getattr(self.source, name)
+        if inspect.ismethod(value):  # it may be about to change the source
+            self._end_loop()
+        return value
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in vars(self) or "source" not in vars(self) or hasattr(type(self), name):
@@ -108,7 +132,8 @@ class SupervisedSequence(keras.utils.PyDataset):  # type: ignore[misc]
         del here
         with self._lock:
             if self._loop is None:
-                self._loop = self._crew.begin(_SequenceTask(self.source), self._keys, True)
+                task, keeps_copies = _SequenceTask(self.source), not _has_hooks(self.source)
+                self._loop = self._crew.begin(task, self._keys, keeps_copies)
                 self._loop.start_with(seeds.mix(self._seed, self._epochs))
             loop, earlier = self._loop, self._errands
             wanted = [index, *itertools.islice(self._guess_after(index, caller), loop.depth)]
@@ -153,3 +178,11 @@ class SupervisedSequence(keras.utils.PyDataset):  # type: ignore[misc]
         count = self.num_batches
         following = itertools.count(index + stride, stride)
         return itertools.takewhile(lambda each: count is None or each < count, following)
+
+
+def _has_hooks(source: Any) -> bool:
+    """One may clear what only the workers' copies have filled, and so seem to change nothing."""
+    return any(
+        getattr(getattr(source, hook), "__func__", None) is not getattr(keras.utils.PyDataset, hook)
+        for hook in ("on_epoch_begin", "on_epoch_end")
+    )
