@@ -34,6 +34,13 @@ def test_the_example_learns(directory, framework):
     assert float(result.stdout.split("test loss")[-1]) < 0.2  # it is 1 without learning
 
 
+def test_the_example_learns_from_jpegs(tmp_path):
+    command = [sys.executable, EXAMPLES / "python/train_jpegs.py", tmp_path / "shapes.h5"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    assert float(result.stdout.split("test accuracy")[-1]) > 0.9  # it is a third without learning
+
+
 @needs_data
 def test_forecasting_sees_no_nan_and_no_test_hour(tmp_path):
     path = tmp_path / "weather.h5"
