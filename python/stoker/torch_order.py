@@ -20,13 +20,24 @@ class Deciders:
         roots = [loader.generator, loader.sampler, loader.batch_sampler]
         within = list(seeds.objects_within(roots, shunned=loader.dataset))
         self.shared = seeds.global_generators()
+        self.stateful = [each for each in within if _is_stateful_sampler(each)]
+        self.counting = [each for each in [*within, loader.dataset] if _counts_epochs(each)]
+        # A sampler that is told its epoch may make its generator only as it starts.
+        self.made = {
+            f"{place}.{name}": value
+            for place, each in enumerate(self.counting)
+            for name, value in getattr(each, "__dict__", {}).items()
+            if each is not loader.dataset and self._is_own(value)
+        }
         self.generators = [
             each
             for each in within
-            if seeds.is_generator(each) and all(each is not other for other in self.shared)
+            if self._is_own(each)
+            and (each is loader.generator or all(each is not it for it in self.made.values()))
         ]
-        self.stateful = [each for each in within if _is_stateful_sampler(each)]
-        self.counting = [each for each in [*within, loader.dataset] if _counts_epochs(each)]
+
+    def _is_own(self, value: Any) -> bool:
+        return seeds.is_generator(value) and all(value is not each for each in self.shared)
 
     def epochs(self) -> list[int]:
         return [each.epoch for each in self.counting]
@@ -36,17 +47,22 @@ class Deciders:
             if each.epoch != epoch:
                 each.set_epoch(epoch)
 
-    def are_shared_as_in(self, saved: Mapping[str, Any]) -> bool:
-        """Then the program has restored them itself. PyTorch's is the one that it would."""
-        return bool(seeds.text_of_state(seeds.state_of(self.shared[-1])) == saved["shared"][-1])
+    def mark(self) -> int:
+        """Tells whether a program has restored the global generators. It would PyTorch's."""
+        return zlib.crc32(seeds.state_of(self.shared[-1]).numpy())
 
     def restore_shared(self, saved: Mapping[str, Any]) -> None:
         for generator, state in zip(self.shared, saved["shared"], strict=True):
             seeds.restore(generator, state)
 
-    def restore_own(self, saved: Mapping[str, Any]) -> None:
+    def restore_generators(self, saved: Mapping[str, Any]) -> None:
         for generator, state in zip(self.generators, saved["generators"], strict=True):
             seeds.restore(generator, state)
+        for name in self.made.keys() & saved["made"].keys():
+            seeds.restore(self.made[name], saved["made"][name])
+
+    def restore_own(self, saved: Mapping[str, Any]) -> None:
+        self.restore_generators(saved)
         for sampler, state in zip(self.stateful, saved["samplers"], strict=True):
             sampler.load_state_dict(copy.deepcopy(state))
 
@@ -74,6 +90,7 @@ class Moment:
     def __init__(self, deciders: Deciders) -> None:
         self._shared = [seeds.state_of(each) for each in deciders.shared]
         self._generators = [seeds.state_of(each) for each in deciders.generators]
+        self._made = {name: seeds.state_of(each) for name, each in deciders.made.items()}
         self._samplers = [copy.deepcopy(each.state_dict()) for each in deciders.stateful]
         self._epochs = deciders.epochs()
 
@@ -82,6 +99,7 @@ class Moment:
         return {
             "shared": [seeds.text_of_state(state) for state in self._shared],
             "generators": [seeds.text_of_state(state) for state in self._generators],
+            "made": {name: seeds.text_of_state(state) for name, state in self._made.items()},
             "samplers": self._samplers,
             "epochs": self._epochs,
         }

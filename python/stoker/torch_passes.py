@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
-from torch.utils.data import _DatasetKind
+from torch.utils.data import IterDataPipe, MapDataPipe, _DatasetKind, graph_settings
 
 from stoker import _native
 from stoker.hosted import seeds
@@ -16,14 +16,14 @@ from stoker.hosted.crew import Loop
 from stoker.hosted.iterators import InTurn
 from stoker.torch_tasks import Start
 
-_CHECKED_BATCHES = 8
+_REMEMBERED_BATCHES = 16
 
 
 class Pass(abc.ABC):
     def __init__(self) -> None:
         self.taken = 0  # batches, with those that were skipped or raised
         self.is_over = False
-        self.latest: deque[Any] = deque(maxlen=_CHECKED_BATCHES)  # their indices
+        self.latest: deque[Any] = deque(maxlen=_REMEMBERED_BATCHES)  # their indices
 
     @abc.abstractmethod
     def begin(self, skipped: int) -> None:
@@ -76,15 +76,23 @@ class IndexedHere(_Indexed):
 
     def __init__(self, loader: Any, sampler: Iterator[Any], start: Start) -> None:
         super().__init__(sampler, lookahead=0)
-        self._fetcher = _fetcher_for(loader)
+        self._fetcher = _fetcher_for(loader, start)
+        shared = seeds.global_generators()
+        held = [
+            each
+            for each in seeds.objects_within([loader.dataset, loader.collate_fn])
+            if seeds.is_generator(each) and all(each is not other for other in shared)
+        ]
+        self._generators, self._held = shared + held, seeds.HeldGenerators(held)
         self._start = start
 
     def next(self) -> Any:
         if not self.has_more():
             raise StopIteration
         seed, indices = self._start.seed_of(self.taken), self._advance()
-        with seeds.kept(seeds.global_generators()):
+        with seeds.kept(self._generators):
             seeds.seed_globals(seed)
+            self._held.reseed(seed)
             try:
                 return self._fetcher.fetch(indices)
             except StopIteration as stop:  # which a loop would take for its end
@@ -137,8 +145,8 @@ class Iterated(Pass):
         self._peeked: list[Any] = []
 
     @classmethod
-    def here(cls, loader: Any, sampler: Iterator[Any]) -> Iterated:
-        return cls(map(_fetcher_for(loader).fetch, sampler))
+    def here(cls, loader: Any, sampler: Iterator[Any], start: Start) -> Iterated:
+        return cls(map(_fetcher_for(loader, start).fetch, sampler))
 
     @classmethod
     def in_workers(cls, loop: Loop, workers: int, depth: int, timeout: float | None) -> Iterated:
@@ -157,7 +165,9 @@ class Iterated(Pass):
         return batch
 
 
-def _fetcher_for(loader: Any) -> Any:
+def _fetcher_for(loader: Any, start: Start) -> Any:
+    if isinstance(pipe := loader.dataset, IterDataPipe | MapDataPipe):
+        graph_settings.apply_sharding(pipe, start.ranks, start.rank)
     return _DatasetKind.create_fetcher(  # type: ignore[no-untyped-call]
         loader._dataset_kind,
         loader.dataset,

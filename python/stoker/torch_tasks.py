@@ -11,11 +11,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch.utils.data import IterDataPipe, Subset, graph_settings
+from torch.utils.data import IterDataPipe, MapDataPipe, Subset, graph_settings
 from torch.utils.data._utils import worker as torch_worker
+from torch.utils.data.datapipes.datapipe import _DataPipeSerializationWrapper
 
 from stoker.hosted.iterators import IteratorTask
-from stoker.hosted.seeds import mix, seed_globals
+from stoker.hosted.seeds import (
+    global_generators,
+    mix,
+    reseed,
+    seed_globals,
+    state_of,
+    text_of_state,
+)
 from stoker.hosted.task import Context, Made, Task, name_of, samples_in
 
 
@@ -25,6 +33,7 @@ class Start(NamedTuple):
     base_seed: int  # as PyTorch draws it
     round: int  # how many loops have had that seed before
     rank: int
+    ranks: int
     workers: int
     shared_seed: int | None  # of a DataPipe
 
@@ -37,6 +46,8 @@ class _DatasetTask(Task):
 
     def __init__(self, loader: Any) -> None:
         self.dataset = loader.dataset
+        if isinstance(self.dataset, _DataPipeSerializationWrapper):  # which copies no code
+            self.dataset = vars(self.dataset)["_datapipe"]
         self.collate = loader.collate_fn
         self.initialize = loader.worker_init_fn
         self.is_batched: bool = loader._auto_collation
@@ -60,6 +71,9 @@ class _DatasetTask(Task):
         random.seed(seed)
         torch.default_generator.manual_seed(seed)
         np.random.seed(torch_worker._generate_state(start.base_seed, context.index))  # type: ignore[no-untyped-call]
+        if isinstance(self.dataset, IterDataPipe | MapDataPipe):
+            shards, shard = start.ranks * start.workers, context.index * start.ranks + start.rank
+            graph_settings.apply_sharding(self.dataset, shards, shard)
         if self.initialize is not None:
             context.doing = "in worker_init_fn"
             self.initialize(context.index)
@@ -77,7 +91,7 @@ def _prepare_torch() -> None:
     def new_private(storage: Any, size: int, *, device: Any = None) -> Any:
         return torch.empty(size, dtype=storage.dtype, device="cpu")._typed_storage()  # type: ignore[no-untyped-call]
 
-    torch.storage.TypedStorage._new_shared = new_private  # type: ignore[method-assign, assignment]
+    torch.storage.TypedStorage._new_shared = new_private  # type: ignore[method-assign]
 
 
 class IndexedDataset(_DatasetTask):
@@ -149,7 +163,9 @@ class IteratedDataset(_DatasetTask, IteratorTask):
             shared = torch.Generator().manual_seed(start.shared_seed)
             graph_settings.apply_random_seed(self.dataset, shared)
         if start.round > 0 and context.is_first_of_copy:  # or it would repeat the first loop
-            seed_globals(start.seed_of(-1 - context.index))
+            for generator in global_generators():
+                # Workers that worker_init_fn has put in step, to share one order, stay so.
+                reseed(generator, mix(start.round, text_of_state(state_of(generator))))
         samples, step = iter(self.dataset), context.worker.step
         return iter(functools.partial(self._next_batch, samples, step, []), None)
 
