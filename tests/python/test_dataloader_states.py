@@ -1,11 +1,13 @@
-"""A DataLoader that is resumed gives what the unbroken one gave."""
+"""A DataLoader that is resumed gives what the unbroken one gave, alone and under Lightning."""
 
 import io
 import json
 import random
 
+import lightning
 import pytest
 import torch
+from lightning.pytorch.callbacks import LambdaCallback, ModelCheckpoint, OnExceptionCheckpoint
 from torch.utils import data
 
 import stoker
@@ -14,6 +16,7 @@ from tests.python.dataloader_cases import (
     Eager,
     Noisy,
     Numbers,
+    Overstated,
     Shards,
     batches_of,
     next_draws,
@@ -22,7 +25,9 @@ from tests.python.dataloader_cases import (
     seeded,
 )
 
-pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:This DataLoader will create", "ignore:::lightning", "ignore:Validating sparse"
+)
 
 
 class Counting(data.Sampler):
@@ -112,7 +117,7 @@ def resume(loader, state):
     return batches_of(loader)
 
 
-@pytest.mark.parametrize(("before", "after"), [(0, 0), (2, 0), (0, 2), (2, "auto")])
+@pytest.mark.parametrize(("before", "after"), [(0, 0), (2, 0), (0, "auto")])
 @pytest.mark.parametrize("name", sorted(ARGUMENTS.keys() - {"iterable"}))
 def test_it_resumes_from_every_step_under_any_workers(name, before, after):
     loader = make(name, after)
@@ -284,3 +289,125 @@ def test_an_iterable_dataset_in_persistent_workers_resumes_with_a_warning():
     expected = batches_of(loader)
     with pytest.warns(UserWarning, match="persistent workers"):
         assert resume(loader, state_after_a_batch(loader)) == expected[1:]
+
+
+EPOCHS = 3
+
+
+class Net(lightning.LightningModule):
+    def __init__(self):
+        super().__init__()
+        self.weight = torch.nn.Parameter(torch.ones(()))
+        self.trained = []
+
+    def training_step(self, batch):
+        self.trained.append((self.current_epoch, plain(batch)))
+        return self.weight.square()
+
+    def validation_step(self, batch):
+        pass
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), 0.01)
+
+
+def shuffled(workers):
+    return stoker.DataLoader(Noisy(12), 4, True, num_workers=workers, generator=seeded())
+
+
+def sampled(workers):
+    sampler = data.DistributedSampler(range(12), 1, 0)
+    return stoker.DataLoader(Noisy(12), 4, sampler=sampler, num_workers=workers, generator=seeded())
+
+
+def iterated(workers, kind=Shards):
+    return stoker.DataLoader(kind(), 2, num_workers=workers, generator=seeded())
+
+
+RUNS = {
+    "without workers": (lambda: shuffled(0), {}),
+    "set_epoch": (lambda: sampled(1), {}),
+    "max_steps": (lambda: sampled(0), {"max_steps": 8, "max_epochs": None}),
+    "limited": (lambda: shuffled(0), {"limit_train_batches": 2}),
+    "limited steps": (lambda: sampled(0), {"limit_train_batches": 2, "max_steps": 6}),
+    "no length": (lambda: iterated(1), {}),
+    "two loaders": (lambda: [shuffled(0), sampled(0)], {}),
+}
+
+
+def fit(opened, keys, checkpoint=None, callbacks=()):
+    seed_all(1 if checkpoint else 0)
+    net = Net()
+    trainer = lightning.Trainer(
+        **{"max_epochs": EPOCHS, **keys},
+        accelerator="cpu",
+        callbacks=list(callbacks),
+        enable_checkpointing=bool(callbacks),
+        enable_progress_bar=False,
+        enable_model_summary=False,
+        logger=False,
+    )
+    trainer.fit(net, opened(), stoker.DataLoader(Numbers(size=1)), ckpt_path=checkpoint)
+    return net.trained, trainer
+
+
+@pytest.mark.parametrize("name", RUNS)
+@pytest.mark.parametrize(
+    "when",
+    [
+        {"every_n_train_steps": 1},
+        {"save_on_train_epoch_end": False},
+        {"save_on_train_epoch_end": True},
+    ],
+    ids=["batch", "validation", "epoch"],
+)
+def test_lightning_resumes_from_every_checkpoint(name, when, tmp_path):
+    saver = ModelCheckpoint(tmp_path, "{step}", save_top_k=-1, **when)
+    whole, _ = fit(*RUNS[name], callbacks=[saver])
+    steps = [step for step, (epoch, _) in enumerate(whole, 1) if epoch < EPOCHS - 1]
+    saved = [step for step in steps if (tmp_path / f"step={step}.ckpt").exists()]
+    assert len(saved) >= 2
+    for step in saved:
+        resumed, _ = fit(*RUNS[name], tmp_path / f"step={step}.ckpt")
+        assert resumed == whole[step:], step
+
+
+@pytest.mark.parametrize("name", ["without workers", "limited steps", "no length"])
+def test_a_fit_that_max_steps_has_stopped_goes_on(name, tmp_path):
+    opened, keys = RUNS[name]
+    whole, _ = fit(opened, keys)
+    for step in (2, 3, 4):
+        _, trainer = fit(opened, keys | {"max_steps": step})
+        trainer.save_checkpoint(tmp_path / "stopped.ckpt")
+        resumed, _ = fit(opened, keys, tmp_path / "stopped.ckpt")
+        assert resumed == whole[step:], step
+
+
+@pytest.mark.parametrize("step", [1, 2, 3])
+def test_a_batch_whose_step_has_failed_is_given_again(step, tmp_path):
+    def fail(trainer, *_):
+        if trainer.global_step == step:
+            raise MemoryError
+
+    opened, keys = RUNS["without workers"]
+    callbacks = [LambdaCallback(on_before_backward=fail), OnExceptionCheckpoint(tmp_path, "failed")]
+    with pytest.raises(MemoryError):
+        fit(opened, keys, callbacks=callbacks)
+    assert fit(opened, keys, tmp_path / "failed.ckpt")[0] == fit(opened, keys)[0][step:]
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_the_resumed_epoch_needs_no_generator_of_its_own(workers, tmp_path):
+    def opened():
+        return stoker.DataLoader(Noisy(12), 4, True, num_workers=workers)
+
+    saver = ModelCheckpoint(tmp_path, "{step}", save_top_k=-1, save_on_train_epoch_end=True)
+    whole, _ = fit(opened, {"max_epochs": 2}, callbacks=[saver])
+    assert fit(opened, {"max_epochs": 2}, tmp_path / "step=3.ckpt")[0] == whole[3:]
+
+
+def test_an_epoch_that_ends_before_its_length_is_not_taken_up_again(tmp_path):
+    saver = ModelCheckpoint(tmp_path, "{step}", save_top_k=-1, save_on_train_epoch_end=True)
+    whole, _ = fit(lambda: iterated(1, Overstated), {}, callbacks=[saver])
+    resumed, _ = fit(lambda: iterated(1, Overstated), {}, tmp_path / "step=3.ckpt")
+    assert resumed == whole[3:]

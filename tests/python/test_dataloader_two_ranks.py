@@ -21,7 +21,7 @@ def accelerate(tmp_path_factory):
 def test_lightning_trains_as_with_pytorchs(lightning):
     for rank in lightning:
         assert len(rank["plain"]["trained"]) == 9
-        assert len(rank["runs"]) == 6
+        assert len(rank["runs"]) == 5
         for name, run in rank["runs"].items():
             assert run | {"loader": None} == rank["plain"] | {"loader": None}, name
 

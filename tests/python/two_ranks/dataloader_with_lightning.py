@@ -98,9 +98,9 @@ def main():
     report = {"plain": fit(plain)}
     host = ours(False)
     next(iter(host))
-    report["runs"] = {f"{name}, in a hook": fit(make) for name, make in makers.items()}
+    report["runs"] = {"in a hook": fit(ours, callbacks=savers)}
+    report["runs"]["subclass in a hook"] = fit(makers["subclass"])
     report["runs"] |= {name: fit(made_early(make)) for name, make in makers.items()}
-    fit(ours, callbacks=savers)
     names = ["batch-step=4", "batch-step=6", "epoch-step=3"]
     report["resumed"] = {name: fit(ours, f"saved/{name}.ckpt") for name in names}
     Path(f"{torch.distributed.get_rank()}.json").write_text(json.dumps(report))
