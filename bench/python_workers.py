@@ -67,7 +67,7 @@ def checked_epoch(loader: Any) -> int:
         if x[-1].flatten()[-1] != index[-1]:
             raise ValueError("a batch has wrong values")
         seen.append(index)
-    if len(torch.cat(seen).unique()) != len(loader.dataset):
+    if len(np.unique(torch.cat(seen))) != len(loader.dataset):
         raise ValueError("an epoch lacks samples")
     return len(loader.dataset)
 

@@ -37,7 +37,7 @@ void carry_out(const Claim& claim, Tasks& tasks, Board& board) {
 [[noreturn]] void work_until_killed(ControlBlock& control, std::uint32_t worker) {
   Pulse pulse(control.board, control.workers[worker]);
   Tasks tasks(control, pulse);
-  while (const std::optional<Claim> claim = pulse.await_claim(worker)) {
+  while (const std::optional<Claim> claim = pulse.await_claim(worker, [] { return false; })) {
     carry_out(*claim, tasks, control.board);
     pulse.end();
   }

@@ -152,6 +152,21 @@ bool PythonCrew::settle(Seconds patience) {
   return wait_for(is_settled, patience) && !control().failure();
 }
 
+void PythonCrew::end_loops_before(std::uint64_t loop, Seconds patience) const {
+  ControlBlock& shared = control();
+  const auto is_done = [&](const WorkerSlot& slot) {
+    return slot.oldest_kept_loop >= loop || slot.activity == Activity::kStarting;
+  };
+  shared.oldest_live_loop = loop;
+  shared.board.work_bell.ring();
+  for (const Instant start = Clock::now(); Clock::now() - start < patience && !shared.failure();) {
+    const std::uint32_t heard = shared.board.result_bell.listen();
+    if (std::ranges::all_of(std::span(shared.workers).first(shared.worker_count()), is_done))
+      return;
+    shared.board.result_bell.wait(heard, std::chrono::milliseconds(10));
+  }
+}
+
 bool PythonCrew::wait_for(const std::function<bool()>& is_done, std::optional<Seconds> patience) {
   Instant start = Clock::now();
   bool has_happened = false;

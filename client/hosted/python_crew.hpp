@@ -47,6 +47,10 @@ class PythonCrew {
   // False if the stream has failed, or work is still unfinished after that long.
   bool settle(Seconds patience);
 
+  // Gives the workers that long to drop what the loops before this one loaded, and so to close
+  // their files. Any thread may call it at any time.
+  void end_loops_before(std::uint64_t loop, Seconds patience) const;
+
   ControlBlock& control() const { return crew_->control(); }
   StreamStatus stats() const { return crew_->status(); }
   void refuse_forked_child() const { crew_->refuse_forked_child(); }

@@ -77,6 +77,7 @@ class ControlBlock {
   Shared<std::uint64_t> delivered_samples{0};
   Shared<std::uint64_t> transforming_ns{0};
   Shared<bool> runs_python{false};
+  Shared<std::uint64_t> oldest_live_loop{0};  // Python's workers drop what earlier ones loaded
 
   // Set by any worker that finds libhdf5 disagreeing with a dataset's index.
   Shared<bool> is_index_distrusted{false};

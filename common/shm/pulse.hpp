@@ -13,8 +13,8 @@ class Pulse {
  public:
   Pulse(Board& board, WorkerSlot& slot) : board_(board), slot_(slot) {}
 
-  // Idles until there is work, and begins it. Nothing if the worker is to exit.
-  std::optional<Claim> await_claim(std::uint32_t worker) {
+  // Idles until there is work, and begins it. Nothing if the worker is to exit or has a chore.
+  std::optional<Claim> await_claim(std::uint32_t worker, auto has_chore) {
     constexpr std::chrono::milliseconds kIdleHeartbeat{100};
     for (;;) {
       const std::uint32_t heard = board_.work_bell.listen();
@@ -22,6 +22,7 @@ class Pulse {
         board_.work_bell.ring(1);  // it may have been woken in another's place
         return std::nullopt;
       }
+      if (has_chore()) return std::nullopt;
       if (const std::optional<Claim> claim = board_.claim(worker)) {
         begin(*claim);
         return claim;

@@ -30,6 +30,7 @@ struct alignas(kCacheLineBytes) WorkerSlot {
   Shared<std::uint64_t> file_offset{0};
   Shared<std::int64_t> sample{-1};  // that Python is making, in the code that `file` names
   Shared<std::uint64_t> python_asleep_ns{0};
+  Shared<std::uint64_t> oldest_kept_loop{0};
   Shared<bool> has_timed_a_sample{false};
   Shared<bool> has_resigned{false};  // it wants to be replaced, and nothing is wrong
   Shared<pid_t> admitted{0};  // the daemon's to write: a forked worker does nothing until named

@@ -149,6 +149,11 @@ void define_crew(nb::module_& module) {
              return self.exclusively(
                  [&](PythonCrew& crew) { return crew.settle(Seconds(patience)); });
            })
+      .def("end_loops_before",
+           [](const SharedCrew& self, std::uint64_t loop, double patience) {
+             self.concurrently(
+                 [&](const PythonCrew& crew) { crew.end_loops_before(loop, Seconds(patience)); });
+           })
       .def("prefetch", [](const SharedCrew& self) { return self.get().control().prefetch.load(); })
       .def("most_workers",
            [](const SharedCrew& self) { return self.get().control().worker_count(); })

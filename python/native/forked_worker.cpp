@@ -82,17 +82,21 @@ class ForkedWorker {
     keep_freed_memory();
   }
 
-  // A private copy of the next request's parts. It ends the process if there will be none.
+  // A private copy of the next request's parts, or none if loops have ended. It ends the process if
+  // there will be no more.
   nb::list next_request() {
-    {
-      const ReleasedGil released;
-      await_claim();
-    }
+    if (!await_claim()) return {};
     nb::list parts;
     for (const auto part : parts_of_parcel(buffer().request()))
       parts.append(nb::steal(PyByteArray_FromStringAndSize(
           reinterpret_cast<const char*>(part.data()), std::ssize(part))));
     return parts;
+  }
+
+  std::uint64_t oldest_live_loop() const { return control_.oldest_live_loop; }
+  void note_oldest_kept_loop(std::uint64_t loop) {
+    slot_.oldest_kept_loop = loop;
+    control_.board.result_bell.ring();
   }
 
   // The user's code starts: what `place` names, or else what makes ready for it.
@@ -142,12 +146,17 @@ class ForkedWorker {
     Seconds runnable;
   };
 
-  void await_claim() {
-    while (const std::optional<Claim> claim = pulse_.await_claim(index_)) {
+  bool await_claim() {
+    const ReleasedGil released;
+    const auto have_loops_ended = [&] {
+      return control_.oldest_live_loop > slot_.oldest_kept_loop;
+    };
+    while (const std::optional<Claim> claim = pulse_.await_claim(index_, have_loops_ended)) {
       claim_ = *claim;
-      if (!buffer().header().is_unwanted) return;
+      if (!buffer().header().is_unwanted) return true;
       finish();
     }
+    if (have_loops_ended()) return false;
     if (control_.board.is_abandoned()) killpg(getpid(), SIGKILL);  // no daemon will
     _exit(0);
   }
@@ -210,6 +219,8 @@ void define_forked_worker(nb::module_& module) {
   nb::class_<ForkedWorker>(module, "Worker")
       .def(nb::init<std::uint32_t, const std::vector<int>&>())
       .def("next_request", &ForkedWorker::next_request)
+      .def("oldest_live_loop", &ForkedWorker::oldest_live_loop)
+      .def("note_oldest_kept_loop", &ForkedWorker::note_oldest_kept_loop)
       .def("enter", &ForkedWorker::enter)
       .def("step", &ForkedWorker::step, nb::arg().none())
       .def("resign", &ForkedWorker::resign)

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <memory>
 #include <mutex>
+#include <utility>
 #include "common/error.hpp"
 #include "common/protocol/status.hpp"
 #include "python/native/gil.hpp"
@@ -37,10 +38,17 @@ class SharedOpen {
     return call(*state->waiter);
   }
 
-  StreamStatus stats() const {
+  // Without the GIL, for what any thread may do at any time.
+  template <typename Call>
+  auto concurrently(Call call) const {
     const std::shared_ptr<State> state = require_open();
+    state->waiter->refuse_forked_child();
     const ReleasedGil released;
-    return state->waiter->stats();
+    return call(std::as_const(*state->waiter));
+  }
+
+  StreamStatus stats() const {
+    return concurrently([](const Waiter& waiter) { return waiter.stats(); });
   }
 
   // A thread that is waiting holds the waiter until it notices, which takes at most 50 ms.

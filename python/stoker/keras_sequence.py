@@ -19,7 +19,6 @@ from stoker.errors import SpecError
 from stoker.hosted import seeds
 from stoker.hosted.crew import Crew, Loop
 from stoker.hosted.task import Context, Made, Task, name_of, samples_in
-from stoker.keras_seeds import KerasGenerators, seed_keras_globals
 
 
 class _SequenceTask(Task):
@@ -27,7 +26,6 @@ class _SequenceTask(Task):
         self.source = source
         self.name = name_of(type(source))
         self.place = f"{self.name}.__getitem__"
-        self._keras_generators = KerasGenerators()
         self._cursors: list[str] | None = None  # until this copy has made a batch
 
     def users_objects(self) -> dict[str, Any]:
@@ -38,10 +36,7 @@ class _SequenceTask(Task):
 
         def make_batch() -> Any:
             context.worker.step(None)
-            seeds.seed_globals(seed := seeds.mix(context.start, argument))
-            seed_keras_globals(seed)
-            context.generators.reseed(seed)
-            self._keras_generators.reseed(seed)
+            context.seed(seeds.mix(context.start, argument))
             return self.source[argument]
 
         if self._cursors is None:

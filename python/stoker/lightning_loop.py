@@ -85,7 +85,9 @@ def repeat_on_rebuilt(loader: Any, change: Callable[..., None], *arguments: Any)
 def _fit_loop_in(method: str) -> Any:
     for frame in callers():
         if module_of(frame) in _FIT_LOOPS:
-            return frame.f_locals["self"] if frame.f_code.co_name == method else None
+            loop = frame.f_locals.get("self") if frame.f_code.co_name == method else None
+            # Before 2.2 it saves no loader's state.
+            return loop if hasattr(loop, "_combined_loader_states_to_load") else None
     return None
 
 

@@ -15,7 +15,6 @@ from stoker.errors import Error, SpecError
 from stoker.hosted import seeds
 from stoker.hosted.crew import Crew, Loop
 from stoker.hosted.task import Context, Made, Task, name_of
-from stoker.keras_seeds import KerasGenerators, seed_keras_globals
 from stoker.keys import Map, PathLike
 from stoker.ragged_samples import SampleShapes, names_to_show
 
@@ -37,7 +36,6 @@ class _MapTask(Task):
     ) -> None:
         self.map_sample, self.map_batch = map_sample, map_batch
         self.shapes, self.seed = shapes, seed
-        self._keras_generators = KerasGenerators()
         said = self.users_objects().items()
         self.name = self.place = " and ".join(f'"{key}" ({name_of(code)})' for key, code in said)
 
@@ -51,10 +49,7 @@ class _MapTask(Task):
         places: Any = [f"taken {index}" for index in indices]
         if first is not None:
             places = range(first, first + len(indices))
-        seeds.seed_globals(seed := seeds.mix(self.seed, pass_, places[0], "globals"))
-        seed_keras_globals(seed)
-        context.generators.reseed(seed)
-        self._keras_generators.reseed(seed)
+        context.seed(seeds.mix(self.seed, pass_, places[0], "globals"))
         fields: Mapping[str, Any] = batch
         if self.map_sample is not None:
             results = []

@@ -12,7 +12,6 @@ from stoker.hosted import seeds
 from stoker.hosted.crew import Crew
 from stoker.hosted.iterators import InTurn, IteratorTask
 from stoker.hosted.task import Context, Made, name_of, samples_in
-from stoker.keras_seeds import KerasGenerators, seed_keras_globals
 
 _BATCHES_AHEAD = 4
 
@@ -27,11 +26,9 @@ class _FunctionTask(IteratorTask):
 
     def open(self, context: Context) -> Iterator[Made]:
         seed, loop = context.start
-        seeds.seed_globals(seeds.mix(seed, loop))
-        seed_keras_globals(seeds.mix(seed, loop))
+        context.seed_globals(seeds.mix(seed, loop))
         if loop > 0 and context.is_first_of_copy:  # or they would repeat the first loop
             context.generators.reseed(seeds.mix(loop))
-            KerasGenerators().reseed(seeds.mix(loop))
         batches = self.function()
         if not isinstance(batches, Iterable) and not hasattr(batches, "__getitem__"):
             raise SpecError(f"{self.name} must return an iterator, not {type(batches).__name__}.")

@@ -20,7 +20,6 @@ from stoker.hosted.seeds import (
     global_generators,
     mix,
     reseed,
-    seed_globals,
     state_of,
     text_of_state,
 )
@@ -99,8 +98,7 @@ class IndexedDataset(_DatasetTask):
 
     def make(self, argument: tuple[int, Any], context: Context) -> Made:
         number, indices = argument
-        seed_globals(seed := context.start.seed_of(number))
-        context.generators.reseed(seed)
+        context.seed(context.start.seed_of(number))
         if not self.is_batched:
             batch = self._collated(self._samples([indices], context)[0], indices, context)
             return Made(batch, samples_in(batch) if isinstance(indices, list) else 1)

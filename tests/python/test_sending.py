@@ -3,6 +3,7 @@
 import collections
 import concurrent.futures
 import functools
+import itertools
 import mmap
 import multiprocessing
 import os
@@ -10,6 +11,7 @@ import random
 import socket
 import textwrap
 import threading
+import weakref
 from multiprocessing import shared_memory
 
 import h5py
@@ -19,7 +21,7 @@ import pytest
 import torch
 
 import stoker
-from tests.support.processes import run_python, worker_pids
+from tests.support.processes import run_python, status_field
 
 
 class Asker:
@@ -78,6 +80,18 @@ def test_arrays_go_both_ways_whatever_their_strides_and_types(in_worker, size):
         assert back.flags.writeable or back.size == 0
 
 
+@pytest.mark.filterwarnings("ignore:Sparse")
+@pytest.mark.parametrize("layout", [torch.sparse_coo, torch.sparse_csr, torch.sparse_csc])
+def test_sparse_tensors_go_both_ways_and_are_freed(in_worker, layout):
+    sparse = torch.eye(5).flip(0)[1:].to_sparse(layout=layout)
+    back = in_worker(lambda: sparse)
+    assert back.layout == layout
+    assert torch.equal(back.to_dense(), sparse.to_dense())
+    watched = weakref.ref(back)
+    del back
+    assert watched() is None
+
+
 def test_each_loop_sees_every_change_in_place_and_old_copies_are_freed(in_worker):
     base, draw = np.zeros((4 << 20) + 5, np.uint8), np.random.default_rng(0)
     views = [base, base[1000 : 3 << 20], base[(2 << 20) + 3 :], base[:70_000], base[7:9000]]
@@ -96,29 +110,41 @@ def test_each_loop_sees_every_change_in_place_and_old_copies_are_freed(in_worker
     assert arena_bytes() < 3 * base.nbytes
 
 
-def test_a_workers_writes_are_its_own_and_last_for_one_loop(in_worker):
-    array = np.zeros(1 << 18)
+@pytest.mark.parametrize("size", [1 << 18, 1 << 25])
+def test_a_workers_writes_are_its_own_and_last_for_one_loop(in_worker, size):
+    array = np.zeros(size)
 
-    def add():
-        array[:] += 1
-        return array.mean()
+    def add(amount):
+        if amount:
+            array[-9] += amount
+        return array[-9]
 
-    assert [in_worker(add), in_worker(add), array.mean()] == [1, 1, 0]
+    assert [in_worker(functools.partial(add, amount)) for amount in (0, 0, 1, 1, 0)] == [
+        0,
+        0,
+        1,
+        1,
+        0,
+    ]
+    assert array[-9] == 0
 
 
 def test_four_workers_hold_large_arrays_once(in_worker):
     large, small = torch.ones(16 << 20), [np.ones(2000) for _ in range(2000)]
+    in_worker(int)  # which frees its last arrays
     ask = Asker(workers=4)
     ask.all(int)
 
-    def taken():
-        return sum(psutil.Process(pid).memory_full_info().uss for pid in worker_pids(ask.loader))
+    def anonymous_bytes():
+        return 1024 * int(status_field(os.getpid(), "RssAnon"))
 
-    before = taken()
-    assert ask.all(lambda: large.max().item() + sum(map(np.max, small))) == [2001] * 4
+    before = sum(ask.all(anonymous_bytes))
+    seen = ask.all(lambda: (large.max().item() + sum(map(np.max, small)), anonymous_bytes()))
+    assert [total for total, _ in seen] == [2001] * 4
     size = large.nbytes + 2000 * small[0].nbytes
     assert size <= arena_bytes() < 1.1 * size
-    assert taken() - before < 0.5 * size
+    assert sum(taken for _, taken in seen) - before < 0.5 * size
+    ask.loader.close()
 
 
 def test_overlapping_views_are_held_once_and_stay_views(in_worker):
@@ -209,6 +235,27 @@ def test_open_h5py_objects_are_opened_again(in_worker, tmp_path, monkeypatch, mo
         file["x"] = [1]
         x = file["x"]
         assert in_worker(lambda: x[0]) == 1
+
+
+@pytest.mark.parametrize("is_left_early", [False, True])
+def test_a_file_that_workers_opened_can_be_written_between_loops(
+    in_worker, tmp_path, is_left_early
+):
+    class Lazy:
+        file = None
+
+        def __len__(self):
+            return 20
+
+        def __getitem__(self, index):
+            self.file = self.file or h5py.File(tmp_path / "a.h5")
+            return self.file["x"][index]
+
+    loader = stoker.DataLoader(Lazy(), num_workers=2)
+    for value in range(4):
+        with h5py.File(tmp_path / "a.h5", "w") as file:
+            file["x"] = np.full(20, value)
+        assert set(map(int, itertools.islice(loader, 3 if is_left_early else None))) == {value}
 
 
 def test_open_files_locks_and_descriptors(in_worker, tmp_path):
@@ -333,7 +380,8 @@ def test_a_script_without_a_guard_and_its_modules_are_as_a_fork_sees_them(tmp_pa
             class Row:
                 value: int
             stored = pickle.dumps(Row(1))
-            assert list(stoker.supervise(lambda: [Row(2), pickle.loads(stored)])) == [Row(2), Row(1)]
+            rows = stoker.supervise(lambda: [Row(2), pickle.loads(stored)])
+            assert list(rows) == [Row(2), Row(1)]
         """,
     )
     for start in ("import runpy; runpy.run_path('train.py', run_name='__main__')", "import train"):
@@ -453,6 +501,17 @@ def test_objects_that_were_never_meant_to_be_pickled_arrive(tmp_path):
     run_python(script, cwd=tmp_path)
 
 
+def test_a_worker_imports_no_module_of_a_package_that_it_does_not_need(tmp_path):
+    (tmp_path / "project").mkdir()
+    data = "import sys\ndef batches(): yield 'h5py' in sys.modules"
+    write_project(tmp_path / "project", __init__="", data=data, train="import h5py")
+    script = """
+        import stoker, project.data, project.train
+        print(*stoker.supervise(project.data.batches))
+    """
+    assert run_python(script, cwd=tmp_path) == "False\n"
+
+
 def test_importing_a_module_again_destroys_nothing_of_the_run(tmp_path):
     write_project(
         tmp_path,
@@ -566,4 +625,4 @@ def test_many_loops_leak_nothing(in_worker, tmp_path):
             in_worker(resources)
         return np.array([*in_worker(resources), *resources(), arena_bytes() >> 20])
 
-    assert (after(3) + [0, 0, 0, 1, 0, 0, 0, 1, 2] >= after(40)).all()
+    assert (np.add(after(3), [0, 0, 0, 1, 0, 0, 0, 1, 2]) >= after(40)).all()

@@ -119,7 +119,7 @@ void Daemon::supervise() {
   }
 }
 
-pid_t Daemon::spawn(std::uint32_t slot) {
+std::optional<pid_t> Daemon::spawn(std::uint32_t slot) {
   workers.push_back({&world_.scheduler.start([this, slot] { world_.work(control_, slot); })});
   return static_cast<pid_t>(workers.size() - 1);
 }

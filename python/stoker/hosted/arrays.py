@@ -35,14 +35,14 @@ def is_plain_array(value: object) -> bool:
 def reduce_as_it_lies(array: NDArray[Any], is_of_file: Callable[[int], bool]) -> Reduction:
     """Keeps the strides, so that sliding windows and slices of a mapped file stay views."""
     if array.flags.c_contiguous and array.dtype.kind in "biufc":
-        return np.ndarray, (array.shape, array.dtype, PickleBuffer(array))
+        return np.ndarray, (array.shape, array.dtype, PickleBuffer(array.data))
     reaches = [(count - 1) * step for count, step in zip(array.shape, array.strides, strict=True)]
     lead = -sum(reach for reach in reaches if reach < 0)
     size = sum(map(abs, reaches)) + array.itemsize
     if size > 2 * array.nbytes and not is_of_file(address_of(array)):
         return reduce_compactly(array)
     memory = bytes_at(address_of(array) - lead, size, array, array.flags.writeable)
-    return _array_in, (PickleBuffer(memory), array.dtype, array.shape, array.strides, lead)
+    return _array_in, (PickleBuffer(memory.data), array.dtype, array.shape, array.strides, lead)
 
 
 def reduce_compactly(array: NDArray[Any]) -> Reduction:
@@ -50,9 +50,9 @@ def reduce_compactly(array: NDArray[Any]) -> Reduction:
     if not (array.flags.c_contiguous and array.flags.writeable):
         array = np.array(array, order="K")
     elif array.dtype.kind in "biufc":
-        return np.ndarray, (array.shape, array.dtype, PickleBuffer(array))
+        return np.ndarray, (array.shape, array.dtype, PickleBuffer(array.data))
     memory = np.asarray(array).ravel(order="K").view(np.uint8)
-    return _array_in, (PickleBuffer(memory), array.dtype, array.shape, array.strides, 0)
+    return _array_in, (PickleBuffer(memory.data), array.dtype, array.shape, array.strides, 0)
 
 
 def _array_in(memory: Any, dtype: Any, shape: Any, strides: Any, lead: int) -> NDArray[Any]:
@@ -71,6 +71,8 @@ def reduce_tensor(value: object) -> Reduction | None:
         getattr(kind, name) == getattr(torch.Tensor, name)
         for name in ("__reduce_ex__", "__torch_dispatch__", "__setstate__")
     )
+    if kind is torch.Tensor and "sparse" in str(tensor.layout) and not tensor.requires_grad:
+        return _reduce_sparse(torch, tensor)
     is_dense = tensor.layout == torch.strided and not (tensor.is_nested or tensor.is_quantized)
     if not (is_usual and is_dense and tensor.is_cpu):
         return None
@@ -85,6 +87,24 @@ def reduce_tensor(value: object) -> Reduction | None:
     if kind is torch.Tensor and dtype is None and not tensor.requires_grad and not vars(tensor):
         return _tensor_over, (array,)
     return _tensor_over, (array, dtype, kind, tensor.requires_grad, vars(tensor))
+
+
+def _reduce_sparse(torch: Any, tensor: Any) -> Reduction:
+    """PyTorch's unpickling keeps each in a list that only `torch.load` empties."""
+    if tensor.layout == torch.sparse_coo:
+        parts = (tensor._indices(), tensor._values())
+        return _sparse_from, (parts, tensor.shape, {"is_coalesced": tensor.is_coalesced()})
+    if tensor.layout in (torch.sparse_csr, torch.sparse_bsr):
+        places = (tensor.crow_indices(), tensor.col_indices())
+    else:
+        places = (tensor.ccol_indices(), tensor.row_indices())
+    return _sparse_from, ((*places, tensor.values()), tensor.shape, {"layout": tensor.layout})
+
+
+def _sparse_from(parts: tuple[Any, ...], shape: Any, keywords: dict[str, Any]) -> Any:
+    torch = sys.modules["torch"]
+    make = torch.sparse_compressed_tensor if "layout" in keywords else torch.sparse_coo_tensor
+    return make(*parts, shape, check_invariants=False, **keywords)
 
 
 def _tensor_over(

@@ -51,6 +51,13 @@ class _Shift:
         self.live_loops: set[int] = set()
         self.newest_loop = 0
 
+    def end_loop(self, number: int, keeps_copies: bool) -> None:
+        """Then the files that it read may be written, as once PyTorch's workers have ended."""
+        self.live_loops.discard(number)
+        oldest = min(self.live_loops.copy(), default=self.newest_loop + 1)
+        with contextlib.suppress(Error):  # it is closed, or a parent's
+            self.native.end_loops_before(oldest, 0 if keeps_copies else _GRACE_SECONDS)
+
     def is_fit_for(self, keys: Mapping[str, Any]) -> bool:
         """Not if an earlier loop has left them stuck. It keeps them for as long as it lasts."""
         with contextlib.suppress(Error):
@@ -125,10 +132,10 @@ class Loop:
         self._shift = shift
         self._snapshot = snapshot
         self._number = shift.newest_loop = next(_loop_numbers)
-        self._copy = snapshot.index.offset if keeps_copies else -self._number
+        self._copy = snapshot.root.offset if keeps_copies else -self._number
         self._start = pickle.dumps(None)
         shift.live_loops.add(self._number)
-        weakref.finalize(self, shift.live_loops.discard, self._number)
+        weakref.finalize(self, shift.end_loop, self._number, keeps_copies).atexit = False
 
     def start_with(self, start: Any) -> None:
         """It becomes `Context.start`."""
@@ -150,12 +157,12 @@ class Loop:
     def post(
         self, argument: Any, number: int, worker: int | None = None, is_unrepeatable: bool = False
     ) -> _native.Errand:
-        shift, index = self._shift, self._snapshot.index
+        shift, root = self._shift, self._snapshot.root
         head, *beside = self._snapshot.codec.encode(argument)
         loops = (self._number, tuple(shift.live_loops), shift.newest_loop)
-        request = ((index.offset, index.size), self._copy, *loops, self._start, head)
+        request = ((root.offset, root.size), self._copy, *loops, self._start, head)
         parts = [pickle.dumps(request), *beside]
-        return shift.native.post(parts, index, number, worker, is_unrepeatable)
+        return shift.native.post(parts, root, number, worker, is_unrepeatable)
 
     def await_reply(self, errand: _native.Errand, timeout: float | None = None) -> Any:
         """If this raises, the errand is still to be awaited. `open_reply` takes the result."""

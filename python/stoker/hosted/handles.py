@@ -161,7 +161,7 @@ def _reduce_shared(value: Any) -> Reduction | None:
         return multiprocessing.sharedctypes.synchronized, (value.get_obj(), value.get_lock())
     if isinstance(value, multiprocessing.connection.Connection):
         raise TypeError("a pipe can't be opened again")
-    if not hasattr(value, "_wrapper") or not isinstance(value, _C_DATA):
+    if not issubclass(type(value), _C_DATA) or not hasattr(value, "_wrapper"):
         return None
     memory = PickleBuffer(value._wrapper.create_memoryview())
     if isinstance(value, ctypes.Array):

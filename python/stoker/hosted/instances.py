@@ -27,7 +27,7 @@ def _in_python(kind: type, name: str) -> bool:
     return isinstance(getattr(kind, name, None), FunctionType)
 
 
-def traits_of(kind: type) -> _Traits:
+def traits_of(kind: Any) -> _Traits:
     own_ways = ("__reduce_ex__", "__reduce__", "__setstate__")
     is_default = not any(_in_python(kind, name) for name in own_ways)
     is_default = is_default and kind not in copyreg.dispatch_table
@@ -45,18 +45,19 @@ def traits_of(kind: type) -> _Traits:
 def reduce_instance(value: Any, traits: _Traits) -> Reduction | None:
     if not any(traits):
         return None
-    reduction = type(value).__reduce_ex__(value, 5)
+    kind: Any = type(value)
+    reduction = kind.__reduce_ex__(value, 5)
     if isinstance(reduction, str):
         return None
     make, arguments, state, items, pairs, setter = (*reduction, *[None] * 4)[:6]
     if traits.native_new is not None and make is copyreg.__newobj__:  # type: ignore[attr-defined]
-        make, arguments = _blank, (traits.native_new, type(value))
+        make, arguments = _blank, (traits.native_new, kind)
     if traits.is_filled_by_us:
-        attributes = getattr(value, "__dict__", None) if type(value).__dictoffset__ else None
+        attributes = getattr(value, "__dict__", None) if kind.__dictoffset__ else None
         if attributes is value:  # a dict whose keys are its attributes
             state, setter = (), _become_own_attributes
         else:
-            is_chosen = _in_python(type(value), "__getstate__")
+            is_chosen = _in_python(kind, "__getstate__")
             state, setter = state if state or is_chosen else attributes or None, _fill
     if traits.has_finalizer:
         make, arguments = _made_without_finalizer, (make, arguments)

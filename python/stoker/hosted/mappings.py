@@ -5,16 +5,33 @@ from __future__ import annotations
 import bisect
 import contextlib
 import functools
+import mmap
 import os
 import re
 import stat
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 _MAPPED_FILE = re.compile(
     rb"^([0-9a-f]+)-([0-9a-f]+) .(.).(.) ([0-9a-f]+) \S+ ([1-9]\d*) +(.+)$", re.MULTILINE
 )
-_COPIED_PAGES = re.compile(rb"^([0-9a-f]+)-.*?^Anonymous: +(\d+).*?^Swap: +(\d+)", re.M | re.S)
+_PAGES_AT_ONCE = 1 << 16
+
+
+def has_copied_pages(address: int, size: int) -> bool:
+    """Whether this process has written to that part of a private mapping, or can't tell."""
+    first, end = address // mmap.PAGESIZE, -(-(address + size) // mmap.PAGESIZE)
+    with contextlib.suppress(OSError), open("/proc/self/pagemap", "rb", buffering=0) as pages:
+        for start in range(first, end, _PAGES_AT_ONCE):
+            entries = os.pread(pages.fileno(), 8 * min(_PAGES_AT_ONCE, end - start), 8 * start)
+            # The top bits say: present, swapped, a file's.
+            kinds = np.frombuffer(entries, np.uint64) >> np.uint64(61)
+            if ((kinds == 0b100) | (kinds == 0b010)).any():
+                return True
+        return False
+    return True
 
 
 class FileName(NamedTuple):
@@ -60,6 +77,9 @@ class Mappings:
 
     def __init__(self) -> None:
         self._names: dict[tuple[bytes, int], FileName | None] = {}
+        self._has_copied_pages = functools.cache(
+            lambda start, end: has_copied_pages(start, end - start)
+        )
 
     def is_of_file(self, address: int) -> bool:
         return bool(self._covering(address, 1))
@@ -74,7 +94,7 @@ class Mappings:
         origins = {(part.inode, part.start - part.offset) for part in covering}
         if len(origins) != 1 or covering[-1].end < address + size:
             return None
-        if any(not part.is_shared and part.start in self._with_copied_pages for part in covering):
+        if any(not part.is_shared and self._has_copied_pages(*part[:2]) for part in covering):
             return None
         first = covering[0]
         if (key := (first.path, first.inode)) not in self._names:
@@ -109,11 +129,6 @@ class Mappings:
     @functools.cached_property
     def _ends(self) -> list[int]:
         return [mapping.end for mapping in self._all]
-
-    @functools.cached_property
-    def _with_copied_pages(self) -> set[int]:
-        found = _COPIED_PAGES.findall(Path("/proc/self/smaps").read_bytes())
-        return {int(start, 16) for start, held, swapped in found if int(held) or int(swapped)}
 
     @functools.cached_property
     def _descriptors(self) -> dict[tuple[str, int], int]:

@@ -11,12 +11,13 @@ from typing import Any, NamedTuple, TypeAlias
 
 from stoker import _native
 from stoker.hosted.arrays import bytes_at
-from stoker.hosted.mappings import FileName, FilePlace, Mappings
+from stoker.hosted.mappings import FileName, FilePlace, Mappings, has_copied_pages
 from stoker.hosted.site import Site
 
 _LEAST_BYTES_APART = 1 << 16  # smaller arrays share a deposit
 _ALIGNMENT = 16  # as malloc's
 _MOST_BYTES_BRIDGED = 1 << 26  # between deposits in one mapping; a process may have only so many
+_LEAST_BYTES_KEPT_MAPPED = 1 << 26  # undoing and redoing a mapping costs 50 ms a gigabyte
 _MAP_NORESERVE = 0x4000
 
 
@@ -99,6 +100,11 @@ def _runs_over(spans: Iterable[tuple[int, int]]) -> list[list[int]]:
     return runs
 
 
+class Mapped(NamedTuple):
+    views: list[memoryview]
+    large: dict[int, mmap.mmap]  # by deposit
+
+
 class Views:
     """A worker's mappings. Each is private, so that it may write to arrays as a fork could."""
 
@@ -107,42 +113,65 @@ class Views:
         self._deposits_in: weakref.WeakKeyDictionary[mmap.mmap, set[int]] = (
             weakref.WeakKeyDictionary()
         )
+        self._spare: dict[int, mmap.mmap] = {}
 
     def read(self, place: ArenaPlace) -> memoryview:
-        return self.of([place])[0]
+        return memoryview(self._map([place.deposit], place.size))[: place.size]
 
-    def of(self, places: Sequence[Place]) -> list[memoryview]:
-        deposits = self._map_deposits(place for place in places if isinstance(place, ArenaPlace))
-        files: dict[tuple[FileName, bool], memoryview] = {}
+    def of(self, places: Sequence[Place]) -> Mapped:
+        ends: dict[int, int] = {}
+        for place in places:
+            if isinstance(place, ArenaPlace):
+                ends[place.deposit] = max(ends.get(place.deposit, 0), place.start + place.size)
+        large = {
+            deposit: self._as_new(deposit, size)
+            for deposit, size in ends.items()
+            if size >= _LEAST_BYTES_KEPT_MAPPED
+        }
+        self._spare = {}
+        homes: dict[object, memoryview] = {key: memoryview(each) for key, each in large.items()}
+        homes.update(self._map_together({key: ends[key] for key in ends.keys() - large}).items())
         views = []
         for place in places:
             if isinstance(place, ArenaPlace):
-                views.append(deposits[place.deposit][place.start : place.start + place.size])
+                views.append(homes[place.deposit][place.start : place.start + place.size])
                 continue
-            if (key := (place.file, place.is_written_through)) not in files:
-                files[key] = _map_file(*key)
-            views.append(files[key][place.offset : place.offset + place.size])
-        return views
+            if (key := (place.file, place.is_written_through)) not in homes:
+                homes[key] = _map_file(*key)
+            views.append(homes[key][place.offset : place.offset + place.size])
+        return Mapped(views, large)
+
+    def give_back(self, large: dict[int, mmap.mmap]) -> None:
+        """The next snapshot probably has the same."""
+        self._spare |= large
 
     def deposits_in_use(self) -> set[int]:
         return set().union(*self._deposits_in.values())
 
-    def _map_deposits(self, places: Iterable[ArenaPlace]) -> dict[int, memoryview]:
-        ends: dict[int, int] = {}
-        for deposit, start, size in places:
-            ends[deposit] = max(ends.get(deposit, 0), deposit + start + size)
+    def _as_new(self, deposit: int, size: int) -> mmap.mmap:
+        mapped = self._spare.get(deposit)
+        if mapped is None or len(mapped) < size:
+            return self._map([deposit], size)
+        if has_copied_pages(_native.address_of(memoryview(mapped)), len(mapped)):
+            mapped.madvise(mmap.MADV_DONTNEED)
+        return mapped
+
+    def _map_together(self, sizes: dict[int, int]) -> dict[int, memoryview]:
         runs: list[list[int]] = []
-        for deposit in sorted(ends):
-            if not runs or deposit - ends[runs[-1][-1]] > _MOST_BYTES_BRIDGED:
+        for deposit in sorted(sizes):
+            if not runs or deposit - runs[-1][-1] - sizes[runs[-1][-1]] > _MOST_BYTES_BRIDGED:
                 runs.append([])
             runs[-1].append(deposit)
-        views = {}
+        views: dict[int, memoryview] = {}
         for run in runs:
-            size, flags = ends[run[-1]] - run[0], mmap.MAP_PRIVATE | _MAP_NORESERVE
-            mapped = mmap.mmap(self._arena, size, flags, offset=run[0])
-            self._deposits_in[mapped] = set(run)
-            views |= {deposit: memoryview(mapped)[deposit - run[0] :] for deposit in run}
+            mapped = memoryview(self._map(run, run[-1] + sizes[run[-1]] - run[0]))
+            views |= {deposit: mapped[deposit - run[0] :] for deposit in run}
         return views
+
+    def _map(self, deposits: list[int], size: int) -> mmap.mmap:
+        mapped = mmap.mmap(self._arena, size, mmap.MAP_PRIVATE | _MAP_NORESERVE, offset=deposits[0])
+        self._deposits_in[mapped] = set(deposits)
+        return mapped
 
 
 def _map_file(file: FileName, is_written_through: bool) -> memoryview:

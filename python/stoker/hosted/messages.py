@@ -20,7 +20,7 @@ _LEAST_BYTES_BESIDE = 4096  # less is quicker inside the pickle, and holds no bu
 
 class Request(NamedTuple):
     snapshot: tuple[int, int]  # the offset and size of its index
-    copy: int  # loops with the same number share the worker's copy of it
+    copy: int  # loops with the same number share the worker's copy; below 0, it ends with its loop
     loop: int
     live_loops: tuple[int, ...]
     newest_loop: int

@@ -121,10 +121,20 @@ def libraries_behind(names: Iterable[str]) -> list[str]:
             continue
         seen.add(name)
         left.append(name.rpartition(".")[0])
-        for value in list(namespace_of(sys.modules[name]).values()) if is_own(name) else ():
-            home = value if issubclass(type(value), type | FunctionType) else type(value)
-            left.append(namespace_of(value).get("__name__") or str(home.__module__))
+        if is_own(name):
+            left += _modules_used_by(name)
     return sorted(name for name in seen - {"__main__"} if not is_own(name))
+
+
+def _modules_used_by(name: str) -> Iterator[str]:
+    named = marshal.loads(_codes[name].marshalled).co_names
+    words = {word for each in named for word in each.split(".")}
+    for key, value in list(namespace_of(sys.modules[name]).items()):
+        home = value if issubclass(type(value), type | FunctionType) else type(value)
+        used = namespace_of(value).get("__name__") or str(home.__module__)
+        # A package also holds each of its modules that anything else has imported.
+        if used != f"{name}.{key}" or key in words:
+            yield used
 
 
 class Importer(importlib.abc.MetaPathFinder):

@@ -37,7 +37,7 @@ class Packer(cloudpickle.Pickler):  # type: ignore[misc]
         self.copied_code: list[Any] = []  # classes and functions that no import would find
         self.sources: dict[str, Any] = {}  # of a notebook's cells, for tracebacks
         self._by_value = by_value
-        self._traits_of = functools.cache(instances.traits_of)
+        self._traits_of: Any = functools.cache(instances.traits_of)
         self._mappings = Mappings()  # only a hint, as they may change meanwhile
         # No reference to this object: the user's arrays must not wait for the garbage collector.
         is_kept_inside = functools.partial(_is_kept_inside, self.buffers, self._mappings)

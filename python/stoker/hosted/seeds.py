@@ -29,7 +29,7 @@ def global_generators() -> list[Any]:
     """Python's, NumPy's, and PyTorch's for the CPU if that is loaded."""
     torch = sys.modules.get("torch")
     of_torch = [] if torch is None else [torch.default_generator]
-    return [random._inst, np.random.mtrand._rand, *of_torch]  # type: ignore[attr-defined]
+    return [random._inst, np.random.mtrand._rand, *of_torch]
 
 
 def is_generator(value: object) -> bool:

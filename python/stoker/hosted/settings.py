@@ -100,9 +100,10 @@ class Settings:
             kind: action for kind, action in np.geterr().items() if action not in ("call", "log")
         }
         # By name, so that no worker imports a library for its warnings' sake.
+        filters: Any = warnings.filters
         self.filters = [
             (action, _pattern(text), kind.__module__, kind.__name__, _pattern(module), line)
-            for action, text, kind, module, line in warnings.filters
+            for action, text, kind, module, line in filters
         ]
         self.plug_ins = plug_ins()
         self.of_libraries = {

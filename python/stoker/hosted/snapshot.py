@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
+import gc
 import io
 import linecache
 import pickle
 import sys
+from collections.abc import Iterator
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -14,10 +17,10 @@ from stoker.errors import SpecError
 from stoker.hosted import handles, instances, own_modules
 from stoker.hosted.bindings import Binding, put_back_imported_code
 from stoker.hosted.blame import find_culprit
+from stoker.hosted.keras_seeds import GeneratorsOfCopy
 from stoker.hosted.memory import ArenaPlace, Depositor, Place, Views
 from stoker.hosted.messages import Codec
 from stoker.hosted.packing import Packer
-from stoker.hosted.seeds import HeldGenerators
 from stoker.hosted.settings import Settings, plug_ins
 from stoker.hosted.site import Site
 from stoker.hosted.task import Task
@@ -32,11 +35,23 @@ class Index(NamedTuple):
 
 
 class Snapshot(NamedTuple):
-    index: _native.Deposit  # the same as before, if nothing has changed
+    root: _native.Deposit  # has the Index, and is the same as before, if nothing has changed
     deposits: list[_native.Deposit]
     codec: Codec
     modules: set[str]
     names: set[str]  # that the user's code mentions
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """It would go through every object again and again, as many small ones are made."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class Photographer:
@@ -46,6 +61,7 @@ class Photographer:
         self._identity = object()
         self._left_to_import: set[object] = set()  # bindings that don't pickle
 
+    @_collector_paused()
     def take(self, task: Task, site: Site) -> Snapshot:
         own_modules.read_own_modules()
         with own_modules.scripts_by_value() as by_value:
@@ -123,19 +139,22 @@ def _refusal(roots: dict[str, Any], by_value: set[str], error: Exception) -> Spe
 class Copy:
     """A worker's own, of a snapshot."""
 
+    @_collector_paused()
     def __init__(self, index: Index, views: Views) -> None:
         self.deposits = {place.deposit for place in index.buffers if isinstance(place, ArenaPlace)}
         self.is_used = False
         self._files: list[Any] = []
+        self._weakly_held: list[Any] = []
         index.settings.apply_to_process()
         index.settings.apply_to_libraries()
         put_back_imported_code()
         for script in index.scripts:
             sys.modules.setdefault(script, ModuleType(script))
         handles.reopened = self._files
-        instances.weakly_held = self._weakly_held = []
+        instances.weakly_held = self._weakly_held
         file = io.BytesIO(views.read(index.pickles))
-        unpickler = pickle.Unpickler(file, buffers=views.of(index.buffers))
+        buffers, self.large_mappings = views.of(index.buffers)
+        unpickler = pickle.Unpickler(file, buffers=buffers)
         while (item := unpickler.load()) is not None:
             if isinstance(item, Binding):
                 item.restore()
@@ -143,7 +162,7 @@ class Copy:
                 self.task: Task = item
         generators, copied_code, sources = unpickler.load()
         index.settings.apply_to_libraries()
-        self.generators = HeldGenerators(generators)
+        self.generators = GeneratorsOfCopy(generators)
         self.codec = Codec(copied_code)
         linecache.cache.update(sources)
         for code in copied_code:  # for pickles that the user's code loads

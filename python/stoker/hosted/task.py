@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from stoker import _native
-from stoker.hosted.seeds import HeldGenerators
+from stoker.hosted.keras_seeds import seed_keras_globals
+from stoker.hosted.seeds import HeldGenerators, seed_globals
 
 
 class Made(NamedTuple):
@@ -35,6 +36,15 @@ class Context:
         self.doing = ""  # for an exception's message, such as "for sample 7"
         self.iterator: Any = None
         self.steps = 0  # that the iterator has made
+
+    def seed_globals(self, seed: int) -> None:
+        seed_globals(seed)
+        seed_keras_globals(seed)
+
+    def seed(self, seed: int) -> None:
+        """Every generator, for one batch."""
+        self.seed_globals(seed)
+        self.generators.reseed(seed)
 
 
 class Task(abc.ABC):

@@ -45,10 +45,14 @@ class Worker:
 
     def run(self) -> NoReturn:
         while True:
-            head, *beside = self._native.next_request()
-            self._answer(Request(*pickle.loads(head)), beside)
+            if parts := self._native.next_request():
+                self._answer(Request(*pickle.loads(parts[0])), parts[1:])
+            else:
+                self._forget_earlier_loops()
 
     def _answer(self, request: Request, beside: list[Any]) -> None:
+        if request.loop < self._native.oldest_live_loop():  # it is about to be cancelled
+            return self._native.reply([b""])
         codec, place, context = Codec(), "as your objects were loaded", None
         try:
             if request.loop != self._running:
@@ -96,16 +100,26 @@ class Worker:
         context = Context(self._native, self._slot, copy.generators, start, not copy.is_used)
         self._loops[request.loop] = _Loop(request.copy, context)
 
+    def _forget_earlier_loops(self) -> None:
+        oldest = self._native.oldest_live_loop()
+        self._loops = {number: loop for number, loop in self._loops.items() if number >= oldest}
+        self._drop_copies_but({number for number in self._copies if number >= 0})
+        self._native.note_oldest_kept_loop(oldest)
+
     def _forget_ended_loops(self, request: Request) -> None:
         self._loops = {
             number: loop
             for number, loop in self._loops.items()
             if number in request.live_loops or number > request.newest_loop
         }
-        wanted = {request.copy, *(loop.copy for loop in self._loops.values())}
+        self._drop_copies_but({request.copy})
+
+    def _drop_copies_but(self, wanted: set[int]) -> None:
+        wanted |= {loop.copy for loop in self._loops.values()}
         if unwanted := self._copies.keys() - wanted:
             for number in unwanted:
                 self._copies[number].task.end()
+                self._views.give_back(self._copies[number].large_mappings)
                 self._copies.pop(number).close()
             gc.collect()  # some libraries open a file only once at a time
 

@@ -30,9 +30,9 @@ constexpr const char* kAnswer = R"({
      "prefetch": 9, "ready": 6, "restarts": 2, "bottleneck": "disk", "verdict": "It waited.",
      "batches": 10, "samples": 5000000000, "samples_per_second": 1.5, "consumer_wait_seconds": 2.5,
      "seconds": {"elapsed": 9.5, "consumer_waiting": 2.5, "reading": 3.5, "decoding": 4.5,
-                 "copying": 5.5, "workers_waiting": 6.5},
+                 "copying": 5.5, "workers_waiting": 6.5, "python": 7.5, "transform": 8.5},
      "recent_seconds": {"elapsed": 3.0, "consumer_waiting": 0.1, "reading": 0.2, "decoding": 0.3,
-                        "copying": 0.4, "workers_waiting": 0.5}}]})";
+                        "copying": 0.4, "workers_waiting": 0.5, "python": 0.6, "transform": 0.7}}]})";
 
 TEST(Status, KeepsTheReleasedKeysAndTheirOrder) {
   const Json answer = Json::parse(kAnswer);

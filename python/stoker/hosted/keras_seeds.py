@@ -8,21 +8,23 @@ from typing import Any
 
 import numpy as np
 
-from stoker.hosted.seeds import mix
+from stoker.hosted.seeds import HeldGenerators, mix
 
 _MOST_SEED = 2**31  # on any back end
 
 
-class KerasGenerators:
-    """Those that one copy of a task holds."""
+class GeneratorsOfCopy(HeldGenerators):
+    """All that one copy of a task holds, Keras's among them."""
 
-    def __init__(self) -> None:
-        self._keyed: list[tuple[Any, int | str]] | None = None
+    def __init__(self, sent: list[Any]) -> None:
+        super().__init__(sent)
+        self._of_keras: list[tuple[Any, int | str]] | None = None
 
     def reseed(self, seed: int) -> None:
-        if self._keyed is None:
-            self._keyed = _held_generators()
-        for generator, key in self._keyed:
+        super().reseed(seed)
+        if self._of_keras is None:
+            self._of_keras = _held_generators()
+        for generator, key in self._of_keras:
             generator.state.assign(np.array([mix(seed, key) % _MOST_SEED, 0]))
 
 
