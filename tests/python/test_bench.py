@@ -43,6 +43,18 @@ def test_the_suite_compares_and_draws(tmp_path):
     assert "NumPy in RAM" in ElementTree.parse(tmp_path / "benchmark.svg").getroot().itertext()
 
 
+def test_both_dataloaders_are_checked_and_a_worker_crashes(tmp_path):
+    script = """
+        import pathlib, sys
+        from bench import python_workers as bench
+        keeper = bench.stoker.DataLoader([0])  # one host serves all
+        for kind in bench.LOADERS:
+            print(*bench.measure_rate(kind, lambda: bench.InMemory(64, (28,)), 8, 0.01))
+        print(bench.measure_crash(pathlib.Path(sys.argv[1], "mark")))
+    """
+    assert [float(figure) > 0 for figure in run_python(script, tmp_path).split()] == [True] * 5
+
+
 def test_windows_and_patches_are_checked_and_decodes_counted(tmp_path):
     output = run_python(
         "import runpy; runpy.run_module('bench', run_name='__main__')",
