@@ -276,6 +276,18 @@ def test_open_files_locks_and_descriptors(in_worker, tmp_path):
     assert (tmp_path / "out").read_text() == "mine\ntwo\n"
 
 
+@pytest.mark.parametrize("kind", [set, frozenset])
+def test_a_set_of_names_keeps_its_order(in_worker, kind):
+    names = kind(f"class {number}" for number in range(50))
+    same = [names]
+
+    def look():
+        return list(names), names, names is same[0], isinstance(names, kind), len(names | {"a"})
+
+    assert in_worker(look) == look()
+    assert type(in_worker(look)[1]) is kind
+
+
 def test_the_process_is_as_it_is_now(in_worker, tmp_path, monkeypatch):
     in_worker(int)
     monkeypatch.setenv("FOLD", "3")

@@ -20,6 +20,7 @@ from stoker.hosted.blame import find_culprit
 from stoker.hosted.keras_seeds import GeneratorsOfCopy
 from stoker.hosted.memory import ArenaPlace, Depositor, Place, Views
 from stoker.hosted.messages import Codec
+from stoker.hosted.ordered_sets import SetOrderPacker, SetOrderUnpickler, may_have_sets
 from stoker.hosted.packing import Packer
 from stoker.hosted.settings import Settings, plug_ins
 from stoker.hosted.site import Site
@@ -104,8 +105,9 @@ class Photographer:
                     raise _refusal({binding.way: binding.value}, by_value, error) from error
                 self._left_to_import.add(_key_of(binding))
                 return None
-        if packer.reach.runs_code_as_loaded:  # only now is it known what must come first
-            packer = Packer(by_value)
+        # Only now is it known what must come first, and whether the slower way is needed.
+        if (has_sets := may_have_sets(packer)) or packer.reach.runs_code_as_loaded:
+            packer = (SetOrderPacker if has_sets else Packer)(by_value)
             for item in (*bindings, task):
                 packer.dump(item)
         packer.dump(None)
@@ -154,7 +156,7 @@ class Copy:
         instances.weakly_held = self._weakly_held
         file = io.BytesIO(views.read(index.pickles))
         buffers, self.large_mappings = views.of(index.buffers)
-        unpickler = pickle.Unpickler(file, buffers=buffers)
+        unpickler = SetOrderUnpickler(file, buffers=buffers)
         while (item := unpickler.load()) is not None:
             if isinstance(item, Binding):
                 item.restore()
