@@ -3,6 +3,7 @@
 import collections
 import concurrent.futures
 import functools
+import gc
 import itertools
 import mmap
 import multiprocessing
@@ -54,6 +55,15 @@ def arena_bytes():
     return max(sizes)
 
 
+@pytest.fixture
+def arena_growth(in_worker):
+    """Beyond the code of the tests' own modules, which every snapshot has."""
+    gc.collect()
+    in_worker(int)
+    before = arena_bytes()
+    return lambda: arena_bytes() - before
+
+
 def views_of(base):
     grid = base.reshape(-1, 64, 8)
     return [
@@ -92,7 +102,7 @@ def test_sparse_tensors_go_both_ways_and_are_freed(in_worker, layout):
     assert watched() is None
 
 
-def test_each_loop_sees_every_change_in_place_and_old_copies_are_freed(in_worker):
+def test_each_loop_sees_every_change_in_place_and_old_copies_are_freed(in_worker, arena_growth):
     base, draw = np.zeros((4 << 20) + 5, np.uint8), np.random.default_rng(0)
     views = [base, base[1000 : 3 << 20], base[(2 << 20) + 3 :], base[:70_000], base[7:9000]]
 
@@ -107,7 +117,7 @@ def test_each_loop_sees_every_change_in_place_and_old_copies_are_freed(in_worker
         source.readinto(base[1 << 20 : (1 << 20) + 9000])
     assert in_worker(sums) == sums()
     assert in_worker(os.getpid) == pids
-    assert arena_bytes() < 3 * base.nbytes
+    assert arena_growth() < 1.5 * base.nbytes
 
 
 @pytest.mark.parametrize("size", [1 << 18, 1 << 25])
@@ -129,9 +139,8 @@ def test_a_workers_writes_are_its_own_and_last_for_one_loop(in_worker, size):
     assert array[-9] == 0
 
 
-def test_four_workers_hold_large_arrays_once(in_worker):
+def test_four_workers_hold_large_arrays_once(arena_growth):
     large, small = torch.ones(16 << 20), [np.ones(2000) for _ in range(2000)]
-    in_worker(int)  # which frees its last arrays
     ask = Asker(workers=4)
     ask.all(int)
 
@@ -142,12 +151,12 @@ def test_four_workers_hold_large_arrays_once(in_worker):
     seen = ask.all(lambda: (large.max().item() + sum(map(np.max, small)), anonymous_bytes()))
     assert [total for total, _ in seen] == [2001] * 4
     size = large.nbytes + 2000 * small[0].nbytes
-    assert size <= arena_bytes() < 1.1 * size
+    assert size <= arena_growth() < 1.1 * size
     assert sum(taken for _, taken in seen) - before < 0.5 * size
     ask.loader.close()
 
 
-def test_overlapping_views_are_held_once_and_stay_views(in_worker):
+def test_overlapping_views_are_held_once_and_stay_views(in_worker, arena_growth):
     series = np.arange(100_000.0)
     windows = [series[start : start + 200] for start in range(0, 99_000, 20)]
     raw = series.view(np.uint8)[3:]
@@ -157,7 +166,7 @@ def test_overlapping_views_are_held_once_and_stay_views(in_worker):
         return windows[1][0], windows[-1][-1], raw[-1], series.flags.aligned
 
     assert in_worker(look) == (-1, 99_179, raw[-1], True)
-    assert arena_bytes() < 2 * series.nbytes
+    assert arena_growth() < 2 * series.nbytes
 
 
 def test_threads_that_begin_together_see_the_same_change(in_worker):
@@ -170,13 +179,13 @@ def test_threads_that_begin_together_see_the_same_change(in_worker):
 
 
 @pytest.mark.parametrize("mode", ["r", "r+", "c"])
-def test_a_mapped_file_is_mapped_again_and_not_copied(in_worker, tmp_path, mode):
+def test_a_mapped_file_is_mapped_again_and_not_copied(in_worker, arena_growth, tmp_path, mode):
     mapped = np.lib.format.open_memmap(tmp_path / "a.npy", "w+", np.int64, (1 << 21, 64))
     mapped[-1] = np.arange(64)
     mapped = np.load(tmp_path / "a.npy", mmap_mode=mode)
     column = mapped[:, 5]
     assert in_worker(lambda: (type(mapped), mapped[-1, 9], column[-1])) == (np.memmap, 9, 5)
-    assert arena_bytes() < 1 << 20
+    assert arena_growth() < 1 << 20
 
 
 def test_private_changes_to_a_mapped_file_arrive_even_if_it_is_deleted(in_worker, tmp_path):

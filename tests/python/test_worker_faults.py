@@ -408,12 +408,11 @@ def family_of(loader):
 
 
 @pytest.mark.parametrize("victim", ["daemon", "host"])
-def test_the_batches_outlast_the_daemon_and_the_host_and_nothing_stays(
-    victim, path, tmp_path, private
-):
+def test_the_batches_outlast_the_daemon_and_the_host_and_nothing_stays(victim, path, private):
     gc.collect()
     before = segments_of(os.getpid()), set(os.listdir("/proc/self/fd"))
-    with stoker.Loader(path, map=NoisyMap(), batch_size=4, workers=2) as loader:
+    noisy = eval("lambda sample, rng: {**sample, 'noise': rng.random()}", {})  # needs no PyTorch
+    with stoker.Loader(path, map=noisy, batch_size=4, workers=2) as loader:
         expected = hash_of(loader)
         loader.set_epoch(0)
         batches = iter(loader)
