@@ -8,7 +8,7 @@ import pytest
 from tests.support.files import values, write
 from tests.support.processes import python_command, run_python
 
-SCRIPT = """
+FORBIDDING = """
     import ctypes, os, signal, sys
     import stoker
     from tests.support.files import check_epoch, read
@@ -22,7 +22,8 @@ SCRIPT = """
         number = seccomp.seccomp_syscall_resolve_name(call.encode())
         assert seccomp.seccomp_rule_add(rules, 0x50000 | int(code), number, 0) == 0
     assert seccomp.seccomp_load(rules) == 0
-
+"""
+SCRIPT = """
     file = os.open(path, os.O_RDONLY)
     expected = {"x": read(path, "x")}
     os.fsync(file)
@@ -50,7 +51,21 @@ SCRIPT = """
     ],
 )
 def test_the_stream_works_without(tmp_path, calls, code):
-    run_python(SCRIPT, write(tmp_path / "data.h5", {"x": values((500, 2000))}), code, *calls)
+    path = write(tmp_path / "data.h5", {"x": values((500, 2000))})
+    run_python(FORBIDDING + SCRIPT, path, code, *calls)
+
+
+def test_python_workers_see_changed_arrays_without_userfaultfd():
+    script = """
+    import numpy
+    array = numpy.zeros(1 << 20)
+    source = stoker.supervise(lambda: [int(array.sum())])
+    for place in (0, 500_000, -1):
+        array[place] = 1
+        print(*source, *source)
+    """
+    output = run_python(FORBIDDING + script, "", errno.EPERM, "userfaultfd", "membarrier")
+    assert output.split() == list("112233")
 
 
 def test_the_stream_works_where_dev_shm_has_64_mb(tmp_path):
