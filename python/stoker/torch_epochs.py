@@ -232,11 +232,10 @@ def _require_replayable(loader: Any, state: Mapping[str, Any]) -> None:
             f"Resume with num_workers={state['workers']}, as when the state was saved."
         )
     if state["round"] > 0:
-        warnings.warn(
-            "the state is of persistent workers, and what they kept from earlier epochs is lost. "
-            "Unless this iterable dataset's order is fixed, or follows set_epoch, the rest of this "
-            "epoch repeats some samples and leaves out others.",
-            stacklevel=4,
+        raise SpecError(
+            "the state is from mid-epoch, and what persistent workers kept from earlier epochs is "
+            "lost, so this iterable dataset might repeat samples and leave others out. Resume from "
+            "a state saved at an epoch's end, or train without persistent_workers."
         )
 
 

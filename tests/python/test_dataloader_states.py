@@ -284,11 +284,15 @@ def test_an_iterable_dataset_is_refused_other_workers_in_mid_epoch():
     assert len(resume(make("iterable", 1), loader.state_dict())) == 2
 
 
-def test_an_iterable_dataset_in_persistent_workers_resumes_with_a_warning():
+def test_an_iterable_dataset_in_persistent_workers_resumes_only_where_they_have_kept_nothing():
     loader = make("iterable", 2, dataset=Shards(is_shuffled=False), persistent_workers=True)
+    early = state_after_a_batch(loader)
     expected = batches_of(loader)
-    with pytest.warns(UserWarning, match="persistent workers"):
-        assert resume(loader, state_after_a_batch(loader)) == expected[1:]
+    at_end = loader.state_dict()
+    with pytest.raises(stoker.SpecError, match="persistent workers"):
+        loader.load_state_dict(state_after_a_batch(loader))
+    assert resume(loader, early) == expected[1:]
+    assert resume(loader, at_end) == expected
 
 
 EPOCHS = 3

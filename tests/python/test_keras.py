@@ -9,9 +9,9 @@ import pytest
 @pytest.mark.parametrize("backend", ["jax", "tensorflow", "torch"])
 def test_keras_on(backend):
     """A process can have only one back end."""
-    cases = Path(__file__).with_name("keras_cases.py")
+    cases = [Path(__file__).with_name(name) for name in ("keras_cases.py", "keras_worker_cases.py")]
     result = subprocess.run(
-        [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", cases],
+        [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *cases],
         env={**os.environ, "KERAS_BACKEND": backend},
         capture_output=True,
         text=True,

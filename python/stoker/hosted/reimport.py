@@ -25,9 +25,11 @@ _plain_open = builtins.open
 @contextlib.contextmanager
 def _sparing_files(module: str) -> Iterator[None]:
     """The stand-ins look at `_importing`, since the module may keep one by `from ... import`."""
-    changes = [(builtins, "open", _open), (io, "open", _open)]
+    changes: list[tuple[Any, str, Any]] = [(builtins, "open", _open), (io, "open", _open)]
     removers = ((os, "remove"), (os, "unlink"), (shutil, "rmtree"))
     changes += [(home, name, _sparing(getattr(home, name))) for home, name in removers]
+    if (h5py := sys.modules.get("h5py")) is not None:  # libhdf5 opens files by itself
+        changes.append((h5py.File, "__init__", _sparing_hdf5(h5py.File.__init__)))
     with contextlib.ExitStack() as undo:
         for home, name, stand_in in changes if not _importing else ():
             undo.callback(setattr, home, name, getattr(home, name))
@@ -38,10 +40,21 @@ def _sparing_files(module: str) -> Iterator[None]:
 
 
 def _open(file: Any, mode: str = "r", *arguments: Any, **keywords: Any) -> Any:
-    is_emptied = _importing and "w" in mode and not isinstance(file, int)
-    if is_emptied and os.path.isfile(file) and os.path.getsize(file):
-        file = os.devnull
+    file = os.devnull if "w" in mode and _is_spared(file) else file
     return _plain_open(file, mode, *arguments, **keywords)
+
+
+def _is_spared(file: Any) -> bool:
+    is_path = isinstance(file, str | bytes | os.PathLike)
+    return bool(_importing and is_path and os.path.isfile(file) and os.path.getsize(file))
+
+
+def _sparing_hdf5(initialize: Callable[..., None]) -> Callable[..., None]:
+    def open_file(file: Any, name: Any, mode: str = "r", *arguments: Any, **keywords: Any) -> None:
+        name = io.BytesIO() if mode == "w" and _is_spared(name) else name
+        initialize(file, name, mode, *arguments, **keywords)
+
+    return open_file
 
 
 def _sparing(remove: Callable[..., None]) -> Callable[..., None]:

@@ -96,12 +96,16 @@ def test_python(space):
     kinds = {"cell_type": pd.Categorical(["T", "B", "NK"])}
     anndata.AnnData(np.ones((3, 2), "f4"), kinds).write_h5ad(space.path / "plate1.h5ad")
     opening = """
-import keras, stoker
+import keras, numpy, stoker
 def model_of(count):
     inputs = [keras.Input((2,)) for _ in range(count)]
     model = keras.Model(inputs if count > 1 else inputs[0], keras.layers.Dense(2)(sum(inputs)))
     model.compile("sgd", "mse")
     return model
+class Ones(keras.utils.Sequence):
+    def __len__(self): return 2
+    def __getitem__(self, index): return (numpy.ones((4, 2), "f4"),) * 2
+my_sequence = Ones()
 """
     script = opening
     for page in pages_with("python"):
