@@ -188,9 +188,10 @@ def test_a_restart_neither_overwrites_again_nor_resumes_the_run_to_be_overwritte
         with service.submitting(job, "--overwrite") as submitter:
             (listed,) = wait_until(lambda: service.report("status")["jobs"])
             number = listed["id"]
+            wait_until(lambda: disk.struck)  # so that the kill finds it at one place
             service.strike(service.await_state(number, "opening"), signal.SIGKILL)
             disk.set("none")
-            assert submitter.wait(PATIENCE) == 0
+            assert submitter.wait(PATIENCE) == 0, submitter.stderr.read()
         service.await_steps(number)
         assert "resuming" not in service.log(number)
         service.report("stop", number)
