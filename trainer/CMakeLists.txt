@@ -36,11 +36,8 @@ stoker_library(stoker_training
     files/atomic_file.cpp
     files/hdf5_file.cpp
     files/zip_archive.cpp
-    fit/checkpoint.cpp
     fit/early_stopping.cpp
     fit/learner.cpp
-    fit/loss_curve.cpp
-    fit/output_directory.cpp
     fit/progress_text.cpp
     fit/stop_signals.cpp
     job/edition.cpp
@@ -82,6 +79,9 @@ stoker_library(stoker_training
     model/pooling.cpp
     model/recurrence.cpp
     model/scoreboard.cpp
+    results/checkpoint.cpp
+    results/loss_curve.cpp
+    results/output_directory.cpp
   PUBLIC stoker_backends stoker_client
   PRIVATE HDF5::HDF5 PkgConfig::LIBZIP)
 
@@ -94,12 +94,12 @@ stoker_program(stoker-trainer INSTALL
     fit/job_folder.cpp
     fit/job_reporter.cpp
     fit/pass.cpp
-    fit/prediction_file.cpp
     fit/resources.cpp
     fit/scoring.cpp
     fit/service_link.cpp
     fit/stream_positions.cpp
     inference_commands.cpp
     main.cpp
+    results/prediction_file.cpp
     train_command.cpp
   PRIVATE stoker_training CLI11::CLI11 ${DEFLATE_LIBRARY})

@@ -10,9 +10,9 @@
 
 #include "common/error.hpp"
 #include "common/text.hpp"
-#include "trainer/fit/output_directory.hpp"
-#include "trainer/fit/prediction_file.hpp"
 #include "trainer/fit/scoring.hpp"
+#include "trainer/results/output_directory.hpp"
+#include "trainer/results/prediction_file.hpp"
 
 namespace stoker::trainer {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <filesystem>
 
-#include "trainer/fit/output_directory.hpp"
+#include "trainer/results/output_directory.hpp"
 
 namespace stoker::trainer {
 

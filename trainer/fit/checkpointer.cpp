@@ -6,10 +6,10 @@
 #include <utility>
 
 #include "common/error.hpp"
-#include "trainer/fit/loss_curve.hpp"
 #include "trainer/fit/stream_positions.hpp"
 #include "trainer/job/resolved_job.hpp"
 #include "trainer/keras/model_writer.hpp"
+#include "trainer/results/loss_curve.hpp"
 
 namespace stoker::trainer {
 namespace {

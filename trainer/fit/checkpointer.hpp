@@ -3,10 +3,10 @@
 #include <optional>
 #include <string>
 
-#include "trainer/fit/checkpoint.hpp"
 #include "trainer/fit/learner.hpp"
-#include "trainer/fit/output_directory.hpp"
 #include "trainer/fit/resources.hpp"
+#include "trainer/results/checkpoint.hpp"
+#include "trainer/results/output_directory.hpp"
 
 namespace stoker::trainer {
 

@@ -3,9 +3,9 @@
 
 #include <optional>
 
-#include "trainer/fit/checkpoint.hpp"
-#include "trainer/fit/output_directory.hpp"
 #include "trainer/fit/scoring.hpp"
+#include "trainer/results/checkpoint.hpp"
+#include "trainer/results/output_directory.hpp"
 
 namespace stoker::trainer {
 

@@ -5,8 +5,8 @@
 #include <string>
 
 #include "common/spec/json_fwd.hpp"
-#include "trainer/fit/output_directory.hpp"
 #include "trainer/keras/model_source.hpp"
+#include "trainer/results/output_directory.hpp"
 
 namespace stoker::trainer {
 

@@ -5,8 +5,8 @@
 #include <nlohmann/json.hpp>
 
 #include "trainer/fit/field_shapes.hpp"
-#include "trainer/fit/output_directory.hpp"
 #include "trainer/fit/stop_signals.hpp"
+#include "trainer/results/output_directory.hpp"
 
 namespace stoker::trainer {
 

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "client/opening/stream.hpp"
-#include "trainer/fit/checkpoint.hpp"
+#include "trainer/results/checkpoint.hpp"
 
 namespace stoker::trainer {
 

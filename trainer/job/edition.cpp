@@ -3,9 +3,9 @@
 #include <nlohmann/json.hpp>
 
 #include "common/spec/json_reader.hpp"
-#include "trainer/fit/checkpoint.hpp"
-#include "trainer/fit/output_directory.hpp"
 #include "trainer/keras/problems.hpp"
+#include "trainer/results/checkpoint.hpp"
+#include "trainer/results/output_directory.hpp"
 
 namespace stoker::trainer {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <string>
 
-#include "trainer/fit/checkpoint.hpp"
 #include "trainer/job/job.hpp"
+#include "trainer/results/checkpoint.hpp"
 
 namespace stoker::trainer {
 

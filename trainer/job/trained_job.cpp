@@ -7,7 +7,7 @@
 
 #include <set>
 #include "common/error.hpp"
-#include "trainer/fit/output_directory.hpp"
+#include "trainer/results/output_directory.hpp"
 
 namespace stoker::trainer {
 namespace {

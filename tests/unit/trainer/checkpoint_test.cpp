@@ -1,4 +1,4 @@
-#include "trainer/fit/checkpoint.hpp"
+#include "trainer/results/checkpoint.hpp"
 
 #include <gmock/gmock.h>
 
@@ -8,7 +8,7 @@
 #include "trainer/files/atomic_file.hpp"
 #include "trainer/files/hdf5_file.hpp"
 #include "trainer/files/zip_archive.hpp"
-#include "trainer/fit/output_directory.hpp"
+#include "trainer/results/output_directory.hpp"
 
 namespace stoker::trainer {
 namespace {

@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
-#include "trainer/fit/history.hpp"
 #include "trainer/fit/pass_sums.hpp"
 #include "trainer/model/graph.hpp"
 #include "trainer/model/learned_state.hpp"
+#include "trainer/results/history.hpp"
 
 namespace stoker::trainer {
 

@@ -1,4 +1,4 @@
-#include "trainer/fit/output_directory.hpp"
+#include "trainer/results/output_directory.hpp"
 
 #include <fcntl.h>
 #include <fmt/core.h>

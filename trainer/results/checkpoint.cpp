@@ -1,4 +1,4 @@
-#include "trainer/fit/checkpoint.hpp"
+#include "trainer/results/checkpoint.hpp"
 
 #include <fmt/core.h>
 

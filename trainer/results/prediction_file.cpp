@@ -1,4 +1,4 @@
-#include "trainer/fit/prediction_file.hpp"
+#include "trainer/results/prediction_file.hpp"
 
 #include <algorithm>
 

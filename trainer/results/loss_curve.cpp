@@ -1,4 +1,4 @@
-#include "trainer/fit/loss_curve.hpp"
+#include "trainer/results/loss_curve.hpp"
 
 #include <fmt/core.h>
 

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "trainer/fit/history.hpp"
+#include "trainer/results/history.hpp"
 
 namespace stoker::trainer {
 
