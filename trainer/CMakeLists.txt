@@ -34,13 +34,16 @@ stoker_library(stoker_training
     check/step_trials.cpp
     check/trial.cpp
     files/atomic_file.cpp
+    files/folder.cpp
     files/hdf5_file.cpp
     files/zip_archive.cpp
     fit/early_stopping.cpp
     fit/learner.cpp
+    fit/plateau.cpp
     fit/progress_text.cpp
     fit/stop_signals.cpp
     job/edition.cpp
+    job/epoch_keys.cpp
     job/job.cpp
     job/resolved_job.cpp
     job/trained_job.cpp
@@ -80,6 +83,9 @@ stoker_library(stoker_training
     model/recurrence.cpp
     model/scoreboard.cpp
     results/checkpoint.cpp
+    results/event_file.cpp
+    results/event_log.cpp
+    results/kept_models.cpp
     results/loss_curve.cpp
     results/output_directory.cpp
   PUBLIC stoker_backends stoker_client
@@ -88,9 +94,11 @@ stoker_library(stoker_training
 stoker_program(stoker-trainer INSTALL
   SOURCES
     fit/checkpointer.cpp
+    fit/epoch_series.cpp
     fit/feed.cpp
     fit/field_shapes.cpp
     fit/fit.cpp
+    fit/history_review.cpp
     fit/job_folder.cpp
     fit/job_reporter.cpp
     fit/pass.cpp
@@ -98,8 +106,11 @@ stoker_program(stoker-trainer INSTALL
     fit/scoring.cpp
     fit/service_link.cpp
     fit/stream_positions.cpp
+    fit/target_fields.cpp
     inference_commands.cpp
     main.cpp
+    results/companions.cpp
     results/prediction_file.cpp
+    results/real_units.cpp
     train_command.cpp
   PRIVATE stoker_training CLI11::CLI11 ${DEFLATE_LIBRARY})

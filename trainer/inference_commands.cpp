@@ -11,6 +11,8 @@
 #include "common/error.hpp"
 #include "common/text.hpp"
 #include "trainer/fit/scoring.hpp"
+#include "trainer/fit/target_fields.hpp"
+#include "trainer/results/companions.hpp"
 #include "trainer/results/output_directory.hpp"
 #include "trainer/results/prediction_file.hpp"
 
@@ -20,10 +22,10 @@ namespace {
 // What the two commands share. Standard output gets only the result.
 class Inference {
  public:
-  Inference(const InferenceArguments& arguments, const TrainedJob& trained)
+  Inference(const InferenceArguments& arguments, TrainedJob& trained)
       : json_(arguments.json),
         reporter_(DaemonLink::open(), arguments.job_file.string()),
-        resources_(trained, reporter_),
+        resources_(with_targets(trained), reporter_),
         model_(resources_, display_) {
     for (const std::string& warning : resources_.warnings) display_.warn(warning);
   }
@@ -31,6 +33,7 @@ class Inference {
   const Resources& resources() const { return resources_; }
   SavedModel& model() { return model_; }
 
+  void say(const std::string& line) { display_.say(line); }
   void warn(const std::string& warning) {
     display_.warn(resources_.warnings.emplace_back(warning));
   }
@@ -48,6 +51,11 @@ class Inference {
   }
 
  private:
+  const TrainedJob& with_targets(TrainedJob& trained) {
+    add_readable_targets(trained, reporter_);
+    return trained;
+  }
+
   bool json_;
   ProgressDisplay display_{STDERR_FILENO, Seconds(0.5)};
   JobReporter reporter_;
@@ -64,7 +72,7 @@ void refuse_to_replace_sources(const std::filesystem::path& file, const TrainedJ
   const auto add = [&](const auto& paths, const std::filesystem::path& directory) {
     for (const auto& path : paths) sources.push_back(directory / path);
   };
-  add(OutputDirectory::kOwnFiles, trained.job.output);
+  add(OutputDirectory::results_in(trained.job.output), {});
   add(trained.sources, {});
   add(stream.files, stream.directory);
   for (const FieldSpec& field : stream.fields) add(field.files, stream.directory);
@@ -81,7 +89,7 @@ void refuse_to_replace_sources(const std::filesystem::path& file, const TrainedJ
 }  // namespace
 
 void evaluate(const InferenceArguments& arguments) {
-  const TrainedJob trained = read_trained_job(arguments.job_file, arguments.on, Targets::kUsed);
+  TrainedJob trained = read_trained_job(arguments.job_file, arguments.on, Targets::kUsed);
   Inference inference(arguments, trained);
   const Scores scores = inference.model().score();
   inference.print(
@@ -92,7 +100,7 @@ void evaluate(const InferenceArguments& arguments) {
 
 void predict(const InferenceArguments& arguments, const std::filesystem::path& file,
              bool may_replace) {
-  const TrainedJob trained = read_trained_job(arguments.job_file, arguments.on, Targets::kUnused);
+  TrainedJob trained = read_trained_job(arguments.job_file, arguments.on, Targets::kUnused);
   PendingFile pending(absolute(file), may_replace);
   Inference inference(arguments, trained);
   const Stream& stream = *inference.resources().test;
@@ -100,9 +108,12 @@ void predict(const InferenceArguments& arguments, const std::filesystem::path& f
 
   PredictionFile predictions(pending, inference.resources().model.graph.outputs,
                              stream.sample_count());
+  Companions companions(trained, stream.fields(), predictions);
+  predictions.lay_out();
   std::uint64_t unusable = 0;
   inference.model().predict([&](const Batch& batch, const SavedModel::Predictions& outputs) {
     predictions.append(batch.indices, outputs);
+    companions.append(batch, outputs);
     for (const std::vector<float>& values : outputs) {
       unusable += std::ranges::count_if(values, [](float x) { return !std::isfinite(x); });
     }
@@ -113,6 +124,9 @@ void predict(const InferenceArguments& arguments, const std::filesystem::path& f
                                counted(unusable, "value")));
   }
 
+  for (const auto& [name, why] : companions.left_out()) {
+    inference.say(fmt::format("left out {}: {}", name, why));
+  }
   Json shapes = Json::object();
   std::string listing;
   for (const ArrayOutline& array : predictions.arrays()) {
@@ -121,7 +135,9 @@ void predict(const InferenceArguments& arguments, const std::filesystem::path& f
         fmt::format("{} {} {}", listing.empty() ? "" : ",", array.name, format_shape(array.shape));
   }
   inference.print(fmt::format("wrote {}:{}", file.string(), listing),
-                  {{"output", absolute(file).string()}, {"datasets", shapes}});
+                  {{"output", absolute(file).string()},
+                   {"datasets", shapes},
+                   {"left_out", companions.left_out()}});
 }
 
 }  // namespace stoker::trainer

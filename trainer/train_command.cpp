@@ -11,6 +11,7 @@
 #include "trainer/fit/job_folder.hpp"
 #include "trainer/fit/service_link.hpp"
 #include "trainer/fit/stop_signals.hpp"
+#include "trainer/results/event_log.hpp"
 
 namespace stoker::trainer {
 namespace {
@@ -75,6 +76,14 @@ OutputDirectory output_of(const Job& job, const std::filesystem::path& job_file,
   OutputDirectory output(job.output, earlier, watcher);
   output.protect(job_file);
   if (job.model.file()) output.protect(*job.model.file());
+  if (job.keep_models) {
+    output.require_folder(KeptModels::kFolder);
+    KeptModels::require_free_names(job.output, job.epochs);
+  }
+  if (job.tensorboard) {
+    output.require_folder(EventLog::kTrainFolder);
+    if (job.validation) output.require_folder(EventLog::kValidationFolder);
+  }
   return output;
 }
 

@@ -67,7 +67,9 @@ haddr_t place_array(hid_t file, const ArrayOutline& array) {
                      H5Pset_alloc_time(creation.get(), H5D_ALLOC_TIME_EARLY) >= 0 &&
                      H5Pset_fill_time(creation.get(), H5D_FILL_TIME_NEVER) >= 0 &&
                      H5Pset_obj_track_times(creation.get(), false) >= 0;
-  const hid_t type = array.dtype == DType::kInt64 ? H5T_NATIVE_INT64 : H5T_NATIVE_FLOAT;
+  const hid_t type = array.dtype == DType::kInt64     ? H5T_NATIVE_INT64
+                     : array.dtype == DType::kFloat64 ? H5T_NATIVE_DOUBLE
+                                                      : H5T_NATIVE_FLOAT;
   const Id made(H5Dcreate2(file, array.name.c_str(), type, space.get(), linking.get(),
                            creation.get(), H5P_DEFAULT));
   return ready ? H5Dget_offset(made.get()) : HADDR_UNDEF;

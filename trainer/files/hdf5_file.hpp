@@ -47,7 +47,7 @@ class Hdf5File {
 struct ArrayOutline {
   std::string name;
   Shape shape;
-  DType dtype;  // float32 or int64
+  DType dtype;  // float32, float64 or int64
 };
 
 // A file of contiguous arrays, of any size, but for their values. Whoever writes the metadata and

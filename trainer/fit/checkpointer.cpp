@@ -30,7 +30,8 @@ Checkpointer::Checkpointer(Resources& resources, Learner& learner, OutputDirecto
       learner_(learner),
       output_(output),
       identity_(run_identity(job_, resources.train->sample_count())),
-      model_(model_text(job_)) {
+      model_(model_text(job_)),
+      review_(job_) {
   const std::vector<std::filesystem::path> checkpoints = output_.claim();
   if (checkpoints.empty()) {
     state_.learned = job_.model.starting_state(
@@ -40,6 +41,20 @@ Checkpointer::Checkpointer(Resources& resources, Learner& learner, OutputDirecto
     resume_first_that_fits(checkpoints);
   }
   learner_.load(state_.learned);
+  review_history();
+  if (!output_.pretends()) {
+    series_.emplace(
+        EpochSeries::Run{job_, state_, review_, resources.train->steps_per_epoch(),
+                         [this] { return keras_file(state_.learned, state_.learned.weights); },
+                         [this] { resources_.reporter.beat(); }});
+  }
+  if (epochs_in(state_.history) == 0) return;
+  restore_results();
+  if (const auto lost = series_ ? series_->lost_best_epoch() : std::nullopt) {
+    resources.warnings.push_back(fmt::format(
+        R"(the best epoch so far is {}, whose model was not kept. "keep_models" will keep a better one.)",
+        *lost));
+  }
 }
 
 // While one run is replacing another, the job may be either's.
@@ -53,35 +68,38 @@ void Checkpointer::resume_first_that_fits(std::span<const std::filesystem::path>
 
 void Checkpointer::resume(const std::filesystem::path& path) {
   state_ = read_checkpoint(path, resources_.model.graph, identity_);
-  verdict_ = {};
   output_.note_resuming(path);
-  restore_positions(state_, *resources_.train, validation(), path.string());
+  restore_positions(state_, *resources_.train, validation(), job_.validation_freq, path.string());
   for (const std::string& slot : job_.objective.optimizer.slots()) {
     if (state_.learned.slots.contains(slot)) continue;
     throw Error(fmt::format(R"({}: has no "optimizer/{}". Start again with --overwrite.)",
                             path.string(), slot));
   }
   saved_place_ = state_.place();
-  // The last run may have ended between an epoch's checkpoint and the files that follow it.
-  if (saved_place_->epochs == 0 || output_.is_up_to_date(history_text(state_.history))) return;
-  if (saved_place_->steps == 0 || !state_.best_weights.empty()) {
-    write_results(state_.learned);
-  } else if (job_.epochs <= saved_place_->epochs) {
-    throw SpecError(fmt::format(
-        R"({}: a result of epoch {} is missing, and the checkpoint is past it. Raise "epochs".)",
-        job_.output.string(), saved_place_->epochs));
-  }
 }
 
-EarlyStopping::Verdict Checkpointer::verdict() const {
-  if (!job_.early_stopping || state_.history.empty()) return {};
-  return verdict_ =
-             job_.early_stopping->review(state_.history.at(job_.early_stopping->monitor), verdict_);
+// The last run may have ended between an epoch's checkpoint and the files that follow it.
+void Checkpointer::restore_results() {
+  const Place place = state_.place();
+  if (!output_.is_up_to_date(history_text(state_.history))) {
+    if (place.steps == 0 || !state_.best_weights.empty()) return write_results(state_.learned);
+    if (job_.epochs <= place.epochs) {
+      throw SpecError(fmt::format(
+          R"({}: a result of epoch {} is missing, and the checkpoint is past it. Raise "epochs".)",
+          job_.output.string(), place.epochs));
+    }
+  }
+  if (series_ && !output_.is_replacing()) series_->update();
+}
+
+void Checkpointer::review_history() {
+  review_.catch_up(state_.history);
+  if (const auto rate = review_.learning_rate()) learner_.set_learning_rate(*rate);
 }
 
 std::optional<std::size_t> Checkpointer::restored_epoch() const {
   if (state_.best_weights.empty()) return std::nullopt;
-  return verdict().best_epoch.value() + 1;
+  return review_.best_epoch().value();
 }
 
 void Checkpointer::capture() {
@@ -101,11 +119,21 @@ void Checkpointer::save_epoch() {
   constexpr int kTimeForEachSave = 20;
   held_back_.reset();
   const std::size_t epochs = epochs_in(state_.history);
+  review_history();
+  if (job_.early_stopping && job_.early_stopping->restore_best_weights &&
+      review_.best_epoch() == epochs) {
+    state_.best_weights = state_.learned.weights;
+  }
   const std::size_t unsaved = epochs - saved_place_.value_or(Place{}).epochs;
   const Seconds since = Clock::now() - last_save_;
   if (unsaved * kEpochsForEachSave < epochs && since < kTimeForEachSave * saving_time_ &&
       since < job_.checkpoint_every) {
     unsaved_epoch_ = state_.learned;
+    // While saving, no pause comes between.
+    const auto phase =
+        job_.keep_models ? std::optional(resources_.reporter.enter(Phase::kSaving)) : std::nullopt;
+    series_->note_unsaved_epoch();
+    if (phase) resources_.reporter.enter(*phase);
     return;
   }
   const Instant start = Clock::now();
@@ -141,7 +169,7 @@ bool Checkpointer::is_due_while_waiting() const {
 
 void Checkpointer::write_checkpoint(Checkpoint& checkpoint) {
   const Phase phase = resources_.reporter.enter(Phase::kSaving);
-  note_positions(checkpoint, *resources_.train, validation());
+  note_positions(checkpoint, *resources_.train, validation(), job_.validation_freq);
   output_.write_checkpoint(checkpoint_bytes(checkpoint, resources_.model.graph, identity_, model_),
                            [this] { resources_.reporter.beat(); });
   saved_place_ = checkpoint.place();
@@ -155,14 +183,24 @@ void Checkpointer::write_results(const LearnedState& learned) {
   const Phase phase = resources_.reporter.enter(Phase::kSaving);
   const std::vector<float>& best = state_.best_weights;
   output_.remove(OutputDirectory::kTestScores);  // they are of the model that is about to go
-  write(OutputDirectory::kModel,
-        make_keras_file(job_.model.architecture(), resources_.model, job_.objective, learned,
-                        best.empty() ? learned.weights : best));
+  write(OutputDirectory::kModel, keras_file(learned, best.empty() ? learned.weights : best));
   write(OutputDirectory::kResolvedJob, resolved_job_text(job_));
-  write(OutputDirectory::kLossCurve, loss_curve_svg(state_.history, restored_epoch()));
+  write(OutputDirectory::kLossCurve,
+        loss_curve_svg(state_.history, job_.validation_freq, restored_epoch()));
   write(OutputDirectory::kHistory, history_text(state_.history));
+  if (series_) {
+    if (output_.is_replacing()) series_->clear();
+    series_->update();
+  }
   output_.results_are_whole();
   resources_.reporter.enter(phase);
+}
+
+std::string Checkpointer::keras_file(const LearnedState& learned,
+                                     std::span<const float> weights) const {
+  Objective objective = job_.objective;
+  if (const auto rate = review_.learning_rate()) objective.optimizer.learning_rate = *rate;
+  return make_keras_file(job_.model.architecture(), resources_.model, objective, learned, weights);
 }
 
 void Checkpointer::write(std::string_view name, std::string_view content) {

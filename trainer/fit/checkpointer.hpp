@@ -3,6 +3,8 @@
 #include <optional>
 #include <string>
 
+#include "trainer/fit/epoch_series.hpp"
+#include "trainer/fit/history_review.hpp"
 #include "trainer/fit/learner.hpp"
 #include "trainer/fit/resources.hpp"
 #include "trainer/results/checkpoint.hpp"
@@ -22,13 +24,14 @@ class Checkpointer {
   const Checkpoint& state() const { return state_; }
   // Where the checkpoint on the disk stands.
   const std::optional<Place>& saved_place() const { return saved_place_; }
-  EarlyStopping::Verdict verdict() const;
+  const HistoryReview& review() const { return review_; }
   // The epoch, from 1, whose weights model.keras has by "restore_best_weights".
   std::optional<std::size_t> restored_epoch() const;
 
   // Fetches what the learner has learned.
   void capture();
-  // Writes the checkpoint and the results, of an epoch that has been captured, now or soon.
+  // For an epoch that has been captured and added to the history: applies the job's rules, and
+  // writes the checkpoint and the results, now or soon.
   void save_epoch();
   // Writes a checkpoint of this moment, unless that is the one on the disk.
   void save_now();
@@ -43,6 +46,9 @@ class Checkpointer {
  private:
   void resume_first_that_fits(std::span<const std::filesystem::path> checkpoints);
   void resume(const std::filesystem::path& path);
+  void restore_results();
+  void review_history();
+  std::string keras_file(const LearnedState& learned, std::span<const float> weights) const;
   void write_checkpoint(Checkpoint& checkpoint);
   void write_results(const LearnedState& learned);
   void write(std::string_view name, std::string_view content);
@@ -55,7 +61,8 @@ class Checkpointer {
   RunIdentity identity_;
   std::string model_;
   Checkpoint state_;
-  mutable EarlyStopping::Verdict verdict_;     // as far as it has been asked for
+  HistoryReview review_;
+  std::optional<EpochSeries> series_;          // none while the output only pretends
   std::optional<LearnedState> unsaved_epoch_;  // whose results go with the next checkpoint
   Seconds saving_time_{};
   std::optional<Checkpoint> held_back_;

@@ -4,14 +4,13 @@
 #include <cstdint>
 #include <optional>
 #include <span>
-#include <string>
+
+#include "trainer/fit/monitor.hpp"
 
 namespace stoker::trainer {
 
 struct EarlyStopping {
-  std::string monitor = "val_loss";
-  bool higher_is_better = false;
-  double min_delta = 0;
+  Monitor monitor;
   std::uint64_t patience = 0;
   std::optional<double> baseline;
   bool restore_best_weights = false;
@@ -20,11 +19,12 @@ struct EarlyStopping {
   struct Verdict {
     bool stop = false;
     std::optional<std::size_t> best_epoch;  // from 0
+    double best = 0;
     std::uint64_t waited = 0;
-    std::size_t epochs = 0;  // that it has reviewed
+    std::size_t reviewed = 0;
   };
 
-  // `values` are the monitored score's, one for each finished epoch.
+  // `values` are the monitored score's, one for each epoch that measured it.
   Verdict review(std::span<const double> values) const { return review(values, {}); }
   // The same, going on from a verdict on the first of them.
   Verdict review(std::span<const double> values, Verdict verdict) const;

@@ -53,6 +53,11 @@ class Fit {
         checkpointer_(resources, learner_, output),
         state_(checkpointer_.state()) {
     if (resources.validation) validation_.emplace(make_feed(*resources.validation, "validation"));
+    if (job_.validation_freq.count_through(job_.epochs) == 0) {
+      resources.warnings.push_back(
+          fmt::format(R"("validation_freq" first validates after epoch {}, and "epochs" is {}.)",
+                      job_.validation_freq.epoch_of(0), job_.epochs));
+    }
     prepare_for(learner_, *resources.train, true);
     if (resources.validation) prepare_for(learner_, *resources.validation, false);
     resources_.while_waiting = [this] { save_if_kept_waiting(); };
@@ -106,7 +111,12 @@ class Fit {
 
   std::size_t epochs_done() const { return epochs_in(state_.history); }
 
-  EarlyStopping::Verdict verdict() const { return checkpointer_.verdict(); }
+  const EarlyStopping::Verdict& verdict() const { return checkpointer_.review().verdict(); }
+
+  // Of the epoch under way.
+  bool is_validated() const {
+    return validation_ && job_.validation_freq.includes(epochs_done() + 1);
+  }
 
   // False if it was stopped.
   bool train_until_done_or_stopped() {
@@ -140,22 +150,26 @@ class Fit {
 
   void run_epoch() {
     training_pace_ = run_pass(train_, state_.train.sums, Phase::kTraining);
-    if (validation_) {
+    if (is_validated()) {
       validation_pace_ = run_pass(*validation_, state_.validation.sums, Phase::kValidating);
     }
     checkpointer_.capture();
-    display_.say(record_epoch());
-    if (verdict().best_epoch == epochs_done() - 1 && job_.early_stopping->restore_best_weights) {
-      state_.best_weights = state_.learned.weights;
-    }
+    const std::optional<double> rate = checkpointer_.review().learning_rate();
+    display_.say(record_epoch(rate));
     checkpointer_.save_epoch();
+    if (const auto next_rate = checkpointer_.review().learning_rate(); next_rate != rate) {
+      display_.say(fmt::format("{} has stopped improving; the learning rate is now {:.4g}",
+                               job_.reduce_lr_on_plateau->monitor.name, *next_rate));
+    }
   }
 
   // Moves the sums into the history, and returns the line that tells of them.
-  std::string record_epoch() {
+  std::string record_epoch(std::optional<double> learning_rate) {
+    const bool was_validated = is_validated();
     const Pace& pace = training_pace_;
-    std::string line = fmt::format("epoch {}/{}  {}", epochs_done() + 1, job_.epochs,
-                                   format_duration(pace.elapsed + validation_pace_.elapsed));
+    std::string line = fmt::format(
+        "epoch {}/{}  {}", epochs_done() + 1, job_.epochs,
+        format_duration(pace.elapsed + (was_validated ? validation_pace_.elapsed : Seconds{})));
     if (pace.steps > 0) line += "  " + format_rate(pace.samples_per_second());
     const auto record = [&](PassSums& sums, std::string_view prefix) {
       Scores scores = mean_scores(job_, std::exchange(sums, {}));
@@ -163,7 +177,11 @@ class Fit {
       line += "  " + format_scores(scores);
     };
     record(state_.train.sums, "");
-    if (validation_) record(state_.validation.sums, "val_");
+    if (was_validated) record(state_.validation.sums, kValidationPrefix);
+    if (learning_rate) {
+      state_.history[kLearningRate].push_back(*learning_rate);
+      line += fmt::format("  {} {:.4g}", kLearningRate, *learning_rate);
+    }
     if (pace.waited >= Seconds(1) && pace.waited >= kNotableWaitingShare * pace.elapsed) {
       line +=
           fmt::format("  ({:.0f}% of the time spent waiting for data)", 100 * pace.waiting_share());
@@ -181,7 +199,7 @@ class Fit {
     TimeUse before = feed.stream().time_use();
     Pass& pass = pass_.emplace(learner_, feed, sums,
                                PassOptions{is_learning_, !resources_.backend->computes_on_host(),
-                                           progress.epoch, is_learning_ && !validation_});
+                                           progress.epoch, is_learning_ && !is_validated()});
     while (!pass.is_over()) {
       throw_if_asked_to_stop();
       pass.step();
@@ -208,15 +226,18 @@ class Fit {
 
   // At the latest pace of each of an epoch's two passes.
   Seconds time_left() const {
-    const auto left_of = [&](const Feed& feed, const PassSums& sums, const Pace& pace) {
-      return pace.time_for((job_.epochs - epochs_done()) * feed.stream().steps_per_epoch() -
-                           sums.steps);
+    const auto left_of = [&](const Feed& feed, const EpochSchedule& read_in, const PassSums& sums,
+                             const Pace& pace) {
+      const std::uint64_t passes =
+          read_in.count_through(job_.epochs) - read_in.count_through(epochs_done());
+      return pace.time_for(passes * feed.stream().steps_per_epoch() - sums.steps);
     };
     const Pace& now = pass_->pace();
-    const Seconds training = left_of(train_, state_.train.sums, is_learning_ ? now : all_training_);
+    const Seconds training =
+        left_of(train_, {}, state_.train.sums, is_learning_ ? now : all_training_);
     if (!validation_) return training;
-    return training +
-           left_of(*validation_, state_.validation.sums, is_learning_ ? validation_pace_ : now);
+    return training + left_of(*validation_, job_.validation_freq, state_.validation.sums,
+                              is_learning_ ? validation_pace_ : now);
   }
 
   FitReport conclude(bool is_done) {
@@ -243,7 +264,7 @@ class Fit {
     }
     if (report.stopped_early) {
       display_.say(fmt::format("stopped early: {} has not improved since epoch {}",
-                               job_.early_stopping->monitor, *verdict().best_epoch + 1));
+                               job_.early_stopping->monitor.name, *verdict().best_epoch + 1));
     }
     display_.say(fmt::format("saved the weights of epoch {} in {}", report.saved_epoch,
                              (job_.output / OutputDirectory::kModel).string()));

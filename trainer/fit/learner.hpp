@@ -27,6 +27,7 @@ class Learner {
 
   void load(const LearnedState& state);
   LearnedState save();
+  void set_learning_rate(double rate) { optimizer_.set_learning_rate(rate); }
 
   // Queues a step. A device that is not the host works on it while the caller fetches a batch.
   void start_step(const Examples& examples, bool learn);

@@ -11,8 +11,10 @@ namespace stoker::trainer {
 namespace {
 
 // Not the stream's own count, which is ahead by any batch that was fetched and not yet used.
-std::uint64_t next_batch(const Checkpoint& checkpoint, const Stream& stream, const PassSums& sums) {
-  return epochs_in(checkpoint.history) * stream.steps_per_epoch() + sums.steps;
+std::uint64_t next_batch(const Checkpoint& checkpoint, const Stream& stream, const PassSums& sums,
+                         const EpochSchedule& read_in = {}) {
+  return read_in.count_through(epochs_in(checkpoint.history)) * stream.steps_per_epoch() +
+         sums.steps;
 }
 
 void require_same_stream(const Json& state, const Stream& stream, std::string_view name,
@@ -29,17 +31,19 @@ void require_same_stream(const Json& state, const Stream& stream, std::string_vi
 
 }  // namespace
 
-void note_positions(Checkpoint& checkpoint, const Stream& train, const Stream* validation) {
-  const auto state_of = [&](const Stream& stream, const PassSums& sums) {
-    return dump_json(stream_state_json(stream, next_batch(checkpoint, stream, sums)), 2);
+void note_positions(Checkpoint& checkpoint, const Stream& train, const Stream* validation,
+                    const EpochSchedule& validated) {
+  const auto state_of = [&](const Stream& stream, const PassSums& sums,
+                            const EpochSchedule& read_in) {
+    return dump_json(stream_state_json(stream, next_batch(checkpoint, stream, sums, read_in)), 2);
   };
-  checkpoint.train.stream_state = state_of(train, checkpoint.train.sums);
+  checkpoint.train.stream_state = state_of(train, checkpoint.train.sums, {});
   if (validation == nullptr) return;
-  checkpoint.validation.stream_state = state_of(*validation, checkpoint.validation.sums);
+  checkpoint.validation.stream_state = state_of(*validation, checkpoint.validation.sums, validated);
 }
 
 void restore_positions(Checkpoint& checkpoint, Stream& train, Stream* validation,
-                       const std::string& origin) {
+                       const EpochSchedule& validated, const std::string& origin) {
   require_same_stream(parse_json_text(checkpoint.train.stream_state, origin), train, "train",
                       origin);
   train.seek(next_batch(checkpoint, train, checkpoint.train.sums));
@@ -52,7 +56,7 @@ void restore_positions(Checkpoint& checkpoint, Stream& train, Stream* validation
     state["order"] = order;
     require_same_stream(state, *validation, "validation", origin);
   }
-  validation->seek(next_batch(checkpoint, *validation, checkpoint.validation.sums));
+  validation->seek(next_batch(checkpoint, *validation, checkpoint.validation.sums, validated));
 }
 
 }  // namespace stoker::trainer

@@ -8,12 +8,13 @@
 
 namespace stoker::trainer {
 
-// `validation` may be null.
-void note_positions(Checkpoint& checkpoint, const Stream& train, const Stream* validation);
+// `validation` may be null. It is read in the epochs `validated`.
+void note_positions(Checkpoint& checkpoint, const Stream& train, const Stream* validation,
+                    const EpochSchedule& validated);
 
 // Refuses other data, and another order of training. Validation in another order, such as with
 // another batch size, starts its round again. `origin` names the checkpoint.
 void restore_positions(Checkpoint& checkpoint, Stream& train, Stream* validation,
-                       const std::string& origin);
+                       const EpochSchedule& validated, const std::string& origin);
 
 }  // namespace stoker::trainer

@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <cctype>
 #include <charconv>
-#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "common/error.hpp"
 #include "common/text.hpp"
+#include "trainer/job/epoch_keys.hpp"
 #include "trainer/keras/built_model.hpp"
 #include "trainer/keras/compile_settings.hpp"
 
@@ -51,37 +51,6 @@ DeviceChoice parse_device(const JsonValue& value) {
   value.refuse(R"("auto", "cpu", "cuda" or "cuda:N")");
 }
 
-EarlyStopping parse_early_stopping(const JsonValue& keys, const std::vector<ScoreName>& scores) {
-  keys.allow_keys({"monitor", "mode", "min_delta", "patience", "baseline", "restore_best_weights",
-                   "start_from_epoch"});
-  EarlyStopping stopping;
-  if (const auto key = keys.find("monitor")) stopping.monitor = key->text();
-  const auto score = std::ranges::find(scores, stopping.monitor, &ScoreName::name);
-  if (score == scores.end()) {
-    std::vector<std::string> names;
-    std::ranges::transform(scores, std::back_inserter(names), &ScoreName::name);
-    throw SpecError(fmt::format(
-        R"("early_stopping" monitors "{}", which this job does not measure. Set "monitor" to )"
-        "one of {}{}.",
-        stopping.monitor, format_names(names),
-        keys.find("monitor") ? "" : R"(, or add "validation")"));
-  }
-  stopping.higher_is_better = score->higher_is_better;
-  if (const auto mode = keys.find("mode"); mode && !mode->is_text("auto")) {
-    if (!mode->is_text("min") && !mode->is_text("max")) mode->refuse(R"("auto", "min" or "max")");
-    stopping.higher_is_better = mode->is_text("max");
-  }
-  if (const auto key = keys.find("min_delta")) stopping.min_delta = std::abs(key->number());
-  if (const auto key = keys.find("patience")) stopping.patience = key->whole_number();
-  if (const auto key = keys.find("baseline")) stopping.baseline = key->number();
-  if (const auto key = keys.find("restore_best_weights")) {
-    stopping.restore_best_weights = key->boolean();
-  }
-  if (const auto key = keys.find("start_from_epoch"))
-    stopping.start_from_epoch = key->whole_number();
-  return stopping;
-}
-
 // What goes by the model's inputs and outputs. False if the objective is wrong.
 bool parse_ports_and_scores(const JsonValue& keys, Job& job, Problems& problems) {
   const Architecture& model = job.model.architecture();
@@ -98,13 +67,19 @@ bool parse_ports_and_scores(const JsonValue& keys, Job& job, Problems& problems)
   });
   job.continues_optimizer =
       job.edition != Edition::kFirst && !keys.find("optimizer") && job.model.has_optimizer();
-  return problems.attempt([&] {
+  const bool has_objective = problems.attempt([&] {
     job.objective = parse_objective(keys, job.model.compile_config(), model.outputs.names);
-    const auto key = keys.find("early_stopping");
-    if (key && job.validation.has_value() == keys.find("validation").has_value()) {
-      job.early_stopping = parse_early_stopping(*key, job.history_names());
-    }
   });
+  if (!has_objective || job.validation.has_value() != keys.find("validation").has_value()) {
+    return has_objective;
+  }
+  if (const auto key = keys.find("early_stopping")) {
+    problems.attempt([&] { job.early_stopping = parse_early_stopping(*key, job); });
+  }
+  if (const auto key = keys.find("reduce_lr_on_plateau")) {
+    problems.attempt([&] { job.reduce_lr_on_plateau = parse_plateau_rule(*key, job); });
+  }
+  return true;
 }
 
 void parse_settings(const JsonValue& keys, Job& job, Problems& problems) {
@@ -112,6 +87,8 @@ void parse_settings(const JsonValue& keys, Job& job, Problems& problems) {
     if (const auto key = keys.find(name)) problems.attempt([&] { take(*key); });
   };
   read("epochs", [&](const JsonValue& key) { job.epochs = key.whole_number(1, kMostEpochs); });
+  read("keep_models", [&](const JsonValue& key) { job.keep_models = parse_keep_models(key); });
+  read("tensorboard", [&](const JsonValue& key) { job.tensorboard = key.boolean(); });
   read("checkpoint_every", [&](const JsonValue& key) {
     if (!key.is_number() || key.number() <= 0) key.refuse("a number of seconds above 0");
     job.checkpoint_every = Seconds(key.number());
@@ -142,9 +119,28 @@ Job parse_job(const Json& document, const std::filesystem::path& file, const Kep
   if (!keys.is_object()) keys.refuse("an object");
   Problems problems;
   problems.attempt([&] {
-    keys.allow_keys({"train", "validation", "test", "model", "inputs", "targets", "loss",
-                     "loss_weights", "class_weight", "optimizer", "metrics", "epochs",
-                     "early_stopping", "checkpoint_every", "seed", "device", "cpus", "threads",
+    keys.allow_keys({"train",
+                     "validation",
+                     "test",
+                     "model",
+                     "inputs",
+                     "targets",
+                     "loss",
+                     "loss_weights",
+                     "class_weight",
+                     "optimizer",
+                     "metrics",
+                     "epochs",
+                     "validation_freq",
+                     "early_stopping",
+                     "reduce_lr_on_plateau",
+                     "keep_models",
+                     "tensorboard",
+                     "checkpoint_every",
+                     "seed",
+                     "device",
+                     "cpus",
+                     "threads",
                      "output"});
   });
   const std::filesystem::path directory = absolute(file).parent_path();
@@ -160,6 +156,14 @@ Job parse_job(const Json& document, const std::filesystem::path& file, const Kep
       const auto key = keys.find(stream.first);
       if (key) problems.attempt([&] { *stream.second = derive_stream_spec(job.train, *key); });
     }
+  }
+  if (const auto key = keys.find("validation_freq")) {
+    problems.attempt([&] {
+      job.validation_freq = parse_validation_freq(*key);
+      if (job.validation_freq.is_every_epoch() || keys.find("validation")) return;
+      throw SpecError(
+          R"(the job has "validation_freq" but no "validation". Add one, or remove the key.)");
+    });
   }
   if (job.model.architecture().layers.empty() || !parse_ports_and_scores(keys, job, problems)) {
     problems.attempt([&] { review_objective(keys, job.model.compile_config()); });

@@ -8,9 +8,11 @@
 
 #include "common/spec/stream_spec.hpp"
 #include "trainer/fit/early_stopping.hpp"
+#include "trainer/fit/plateau.hpp"
 #include "trainer/job/edition.hpp"
 #include "trainer/keras/model_source.hpp"
 #include "trainer/model/objective.hpp"
+#include "trainer/results/kept_models.hpp"
 
 namespace stoker::trainer {
 
@@ -31,7 +33,11 @@ struct Job {
   Edition edition = Edition::kCurrent;
   bool continues_optimizer = false;  // the model's own, from the state in its file
   std::uint64_t epochs = 1;
+  EpochSchedule validation_freq;
   std::optional<EarlyStopping> early_stopping;
+  std::optional<PlateauRule> reduce_lr_on_plateau;
+  std::optional<ModelsToKeep> keep_models;
+  bool tensorboard = false;
   Seconds checkpoint_every{60};
   std::uint64_t seed = 0;
   DeviceChoice device;
@@ -39,7 +45,7 @@ struct Job {
   std::optional<std::size_t> threads;
   std::filesystem::path output;
 
-  // The keys of the history: those of a step, then the same after "val_".
+  // The scores in the history: those of a step, then the same after "val_".
   std::vector<ScoreName> history_names() const;
 };
 

@@ -5,21 +5,12 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "trainer/job/epoch_keys.hpp"
 #include "trainer/keras/model_writer.hpp"
 #include "trainer/keras/optimizers.hpp"
 
 namespace stoker::trainer {
 namespace {
-
-Json early_stopping_json(const EarlyStopping& stopping) {
-  return {{"monitor", stopping.monitor},
-          {"mode", stopping.higher_is_better ? "max" : "min"},
-          {"min_delta", stopping.min_delta},
-          {"patience", stopping.patience},
-          {"baseline", stopping.baseline ? Json(*stopping.baseline) : Json()},
-          {"restore_best_weights", stopping.restore_best_weights},
-          {"start_from_epoch", stopping.start_from_epoch}};
-}
 
 Json job_json(const Job& job) {
   Json json{{"train", stream_spec_json(job.train)}};
@@ -36,7 +27,7 @@ Json job_json(const Job& job) {
   }
   if (!class_weights.empty()) json["class_weight"] = class_weights;
   json["epochs"] = job.epochs;
-  if (job.early_stopping) json["early_stopping"] = early_stopping_json(*job.early_stopping);
+  add_epoch_keys(job, json);
   json["checkpoint_every"] = job.checkpoint_every.count();
   json["seed"] = job.seed;
   const bool on_gpu = job.device.kind == DeviceChoice::Kind::kCuda;
@@ -93,7 +84,9 @@ RunIdentity run_identity(const Job& job, std::uint64_t training_samples) {
       optimizer != "Adam") {
     identity["optimizer"] = optimizer;
   }
-  if (json.contains("class_weight")) identity["class_weight"] = dump_json(json["class_weight"]);
+  for (const char* key : {"class_weight", "validation_freq", "reduce_lr_on_plateau"}) {
+    if (json.contains(key)) identity[key] = dump_json(json[key]);
+  }
   if (std::ranges::count(job.model.architecture().layers, TrainingEffect::kDropout,
                          &Layer::training_effect) > 0) {
     identity["seed"] = std::to_string(job.seed);

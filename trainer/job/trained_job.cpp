@@ -4,8 +4,9 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
-
 #include <set>
+#include <utility>
+
 #include "common/error.hpp"
 #include "trainer/results/output_directory.hpp"
 
@@ -106,6 +107,35 @@ StreamSpec named_stream(const Job& job, const std::string& name, const StreamSpe
   return *spec;
 }
 
+StreamSpec stream_to_run_over(const TrainedJob& result, const Job& job, const StreamSpec& trained) {
+  return result.is_on_file() ? stream_over_file(job, result.on)
+                             : named_stream(job, result.on, trained);
+}
+
+const FieldSpec& field_named(const StreamSpec& spec, const std::string& name) {
+  const auto field = std::ranges::find(spec.fields, name, &FieldSpec::name);
+  if (field != spec.fields.end()) return *field;
+  throw SpecError(fmt::format(R"(there is no field "{}".)", name));
+}
+
+TrainedTarget find_target(const TrainedJob& result, const std::string& name,
+                          const StreamSpec& trained, const std::string& trained_name) {
+  TrainedTarget target{name, field_named(trained, trained_name)};
+  Job job = result.job;
+  job.targets = {name};
+  try {
+    const FieldSpec& today = field_named(job.train, name);
+    if (name != trained_name || treatment_of(today) != treatment_of(target.trained)) {
+      throw SpecError(fmt::format(R"("{}" has changed since the model was trained.)", name));
+    }
+    target.is_reshaped = today.steps.has_any<Reshape>();
+    target.field = field_named(stream_to_run_over(result, job, trained), name);
+  } catch (const SpecError& error) {
+    target.why_absent = error.what();
+  }
+  return target;
+}
+
 void add_sources(const Json& keys, const std::filesystem::path& directory,
                  std::vector<std::filesystem::path>& sources) {
   if (!keys.is_object()) return;
@@ -127,10 +157,14 @@ TrainedJob read_trained_job(const std::filesystem::path& job_file, std::string o
   const std::filesystem::path output = output_of_job(document, job_file);
   std::vector<std::filesystem::path> sources;
   add_sources(document, absolute(job_file).parent_path(), sources);
-  document.erase("early_stopping");  // it may watch a metric that has since been removed
+  // They may watch a metric or a stream that has since been removed.
+  for (const char* key : {"early_stopping", "reduce_lr_on_plateau", "validation_freq"}) {
+    document.erase(key);
+  }
   document["model"] = result_in(output, OutputDirectory::kModel).string();
   Job job = parse_job(document, job_file, {}, edition_of_run(output));
-  if (targets == Targets::kUnused) job.targets.clear();
+  std::vector<std::string> unused_targets;
+  if (targets == Targets::kUnused) unused_targets = std::exchange(job.targets, {});
 
   const Json resolved = read_json_file(result_in(output, OutputDirectory::kResolvedJob));
   const StreamSpec trained = parse_stream_spec(JsonValue(resolved, "").at("train"), output);
@@ -142,8 +176,12 @@ TrainedJob read_trained_job(const std::filesystem::path& job_file, std::string o
 
   if (on.empty()) on = job.validation && !job.test ? "validation" : "test";
   TrainedJob result{std::move(job), on, std::move(warnings), std::move(sources)};
-  StreamSpec spec = result.is_on_file() ? stream_over_file(result.job, on)
-                                        : named_stream(result.job, on, trained);
+  StreamSpec spec = stream_to_run_over(result, result.job, trained);
+  const std::vector<JsonValue> trained_targets = JsonValue(resolved, "").at("targets").items();
+  for (std::size_t i = 0; i < std::min(unused_targets.size(), trained_targets.size()); ++i) {
+    result.targets.push_back(
+        find_target(result, unused_targets[i], trained, trained_targets[i].text()));
+  }
   drop_ranks(spec);
   if (targets == Targets::kUnused) {
     spec.shuffle = Shuffle::kOff;

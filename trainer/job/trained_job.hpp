@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,6 +12,15 @@ namespace stoker::trainer {
 
 enum class Targets : bool { kUnused, kUsed };
 
+// An output's target, for predicting, where the data may lack it.
+struct TrainedTarget {
+  std::string name;                // in the job's "targets"
+  FieldSpec trained;               // as training resolved it
+  bool is_reshaped = true;         // by the job's own "shape", for all that is known
+  std::optional<FieldSpec> field;  // as the stream to run over would read it
+  std::string why_absent;
+};
+
 struct TrainedJob {
   // Its model is the model.keras in its "output". Its `test` is the stream to run over, with only
   // the fields that are used, and with the statistics that training measured.
@@ -19,6 +29,7 @@ struct TrainedJob {
   std::vector<std::string> warnings;
   // The data and the starting model, of the job as it is and as it was trained. Some are globs.
   std::vector<std::filesystem::path> sources;
+  std::vector<TrainedTarget> targets;  // for each output, under Targets::kUnused
 
   bool is_on_file() const { return on != "validation" && on != "test"; }
 };

@@ -55,7 +55,7 @@ void Optimizer::update(float* gradients, float* weights) {
   const std::size_t count = graph_.trainable_floats;
   const float rate =
       single(settings_.schedule ? settings_.schedule->rate_after(static_cast<double>(iterations_))
-                                : settings_.learning_rate);
+                                : learning_rate_);
   ++iterations_;
   clip(gradients);
   if (settings_.weight_decay != 0) {

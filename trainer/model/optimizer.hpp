@@ -20,6 +20,8 @@ class Optimizer {
   void save(LearnedState& state) const;
 
   std::uint64_t iterations() const { return iterations_; }
+  // In place of the settings' own, unless they have a schedule.
+  void set_learning_rate(double rate) { learning_rate_ = rate; }
 
   // Spoils `gradients`.
   void update(float* gradients, float* weights);
@@ -35,6 +37,7 @@ class Optimizer {
   const OptimizerSettings& settings_;
   std::map<std::string, DeviceArray> slots_;
   DeviceArray squared_norm_;
+  double learning_rate_ = settings_.learning_rate;
   std::uint64_t iterations_ = 0;
 };
 

@@ -31,6 +31,7 @@ struct Curve {
   std::string_view label;
   std::string_view colour;  // told apart by the colour-blind too
   std::span<const double> values;
+  EpochSchedule measured;
 };
 
 // The round step that cuts `span` into at most `parts`.
@@ -129,9 +130,12 @@ class Panel {
     for (double left = plot_.left; const Curve& curve : curves_) {
       line(left, plot_.top - 19, left + 18, plot_.top - 19,
            fmt::format(R"(stroke="{}" stroke-width="3")", curve.colour));
-      text(left + 24, plot_.top - 15, "",
-           fmt::format("{} {}", curve.label,
-                       format_score(curve.values[kept_epoch.value_or(epochs_) - 1])));
+      const std::size_t saved = kept_epoch.value_or(epochs_);
+      std::string legend(curve.label);
+      if (curve.measured.includes(saved)) {
+        legend += " " + format_score(curve.values[curve.measured.count_through(saved) - 1]);
+      }
+      text(left + 24, plot_.top - 15, "", legend);
       left += 160;
       draw_curve(curve);
     }
@@ -174,10 +178,10 @@ class Panel {
   void draw_curve(const Curve& curve) {
     std::string points;
     for (const std::size_t index : drawn_epochs(curve.values)) {
-      const double x = x_of(index + 1);
+      const double x = x_of(curve.measured.epoch_of(index));
       const double y = y_of(curve.values[index]);
       points += fmt::format("{}{:.1f},{:.1f}", points.empty() ? "" : " ", x, y);
-      if (epochs_ > kMostDots) continue;
+      if (curve.values.size() > kMostDots) continue;
       svg_ += fmt::format("<circle cx=\"{:.1f}\" cy=\"{:.1f}\" r=\"3\" fill=\"{}\"/>\n", x, y,
                           curve.colour);
     }
@@ -205,18 +209,17 @@ class Panel {
 
 }  // namespace
 
-std::string loss_curve_svg(const History& history, std::optional<std::size_t> kept_epoch) {
-  constexpr std::string_view kValidation = "val_";
+std::string loss_curve_svg(const History& history, const EpochSchedule& validated,
+                           std::optional<std::size_t> kept_epoch) {
   std::vector<std::string> others;
   for (const auto& [name, values] : history) {
-    const bool is_twin =
-        name.starts_with(kValidation) && history.contains(name.substr(kValidation.size()));
-    if (name != "loss" && !is_twin) others.push_back(name);
+    if (name != "loss" && !is_validation_score(history, name)) others.push_back(name);
   }
   const auto panel = [&](const std::string& name, const Box& box) {
     std::vector<Curve> curves{{"training", "#0072b2", history.at(name)}};
-    if (const auto twin = history.find(std::string(kValidation) + name); twin != history.end()) {
-      curves.push_back({"validation", "#d55e00", twin->second});
+    if (const auto twin = history.find(std::string(kValidationPrefix) + name);
+        twin != history.end()) {
+      curves.push_back({"validation", "#d55e00", twin->second, validated});
     }
     return Panel(box, curves).draw(name, kept_epoch);
   };

@@ -14,14 +14,12 @@
 #include "common/error.hpp"
 #include "common/os/file_io.hpp"
 #include "trainer/files/atomic_file.hpp"
+#include "trainer/files/folder.hpp"
+#include "trainer/results/event_log.hpp"
+#include "trainer/results/kept_models.hpp"
 
 namespace stoker::trainer {
 namespace {
-
-bool is_present(const std::filesystem::path& path) {
-  std::error_code unknown;
-  return exists(symlink_status(path, unknown));
-}
 
 Descriptor open_directory(const std::filesystem::path& path) {
   return Descriptor(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
@@ -64,18 +62,32 @@ std::vector<std::filesystem::path> OutputDirectory::checkpoints_in(
   return found;
 }
 
+std::vector<std::filesystem::path> OutputDirectory::results_in(const std::filesystem::path& path) {
+  std::vector<std::filesystem::path> found;
+  for (const std::string_view name : kOwnFiles) {
+    if (is_present(path / name)) found.push_back(path / name);
+  }
+  std::ranges::copy(KeptModels::files_in(path), std::back_inserter(found));
+  std::ranges::copy(EventLog::files_in(path), std::back_inserter(found));
+  return found;
+}
+
 bool OutputDirectory::is_locked(const std::filesystem::path& path) {
   return !try_lock(open_directory(path));
 }
 
 void OutputDirectory::protect(const std::filesystem::path& input) const {
-  for (const std::string_view name : kOwnFiles) {
+  for (const std::filesystem::path& result : results_in(path_)) {
     std::error_code absent;
-    if (!equivalent(input, path_ / name, absent)) continue;
+    if (!equivalent(input, result, absent)) continue;
     throw SpecError(fmt::format(
         R"({}: the job reads this file, and training would replace it. Change "output".)",
         input.string()));
   }
+}
+
+void OutputDirectory::require_folder(std::string_view name) const {
+  require_writable(path_ / name);
 }
 
 std::vector<std::filesystem::path> OutputDirectory::claim() {
@@ -89,8 +101,7 @@ std::vector<std::filesystem::path> OutputDirectory::claim() {
     check_earlier_run();
     if (watcher_ != nullptr) watcher_->on_claim(checkpoints_in(path_));
   }
-  is_replacing_ =
-      std::ranges::any_of(kOwnFiles, [&](auto name) { return is_present(path_ / name); });
+  is_replacing_ = !results_in(path_).empty();
   if (earlier_ != EarlierRun::kResume) return {};
   std::vector<std::filesystem::path> checkpoints = checkpoints_in(path_);
   if (resumes_only_newer_ && checkpoints.size() > 1) checkpoints.pop_back();
@@ -116,9 +127,7 @@ void OutputDirectory::write(std::string_view name, std::string_view content,
 }
 
 void OutputDirectory::remove(std::string_view name) const {
-  if (!pretends_ && unlink((path_ / name).c_str()) != 0 && errno != ENOENT) {
-    throw_errno(fmt::format("cannot remove {}", (path_ / name).string()));
-  }
+  if (!pretends_) remove_file(path_ / name);
 }
 
 void OutputDirectory::results_are_whole() {
@@ -151,14 +160,12 @@ Descriptor OutputDirectory::lock() const {
 void OutputDirectory::check_earlier_run() const {
   const bool resumable = !checkpoints_in(path_).empty();
   if (earlier_ == EarlierRun::kOverwrite || (earlier_ == EarlierRun::kResume && resumable)) return;
-  for (const std::string_view name : kOwnFiles) {
-    if (!is_present(path_ / name)) continue;
-    throw SpecError(
-        fmt::format(R"({}: already holds {}{} replace it with --overwrite, or change "output".)",
-                    path_.string(), name,
-                    resumable ? ". Continue that run with --resume,"
-                              : ", and no checkpoint to resume. Either"));
-  }
+  const std::vector<std::filesystem::path> results = results_in(path_);
+  if (results.empty()) return;
+  throw SpecError(fmt::format(
+      R"({}: already holds {}{} replace it with --overwrite, or change "output".)", path_.string(),
+      results.front().lexically_relative(path_).string(),
+      resumable ? ". Continue that run with --resume," : ", and no checkpoint to resume. Either"));
 }
 
 }  // namespace stoker::trainer

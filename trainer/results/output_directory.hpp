@@ -47,13 +47,19 @@ class OutputDirectory {
   // Those that are there, the newer run's first.
   static std::vector<std::filesystem::path> checkpoints_in(const std::filesystem::path& path);
 
+  // Every file there that is the trainer's, kept models and event files included.
+  static std::vector<std::filesystem::path> results_in(const std::filesystem::path& path);
+
   static bool is_locked(const std::filesystem::path& path);
 
   // Refuses a file that the job reads and the trainer would replace.
   void protect(const std::filesystem::path& input) const;
+  // Refuses a folder in it that could not be made or written to.
+  void require_folder(std::string_view name) const;
 
   // From now on nothing is written.
   void only_pretend() { pretends_ = true; }
+  bool pretends() const { return pretends_; }
 
   // For a run that knows the newer checkpoint for its own: the other is of the run it replaces.
   void resume_only_newer() { resumes_only_newer_ = true; }

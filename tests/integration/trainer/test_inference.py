@@ -60,12 +60,14 @@ def test_keras_predicts_and_scores_what_stoker_does(space, random):
     assert len(training) == 90
     inputs = [(data["a"][rows] - training.mean((0, 1))) / training.std((0, 1)), data["b"][rows]]
     model = trained_model(space)
-    assert sorted(written) == ["indices", "indices_", "steps"]
+    assert sorted(written) == ["indices", "indices_", "indices__target", "steps", "steps_target"]
     for name, expected in zip(("indices_", "steps"), model.predict(inputs, verbose=0), strict=True):
         assert written[name].dtype == np.float32
         assert_close(written[name], expected)
 
     targets = [data["label"][rows], data["next"][rows]]
+    for name, values in zip(("indices__target", "steps_target"), targets, strict=True):
+        assert_close(written[name], values)
     expected = model.evaluate(inputs, targets, batch_size=45, return_dict=True, verbose=0)
     evaluated = space.evaluate(job)
     assert (evaluated["on"], evaluated["samples"]) == ("test", 45)
@@ -123,6 +125,8 @@ def test_windows_are_predicted_by_their_first_rows_within_groups(space, random):
     rows = written.pop("indices")
     assert rows.tolist() == [*range(17), *range(20, 37)]
     windows = np.stack([wave[row : row + 3] for row in rows])
+    (target,) = (name for name in written if name.endswith("_target"))
+    assert_close(written.pop(target), wave[rows + 3])
     assert_close(*written.values(), trained_model(space).predict(windows, verbose=0))
 
 

@@ -79,6 +79,18 @@ def stop(trainer, how=signal.SIGTERM):
     return out, err
 
 
+def stop_at_random(space, job, random):
+    """Resumes and stops it again and again. Returns the whole epochs in its checkpoint."""
+    places = [saved_place(space)]
+    while len(places) <= 8 or not any(place[1] for place in places[1:]):
+        with started(space.command(job | {"epochs": 100_000}, "--resume"), **PIPES) as trainer:
+            wait_until(lambda: saved_place(space) != places[-1])
+            time.sleep(random.uniform(0, 0.02))
+            stop(trainer, signal.SIGKILL if len(places) % 3 else signal.SIGTERM)
+        places.append(saved_place(space))
+    return places[-1][0]
+
+
 @pytest.mark.parametrize(
     "how", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2]
 )
@@ -107,14 +119,8 @@ def test_runs_that_are_stopped_and_killed_at_random_end_as_an_unbroken_one(
     job = small_job | {"early_stopping": rule, "checkpoint_every": EVERY_STEP}
     job["metrics"] = ["accuracy", "sparse_categorical_crossentropy"]
     job = with_keys(with_keys(job, "train", shuffle=shuffle), "validation", batch_size=8)
-    places = [None]
-    while len(places) <= 8 or not any(place[1] for place in places[1:]):
-        with started(space.command(job | {"epochs": 100_000}, "--resume"), **PIPES) as trainer:
-            wait_until(lambda: saved_place(space) != places[-1])
-            time.sleep(random.uniform(0, 0.02))
-            stop(trainer, signal.SIGKILL if len(places) % 3 else signal.SIGTERM)
-        places.append(saved_place(space))
-    assert_resumes_as_unbroken(space, job | {"epochs": places[-1][0] + 2, "checkpoint_every": 60})
+    epochs = stop_at_random(space, job, random)
+    assert_resumes_as_unbroken(space, job | {"epochs": epochs + 2, "checkpoint_every": 60})
 
 
 def test_a_signal_in_validation_saves_both_passes(space, small_job, watcher):

@@ -90,7 +90,7 @@ def test_predictions_need_only_what_the_inputs_refer_to(space, random):
     job = job_with([("Dense", {"units": 1})], train=train, loss="mse")
     space.train(job)
     predicted = space.predict(job, "--on", space.path / "new.h5", cwd="/")
-    (name,) = set(predicted) - {"indices"}
+    (name,) = (key for key in predicted if key != "indices" and not key.endswith("_target"))
     np.testing.assert_allclose(predicted[name][:, 0], lengths, atol=0.1)
 
 

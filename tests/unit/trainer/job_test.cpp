@@ -262,7 +262,7 @@ TEST(Job, ResolvesToAJobThatMeansTheSame) {
   const Job job = parsed({kTwoOutputs, kSettings});
   const Job again = parse_job(Json::parse(resolved_job_text(job)), "/elsewhere/resolved.json");
   EXPECT_EQ(resolved_job_text(again), resolved_job_text(job));
-  EXPECT_TRUE(again.early_stopping->higher_is_better);
+  EXPECT_TRUE(again.early_stopping->monitor.higher_is_better);
   EXPECT_TRUE(again.objective.outputs[0].loss.formula.from_logits);
 
   const auto identity_with = [&](std::string_view patch) {

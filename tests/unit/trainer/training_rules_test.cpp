@@ -28,10 +28,10 @@ TEST(EarlyStopping, WaitsForItsPatienceAfterTheBestEpoch) {
   EXPECT_EQ(outcome({}, losses), Outcome(3, 1));
   EXPECT_EQ(outcome({.patience = 2}, losses), Outcome(6, 3));
   EXPECT_EQ(outcome({.patience = 4}, losses), Outcome(8, 7));
-  EXPECT_EQ(outcome({.min_delta = 0.5, .patience = 2}, losses), Outcome(4, 1));
+  EXPECT_EQ(outcome({.monitor = {.min_delta = 0.5}, .patience = 2}, losses), Outcome(4, 1));
   EXPECT_EQ(outcome({.patience = 3, .baseline = 2}, losses), Outcome(3, 1));
   EXPECT_EQ(outcome({.start_from_epoch = 4}, losses), Outcome(6, 4));
-  EXPECT_EQ(outcome({.higher_is_better = true, .patience = 1}, losses), Outcome(2, 0));
+  EXPECT_EQ(outcome({.monitor = {.higher_is_better = true}, .patience = 1}, losses), Outcome(2, 0));
 }
 
 std::vector<float> drawn(std::string_view initializer, std::uint64_t seed = 0,
