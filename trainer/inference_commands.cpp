@@ -106,7 +106,7 @@ void predict(const InferenceArguments& arguments, const std::filesystem::path& f
   const Stream& stream = *inference.resources().test;
   refuse_to_replace_sources(file, trained, stream.spec(), arguments.job_file);
 
-  PredictionFile predictions(pending, inference.resources().model.graph.outputs,
+  PredictionFile predictions(pending, inference.resources().model.network.outputs,
                              stream.sample_count());
   Companions companions(trained, stream.fields(), predictions);
   predictions.lay_out();

@@ -38,7 +38,7 @@ Json report_json(const Resources& resources, const FitReport& report) {
   json.update({{"cpus", *job.cpus},
                {"threads", *job.threads},
                {"worker_cpus", job.train.cpus.value_or(CpuList{})},
-               {"parameters", resources.model.graph.parameter_count()},
+               {"parameters", resources.model.parameters().count()},
                {"epochs", epochs_in(report.history)},
                {"stopped_early", report.stopped_early},
                {"interrupted", report.interrupted_at.has_value()},
@@ -165,7 +165,7 @@ void try_streams(const Json& document, const std::filesystem::path& job_file,
     if (!keys.find(name)) continue;
     problems.attempt([&] {
       StreamSpec spec = name == "train" ? train : derive_stream_spec(train, keys.at(name));
-      for (FieldSpec& field : spec.fields) field.steps.get<stoker::Normalize>().reset();
+      for (FieldSpec& field : spec.fields) field.steps.get<Normalize>().reset();
       drop_ranks(spec);
       spec.workers = 0;
       const Stream stream(reporter.daemon(), spec, {name, throw_if_asked_to_stop});

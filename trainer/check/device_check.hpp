@@ -10,8 +10,8 @@
 #include <utility>
 
 #include "common/os/clock.hpp"
-#include "trainer/model/graph.hpp"
-#include "trainer/model/objective.hpp"
+#include "trainer/device/backend.hpp"
+#include "trainer/model/step.hpp"
 
 namespace stoker::trainer {
 
@@ -21,16 +21,13 @@ class UnsoundDevice : public Error {
   using Error::Error;
 };
 
-// The job's sizes of batch, each with whether it is trained on.
-using BatchSizes = std::set<std::pair<std::size_t, bool>>;
-
 struct DeviceCheck {
   std::size_t operations = 0;
   Seconds elapsed{};
 };
 
 // Calls `between` after each trial. Throws UnsoundDevice or DeviceFull.
-DeviceCheck check_device(Backend& device, const Graph& graph, const Objective& objective,
-                         const BatchSizes& sizes, const std::function<void()>& between);
+DeviceCheck check_device(Backend& device, const Network& network, const Objective& objective,
+                         const std::set<StepForm>& forms, const std::function<void()>& between);
 
 }  // namespace stoker::trainer

@@ -6,18 +6,23 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <deque>
 
 #include "common/error.hpp"
 #include "common/text.hpp"
-#include "trainer/cpu/dnnl_operations.hpp"
-#include "trainer/cpu/kernel_loops.hpp"
+#include "trainer/cpu/dnnl_calls.hpp"
+#include "trainer/cpu/gather_task.hpp"
+#include "trainer/cpu/library_tasks.hpp"
+#include "trainer/cpu/map_task.hpp"
+#include "trainer/cpu/vector_loops.hpp"
+#include "trainer/cpu/widened_task.hpp"
 
 namespace stoker::trainer {
 namespace {
 
 constexpr std::size_t kCacheLineBytes = 64;
 constexpr std::size_t kHugePageBytes = 2 << 20;
-constexpr std::size_t kLeastParallelFloats = 32768;
+constexpr std::size_t kCellBlockValues = 4096;
 
 // The CPU reads a batch where it lies.
 class InPlaceUploader final : public Uploader {
@@ -33,14 +38,49 @@ class InPlaceUploader final : public Uploader {
   std::vector<const void*> addresses_;
 };
 
+class HostMailbox final : public Mailbox {
+ public:
+  void send(std::span<const std::byte> message, void* destination) override {
+    std::ranges::copy(message, static_cast<std::byte*>(destination));
+  }
+
+  void ask_for(const void* source, std::size_t bytes) override {
+    const auto* first = static_cast<const std::byte*>(source);
+    answers_.emplace_back(first, first + bytes);
+  }
+
+  std::span<const std::byte> collect() override {
+    collected_ = std::move(answers_.front());
+    answers_.pop_front();
+    return collected_;
+  }
+
+ private:
+  std::deque<std::vector<std::byte>> answers_;
+  std::vector<std::byte> collected_;
+};
+
+// oneDNN's sets of instructions are masks that contain the earlier ones.
+bool has_bfloat16_instructions() {
+  constexpr auto kNeeded = static_cast<unsigned>(dnnl::cpu_isa::avx512_core_bf16);
+  return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & kNeeded) == kNeeded;
+}
+
 class CpuBackend final : public Backend {
  public:
-  std::string name() const override { return "cpu"; }
-  std::string description() const override { return dnnl_version_text(); }
-  bool computes_on_host() const override { return true; }
+  explicit CpuBackend(bool has_bfloat16) : has_bfloat16_(has_bfloat16) {}
 
-  DeviceArray allocate(std::size_t floats) override {
-    const std::size_t bytes = saturating_product(std::max<std::size_t>(floats, 1), sizeof(float));
+  std::string name() const override { return "cpu"; }
+  bool computes_on_host() const override { return true; }
+  bool has_bfloat16() const override { return has_bfloat16_; }
+
+  std::string description() const override {
+    const dnnl::version_t* version = dnnl::version();
+    return fmt::format("oneDNN {}.{}.{}", version->major, version->minor, version->patch);
+  }
+
+  DeviceArray allocate(std::size_t bytes) override {
+    bytes = std::max<std::size_t>(bytes, 1);
     const bool huge = bytes >= kHugePageBytes;
     void* memory = nullptr;
     if (posix_memalign(&memory, huge ? kHugePageBytes : kCacheLineBytes, bytes) != 0) {
@@ -50,15 +90,15 @@ class CpuBackend final : public Backend {
     }
     if (huge) madvise(memory, bytes, MADV_HUGEPAGE);  // a hint, which may be refused
     std::memset(memory, 0, bytes);
-    return {static_cast<float*>(memory), [](float* array) { std::free(array); }};
+    return {static_cast<std::byte*>(memory), [](std::byte* array) { std::free(array); }};
   }
 
-  void write(std::span<const float> values, float* destination) override {
-    std::ranges::copy(values, destination);
+  void write(std::span<const std::byte> bytes, void* destination) override {
+    std::ranges::copy(bytes, static_cast<std::byte*>(destination));
   }
 
-  void read(const float* source, std::span<float> values) override {
-    std::copy_n(source, values.size(), values.begin());
+  void read(const void* source, std::span<std::byte> bytes) override {
+    std::copy_n(static_cast<const std::byte*>(source), bytes.size(), bytes.begin());
   }
 
   std::unique_ptr<Uploader> uploader(std::span<std::byte> /*ring*/,
@@ -66,38 +106,64 @@ class CpuBackend final : public Backend {
     return std::make_unique<InPlaceUploader>();
   }
 
-  void run(const Kernel& kernel) override { run_on_cpu(kernel); }
-  void sum(const SumKernel& kernel, float* total) override { *total = sum_on_cpu(kernel); }
+  std::unique_ptr<Mailbox> mailbox() override { return std::make_unique<HostMailbox>(); }
 
-  void sum_columns(const ColumnKernel& kernel, float* firsts, float* seconds) override {
-    sum_columns_on_cpu(kernel, firsts, seconds);
+  std::unique_ptr<Task> prepare(const Step& step) override {
+    return std::visit([&](const auto& work) { return task_for(work, step); }, step.work);
   }
 
-  void multiply(const MatrixProduct& product, const float* a, const float* b, float* c) override {
-    multiply_with_dnnl(product, a, b, c);
-  }
-
-  void copy_rows(const RowCopy& copy, const float* source, float* destination) override {
-#pragma omp parallel for schedule(static) if (copy.rows * copy.width >= kLeastParallelFloats)
-    for (std::size_t row = 0; row < copy.rows; ++row) {
-      std::copy_n(source + row * copy.source_stride, copy.width,
-                  destination + row * copy.destination_stride);
+  void run(const CellKernel& kernel) override {
+    const auto [rows, width] =
+        std::visit([](auto& one) { return std::pair(one.count, one.width); }, kernel);
+    const std::size_t end = rows;
+    const std::size_t block = std::max<std::size_t>(kCellBlockValues / width, 1);
+    if (rows < 2 * block) return run_cell_rows(kernel, 0, rows);
+#pragma omp parallel for schedule(static)
+    for (std::size_t first = 0; first < end; first += block) {
+      run_cell_rows(kernel, first, std::min(end, first + block));
     }
   }
 
-  std::unique_ptr<Convolution> convolution(const ConvolutionShape& shape) override {
-    return make_dnnl_convolution(shape);
+  void multiply(const MatrixProduct& product, const float* a, const float* b, float* c) override {
+    multiply_on_cpu(product, a, b, c);
   }
 
-  std::unique_ptr<Pooling> pooling(const PoolingShape& shape) override {
-    return make_dnnl_pooling(shape);
+ private:
+  using TaskPointer = std::unique_ptr<Task>;
+
+  static TaskPointer task_for(const MapKernel& kernel, const Step& /*step*/) {
+    return make_map_task(kernel);
   }
+  static TaskPointer task_for(const Gather& gather, const Step& /*step*/) {
+    return make_gather_task(gather);
+  }
+  static TaskPointer task_for(const Recurrence& /*recurrence*/, const Step& /*step*/) {
+    return nullptr;
+  }
+
+  template <typename Kind>
+  TaskPointer task_for(const Kind& work, const Step& step) const {
+    if (step.arrays.front().element == Element::kFloat32)
+      return make_cpu_task(work, Element::kFloat32);
+    const auto widened = [&] { return widen_task(step, make_cpu_task(work, Element::kFloat32)); };
+    try {
+      return has_bfloat16_ ? make_cpu_task(work, Element::kBfloat16) : widened();
+    } catch (const dnnl::error&) {
+      return widened();
+    }
+  }
+
+  bool has_bfloat16_;
 };
 
 }  // namespace
 
 std::unique_ptr<Backend> open_cpu_backend() {
-  return std::make_unique<CpuBackend>();
+  return std::make_unique<CpuBackend>(has_bfloat16_instructions());
+}
+
+std::unique_ptr<Backend> open_reference_backend() {
+  return std::make_unique<CpuBackend>(false);
 }
 
 }  // namespace stoker::trainer

@@ -67,7 +67,7 @@ void Checkpointer::resume_first_that_fits(std::span<const std::filesystem::path>
 }
 
 void Checkpointer::resume(const std::filesystem::path& path) {
-  state_ = read_checkpoint(path, resources_.model.graph, identity_);
+  state_ = read_checkpoint(path, resources_.model.parameters(), identity_);
   output_.note_resuming(path);
   restore_positions(state_, *resources_.train, validation(), job_.validation_freq, path.string());
   for (const std::string& slot : job_.objective.optimizer.slots()) {
@@ -153,10 +153,14 @@ void Checkpointer::save_start() {
   if (output_.is_replacing()) save_now();
 }
 
-void Checkpointer::after_step() {
-  if (held_back_) write_checkpoint(*held_back_);
+void Checkpointer::after_step(const std::function<void()>& settle) {
+  if (held_back_) {
+    settle();
+    write_checkpoint(*held_back_);
+  }
   last_step_ = Clock::now();
   if (last_step_ - last_save_ < job_.checkpoint_every) return;
+  settle();
   capture();
   held_back_ = state_;
 }
@@ -170,8 +174,9 @@ bool Checkpointer::is_due_while_waiting() const {
 void Checkpointer::write_checkpoint(Checkpoint& checkpoint) {
   const Phase phase = resources_.reporter.enter(Phase::kSaving);
   note_positions(checkpoint, *resources_.train, validation(), job_.validation_freq);
-  output_.write_checkpoint(checkpoint_bytes(checkpoint, resources_.model.graph, identity_, model_),
-                           [this] { resources_.reporter.beat(); });
+  output_.write_checkpoint(
+      checkpoint_bytes(checkpoint, resources_.model.parameters(), identity_, model_),
+      [this] { resources_.reporter.beat(); });
   saved_place_ = checkpoint.place();
   held_back_.reset();
   if (unsaved_epoch_) write_results(*std::exchange(unsaved_epoch_, std::nullopt));

@@ -5,8 +5,8 @@
 
 #include "trainer/fit/epoch_series.hpp"
 #include "trainer/fit/history_review.hpp"
-#include "trainer/fit/learner.hpp"
 #include "trainer/fit/resources.hpp"
+#include "trainer/model/learner.hpp"
 #include "trainer/results/checkpoint.hpp"
 #include "trainer/results/output_directory.hpp"
 
@@ -40,7 +40,8 @@ class Checkpointer {
 
   // The timer. A step that ruins the weights shows only in the next one's loss, so a state is held
   // back until another step has gone well, or the data has been a while in coming.
-  void after_step();
+  // It calls `settle` before it needs the scores of all steps so far.
+  void after_step(const std::function<void()>& settle);
   bool is_due_while_waiting() const;
 
  private:

@@ -27,7 +27,7 @@ bool fits(const Shape& given, const Shape& wanted) {
 
 void require_target_shape(const FieldInfo& field, const Port& output, const Measure& loss,
                           std::string_view stream) {
-  const Shape& full = output.tensor.shape;
+  const Shape& full = output.shape;
   const Shape class_numbers(full.begin(), full.end() - 1);
   const bool sparse = takes_class_numbers(loss.formula.kind);
   const Shape& wanted = sparse ? class_numbers : full;
@@ -65,7 +65,8 @@ std::vector<std::size_t> used_fields(const Job& job, std::span<const FieldInfo> 
   std::ranges::transform(fields, std::back_inserter(names), &FieldInfo::name);
   require_fields(job, names, stream);
   std::vector<std::size_t> places;
-  for (const auto* wanted : {&job.inputs, &job.targets}) {
+  const std::vector<std::string> weights = job.weight_fields();
+  for (const auto* wanted : {&job.inputs, &job.targets, &weights}) {
     for (const std::string& name : *wanted) {
       places.push_back(static_cast<std::size_t>(std::ranges::find(names, name) - names.begin()));
     }
@@ -102,22 +103,22 @@ std::vector<Shape> resolve_input_shapes(const Job& job, std::span<const FieldInf
   return shapes;
 }
 
-void require_matching_shapes(const Job& job, const Graph& graph, std::span<const FieldInfo> fields,
-                             std::string_view stream) {
+void require_matching_shapes(const Job& job, const Network& network,
+                             std::span<const FieldInfo> fields, std::string_view stream) {
   const std::vector<std::size_t> places = used_fields(job, fields, stream);
-  for (std::size_t i = 0; i < graph.inputs.size(); ++i) {
-    const Port& input = graph.inputs[i];
+  for (std::size_t i = 0; i < network.inputs.size(); ++i) {
+    const Port& input = network.inputs[i];
     const Architecture& architecture = job.model.architecture();
     require_input_type(fields[places[i]], architecture.layers[architecture.inputs.sources[i].layer],
                        stream);
-    if (fits(fields[places[i]].shape, input.tensor.shape)) continue;
+    if (fits(fields[places[i]].shape, input.shape)) continue;
     refuse_shape(
         fields[places[i]], stream,
         fmt::format(R"(the model's input "{}" takes {}. Change the model, or the field's "shape".)",
-                    input.name, format_shape(input.tensor.shape)));
+                    input.name, format_shape(input.shape)));
   }
   for (std::size_t i = 0; i < job.targets.size(); ++i) {
-    require_target_shape(fields[places[graph.inputs.size() + i]], graph.outputs[i],
+    require_target_shape(fields[places[network.inputs.size() + i]], network.outputs[i],
                          job.objective.outputs[i].loss, stream);
   }
 }

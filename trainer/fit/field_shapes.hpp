@@ -7,11 +7,11 @@
 
 #include "client/opening/stream.hpp"
 #include "trainer/job/job.hpp"
-#include "trainer/model/graph.hpp"
+#include "trainer/model/network.hpp"
 
 namespace stoker::trainer {
 
-// For each input and then each target, its field's place in `fields`.
+// For each input, each target and each sample weight, its field's place in `fields`.
 std::vector<std::size_t> used_fields(const Job& job, std::span<const FieldInfo> fields,
                                      std::string_view stream);
 
@@ -19,7 +19,7 @@ std::vector<std::size_t> used_fields(const Job& job, std::span<const FieldInfo> 
 std::vector<Shape> resolve_input_shapes(const Job& job, std::span<const FieldInfo> fields,
                                         std::string_view stream);
 
-void require_matching_shapes(const Job& job, const Graph& graph, std::span<const FieldInfo> fields,
-                             std::string_view stream);
+void require_matching_shapes(const Job& job, const Network& network,
+                             std::span<const FieldInfo> fields, std::string_view stream);
 
 }  // namespace stoker::trainer

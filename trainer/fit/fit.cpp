@@ -38,6 +38,14 @@ std::string describe(const Place& place) {
   return fmt::format("step {} of epoch {}", place.steps, place.epochs + 1);
 }
 
+std::string describe(Precision precision, const Backend& backend) {
+  if (precision == Precision::kFloat32) return "";
+  const bool is_lacking =
+      precision == Precision::kTf32 ? backend.computes_on_host() : !backend.has_bfloat16();
+  return fmt::format(", in {}{}", name_of(precision),
+                     is_lacking ? ", which this device is no faster in" : "");
+}
+
 class Fit {
  public:
   Fit(Resources& resources, OutputDirectory& output, ProgressDisplay& display)
@@ -45,10 +53,7 @@ class Fit {
         job_(resources.job),
         reporter_(resources.reporter),
         display_(display),
-        learner_(*resources.backend, resources.model.graph, job_.objective,
-                 std::max(largest_batch(*resources.train),
-                          resources.validation ? largest_batch(*resources.validation) : 0),
-                 job_.seed),
+        learner_(*resources.backend, resources.model.network, job_.objective, job_.seed),
         train_(make_feed(*resources.train, "train")),
         checkpointer_(resources, learner_, output),
         state_(checkpointer_.state()) {
@@ -58,8 +63,10 @@ class Fit {
           fmt::format(R"("validation_freq" first validates after epoch {}, and "epochs" is {}.)",
                       job_.validation_freq.epoch_of(0), job_.epochs));
     }
-    prepare_for(learner_, *resources.train, true);
-    if (resources.validation) prepare_for(learner_, *resources.validation, false);
+    train_.prepare(learner_, Purpose::kLearn);
+    if (validation_) validation_->prepare(learner_, Purpose::kScore);
+    if (!validation_ || !job_.validation_freq.is_every_epoch())
+      train_.prepare(learner_, Purpose::kScore);
     resources_.while_waiting = [this] { save_if_kept_waiting(); };
     reporter_.around_pause = [this](const auto& hold_still) { save_and_pause(hold_still); };
   }
@@ -95,7 +102,8 @@ class Fit {
           backend.is_repeatable() ? "repeats" : "does not repeat"));
     }
     display_.say(fmt::format("model       {}, {}", job_.model.architecture().name,
-                             counted(resources_.model.graph.parameter_count(), "parameter")));
+                             counted(resources_.model.parameters().count(), "parameter")) +
+                 describe(resources_.model.precision, backend));
     display_.say("train       " + describe(train_.stream()));
     if (validation_) display_.say("validation  " + describe(validation_->stream()));
     if (resources_.test) {
@@ -213,7 +221,7 @@ class Fit {
           reporter_.beat() || is_first) {
         show_step(display_, progress, time_left());
       }
-      checkpointer_.after_step();
+      checkpointer_.after_step([&] { pass.settle(); });
     }
     const Pace pace = pass.pace();
     pass_.reset();

@@ -27,33 +27,39 @@ Pass::Pass(Learner& learner, Feed& feed, PassSums& sums, const PassOptions& opti
     : learner_(learner), feed_(feed), sums_(sums), options_(options) {}
 
 void Pass::step() {
-  FedBatch fed = next_ ? *std::exchange(next_, std::nullopt) : fetch();
+  FedBatch fed = fetch();
   is_sound_ = false;
-  feed_.make_examples(fed);
-  learner_.start_step(fed.examples, options_.learn);
-  under_way_ = std::move(fed);
-  if (options_.overlap && sums_.steps + 1 < feed_.stream().steps_per_epoch()) next_ = fetch();
-  settle();
+  learner_.start_step(
+      feed_.form(options_.learn ? Purpose::kLearn : Purpose::kScore, fed.batch.size()), fed.arrays);
+  under_way_.push_back(std::move(fed));
+  // The first and the last show at once.
+  const bool runs_on = options_.overlap && pace_.steps > 0 &&
+                       sums_.steps + under_way_.size() < feed_.stream().steps_per_epoch();
+  while (under_way_.size() > (runs_on ? 1 : 0)) finish_oldest();
+  is_sound_ = true;
 }
 
 bool Pass::settle() {
-  if (!under_way_) return is_sound_;
-  const FedBatch fed = *std::exchange(under_way_, std::nullopt);
+  if (!is_sound_ || under_way_.empty()) return is_sound_;
+  is_sound_ = false;
+  finish_oldest();
+  return is_sound_ = true;
+}
+
+void Pass::finish_oldest() {
+  const FedBatch& fed = under_way_.front();
   const StepResult result = learner_.finish_step();
-  if (const auto array = result.invalid_array) {
-    feed_.refuse_values(fed, *array, learner_.valid_range(*array));
-  }
+  if (result.failed) feed_.refuse_values(fed, *result.failed);
   require_finite(result, "in");
   if (options_.proves_last_step && sums_.steps + 1 == feed_.stream().steps_per_epoch()) {
-    learner_.start_step(fed.examples, false);
+    learner_.start_step(feed_.form(Purpose::kScore, fed.batch.size()), fed.arrays);
     require_finite(learner_.finish_step(), "after");
   }
-  sums_.add(result.scores, fed.batch.size());
+  sums_.add(std::vector<double>(result.values.begin(), result.values.end()), fed.batch.size());
   ++pace_.steps;
   pace_.samples += fed.batch.size();
   pace_.elapsed = Clock::now() - start_;
-  is_sound_ = true;
-  return true;
+  under_way_.pop_front();
 }
 
 FedBatch Pass::fetch() {
@@ -65,10 +71,10 @@ FedBatch Pass::fetch() {
 
 void Pass::require_finite(const StepResult& result, std::string_view when) const {
   const auto wrong =
-      std::ranges::find_if_not(result.scores, [](double x) { return std::isfinite(x); });
-  if (wrong == result.scores.end()) return;
+      std::ranges::find_if_not(result.values, [](double x) { return std::isfinite(x); });
+  if (wrong == result.values.end()) return;
   throw Error(fmt::format(R"({} became {} {} {} step {}{}. {} the data nearer to 1 with "scale".)",
-                          wrong == result.scores.begin() ? "the loss" : "a metric",
+                          wrong == result.values.begin() ? "the loss" : "a metric",
                           std::isnan(*wrong) ? "NaN" : "infinite", when,
                           options_.learn ? "training" : feed_.name(), sums_.steps + 1,
                           options_.epoch ? fmt::format(" of epoch {}", *options_.epoch) : "",

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <deque>
 #include <optional>
 #include <string>
 
@@ -25,7 +26,7 @@ struct Pace {
 
 struct PassOptions {
   bool learn;
-  bool overlap;                        // fetch the next batch while the device computes
+  bool overlap;                        // queue the next step before this one's scores are read
   std::optional<std::uint64_t> epoch;  // from 1, for messages
   // A step that ruins the weights shows only in the next loss. This scores the last batch again.
   bool proves_last_step = false;
@@ -40,7 +41,7 @@ class Pass {
   bool is_over() const { return sums_.steps >= feed_.stream().steps_per_epoch(); }
   const Pace& pace() const { return pace_; }
 
-  // Throws at a batch with an invalid value, or whose scores aren't finite.
+  // Throws, perhaps a step late, at a batch with an invalid value, or whose scores aren't finite.
   void step();
 
   // Finishes the step that the device is working on, if any, so that the learner and the sums
@@ -53,14 +54,14 @@ class Pass {
 
  private:
   FedBatch fetch();
+  void finish_oldest();
   void require_finite(const StepResult& result, std::string_view when) const;
 
   Learner& learner_;
   Feed& feed_;
   PassSums& sums_;
   PassOptions options_;
-  std::optional<FedBatch> under_way_;
-  std::optional<FedBatch> next_;
+  std::deque<FedBatch> under_way_;
   bool is_sound_ = true;
   Instant start_ = Clock::now();
   Pace pace_;

@@ -15,7 +15,6 @@
 #include "trainer/fit/feed.hpp"
 #include "trainer/fit/field_shapes.hpp"
 #include "trainer/fit/stop_signals.hpp"
-#include "trainer/model/footprint.hpp"
 
 namespace stoker::trainer {
 namespace {
@@ -47,6 +46,7 @@ Json Resources::device_report(bool has_locked_ring) const {
            check ? Json{{"operations", check->operations}, {"seconds", check->elapsed.count()}}
                  : Json()},
           {"page_locked", backend->computes_on_host() ? Json() : Json(has_locked_ring)},
+          {"precision", name_of(model.precision)},
           {"repeatable", backend->is_repeatable()}};
 }
 
@@ -71,6 +71,7 @@ void Resources::open_on_sound_device(const std::function<void()>& open_streams) 
     if (!backend) backend = open_cpu_backend();
     reporter.progress().device = backend->name();
     open_streams();
+    backend->allow_tf32(model.precision != Precision::kFloat32);
     require_memory();
   };
 
@@ -100,31 +101,49 @@ void Resources::check_against_cpu(const Job& requested) {
   constexpr std::size_t kMostThreads = 16;
   const CpuList cpus = requested.cpus.value_or(allowed_);
   start_compute_threads(cpus, std::min({cpus.size(), default_thread_limit(), kMostThreads}));
-  BatchSizes sizes;
-  for (const auto* stream : {&train, &validation, &test}) {
-    if (!*stream) continue;
-    for (const std::size_t samples : batch_sizes(**stream))
-      sizes.emplace(samples, stream == &train);
-  }
-  check = check_device(*backend, model.graph, job.objective, sizes, [this] {
+  check = check_device(*backend, model.network, job.objective, step_forms(), [this] {
     reporter.beat();
     throw_if_asked_to_stop();
   });
 }
 
+Purpose Resources::purpose_of(const Stream& stream) const {
+  if (train && &stream == &*train) return Purpose::kLearn;
+  return job.targets.empty() ? Purpose::kPredict : Purpose::kScore;
+}
+
+std::set<StepForm> Resources::step_forms() const {
+  std::set<StepForm> forms;
+  for (const auto* stream : {&train, &validation, &test}) {
+    if (!*stream) continue;
+    const auto arrays = array_forms(**stream, used_fields(job, (*stream)->fields(), ""));
+    for (const std::size_t samples : batch_sizes(**stream))
+      forms.insert({purpose_of(**stream), samples, arrays});
+  }
+  return forms;
+}
+
 // The kernel would grant it all, and kill some process once it is used. A GPU refuses by itself.
 void Resources::require_memory() const {
+  // The state, libhdf5's image of it, that file's bytes, and the archive around them.
+  constexpr std::size_t kCopiesWhileSaving = 4;
   std::size_t most_samples = 0;
-  for (const auto* stream : {&train, &validation, &test}) {
-    if (*stream) most_samples = std::max(most_samples, largest_batch(**stream));
+  std::uint64_t bytes = 0;
+  for (const StepForm& form : step_forms()) {
+    most_samples = std::max(most_samples, form.samples);
+    const std::uint64_t step_bytes = bytes_for_step(model.network, job.objective, form);
+    if (backend->computes_on_host()) bytes = std::max(bytes, step_bytes);
   }
-  const Footprint need = footprint_of(model.graph, job.objective.optimizer, most_samples);
-  const std::uint64_t step_bytes = backend->computes_on_host() ? need.device_bytes : 0;
-  const std::uint64_t bytes = step_bytes + (train ? need.saving_bytes : 0);
+  const Parameters& parameters = model.parameters();
+  if (train) {
+    bytes += kCopiesWhileSaving * sizeof(float) *
+             (parameters.weight_floats +
+              job.objective.optimizer.slots().size() * parameters.trainable_floats);
+  }
   if (bytes <= memory_limit_bytes()) return;
   throw Error(fmt::format(
       R"(the model needs {} of memory, with {} in batches of {}, and there is {}. Shrink the model, or lower "batch_size".)",
-      format_bytes(bytes), counted(model.graph.parameter_count(), "parameter"),
+      format_bytes(bytes), counted(model.parameters().count(), "parameter"),
       format_count(most_samples), format_bytes(memory_limit_bytes())));
 }
 
@@ -137,9 +156,9 @@ void Resources::open_for_training() {
         R"(this trains on one of {} shares of the data, and trainers exchange no gradients. Set "world_size" to 1 for all of it.)",
         *job.train.world_size));
   }
-  model =
-      build_model(job.model.architecture(), resolve_input_shapes(job, train->fields(), "train"));
-  require_matching_shapes(job, model.graph, train->fields(), "train");
+  model = build_model(job.model.architecture(), resolve_input_shapes(job, train->fields(), "train"),
+                      job.precision);
+  require_matching_shapes(job, model.network, train->fields(), "train");
   if (job.validation) open_held_out(validation, *job.validation, "validation");
   if (job.test) {
     // It is open from the start, so that a mistake in it shows before training, and keeps no cache.
@@ -157,9 +176,9 @@ void Resources::open_for_inference(bool is_on_file) {
   reserve_cores(spec);
   open(test, spec, test_name);
   if (!is_on_file) require_apart_from_training_files();
-  model =
-      build_model(job.model.architecture(), resolve_input_shapes(job, test->fields(), test_name));
-  require_matching_shapes(job, model.graph, test->fields(), test_name);
+  model = build_model(job.model.architecture(),
+                      resolve_input_shapes(job, test->fields(), test_name), job.precision);
+  require_matching_shapes(job, model.network, test->fields(), test_name);
 }
 
 StreamOptions Resources::options_for(const std::string& name) {
@@ -183,7 +202,7 @@ void Resources::open_held_out(std::optional<Stream>& stream, StreamSpec& spec,
   drop_ranks(spec);
   open(stream, spec, name);
   if (stream->shares_rows_with(*train)) refuse_shared_rows(name);
-  require_matching_shapes(job, model.graph, stream->fields(), name);
+  require_matching_shapes(job, model.network, stream->fields(), name);
 }
 
 // The job may have been edited since it was trained.

@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -23,6 +24,10 @@ struct Resources {
 
   // The keys of a report that tell of the device.
   Json device_report(bool has_locked_ring) const;
+
+  Purpose purpose_of(const Stream& stream) const;
+  // Of each size of batch in each open stream.
+  std::set<StepForm> step_forms() const;
 
   Job job;  // with every choice filled in
   JobReporter& reporter;

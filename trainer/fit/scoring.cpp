@@ -39,8 +39,7 @@ Json scores_json(const Scores& scores) {
 SavedModel::SavedModel(Resources& resources, ProgressDisplay& display)
     : resources_(resources),
       display_(display),
-      learner_(*resources.backend, resources.model.graph, resources.job.objective,
-               largest_batch(*resources.test)),
+      learner_(*resources.backend, resources.model.network, resources.job.objective),
       feed_(*resources.backend, *resources.test, resources.test_name,
             used_fields(resources.job, resources.test->fields(), resources.test_name)) {
   const Json file = std::string(OutputDirectory::kModel);
@@ -48,7 +47,7 @@ SavedModel::SavedModel(Resources& resources, ProgressDisplay& display)
   const ModelSource saved(JsonValue(file, "model"), resources.job.output, problems);
   problems.throw_if_any();
   learner_.load(saved.starting_state(resources.model, 0, nullptr, resources.warnings));
-  prepare_for(learner_, *resources.test, false);
+  feed_.prepare(learner_, resources.purpose_of(*resources.test));
 }
 
 Scores SavedModel::score() {
@@ -71,9 +70,16 @@ void SavedModel::predict(const std::function<void(const Batch&, const Prediction
   for (const Instant start = Clock::now(); pace_.steps < feed_.stream().steps_per_epoch();) {
     throw_if_asked_to_stop();
     FedBatch fed = feed_.next();
-    feed_.require_finite(fed);
-    feed_.make_examples(fed);
-    take(fed.batch, learner_.predict(fed.examples));
+    learner_.start_step(feed_.form(Purpose::kPredict, fed.batch.size()), fed.arrays);
+    const StepResult result = learner_.finish_step();
+    if (result.failed) feed_.refuse_values(fed, *result.failed);
+    Predictions outputs;
+    const float* first = result.values.data();
+    for (const Port& port : resources_.model.network.outputs) {
+      first +=
+          outputs.emplace_back(first, first + fed.batch.size() * element_count(port.shape)).size();
+    }
+    take(fed.batch, outputs);
     ++pace_.steps;
     pace_.samples += fed.batch.size();
     pace_.elapsed = Clock::now() - start;

@@ -51,16 +51,43 @@ DeviceChoice parse_device(const JsonValue& value) {
   value.refuse(R"("auto", "cpu", "cuda" or "cuda:N")");
 }
 
+Precision parse_precision(const JsonValue& value) {
+  const auto* name =
+      std::ranges::find_if(kPrecisionNames, [&](auto one) { return value.is_text(one); });
+  if (name == kPrecisionNames.end()) value.refuse(R"("float32", "tf32" or "mixed_bfloat16")");
+  return static_cast<Precision>(name - kPrecisionNames.begin());
+}
+
+// As in Keras, one field serves every output.
+std::vector<std::optional<std::string>> parse_sample_weights(const JsonValue& keys,
+                                                             const Ports& outputs) {
+  const auto value = keys.find("sample_weight");
+  if (!value) return {};
+  if (keys.find("class_weight")) {
+    throw SpecError(
+        R"(the job has "sample_weight" and "class_weight", which Keras refuses too. Keep one.)");
+  }
+  if (value->is_text()) return {outputs.names.size(), value->text()};
+  if (!value->is_list() && !value->is_object())
+    value->refuse("a field's name, or one for each output");
+  std::vector<std::optional<std::string>> fields;
+  for (const auto& item : one_for_each(*value, outputs.names, "outputs")) {
+    fields.push_back(item && !item->json().is_null() ? std::optional(item->text()) : std::nullopt);
+  }
+  return fields;
+}
+
 // What goes by the model's inputs and outputs. False if the objective is wrong.
 bool parse_ports_and_scores(const JsonValue& keys, Job& job, Problems& problems) {
   const Architecture& model = job.model.architecture();
   problems.attempt([&] {
-    if (const auto shapes = model.fixed_input_shapes()) build_model(model, *shapes);
+    if (const auto shapes = model.fixed_input_shapes()) build_model(model, *shapes, job.precision);
   });
   problems.attempt(
       [&] { job.inputs = parse_field_names(keys.at("inputs"), model.inputs, "inputs"); });
   problems.attempt(
       [&] { job.targets = parse_field_names(keys.at("targets"), model.outputs, "outputs"); });
+  problems.attempt([&] { job.sample_weights = parse_sample_weights(keys, model.outputs); });
   problems.attempt([&] {
     require_listed_fields(job, job.train, "train");
     if (job.validation) require_listed_fields(job, *job.validation, "validation");
@@ -69,6 +96,9 @@ bool parse_ports_and_scores(const JsonValue& keys, Job& job, Problems& problems)
       job.edition != Edition::kFirst && !keys.find("optimizer") && job.model.has_optimizer();
   const bool has_objective = problems.attempt([&] {
     job.objective = parse_objective(keys, job.model.compile_config(), model.outputs.names);
+    for (std::size_t i = 0; i < job.sample_weights.size(); ++i) {
+      job.objective.outputs[i].has_sample_weights = job.sample_weights[i].has_value();
+    }
   });
   if (!has_objective || job.validation.has_value() != keys.find("validation").has_value()) {
     return has_objective;
@@ -93,6 +123,7 @@ void parse_settings(const JsonValue& keys, Job& job, Problems& problems) {
     if (!key.is_number() || key.number() <= 0) key.refuse("a number of seconds above 0");
     job.checkpoint_every = Seconds(key.number());
   });
+  read("precision", [&](const JsonValue& key) { job.precision = parse_precision(key); });
   read("seed", [&](const JsonValue& key) { job.seed = key.whole_number(); });
   read("device", [&](const JsonValue& key) { job.device = parse_device(key); });
   read("cpus", [&](const JsonValue& key) { job.cpus = parse_cpus(key); });
@@ -102,6 +133,14 @@ void parse_settings(const JsonValue& keys, Job& job, Problems& problems) {
 }
 
 }  // namespace
+
+std::vector<std::string> Job::weight_fields() const {
+  std::vector<std::string> fields;
+  for (const auto& field : sample_weights) {
+    if (field && !targets.empty()) fields.push_back(*field);
+  }
+  return fields;
+}
 
 std::vector<ScoreName> Job::history_names() const {
   const std::vector<ScoreName> of_step = score_names(objective, model.architecture().outputs.names);
@@ -128,6 +167,8 @@ Job parse_job(const Json& document, const std::filesystem::path& file, const Kep
                      "loss",
                      "loss_weights",
                      "class_weight",
+                     "sample_weight",
+                     "precision",
                      "optimizer",
                      "metrics",
                      "epochs",
@@ -165,10 +206,10 @@ Job parse_job(const Json& document, const std::filesystem::path& file, const Kep
           R"(the job has "validation_freq" but no "validation". Add one, or remove the key.)");
     });
   }
+  parse_settings(keys, job, problems);
   if (job.model.architecture().layers.empty() || !parse_ports_and_scores(keys, job, problems)) {
     problems.attempt([&] { review_objective(keys, job.model.compile_config()); });
   }
-  parse_settings(keys, job, problems);
   problems.attempt([&] { job.output = output_of_job(document, file); });
   problems.throw_if_any();
   return job;
@@ -195,8 +236,9 @@ void drop_ranks(StreamSpec& spec) {
 
 void require_fields(const Job& job, const std::vector<std::string>& fields,
                     std::string_view stream) {
+  const std::vector<std::string> weights = job.weight_fields();
   for (const auto& [key, names] :
-       {std::pair("inputs", &job.inputs), std::pair("targets", &job.targets)}) {
+       {std::pair("inputs", &job.inputs), {"targets", &job.targets}, {"sample_weight", &weights}}) {
     for (const std::string& name : *names) {
       if (std::ranges::count(fields, name) > 0) continue;
       throw SpecError(

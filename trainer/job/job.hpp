@@ -27,9 +27,11 @@ struct Job {
   StreamSpec train;
   std::optional<StreamSpec> validation;
   std::optional<StreamSpec> test;
-  std::vector<std::string> inputs;   // a field for each of the model's inputs
-  std::vector<std::string> targets;  // and for each of its outputs
+  std::vector<std::string> inputs;                         // a field for each of the model's inputs
+  std::vector<std::string> targets;                        // and for each of its outputs
+  std::vector<std::optional<std::string>> sample_weights;  // none, or perhaps one for each output
   Objective objective;
+  std::optional<Precision> precision;  // unsaid, each layer's own
   Edition edition = Edition::kCurrent;
   bool continues_optimizer = false;  // the model's own, from the state in its file
   std::uint64_t epochs = 1;
@@ -44,6 +46,9 @@ struct Job {
   std::optional<CpuList> cpus;
   std::optional<std::size_t> threads;
   std::filesystem::path output;
+
+  // Those of the sample weights that a step reads: none without targets.
+  std::vector<std::string> weight_fields() const;
 
   // The scores in the history: those of a step, then the same after "val_".
   std::vector<ScoreName> history_names() const;

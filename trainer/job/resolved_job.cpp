@@ -26,6 +26,9 @@ Json job_json(const Job& job) {
     class_weights.emplace_back(std::to_string(number), weight);
   }
   if (!class_weights.empty()) json["class_weight"] = class_weights;
+  for (const auto& field : job.sample_weights)
+    json["sample_weight"].push_back(field ? Json(*field) : Json());
+  if (job.precision) json["precision"] = name_of(*job.precision);
   json["epochs"] = job.epochs;
   add_epoch_keys(job, json);
   json["checkpoint_every"] = job.checkpoint_every.count();
@@ -84,7 +87,8 @@ RunIdentity run_identity(const Job& job, std::uint64_t training_samples) {
       optimizer != "Adam") {
     identity["optimizer"] = optimizer;
   }
-  for (const char* key : {"class_weight", "validation_freq", "reduce_lr_on_plateau"}) {
+  for (const char* key :
+       {"class_weight", "sample_weight", "validation_freq", "reduce_lr_on_plateau"}) {
     if (json.contains(key)) identity[key] = dump_json(json[key]);
   }
   if (std::ranges::count(job.model.architecture().layers, TrainingEffect::kDropout,

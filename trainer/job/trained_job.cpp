@@ -21,7 +21,8 @@ std::filesystem::path result_in(const std::filesystem::path& output, std::string
 }
 
 bool is_used(const Job& job, const FieldSpec& field) {
-  return std::ranges::count(job.inputs, field.name) + std::ranges::count(job.targets, field.name) >
+  return std::ranges::count(job.inputs, field.name) + std::ranges::count(job.targets, field.name) +
+             std::ranges::count(job.weight_fields(), field.name) >
          0;
 }
 
@@ -123,6 +124,7 @@ TrainedTarget find_target(const TrainedJob& result, const std::string& name,
   TrainedTarget target{name, field_named(trained, trained_name)};
   Job job = result.job;
   job.targets = {name};
+  job.sample_weights.clear();
   try {
     const FieldSpec& today = field_named(job.train, name);
     if (name != trained_name || treatment_of(today) != treatment_of(target.trained)) {

@@ -84,7 +84,7 @@ void parse_layer(const JsonValue& entry, bool trainable, Layer& layer) {
       layer.input_shape = parse_input_layer(options);
       return;
     }
-    options.require_float32();
+    layer.policy = options.policy();
     layer.trainable = options.boolean("trainable", trainable);
     layer.recipe = layer.kind->parse(options);
     layer.training_effect = options.training_effect;
@@ -285,7 +285,7 @@ Architecture parse_architecture(const JsonValue& model, bool from_archive,
   const auto name = options.find("name");
   result.name = name ? name->text() : (result.sequential ? "sequential" : "functional");
   options.skip("build_input_shape");
-  options.require_float32();
+  options.skip("dtype");  // its layers have their own
 
   const std::vector<JsonValue> entries = options.at("layers").items();
   if (entries.empty() || entries.size() > kMostLayers) {

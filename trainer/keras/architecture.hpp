@@ -26,7 +26,8 @@ struct Layer {
   std::string name;
   std::string config;  // JSON text, repeated in the saved model
   bool trainable = true;
-  bool draws_weights = true;  // false if a file must have them
+  std::string policy = "float32";  // its "dtype"
+  bool draws_weights = true;       // false if a file must have them
   LayerRecipe recipe;
   TrainingEffect training_effect = TrainingEffect::kNone;
   std::optional<OpenShape> input_shape;  // of an InputLayer, if it says

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <numeric>
-#include <set>
 
 #include "common/error.hpp"
 
@@ -23,68 +22,119 @@ std::vector<std::string> weight_groups(const std::vector<Layer>& layers) {
   return groups;
 }
 
-// Integers wrap around and round where the trainer's floats would not. Other floats are converted.
-void require_no_integer_arithmetic(const Architecture& architecture) {
-  std::set<CallId> integers;
-  for (const CallId& id : architecture.schedule) {
-    const Layer& layer = architecture.layers[id.layer];
-    const auto& reads = layer.calls[id.call];
-    if (layer.is_input()
-            ? dtype_kind(layer.input_dtype) == NumberKind::kFloat
-            : !std::ranges::all_of(reads, [&](auto read) { return integers.contains(read); })) {
-      continue;
+// Enough samples to tell the batch from an axis of one.
+constexpr std::uint64_t kOutlineSamples = 3;
+
+class ModelTracer {
+ public:
+  ModelTracer(Architecture architecture, std::optional<Precision> precision)
+      : model_(std::move(architecture)),
+        groups_(weight_groups(model_.layers)),
+        precision_(precision) {}
+
+  // Calls `on_call` after each.
+  std::vector<Value> trace(Trace& trace, std::span<const Tensor> inputs,
+                           const std::function<void(const CallId&, Tensor)>& on_call = {}) const {
+    std::map<CallId, Value> results;
+    for (std::size_t i = 0; i < inputs.size(); ++i) results[model_.inputs.sources[i]] = {inputs[i]};
+    for (const CallId& id : model_.schedule) {
+      const Layer& layer = model_.layers[id.layer];
+      if (!layer.is_input()) {
+        trace.graph().enter({layer.subject(), products_of(id.layer)});
+        LayerCall call{trace, groups_[id.layer], layer.trainable, trace.is_training()};
+        for (const CallId& read : layer.calls[id.call]) call.values.push_back(results.at(read));
+        convert_inputs(layer, call);
+        results[id] = layer.recipe(call).values.front();
+      }
+      if (on_call) on_call(id, results.at(id).tensor);
     }
-    const WithOtherTypes use = with_other_types(*layer.kind);
-    if (layer.is_input() || use == WithOtherTypes::kMovesThem) {
-      integers.insert(id);
-    } else if (use == WithOtherTypes::kComputesInThem) {
-      throw SpecError(fmt::format(
-          "{} would compute in its input's integers, and the trainer computes in float32. Put a "
-          R"(Rescaling before it, or give the Input the dtype "float32".)",
-          layer.subject()));
+    std::vector<Value> outputs;
+    for (const CallId& source : model_.outputs.sources) outputs.push_back(results.at(source));
+    return outputs;
+  }
+
+  // Where the job asks for bfloat16, the outputs keep float32's digits, as Keras advises.
+  Element products_of(std::size_t index) const {
+    const Layer& layer = model_.layers[index];
+    if (precision_) {
+      const bool is_output = std::ranges::count(model_.outputs.sources, index, &CallId::layer) > 0;
+      return precision_ == Precision::kMixedBfloat16 && !is_output ? Element::kBfloat16
+                                                                   : Element::kFloat32;
+    }
+    if (layer.policy == "float32") return Element::kFloat32;
+    if (layer.policy == "mixed_bfloat16") return Element::kBfloat16;
+    const std::string category = fmt::format(R"(the dtype "{}")", layer.policy);
+    throw Unimplemented(
+        fmt::format(
+            R"({} has {}, which the trainer does not compute in. Give the job a "precision", or train this model in Keras, fed by Loader.keras().)",
+            layer.subject(), category),
+        fmt::format("{} in {}", category, layer.subject()), category);
+  }
+
+ private:
+  // Integers wrap around and round where the trainer's floats would not.
+  static void convert_inputs(const Layer& layer, LayerCall& call) {
+    const bool keeps = layer.kind->has(kKeepsIntegers);
+    if (!keeps && !layer.kind->has(kConvertsIntegers) &&
+        std::ranges::all_of(call.values,
+                            [](const Value& in) { return is_integer(in.tensor.element()); })) {
+      call.refuse(
+          R"(would compute in its input's integers, and the trainer computes in float32. Put a Rescaling before it, or give the Input the dtype "float32".)");
+    }
+    for (Value& in : call.values) {
+      const bool stays = is_integer(in.tensor.element())
+                             ? keeps
+                             : call.graph().scope().products == Element::kBfloat16;
+      if (!stays) in.tensor = ops::as_float32(in.tensor);
     }
   }
-}
+
+  Architecture model_;
+  std::vector<std::string> groups_;
+  std::optional<Precision> precision_;
+};
 
 }  // namespace
 
-BuiltModel build_model(const Architecture& architecture, std::span<const Shape> input_shapes) {
-  require_no_integer_arithmetic(architecture);
-  BuiltModel model;
-  Graph& graph = model.graph;
-  const std::vector<std::string> groups = weight_groups(architecture.layers);
-  std::vector<LayerSite> sites;
-  sites.reserve(groups.size());
-  for (const Layer& layer : architecture.layers) {
-    sites.emplace_back(graph, layer.subject(), groups[sites.size()], layer.trainable);
+BuiltModel build_model(const Architecture& architecture, std::span<const Shape> input_shapes,
+                       std::optional<Precision> precision) {
+  const auto tracer = std::make_shared<const ModelTracer>(architecture, precision);
+  BuiltModel model{.precision = precision.value_or(Precision::kFloat32)};
+  Network& network = model.network;
+  network.forward = [tracer](Trace& trace, std::span<const Tensor> inputs) {
+    return tracer->trace(trace, inputs);
+  };
+
+  Graph outline;
+  Trace trace(outline, {}, true);
+  std::vector<Tensor> inputs;
+  for (const CallId& source : architecture.inputs.sources) {
+    const bool is_float =
+        dtype_kind(architecture.layers[source.layer].input_dtype) == NumberKind::kFloat;
+    const Port& port = network.inputs.emplace_back(
+        Port{architecture.inputs.names[inputs.size()], input_shapes[inputs.size()],
+             is_float ? Element::kFloat32 : Element::kInt32});
+    require_modest(port.shape);
+    inputs.push_back(outline.leaf({}, port.element, with_batch(kOutlineSamples, port.shape)));
+  }
+  const std::vector<Value> outputs =
+      tracer->trace(trace, inputs, [&](const CallId& id, Tensor result) {
+        require_modest(model.sample_shapes[id] = sample_shape(result));
+        model.layer_of_weight.resize(trace.parameters().weights.size(), id.layer);
+        if (outline.scope().products == Element::kBfloat16)
+          model.precision = Precision::kMixedBfloat16;
+      });
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    const Shape shape = sample_shape(outputs[i].tensor);
+    network.outputs.push_back({architecture.outputs.names[i], shape.empty() ? Shape{1} : shape});
   }
 
-  const Ports& inputs = architecture.inputs;
-  for (std::size_t i = 0; i < inputs.sources.size(); ++i) {
-    model.results[inputs.sources[i]] = graph.add_input(inputs.names[i], input_shapes[i]);
-  }
-  for (const CallId& id : architecture.schedule) {
-    const Layer& layer = architecture.layers[id.layer];
-    if (layer.is_input()) continue;
-    std::vector<TensorView> reads;
-    for (const CallId& read : layer.calls[id.call]) reads.push_back(model.results.at(read));
-    const std::size_t earlier_nodes = graph.nodes.size();
-    model.results[id] = layer.recipe(sites[id.layer], reads);
-    for (Node& node : std::span(graph.nodes).subspan(earlier_nodes)) node.layer = layer.subject();
-    model.layer_of_weight.resize(graph.weights.size(), id.layer);
-  }
-  const Ports& outputs = architecture.outputs;
-  for (std::size_t i = 0; i < outputs.sources.size(); ++i) {
-    const TensorView& result = model.results.at(outputs.sources[i]);
-    graph.outputs.push_back(
-        {outputs.names[i], {result.id, result.shape.empty() ? Shape{1} : result.shape}});
-  }
-
-  if (std::ranges::none_of(graph.weights, &Weight::trainable)) {
+  network.parameters = trace.parameters();
+  if (network.parameters.trainable_floats == 0) {
     throw SpecError(
         R"(the model has no weights to train. Add a layer that has some, or set "trainable".)");
   }
-  model.saved_order.resize(graph.weights.size());
+  model.saved_order.resize(network.parameters.weights.size());
   std::iota(model.saved_order.begin(), model.saved_order.end(), 0);
   std::ranges::stable_sort(model.saved_order, {}, [&](auto i) { return model.layer_of_weight[i]; });
   return model;

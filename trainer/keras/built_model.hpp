@@ -4,19 +4,24 @@
 #include <span>
 
 #include "trainer/keras/architecture.hpp"
-#include "trainer/model/graph.hpp"
+#include "trainer/model/precision.hpp"
 
 namespace stoker::trainer {
 
 // An architecture whose shapes are known.
 struct BuiltModel {
-  Graph graph;
-  std::map<CallId, TensorView> results;
-  std::vector<std::size_t> saved_order;  // indices of graph.weights, as in Keras's `model.weights`
+  Network network;
+  Precision precision = Precision::kFloat32;  // bfloat16 if any layer's is
+  std::map<CallId, Shape> sample_shapes;
+  std::vector<std::size_t> saved_order;  // indices of the weights, as in Keras's `model.weights`
   std::vector<std::size_t> layer_of_weight;
+
+  const Parameters& parameters() const { return network.parameters; }
 };
 
-// Refuses layers that don't fit together, and a model that has nothing to learn.
-BuiltModel build_model(const Architecture& architecture, std::span<const Shape> input_shapes);
+// Refuses layers that don't fit together, and a model that has nothing to learn. Without a
+// `precision`, each layer has its own.
+BuiltModel build_model(const Architecture& architecture, std::span<const Shape> input_shapes,
+                       std::optional<Precision> precision = std::nullopt);
 
 }  // namespace stoker::trainer

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "common/spec/json_reader.hpp"
-#include "trainer/device/optimizer_kernels.hpp"
-#include "trainer/model/initializer.hpp"
+#include "trainer/model/parameters.hpp"
 
 namespace stoker::trainer {
 

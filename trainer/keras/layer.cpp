@@ -10,56 +10,51 @@
 
 namespace stoker::trainer {
 
-LayerSite::LayerSite(Graph& graph, std::string subject, std::string weight_group, bool trainable)
-    : graph_(graph),
-      subject_(std::move(subject)),
-      weight_group_(std::move(weight_group)),
-      trainable_(trainable) {}
-
-TensorId LayerSite::weight(const std::string& path, const Shape& shape,
-                           const WeightOptions& options) {
-  if (!weights_.contains(path)) {
-    if (options.initializer.distribution == Initializer::Distribution::kOrthogonal &&
-        shape.size() < 2) {
-      refuse("draws a vector as orthogonal, which only a matrix can be. Change its initializer.");
-    }
-    weights_[path] = {graph_.add_weight(weight_group_ + "/" + path, shape, options.initializer,
-                                        trainable_ && options.trainable, options.regularizer),
-                      shape};
-  }
-  const TensorView& made = weights_.at(path);
-  if (made.shape != shape) {
-    refuse(fmt::format("is shared by inputs that need weights of {} and of {}. Use two layers.",
-                       format_shape(made.shape), format_shape(shape)));
-  }
-  return made.id;
+std::vector<Tensor> LayerCall::inputs() const {
+  std::vector<Tensor> tensors;
+  tensors.reserve(values.size());
+  for (const Value& value : values) tensors.push_back(value.tensor);
+  return tensors;
 }
 
-const TensorView& LayerSite::only_input(std::span<const TensorView> inputs,
-                                        std::size_t axes) const {
-  if (inputs.size() != 1) {
-    refuse(fmt::format("takes one input, not {}. Join them with Concatenate.", inputs.size()));
+Tensor LayerCall::any_input() const {
+  if (values.size() != 1) {
+    refuse(fmt::format("takes one input, not {}. Join them with Concatenate.", values.size()));
   }
-  const Shape& shape = inputs.front().shape;
+  return values.front().tensor;
+}
+
+Tensor LayerCall::input(std::size_t axes) const {
+  const Shape shape = sample_shape(any_input());
   if (axes > 0 ? shape.size() != axes : shape.empty()) {
     refuse(fmt::format("takes samples with {} axes, channels last, but gets {}. Change its input.",
                        axes > 0 ? std::to_string(axes) : "one or more", format_shape(shape)));
   }
-  return inputs.front();
+  return any_input();
 }
 
-std::size_t LayerSite::sample_axis(double keras_axis, const Shape& shape) const {
-  const auto axes = static_cast<double>(shape.size());
-  const double place = keras_axis < 0 ? keras_axis + axes : keras_axis - 1;
-  if (place < 0 || place >= axes || place != std::floor(place)) {
+std::size_t LayerCall::axis(double keras_axis, Tensor x) const {
+  const auto axes = static_cast<double>(x.rank());
+  const double place = keras_axis < 0 ? keras_axis + axes : keras_axis;
+  if (place < 1 || place >= axes || place != std::floor(place)) {
     refuse(fmt::format(R"(cannot work along axis {} of samples of {}. Change "axis".)", keras_axis,
-                       format_shape(shape)));
+                       format_shape(sample_shape(x))));
   }
   return static_cast<std::size_t>(place);
 }
 
-void LayerSite::refuse(std::string_view problem) const {
-  throw SpecError(fmt::format("{} {}", subject_, problem));
+Tensor LayerCall::weight(const std::string& path, const Shape& shape,
+                         const WeightOptions& options) const {
+  if (options.initializer.distribution == Initializer::Distribution::kOrthogonal &&
+      shape.size() < 2) {
+    refuse("draws a vector as orthogonal, which only a matrix can be. Change its initializer.");
+  }
+  return trace.weight({weight_group + "/" + path, shape, options.initializer,
+                       trainable && options.trainable, options.regularizer});
+}
+
+void LayerCall::update(const std::string& path, Tensor value) const {
+  trace.update(weight_group + "/" + path, value);
 }
 
 Initializer LayerOptions::initializer(const std::string& stem, const Initializer& fallback) {

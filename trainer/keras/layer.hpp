@@ -2,14 +2,12 @@
 #pragma once
 
 #include <functional>
-#include <map>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "trainer/keras/options.hpp"
-#include "trainer/model/graph.hpp"
+#include "trainer/model/network.hpp"
 
 namespace stoker::trainer {
 
@@ -19,38 +17,44 @@ struct WeightOptions {
   bool trainable = true;  // if its layer is
 };
 
-// One layer's way into the graph. A shared layer is applied several times through the same site.
-class LayerSite {
- public:
-  // `weight_group` is where Keras saves its weights, such as "layers/dense_1".
-  LayerSite(Graph& graph, std::string subject, std::string weight_group, bool trainable);
+// One call of a layer, as it is written into a graph. Tensors have the batch as their first axis.
+// The graph's scope names the layer.
+struct LayerCall {
+  Trace& trace;
+  std::string weight_group;  // where Keras saves its weights, such as "layers/dense_1"
+  bool trainable;
+  bool is_training;
+  std::vector<Value> values;
 
-  Graph& graph() const { return graph_; }
-  bool trainable() const { return trainable_; }
+  Graph& graph() const { return trace.graph(); }
+
+  std::vector<Tensor> inputs() const;
+  // The one input, whose samples have any shape.
+  Tensor any_input() const;
+  // The same with `axes` axes in a sample if that is given, and else at least one.
+  Tensor input(std::size_t axes = 0) const;
+  // An axis as Keras counts them, which must not be the batch's.
+  std::size_t axis(double keras_axis, Tensor x) const;
 
   // The weight at `path` in the layer's group, such as "vars/0", made on first use. Ask for them in
   // the order of Keras's `layer.weights`.
-  TensorId weight(const std::string& path, const Shape& shape, const WeightOptions& options);
-
-  // The one input, which must have `axes` axes if that is given, and else at least one.
-  const TensorView& only_input(std::span<const TensorView> inputs, std::size_t axes = 0) const;
-
-  // The index in `shape`, a sample's, of an axis as Keras counts them, with the batch as 0.
-  std::size_t sample_axis(double keras_axis, const Shape& shape) const;
+  Tensor weight(const std::string& path, const Shape& shape, const WeightOptions& options) const;
+  void update(const std::string& path, Tensor value) const;
 
   // Throws "<the layer> <problem>".
-  [[noreturn]] void refuse(std::string_view problem) const;
-
- private:
-  Graph& graph_;
-  std::string subject_;
-  std::string weight_group_;
-  bool trainable_;
-  std::map<std::string, TensorView> weights_;
+  [[noreturn]] void refuse(std::string_view problem) const { ops::refuse(graph(), problem); }
 };
 
-// A layer whose options are checked. It adds its nodes to the graph once the shapes are known.
-using LayerRecipe = std::function<TensorView(LayerSite&, std::span<const TensorView> inputs)>;
+// What a call gives. Most layers return one tensor.
+struct Results {
+  Results(Tensor tensor) : values{{tensor}} {}  // NOLINT(google-explicit-constructor)
+  explicit Results(std::vector<Value> all) : values(std::move(all)) {}
+
+  std::vector<Value> values;
+};
+
+// A layer whose options are checked. It adds its operations to a graph once the shapes are known.
+using LayerRecipe = std::function<Results(const LayerCall&)>;
 
 // What a layer does only in training.
 enum class TrainingEffect : std::uint8_t { kNone, kDropout, kBatchStatistics };
@@ -65,6 +69,23 @@ struct LayerOptions : KerasOptions {
   // These read STEM_initializer, and the second STEM_regularizer too.
   Initializer initializer(const std::string& stem, const Initializer& fallback);
   WeightOptions weight(const std::string& stem, const Initializer& fallback = {});
+};
+
+// How a class differs from most. Flags.
+enum LayerTrait : std::uint8_t {
+  kTakesList = 1,  // Keras calls it with a list of tensors, even a list of one
+  // Any other would compute in its input's integers, and is refused those.
+  kConvertsIntegers = 2,
+  kKeepsIntegers = 4,
+};
+
+struct LayerClass {
+  std::string_view name;                // "Conv2D"
+  std::string_view stem;                // Keras's snake case of it, for default names and weights
+  LayerRecipe (*parse)(LayerOptions&);  // null for InputLayer
+  unsigned traits = 0;
+
+  bool has(LayerTrait trait) const { return (traits & trait) != 0; }
 };
 
 }  // namespace stoker::trainer

@@ -1,26 +1,28 @@
-// The layers that the trainer implements. To add one, write its parser and list it in the table.
+// The layers that the trainer implements. To add one, write its parser in its family's file, and
+// list it at that file's end.
 #pragma once
 
-#include <string_view>
+#include <span>
 
 #include "trainer/keras/layer.hpp"
 
 namespace stoker::trainer {
 
-// What Keras makes of inputs that aren't float32.
-enum class WithOtherTypes : std::uint8_t { kComputesInThem, kMovesThem, kConverts };
+using LayerFamily = std::span<const LayerClass>;
 
-struct LayerClass {
-  std::string_view name;                // "Conv2D"
-  std::string_view stem;                // Keras's snake case of it, for default names and weights
-  LayerRecipe (*parse)(LayerOptions&);  // null for InputLayer
-  bool takes_list = false;              // Keras calls it with a list of tensors, even a list of one
-};
+LayerFamily activation_layers();
+LayerFamily convolution_layers();
+LayerFamily dense_layers();
+LayerFamily dropout_layers();
+LayerFamily merging_layers();
+LayerFamily normalization_layers();
+LayerFamily pooling_layers();
+LayerFamily recurrent_layers();
+LayerFamily shaping_layers();
 
 // `entry` is an item of a model's "layers". Refuses a class that isn't implemented.
 const LayerClass& layer_class_of(const JsonValue& entry);
 
 const LayerClass& input_layer_class();
-WithOtherTypes with_other_types(const LayerClass& kind);
 
 }  // namespace stoker::trainer

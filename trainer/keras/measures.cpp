@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "common/error.hpp"
@@ -30,9 +31,15 @@ constexpr auto kScores = std::to_array<ScoreClass>({
     {kSquaredLogError, "MeanSquaredLogarithmicError", "mean_squared_logarithmic_error", "msle"},
     {kHuber, "Huber", "huber"},
     {kLogCosh, "LogCosh", "log_cosh", "log_cosh_error"},
+    {kPoisson, "Poisson", "poisson"},
+    {kDivergence, "KLDivergence", "kl_divergence", "kld"},
     {kBinaryCrossentropy, "BinaryCrossentropy", "binary_crossentropy", "bce"},
     {kCategoricalCrossentropy, "CategoricalCrossentropy", "categorical_crossentropy"},
     {kSparseCrossentropy, "SparseCategoricalCrossentropy", "sparse_categorical_crossentropy"},
+    {kBinaryFocal, "BinaryFocalCrossentropy", "binary_focal_crossentropy"},
+    {kCategoricalFocal, "CategoricalFocalCrossentropy", "categorical_focal_crossentropy"},
+    {kDice, "Dice", "dice"},
+    {kTversky, "Tversky", "tversky"},
     {kRootSquaredError, "RootMeanSquaredError", "root_mean_squared_error"},
     {kBinaryAccuracy, "BinaryAccuracy", "binary_accuracy"},
     {kCategoricalAccuracy, "CategoricalAccuracy", "categorical_accuracy"},
@@ -44,11 +51,44 @@ constexpr auto kScores = std::to_array<ScoreClass>({
     {kAreaUnderCurve, "AUC", "auc"},
 });
 
+// Keras has no metric's class for them.
+bool is_only_a_loss(ScoreKind kind) {
+  return kind == kHuber || (kind >= kBinaryFocal && kind <= kTversky);
+}
+
+void parse_focal_options(KerasOptions& options, ScoreFormula& formula) {
+  formula.gamma = static_cast<float>(options.number_from("gamma", 2, 0));
+  const auto alpha = options.find("alpha");
+  if (alpha && alpha->is_list() && formula.kind == kCategoricalFocal) {
+    for (const JsonValue& item : alpha->items())
+      formula.alphas.push_back(static_cast<float>(item.number()));
+  } else if (formula.kind == kCategoricalFocal || options.boolean("apply_class_balancing", false)) {
+    formula.alphas = {static_cast<float>(options.number("alpha", 0.25))};
+  }
+}
+
+void parse_overlap_options(KerasOptions& options, ScoreFormula& formula) {
+  constexpr double kMostAxes = 64;
+  if (formula.kind == kTversky) {
+    for (const char* key : {"alpha", "beta"})
+      formula.alphas.push_back(static_cast<float>(options.number_from(key, 0.5, 0)));
+  }
+  auto axes = options.find("axis");
+  if (!axes) return;
+  if (axes->is_object()) axes = axes->at("config").at("value");  // a tuple
+  formula.axes.emplace();
+  for (const JsonValue& axis : axes->is_list() ? axes->items() : std::vector{*axes}) {
+    if (std::abs(axis.number()) > kMostAxes || axis.number() != std::floor(axis.number()))
+      axis.refuse("an axis's number");
+    formula.axes->push_back(static_cast<int>(axis.number()));
+  }
+}
+
 const ScoreClass& score_class(const JsonValue& value, const std::string& name, bool is_loss) {
   std::vector<std::string> names;
   if (!is_loss) names.emplace_back("accuracy");
   for (const ScoreClass& score : kScores) {
-    if (is_loss ? !can_be_loss(score.kind) : score.kind == kHuber) continue;  // as in Keras
+    if (is_loss ? !can_be_loss(score.kind) : is_only_a_loss(score.kind)) continue;
     if (same_keras_name(name, score.name)) return score;
     if (!score.short_name.empty() && same_keras_name(name, score.short_name)) return score;
     names.emplace_back(score.name);
@@ -63,6 +103,10 @@ ScoreFormula parse_formula(ScoreKind kind, bool is_loss, KerasOptions& options) 
   };
   switch (kind) {
     case kHuber: formula.delta = static_cast<float>(options.positive("delta", 1)); break;
+    case kDice:
+    case kTversky: parse_overlap_options(options, formula); break;
+    case kBinaryFocal:
+    case kCategoricalFocal: parse_focal_options(options, formula); [[fallthrough]];
     case kBinaryCrossentropy:
     case kCategoricalCrossentropy:
     case kSparseCrossentropy:
@@ -164,6 +208,14 @@ Json measure_json(const Measure& measure, bool is_loss) {
   if (formula.label_smoothing != 0) config["label_smoothing"] = formula.label_smoothing;
   if (formula.top != usual.top) config["k"] = formula.top;
   if (formula.thresholds != usual.thresholds) config["num_thresholds"] = formula.thresholds;
+  if (formula.gamma != usual.gamma) config["gamma"] = formula.gamma;
+  if (formula.axes) config["axis"] = *formula.axes;
+  if (formula.kind == kBinaryFocal && !formula.alphas.empty())
+    config["apply_class_balancing"] = true;
+  if (!formula.alphas.empty()) config["alpha"] = formula.alphas.front();
+  if (formula.kind == kTversky) config["beta"] = formula.alphas.back();
+  if (formula.kind == kCategoricalFocal && formula.alphas.size() > 1)
+    config["alpha"] = formula.alphas;
   std::string_view name = std::ranges::find(kScores, formula.kind, &ScoreClass::kind)->class_name;
   if (!is_loss && formula.kind == kLogCosh) name = "LogCoshError";
   return keras_object_json(is_loss ? "keras.losses" : "keras.metrics", name, config);

@@ -41,7 +41,7 @@ std::string keras_version_in(const Json& object, const std::string& origin) {
 
 // Room for the weights and any optimizer's slots, even as float64, and for HDF5's own structures.
 std::uint64_t most_weight_bytes(const BuiltModel& model) {
-  return 64 * kMiB + 64 * model.graph.parameter_count();
+  return 64 * kMiB + 64 * model.parameters().count();
 }
 
 }  // namespace
@@ -118,17 +118,17 @@ bool ModelSource::has_optimizer() const {
 LearnedState ModelSource::starting_state(const BuiltModel& model, std::uint64_t seed,
                                          const OptimizerSettings* optimizer,
                                          std::vector<std::string>& warnings) const {
-  const Graph& graph = model.graph;
-  if (keras_version_.empty()) return LearnedState::starting_from(graph.initial_weights(seed));
+  const Parameters& parameters = model.parameters();
+  if (keras_version_.empty()) return LearnedState::starting_from(parameters.initial_weights(seed));
   const std::string origin = file_->string();
   if (!archive_) throw SpecError(origin + ": has gone, and so has the checkpoint. Restore either.");
   const auto file = Hdf5File::from_bytes(
       required_member(*archive_, "model.weights.h5", most_weight_bytes(model)), origin);
 
   // A Sequential model that was never called still has the weights of the layers that were.
-  LearnedState state{std::vector<float>(graph.weight_floats)};
-  for (std::size_t i = 0; i < graph.weights.size(); ++i) {
-    const Weight& weight = graph.weights[i];
+  LearnedState state{std::vector<float>(parameters.weight_floats)};
+  for (std::size_t i = 0; i < parameters.weights.size(); ++i) {
+    const Weight& weight = parameters.weights[i];
     if (architecture_.layers[model.layer_of_weight[i]].draws_weights && !file.shape(weight.path)) {
       initialize(weight.initializer, weight.shape, seed, i, weight.part_of(state.weights));
     } else {

@@ -75,7 +75,7 @@ class ConfigWriter {
     if (layer.kind->name == "Rescaling" && config["offset"].is_null()) config["offset"] = 0;
     if (layer.is_input() && config["batch_shape"].is_null()) {
       Json shape = config["shape"];
-      if (shape.is_null()) shape = model_.results.at({index, 0}).shape;
+      if (shape.is_null()) shape = model_.sample_shapes.at({index, 0});
       config["batch_shape"] = with_batch_axis(shape);
       config.erase("shape");
     }
@@ -92,12 +92,12 @@ class ConfigWriter {
   Json call_json(const Layer& layer, const std::vector<CallId>& reads) const {
     Json tensors = Json::array();
     for (const CallId& read : reads) {
-      const Json config{{"shape", with_batch_axis(model_.results.at(read).shape)},
+      const Json config{{"shape", with_batch_axis(model_.sample_shapes.at(read))},
                         {"dtype", "float32"},
                         {"keras_history", reference(read)}};
       tensors.push_back({{"class_name", "__keras_tensor__"}, {"config", config}});
     }
-    return {{"args", layer.kind->takes_list ? Json::array({tensors}) : tensors},
+    return {{"args", layer.kind->has(kTakesList) ? Json::array({tensors}) : tensors},
             {"kwargs", Json::object()}};
   }
 
@@ -141,7 +141,7 @@ std::string make_keras_file(const Architecture& architecture, const BuiltModel& 
   const Json metadata{{"keras_version", kKerasVersion}, {"stoker_version", STOKER_VERSION}};
 
   Hdf5File file = Hdf5File::create("model.weights.h5");
-  write_weights(file, "", model.graph, weights);
+  write_weights(file, "", model.parameters(), weights);
   write_optimizer_state(file, model, objective.optimizer, state);
   return make_zip(std::array{ZipMember{"metadata.json", dump_json(metadata)},
                              ZipMember{"config.json", dump_json(config)},

@@ -33,7 +33,7 @@ std::vector<SlotVariable> slot_variables(const BuiltModel& model,
   for (std::span<const std::string> rest = slots; !rest.empty();) {
     const auto together = rest.first(settings.is_adam() && rest.size() == slots.size() ? 2 : 1);
     for (const std::size_t index : model.saved_order) {
-      const Weight& weight = model.graph.weights[index];
+      const Weight& weight = model.parameters().weights[index];
       if (!weight.trainable) continue;
       for (const std::string& slot : together) {
         variables.push_back(
@@ -72,7 +72,7 @@ bool read_optimizer_state(const Hdf5File& file, const BuiltModel& model,
   };
   if (!std::ranges::all_of(variables, fits)) return false;
   for (const auto& [path, slot, weight] : variables) {
-    state.slots[slot].resize(model.graph.weight_floats);
+    state.slots[slot].resize(model.parameters().weight_floats);
     read_weight(file, path, *weight, origin, state.slots[slot]);
   }
   state.iterations = static_cast<std::uint64_t>(steps);

@@ -94,12 +94,16 @@ void KerasOptions::require_default(std::string_view key, std::string_view value)
   if (text != value && text != fmt::format("{}.0", value)) attempt([&] { refuse(key); });
 }
 
-void KerasOptions::require_float32() {
+std::string KerasOptions::policy() {
   const auto dtype = find("dtype");
-  if (!dtype) return;
-  const JsonValue name = dtype->is_object() ? dtype->at("config").at("name") : *dtype;
-  if (name.is_text("float32")) return;
-  const std::string category = "the dtype " + dump_json(name.json());
+  if (!dtype) return "float32";
+  return (dtype->is_object() ? dtype->at("config").at("name") : *dtype).text();
+}
+
+void KerasOptions::require_float32() {
+  const std::string name = policy();
+  if (name == "float32") return;
+  const std::string category = fmt::format(R"(the dtype "{}")", name);
   attempt([&] {
     throw Unimplemented(
         fmt::format(

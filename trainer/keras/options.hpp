@@ -30,6 +30,8 @@ class KerasOptions {
   bool boolean(std::string_view key, bool fallback);  // null is false, as in Python
   double axis();                                      // the last, unless told
 
+  std::string policy();  // the name of its "dtype"
+
   // These two refuse in finish(). The first is for an option of which only Keras's default is
   // implemented. `value` is JSON text.
   void require_default(std::string_view key, std::string_view value);

@@ -10,9 +10,9 @@
 
 namespace stoker::trainer {
 
-void write_weights(Hdf5File& file, const std::string& prefix, const Graph& graph,
+void write_weights(Hdf5File& file, const std::string& prefix, const Parameters& parameters,
                    std::span<const float> values) {
-  for (const Weight& weight : graph.weights) {
+  for (const Weight& weight : parameters.weights) {
     file.write(prefix + weight.path, weight.shape, weight.part_of(values));
   }
 }
@@ -32,10 +32,10 @@ void read_weight(const Hdf5File& file, const std::string& path, const Weight& we
   }
 }
 
-std::vector<float> read_weights(const Hdf5File& file, const std::string& prefix, const Graph& graph,
-                                const std::string& origin) {
-  std::vector<float> values(graph.weight_floats);
-  for (const Weight& weight : graph.weights) {
+std::vector<float> read_weights(const Hdf5File& file, const std::string& prefix,
+                                const Parameters& parameters, const std::string& origin) {
+  std::vector<float> values(parameters.weight_floats);
+  for (const Weight& weight : parameters.weights) {
     read_weight(file, prefix + weight.path, weight, origin, values);
   }
   return values;

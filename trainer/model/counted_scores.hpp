@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "trainer/device/score_kernels.hpp"
+#include "trainer/model/score_formula.hpp"
 
 namespace stoker::trainer {
 

@@ -1,67 +1,93 @@
+// A model as the trainer runs it. It knows no Keras and no device.
 #pragma once
 
+#include <functional>
 #include <map>
-#include <memory>
 #include <span>
-#include <vector>
 
-#include "trainer/model/gradient_plan.hpp"
-#include "trainer/model/graph.hpp"
+#include "trainer/model/parameters.hpp"
+#include "trainer/ops/map.hpp"
 
 namespace stoker::trainer {
 
-// A graph on a device, with its weights and all the memory that a step takes. The pointers are
-// addresses on that device. The graph and the back end outlive it.
-class Network {
+// A tensor whose first axis is the batch.
+struct Value {
+  Tensor tensor;
+  std::optional<Tensor> mask;  // 1 or 0 along its first axes, where Keras would attach one
+};
+
+// The ids that a layer reads, which a step makes sure of.
+struct IndexUse {
+  Tensor ids;
+  std::uint64_t end;
+  std::string layer;
+};
+
+// One pass of a model over one batch, as it is written into a graph.
+class Trace {
  public:
-  // `scored` is as for plan_gradients().
-  Network(Backend& backend, const Graph& graph, std::size_t most_samples,
-          std::span<const TensorId> scored = {});
+  Trace(Graph& graph, Parameters known, bool is_training)
+      : graph_(graph), parameters_(std::move(known)), is_training_(is_training) {}
 
-  float* weights() { return weights_.get(); }                    // Graph::weight_floats
-  float* weight_gradients() { return weight_gradients_.get(); }  // Graph::trainable_floats
+  Graph& graph() const { return graph_; }
+  bool is_training() const { return is_training_; }
 
-  // Makes all that batches of this size need, or else the first of them does.
-  void prepare(std::size_t samples);
-  void prepare_backward(std::size_t samples);
+  // Its latest value. One with a new path is added, which makes the offsets of this trace stale.
+  Tensor weight(const Weight& weight);
+  // For a weight that training changes, but by no gradient.
+  void update(const std::string& path, Tensor value);
+  // Other in each call and each step. `seed` is the layer's own, in place of the job's.
+  ops::RandomKey random_key(std::optional<std::uint64_t> seed);
+  // A scalar, to add to the loss.
+  void penalize(Tensor penalty) { penalties_.push_back(penalty); }
+  // Has the step refuse a batch unless each is a whole number from 0 to `end` - 1.
+  void require_indices(Tensor ids, std::uint64_t end) {
+    index_uses_.push_back({ids, end, graph_.scope().name});
+  }
 
-  // `inputs` are read where they lie, here and by backward(), which only follows `training`.
-  void forward(std::span<const float* const> inputs, std::size_t samples,
-               std::optional<TrainingStep> training = std::nullopt);
-  const float* output(std::size_t index) const;
-  const float* values(TensorId id) const { return values_[id]; }
-
-  // Of what its loss reads, to be filled before backward(). Null for an output that no trainable
-  // weight affects.
-  float* output_gradient(std::size_t index) const;
-  void backward();
+  const Parameters& parameters() const { return parameters_; }
+  Tensor leaf_of(const Weight& weight);
+  void store_updates();
+  const std::vector<std::optional<std::uint64_t>>& seeds() const { return seeds_; }
+  const std::vector<Tensor>& penalties() const { return penalties_; }
+  const std::vector<IndexUse>& index_uses() const { return index_uses_; }
 
  private:
-  struct Scratch {
-    std::size_t floats = 0;
-    DeviceArray array{nullptr, nullptr};
-  };
-
-  Call forward_call(const Node& node) const;
-  float* destination(const std::optional<Contribution>& contribution) const;
-  void add_spares(const std::vector<std::optional<Contribution>>& contributions);
-
-  Backend& backend_;
-  const Graph& graph_;
-  std::size_t most_samples_;
-  GradientPlan plan_;
-  DeviceArray weights_;
-  DeviceArray weight_gradients_;
-  std::vector<DeviceArray> gradient_buffers_;
-  std::map<TensorId, DeviceArray> node_outputs_;
-  std::map<TensorId, Scratch> scratches_;  // by the node's output
-  std::vector<const float*> values_;       // by tensor
-  std::vector<float*> changeable_;         // by tensor, for the weights
-  std::vector<float*> gradients_;          // by tensor
-  // By batch size, of which a job has few: each stream's full and last batch.
-  std::map<std::size_t, std::vector<std::unique_ptr<Operation>>> operations_;
-  std::size_t samples_ = 0;
-  std::optional<TrainingStep> training_;
+  Graph& graph_;
+  Parameters parameters_;
+  bool is_training_;
+  std::map<std::string, Tensor> leaves_;  // by path
+  std::map<std::string, Tensor> updates_;
+  std::vector<std::optional<std::uint64_t>> seeds_;
+  std::vector<Tensor> penalties_;
+  std::vector<IndexUse> index_uses_;
 };
+
+// An input or output of the model.
+struct Port {
+  std::string name;
+  Shape shape;                          // of a sample
+  Element element = Element::kFloat32;  // or for an input, int32
+};
+
+struct Network {
+  Parameters parameters;
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+  // It is traced anew for each size of batch, and for training and inference.
+  std::function<std::vector<Value>(Trace&, std::span<const Tensor> inputs)> forward;
+};
+
+// l1 |x| + l2 x², added up.
+Tensor penalty_of(const Regularizer& regularizer, Tensor x);
+
+inline Shape with_batch(std::uint64_t samples, Shape shape) {
+  shape.insert(shape.begin(), samples);
+  return shape;
+}
+
+inline Shape sample_shape(Tensor x) {
+  return {x.shape().begin() + (x.rank() > 0 ? 1 : 0), x.shape().end()};
+}
 
 }  // namespace stoker::trainer

@@ -44,27 +44,10 @@ std::vector<double> scores_from_tallies(const Objective& objective, std::span<co
     score = score_from_counts(metrics[i].kind, counts.first(own));
     counts = counts.subspan(own);
   }
-  return scores;
-}
-
-std::optional<TensorId> logits_for(ScoreKind kind, const Graph& graph, std::size_t output) {
-  const TensorView& view = graph.outputs[output].tensor;
-  const std::optional<Logits>& logits = graph.tensors[view.id].logits;
-  if (!logits) return std::nullopt;
-  const bool is_categorical =
-      kind == ScoreKind::kCategoricalCrossentropy || kind == ScoreKind::kSparseCrossentropy;
-  const bool fits = logits->classes ? is_categorical && logits->classes == view.shape.back()
-                                    : kind == ScoreKind::kBinaryCrossentropy;
-  return fits ? std::optional(logits->id) : std::nullopt;
-}
-
-std::vector<TensorId> tensors_of_losses(const Objective& objective, const Graph& graph) {
-  std::vector<TensorId> ids(graph.outputs.size());
-  for (std::size_t i = 0; i < ids.size(); ++i) {
-    ids[i] = logits_for(objective.outputs[i].loss.formula.kind, graph, i)
-                 .value_or(graph.outputs[i].tensor.id);
+  for (std::size_t i = 0; i < counts.size(); ++i) {
+    if (counts[i] > 0) scores[losses + i] /= counts[i];
   }
-  return ids;
+  return scores;
 }
 
 ScoreFormula formula_for_width(const Measure& measure, std::size_t output_width) {

@@ -6,9 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "trainer/device/score_kernels.hpp"
-#include "trainer/model/graph.hpp"
 #include "trainer/model/optimizer_settings.hpp"
+#include "trainer/model/score_formula.hpp"
 
 namespace stoker::trainer {
 
@@ -23,6 +22,7 @@ struct OutputObjective {
   Measure loss;
   double weight = 1;
   std::vector<Measure> metrics;
+  bool has_sample_weights = false;
 };
 
 struct Objective {
@@ -41,15 +41,10 @@ struct ScoreName {
 std::vector<ScoreName> score_names(const Objective& objective,
                                    const std::vector<std::string>& output_names);
 
-// A step's tallies add up over batches, each weighted by its samples. There is one for each score,
-// and after those come the counts of precision, recall and AUC. This turns their means into scores.
+// A step's tallies add up over batches, each weighted by its samples. There is one for each score.
+// After those come the counts of precision, recall and AUC and, if an output has a mask, the share
+// of each metric's terms that count. This turns their means into scores.
 std::vector<double> scores_from_tallies(const Objective& objective, std::span<const double> means);
-
-// A cross-entropy reads the logits behind its softmax or sigmoid, as Keras's does on TensorFlow. A
-// probability that has rounded to 0 or 1 would pass no gradient.
-std::optional<TensorId> logits_for(ScoreKind kind, const Graph& graph, std::size_t output);
-// For each output, the tensor that its loss reads.
-std::vector<TensorId> tensors_of_losses(const Objective& objective, const Graph& graph);
 
 ScoreFormula formula_for_width(const Measure& measure, std::size_t output_width);
 

@@ -1,12 +1,102 @@
 #include "trainer/model/optimizer.hpp"
 
+#include <algorithm>
 #include <cmath>
+
+#include "trainer/model/step_arrays.hpp"
+#include "trainer/ops/map.hpp"
+#include "trainer/ops/reduce.hpp"
 
 namespace stoker::trainer {
 namespace {
 
-float single(double value) {
-  return static_cast<float>(value);
+using Clipping = OptimizerSettings::Clipping;
+
+Tensor clipped_to_norm(Tensor gradient, double most) {
+  return gradient * (most / ops::maximum(ops::sqrt(ops::total(ops::square(gradient))), most));
+}
+
+class UpdateWriter {
+ public:
+  UpdateWriter(Graph& graph, std::size_t count, const OptimizerSettings& settings)
+      : graph_(graph), count_(count), settings_(settings) {}
+
+  void write() {
+    Tensor gradient = array(kGradientArray);
+    if (settings_.clipping == Clipping::kValue)
+      gradient = ops::clip(gradient, -settings_.clip_to, settings_.clip_to);
+    if (settings_.clipping == Clipping::kGlobalNorm)
+      gradient = clipped_to_norm(gradient, settings_.clip_to);
+    const Tensor rate = word(kLearningRateWord);
+    Tensor weights = array(kWeightArray);
+    if (settings_.weight_decay != 0)
+      weights = ops::multiply_add(weights, -settings_.weight_decay * rate, weights);
+    const bool is_sgd = settings_.kind == OptimizerSettings::Kind::kSgd;
+    graph_.store(
+        weights - (settings_.is_adam() ? adam(gradient)
+                                       : (is_sgd ? sgd(gradient * rate) : rmsprop(gradient, rate))),
+        {kWeightArray});
+  }
+
+ private:
+  Tensor array(std::size_t number) { return graph_.leaf({number}, Element::kFloat32, {count_}); }
+  Tensor word(MessageWord number) {
+    return graph_.leaf(word_of(kMessageArray, number), Element::kFloat32, {});
+  }
+  Tensor slot(const char* name) { return array(array_of_slot(name)); }
+
+  Tensor keep(const char* name, Tensor value) {
+    graph_.store(value, {array_of_slot(name)});
+    return value;
+  }
+
+  // The learning rate is inside the momentum, unlike PyTorch's.
+  Tensor sgd(Tensor descent) {
+    if (settings_.momentum == 0) return descent;
+    const Tensor kept = keep(kMomenta, slot(kMomenta) * settings_.momentum - descent);
+    return settings_.nesterov ? descent - kept * settings_.momentum : -kept;
+  }
+
+  // Epsilon is inside the square root, unlike PyTorch's.
+  Tensor rmsprop(Tensor gradient, Tensor rate) {
+    const auto average = [&](const char* name, Tensor value) {
+      return keep(name, ops::multiply_add(slot(name), settings_.rho, (1 - settings_.rho) * value));
+    };
+    Tensor variance = average(kVelocities, ops::square(gradient));
+    // Rounding can take it below 0, under a steady gradient.
+    if (settings_.centered)
+      variance = ops::relu(variance - ops::square(average(kAverageGradients, gradient)));
+    const Tensor descent = rate * gradient / ops::sqrt(variance + settings_.epsilon);
+    if (settings_.momentum == 0) return descent;
+    return keep(kMomenta, ops::multiply_add(slot(kMomenta), settings_.momentum, descent));
+  }
+
+  // The bias correction is in the step size, so epsilon is added before it.
+  Tensor adam(Tensor gradient) {
+    const auto approach = [&](const char* name, Tensor value, double beta) {
+      const Tensor old = slot(name);
+      return keep(name, ops::multiply_add(value - old, 1 - beta, old));
+    };
+    const Tensor momentum = approach(kMomenta, gradient, settings_.beta_1);
+    Tensor velocity = approach(kVelocities, ops::square(gradient), settings_.beta_2);
+    if (settings_.amsgrad)
+      velocity = keep(kPeakVelocities, ops::maximum(slot(kPeakVelocities), velocity));
+    return momentum * word(kStepSizeWord) / (ops::sqrt(velocity) + settings_.epsilon);
+  }
+
+  Graph& graph_;
+  std::uint64_t count_;
+  const OptimizerSettings& settings_;
+};
+
+Tensor constrained(const Constraint& constraint, Tensor weight) {
+  constexpr double kEpsilon = 1e-7;
+  if (constraint.kind == Constraint::Kind::kNonNegative) return ops::relu(weight);
+  const Tensor norms = ops::sqrt(ops::sum(ops::square(weight), constraint.axes));
+  if (constraint.kind == Constraint::Kind::kUnitNorm) return weight / (kEpsilon + norms);
+  const Tensor due = constraint.rate * ops::clip(norms, constraint.least, constraint.most) +
+                     (1 - constraint.rate) * norms;
+  return weight * (due / (kEpsilon + norms));
 }
 
 }  // namespace
@@ -24,90 +114,43 @@ std::vector<std::string> OptimizerSettings::slots() const {
   return names;
 }
 
-Optimizer::Optimizer(Backend& backend, const Graph& graph, const OptimizerSettings& settings)
-    : backend_(backend), graph_(graph), settings_(settings), squared_norm_(backend.allocate(1)) {
-  for (const std::string& name : settings.slots()) {
-    slots_.emplace(name, backend.allocate(graph.trainable_floats));
-  }
-}
-
-void Optimizer::load(const LearnedState& state) {
-  for (const auto& [name, array] : slots_) {
-    if (const auto saved = state.slots.find(name); saved != state.slots.end()) {
-      backend_.write(std::span(saved->second).first(graph_.trainable_floats), array.get());
-    } else {
-      backend_.run(Fill{graph_.trainable_floats, 0, array.get()});
+void write_update(std::deque<Graph>& graphs, const Parameters& parameters,
+                  const OptimizerSettings& settings) {
+  const auto new_graph = [&](const char* name) -> Graph& {
+    graphs.emplace_back().enter({name});
+    return graphs.back();
+  };
+  if (settings.clipping == Clipping::kEachNorm) {
+    Graph& graph = new_graph("the clipping of gradients");
+    for (const Weight& weight : parameters.weights) {
+      if (!weight.trainable) continue;
+      const Slot slot = word_of(kGradientArray, weight.offset);
+      graph.store(
+          clipped_to_norm(graph.leaf(slot, Element::kFloat32, weight.shape), settings.clip_to),
+          slot);
     }
   }
-  iterations_ = state.iterations;
-}
-
-void Optimizer::save(LearnedState& state) const {
-  for (const auto& [name, array] : slots_) {
-    std::vector<float>& values = state.slots[name];
-    values.resize(graph_.weight_floats);
-    backend_.read(array.get(), std::span(values).first(graph_.trainable_floats));
-  }
-  state.iterations = iterations_;
-}
-
-void Optimizer::update(float* gradients, float* weights) {
-  const std::size_t count = graph_.trainable_floats;
-  const float rate =
-      single(settings_.schedule ? settings_.schedule->rate_after(static_cast<double>(iterations_))
-                                : learning_rate_);
-  ++iterations_;
-  clip(gradients);
-  if (settings_.weight_decay != 0) {
-    backend_.run(
-        Combine{count, 1, weights, -single(settings_.weight_decay) * rate, weights, weights});
-  }
-  const float momentum = single(settings_.momentum);
-  if (settings_.is_adam()) {
-    update_as_adam(rate, gradients, weights);
-  } else if (settings_.kind == OptimizerSettings::Kind::kRmsProp) {
-    backend_.run(RmsPropUpdate{count, rate, single(settings_.rho), single(1 - settings_.rho),
-                               momentum, single(settings_.epsilon), gradients, slot(kVelocities),
-                               slot(kMomenta), slot(kAverageGradients), weights});
-  } else if (float* momenta = slot(kMomenta)) {
-    backend_.run(
-        MomentumUpdate{count, rate, momentum, settings_.nesterov, gradients, momenta, weights});
-  } else {
-    backend_.run(Combine{count, 1, weights, -rate, gradients, weights});
+  UpdateWriter(new_graph("the optimizer's update"), parameters.trainable_floats, settings).write();
+  Graph& graph = new_graph("the constraints");
+  for (const Weight& weight : parameters.weights) {
+    if (!weight.trainable || !weight.constraint) continue;
+    const Slot slot = word_of(kWeightArray, weight.offset);
+    graph.store(constrained(*weight.constraint, graph.leaf(slot, Element::kFloat32, weight.shape)),
+                slot);
   }
 }
 
-void Optimizer::clip(float* gradients) {
-  using enum OptimizerSettings::Clipping;
-  if (settings_.clipping == kValue) {
-    backend_.run(ClipValues{graph_.trainable_floats, single(settings_.clip_to), gradients});
-  } else if (settings_.clipping == kGlobalNorm) {
-    clip_norm(graph_.trainable_floats, gradients);
-  } else if (settings_.clipping == kEachNorm) {
-    for (const Weight& weight : graph_.weights) {
-      if (weight.trainable) clip_norm(element_count(weight.shape), gradients + weight.offset);
-    }
-  }
+// In float32, as Keras has it: 1 - beta^step loses digits, and in double it would lose others.
+float adam_step_size(const OptimizerSettings& settings, float learning_rate,
+                     std::uint64_t iterations) {
+  const auto left_of = [&](double beta) {
+    return 1 - std::pow(static_cast<float>(beta), static_cast<float>(iterations + 1));
+  };
+  return learning_rate * std::sqrt(left_of(settings.beta_2)) / left_of(settings.beta_1);
 }
 
-void Optimizer::clip_norm(std::size_t count, float* gradients) {
-  backend_.sum(SumSquares{count, gradients}, squared_norm_.get());
-  backend_.run(ClipNorm{count, single(settings_.clip_to), squared_norm_.get(), gradients});
-}
-
-void Optimizer::update_as_adam(float learning_rate, const float* gradients, float* weights) {
-  // In float32, as Keras has it: 1 - beta^step loses digits, and in double it would lose others.
-  const auto step = static_cast<float>(iterations_);
-  const float step_size = learning_rate * std::sqrt(1 - std::pow(single(settings_.beta_2), step)) /
-                          (1 - std::pow(single(settings_.beta_1), step));
-  backend_.run(AdamUpdate{graph_.trainable_floats, step_size, single(1 - settings_.beta_1),
-                          single(1 - settings_.beta_2), single(settings_.epsilon), gradients,
-                          slot(kMomenta), slot(kVelocities), weights, slot(kPeakVelocities)});
-}
-
-float* Optimizer::slot(const std::string& name) const {
-  const auto found = slots_.find(name);
-  return found == slots_.end() ? nullptr : found->second.get();
+std::size_t array_of_slot(std::string_view name) {
+  return kFirstSlotArray + (std::ranges::find(kOptimizerSlots, name) - kOptimizerSlots.begin());
 }
 
 }  // namespace stoker::trainer

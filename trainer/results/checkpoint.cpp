@@ -53,20 +53,21 @@ History parse_history(const JsonValue& saved) {
   return history;
 }
 
-void write_learned(Hdf5File& file, const Graph& graph, const LearnedState& learned) {
-  write_weights(file, "weights/", graph, learned.weights);
+void write_learned(Hdf5File& file, const Parameters& parameters, const LearnedState& learned) {
+  write_weights(file, "weights/", parameters, learned.weights);
   file.write_integer("optimizer/iterations", static_cast<std::int64_t>(learned.iterations));
   for (const auto& [name, values] : learned.slots) {
-    write_weights(file, fmt::format("optimizer/{}/", name), graph, values);
+    write_weights(file, fmt::format("optimizer/{}/", name), parameters, values);
   }
 }
 
-LearnedState read_learned(const Hdf5File& file, const Graph& graph, const std::string& origin) {
-  LearnedState learned{read_weights(file, "weights/", graph, origin)};
+LearnedState read_learned(const Hdf5File& file, const Parameters& parameters,
+                          const std::string& origin) {
+  LearnedState learned{read_weights(file, "weights/", parameters, origin)};
   for (const char* name : kOptimizerSlots) {
     const std::string prefix = fmt::format("optimizer/{}/", name);
-    if (!file.shape(prefix + graph.weights.front().path)) continue;
-    learned.slots[name] = read_weights(file, prefix, graph, origin);
+    if (!file.shape(prefix + parameters.weights.front().path)) continue;
+    learned.slots[name] = read_weights(file, prefix, parameters, origin);
   }
   learned.iterations = static_cast<std::uint64_t>(file.read_integer("optimizer/iterations"));
   return learned;
@@ -101,23 +102,23 @@ bool is_finite(const LearnedState& learned) {
          std::ranges::all_of(learned.slots, [&](const auto& slot) { return finite(slot.second); });
 }
 
-std::string checkpoint_bytes(const Checkpoint& checkpoint, const Graph& graph,
+std::string checkpoint_bytes(const Checkpoint& checkpoint, const Parameters& parameters,
                              const RunIdentity& identity, const std::string& model) {
   Hdf5File file = Hdf5File::create("the checkpoint");
   file.write_integer("format_version", kCheckpointVersion);
   file.write_text("identity", dump_json(identity, 2));
   file.write_text("model", model);
   file.write_text("history", history_text(checkpoint.history));
-  write_learned(file, graph, checkpoint.learned);
+  write_learned(file, parameters, checkpoint.learned);
   if (!checkpoint.best_weights.empty()) {
-    write_weights(file, "best_weights/", graph, checkpoint.best_weights);
+    write_weights(file, "best_weights/", parameters, checkpoint.best_weights);
   }
   write_progress(file, "train", checkpoint.train);
   write_progress(file, "validation", checkpoint.validation);
   return file.bytes();
 }
 
-Checkpoint read_checkpoint(const std::filesystem::path& path, const Graph& graph,
+Checkpoint read_checkpoint(const std::filesystem::path& path, const Parameters& parameters,
                            const RunIdentity& identity) {
   const std::string origin = path.string();
   const Hdf5File file = Hdf5File::open(path);
@@ -132,10 +133,10 @@ Checkpoint read_checkpoint(const std::filesystem::path& path, const Graph& graph
   require_identity(JsonValue(saved_identity, "identity"), identity, origin);
 
   const Json history = parse_json_text(file.read_text("history"), origin);
-  Checkpoint checkpoint{read_learned(file, graph, origin),
+  Checkpoint checkpoint{read_learned(file, parameters, origin),
                         parse_history(JsonValue(history, "history"))};
-  if (file.shape("best_weights/" + graph.weights.front().path)) {
-    checkpoint.best_weights = read_weights(file, "best_weights/", graph, origin);
+  if (file.shape("best_weights/" + parameters.weights.front().path)) {
+    checkpoint.best_weights = read_weights(file, "best_weights/", parameters, origin);
   }
   checkpoint.train = read_progress(file, "train", origin);
   if (file.shape("validation/sums")) {

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "trainer/fit/pass_sums.hpp"
-#include "trainer/model/graph.hpp"
 #include "trainer/model/learned_state.hpp"
+#include "trainer/model/parameters.hpp"
 #include "trainer/results/history.hpp"
 
 namespace stoker::trainer {
@@ -45,11 +45,11 @@ struct Checkpoint {
 bool is_finite(const LearnedState& learned);
 
 // `model` is a ModelSource's description.
-std::string checkpoint_bytes(const Checkpoint& checkpoint, const Graph& graph,
+std::string checkpoint_bytes(const Checkpoint& checkpoint, const Parameters& parameters,
                              const RunIdentity& identity, const std::string& model);
 
 // Refuses a newer format, and a checkpoint of a run with another identity.
-Checkpoint read_checkpoint(const std::filesystem::path& path, const Graph& graph,
+Checkpoint read_checkpoint(const std::filesystem::path& path, const Parameters& parameters,
                            const RunIdentity& identity);
 
 // Empty if it has none.

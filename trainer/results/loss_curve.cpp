@@ -20,7 +20,7 @@ constexpr std::size_t kMostDots = 40;
 constexpr std::size_t kMostStretches = 1000;
 constexpr std::string_view kDashed = R"(stroke="#777" stroke-dasharray="4 4")";
 
-struct Box {
+struct Frame {
   double left, top, width, height;
 
   double right() const { return left + width; }
@@ -113,7 +113,7 @@ ScoreAxis axis_for(std::span<const Curve> curves) {
 // One score's chart.
 class Panel {
  public:
-  Panel(const Box& box, std::span<const Curve> curves)
+  Panel(const Frame& box, std::span<const Curve> curves)
       : curves_(curves),
         plot_{box.left + 76, box.top + 60, box.width - 100, box.height - 108},
         axis_(axis_for(curves)),
@@ -201,7 +201,7 @@ class Panel {
   }
 
   std::span<const Curve> curves_;
-  Box plot_;
+  Frame plot_;
   ScoreAxis axis_;
   std::size_t epochs_;
   std::string svg_;
@@ -215,7 +215,7 @@ std::string loss_curve_svg(const History& history, const EpochSchedule& validate
   for (const auto& [name, values] : history) {
     if (name != "loss" && !is_validation_score(history, name)) others.push_back(name);
   }
-  const auto panel = [&](const std::string& name, const Box& box) {
+  const auto panel = [&](const std::string& name, const Frame& box) {
     std::vector<Curve> curves{{"training", "#0072b2", history.at(name)}};
     if (const auto twin = history.find(std::string(kValidationPrefix) + name);
         twin != history.end()) {
@@ -224,7 +224,7 @@ std::string loss_curve_svg(const History& history, const EpochSchedule& validate
     return Panel(box, curves).draw(name, kept_epoch);
   };
 
-  Box box{0, 0, kPageWidth, kLossHeight};
+  Frame box{0, 0, kPageWidth, kLossHeight};
   std::string panels = panel("loss", box);
   const double width = others.size() == 1 ? kPageWidth : kPageWidth / 2;
   for (const std::string& name : others) {

@@ -27,7 +27,7 @@ PredictionFile::PredictionFile(PendingFile& file, std::span<const Port> outputs,
                                std::uint64_t samples)
     : file_(file), samples_(samples) {
   add_array("indices", {}, DType::kInt64);
-  for (const Port& output : outputs) add_array(output.name, output.tensor.shape, DType::kFloat32);
+  for (const Port& output : outputs) add_array(output.name, output.shape, DType::kFloat32);
 }
 
 std::size_t PredictionFile::add_array(const std::string& name, Shape sample_shape, DType dtype) {

@@ -5,7 +5,7 @@
 
 #include "client/repack/pending_file.hpp"
 #include "trainer/files/hdf5_file.hpp"
-#include "trainer/model/graph.hpp"
+#include "trainer/model/network.hpp"
 
 namespace stoker::trainer {
 

@@ -1,0 +1,9 @@
+stoker_library(stoker_device
+  SOURCES
+    composed_recurrence.cpp
+    cuda_module.cpp
+    pip_libraries.cpp
+    program.cpp
+  PUBLIC stoker_graph
+  PRIVATE ${CMAKE_DL_LIBS})
+target_compile_definitions(stoker_device PRIVATE STOKER_CUDA_MODULE="${module_directory}/cuda.so")
