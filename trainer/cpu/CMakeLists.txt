@@ -4,10 +4,10 @@ stoker_library(stoker_cpu
     cpu_backend.cpp
     dnnl_calls.cpp
     dnnl_convolution.cpp
-    dnnl_pooling.cpp
     dnnl_product.cpp
     gather_task.cpp
     map_task.cpp
+    pooling_task.cpp
     tile_program.cpp
     vector_loops.cpp
     widened_task.cpp
@@ -15,5 +15,5 @@ stoker_library(stoker_cpu
   PRIVATE ${DNNL_LIBRARY} OpenMP::OpenMP_CXX)
 target_include_directories(stoker_cpu SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})
 # What lets the loops be vectorised. None of them changes a result.
-set_source_files_properties(vector_loops.cpp PROPERTIES
+set_source_files_properties(pooling_task.cpp vector_loops.cpp PROPERTIES
   COMPILE_OPTIONS "-fno-math-errno;-fno-trapping-math;$<$<CXX_COMPILER_ID:GNU>:-funswitch-loops>")

@@ -14,6 +14,7 @@
 #include "trainer/cpu/gather_task.hpp"
 #include "trainer/cpu/library_tasks.hpp"
 #include "trainer/cpu/map_task.hpp"
+#include "trainer/cpu/pooling_task.hpp"
 #include "trainer/cpu/vector_loops.hpp"
 #include "trainer/cpu/widened_task.hpp"
 
@@ -139,6 +140,12 @@ class CpuBackend final : public Backend {
   }
   static TaskPointer task_for(const Recurrence& /*recurrence*/, const Step& /*step*/) {
     return nullptr;
+  }
+
+  static TaskPointer task_for(const Pooling& pooling, const Step& step) {
+    auto task = make_pooling_task(pooling);
+    return step.arrays.front().element == Element::kFloat32 ? std::move(task)
+                                                            : widen_task(step, std::move(task));
   }
 
   template <typename Kind>

@@ -24,9 +24,6 @@ Plan first_not_avoided(Plan plan, const Avoid& avoid) {
 
 #if DNNL_VERSION_MAJOR >= 3
 
-using PoolingForward = dnnl::pooling_forward;
-using PoolingBackward = dnnl::pooling_backward;
-
 template <typename Primitive, typename... Arguments>
 auto plan_forward(const dnnl::engine& engine, const Avoid& avoid,
                   const dnnl::primitive_attr& attributes, const Arguments&... arguments) {
@@ -46,9 +43,6 @@ inline void append_relu(dnnl::post_ops& operations) {
 }
 
 #else
-
-using PoolingForward = dnnl::pooling_v2_forward;
-using PoolingBackward = dnnl::pooling_v2_backward;
 
 template <typename Primitive, typename... Arguments>
 auto plan_forward(const dnnl::engine& engine, const Avoid& avoid,

@@ -6,7 +6,7 @@
 namespace stoker::trainer {
 
 std::unique_ptr<Task> make_cpu_task(const Convolution& convolution, Element element);
-std::unique_ptr<Task> make_cpu_task(const Pooling& pooling, Element element);
+
 std::unique_ptr<Task> make_cpu_task(const MatrixProduct& product, Element element);
 
 void multiply_on_cpu(const MatrixProduct& product, const float* a, const float* b, float* c);

@@ -3,8 +3,9 @@
 #include <array>
 #include <utility>
 
+#include "trainer/cpu/vector_code.hpp"
+
 #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__)
-#define STOKER_VECTOR_LOOP __attribute__((flatten, target_clones("avx512f", "avx2", "default")))
 #if __GLIBC_PREREQ(2, 35)
 // glibc has vector forms of these, but declares them only under -ffast-math, which would hide NaN.
 extern "C" {
@@ -19,8 +20,6 @@ __attribute__((simd("notinbranch"))) float sinf(float) noexcept;
 __attribute__((simd("notinbranch"))) float tanhf(float) noexcept;
 }
 #endif
-#else
-#define STOKER_VECTOR_LOOP __attribute__((flatten))
 #endif
 
 namespace stoker::trainer {

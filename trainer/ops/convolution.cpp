@@ -87,7 +87,7 @@ Tensor pool(Tensor x, PoolingKind kind, std::span<const WindowAxis> axes) {
   const Tensor y =
       x.graph->add(pooling, {x}, x.element(),
                    shape_along(axes, &WindowAxis::output, pooling.samples, pooling.channels));
-  x.graph->add(Part{}, {y}, Element::kUInt8, {y.size()});
+  x.graph->add(Part{}, {y}, Element::kInt32, {kind == PoolingKind::kMax ? y.size() : 1});
   return y;
 }
 
