@@ -22,7 +22,8 @@ CASES = Path(__file__).resolve().parents[1] / "integration/trainer/parity_cases.
 
 
 def cache_in(build):
-    recipe = hashlib.sha256(CASES.read_bytes() + Path(__file__).read_bytes()).hexdigest()
+    sources = (CASES, CASES.parents[2] / "support/parity.py", Path(__file__))
+    recipe = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
     return build / "parity-cases" / f"{importlib.metadata.version('keras')}-{recipe[:16]}"
 
 

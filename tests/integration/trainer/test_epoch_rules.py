@@ -8,8 +8,8 @@ import keras
 import numpy as np
 import pytest
 from keras import layers
-from parity_cases import ROWS, Case, adam
-from test_keras_parity import assert_parity
+
+from tests.support.parity import ROWS, Case, adam, assert_parity
 
 
 def classifier_case(random, **keys):

@@ -1,14 +1,16 @@
 """From the same weights and batches, the trainer and Keras end with the same model and history."""
 
+import functools
 import json
 
 import keras
 import numpy as np
 import pytest
 from keras import layers
-from parity_cases import CASES, ROWS, TRAIN, Case, adam
+from parity_cases import CASES
 
 from tests.gpu import expected as kept_for_gpu_check
+from tests.support.parity import ROWS, TRAIN, Case, adam, assert_parity
 
 # Keras only warns when it can't load an optimizer's state or build a model.
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -17,35 +19,6 @@ pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 @pytest.fixture(autouse=True)
 def seed_keras():
     keras.utils.set_random_seed(0)
-
-
-def assert_same_variables(ours, theirs):
-    for our, their in zip(ours, theirs, strict=True):
-        np.testing.assert_allclose(our.numpy(), their.numpy(), 1e-4, 2e-5, err_msg=their.path)
-
-
-def assert_parity(space, case, keep_as=None):
-    """Trains a compiled model both ways."""
-    model, job = case.model, case.write_files(space.path)
-    report = space.train(job)
-    expected = case.fit_in_keras()
-    if keep_as:
-        kept_for_gpu_check.keep(keep_as, space.path, case, job, expected)
-    history = space.history()
-    assert history == report["history"]
-    assert history.keys() == expected.keys()
-    for name, values in expected.items():
-        np.testing.assert_allclose(history[name], values, 1e-4, 1e-6, err_msg=name)
-
-    ours = keras.saving.load_model(space.output / "model.keras")
-    assert_same_variables(ours.weights, model.weights)
-    assert_same_variables(ours.optimizer.variables, model.optimizer.variables)
-    assert report["parameters"] == model.count_params()
-
-    predicted = space.predict(job, "--on", space.path / "test.h5")
-    for name, values in case.predictions_of(ours).items():
-        np.testing.assert_allclose(predicted[name], values, 1e-4, 1e-5, err_msg=name)
-    return report
 
 
 def assert_keras_scores_the_same(space, x, y):
@@ -60,7 +33,7 @@ def assert_keras_scores_the_same(space, x, y):
 @pytest.mark.parametrize("name", CASES)
 def test_the_same_steps_end_with_the_same_model(space, random, name, stoker_program):
     folder = kept_for_gpu_check.cache_in(stoker_program.parents[1]) / name
-    assert_parity(space, CASES[name](random), folder)
+    assert_parity(space, CASES[name](random), functools.partial(kept_for_gpu_check.keep, folder))
 
 
 def test_early_stopping_restores_the_same_epoch(space, random):

@@ -8,7 +8,9 @@ import keras
 import numpy as np
 import pytest
 from keras import layers, optimizers
-from parity_cases import OPTIMIZERS, ROWS, TRAIN, adam, normal, rmsprop, unsettle
+from parity_cases import OPTIMIZERS
+
+from tests.support.parity import ROWS, TRAIN, adam, normal, rmsprop, unsettle
 
 JOB = {"train": TRAIN, "model": "start.keras", "inputs": "x", "targets": "y"}
 
