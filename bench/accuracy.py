@@ -1,12 +1,14 @@
 #!/usr/bin/env python3
-"""Trains two examples to the end, and fails unless they are as good as they should be.
+"""Trains examples to the end, and fails unless they are as good as they should be.
 
     python bench/accuracy.py fashion_mnist
     python bench/accuracy.py forecasting weather.csv
+    python bench/accuracy.py bfloat16
 
 The first must classify 91% of Fashion-MNIST's test images. The second's mean test error over a few
 seeds must be within 5% of that of Keras, which draws its own weights and is fed by a Loader with
-the job's own streams. examples/forecasting/make_data.py says where weather.csv is from.
+the job's own streams. examples/forecasting/make_data.py says where weather.csv is from. The third
+trains on Fashion-MNIST in both precisions, whose mean accuracies must be within half a point.
 """
 
 import argparse
@@ -22,6 +24,7 @@ from typing import Any
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
 LEAST_ACCURACY = 0.91
 MOST_EXCESS_ERROR = 0.05
+MOST_ACCURACY_GAP = 0.005
 SEEDS = range(3)
 
 
@@ -39,6 +42,20 @@ def check_fashion_mnist(programs: Path, directory: Path) -> bool:
     accuracy = scores_on_test(programs, directory, job)["accuracy"]
     print(f"test accuracy {accuracy:.4f}, where {LEAST_ACCURACY} is wanted")
     return accuracy >= LEAST_ACCURACY
+
+
+def check_bfloat16(programs: Path, directory: Path) -> bool:
+    example = EXAMPLES / "fashion_mnist"
+    subprocess.check_call([sys.executable, example / "make_data.py", "--output-dir", directory])
+    job = json.loads((example / "job.json").read_text())
+    job["test"] = job.get("test") or job.pop("validation")
+    means = []
+    for precision in ("float32", "mixed_bfloat16"):
+        runs = [job | {"precision": precision, "seed": seed} for seed in SEEDS]
+        each = [scores_on_test(programs, directory, run)["accuracy"] for run in runs]
+        means.append(statistics.mean(each))
+        print(f"{precision}: mean test accuracy {means[-1]:.4f} of {each}")
+    return abs(means[0] - means[1]) <= MOST_ACCURACY_GAP
 
 
 def keras_test_error(directory: Path, job: dict[str, Any]) -> float:
@@ -87,11 +104,14 @@ def main() -> None:
     parser.add_argument("--programs", type=Path, default=Path("build/release/bin"))
     examples = parser.add_subparsers(dest="example", required=True)
     examples.add_parser("fashion_mnist")
+    examples.add_parser("bfloat16")
     examples.add_parser("forecasting").add_argument("table", type=Path)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as directory:
         if arguments.example == "fashion_mnist":
             passed = check_fashion_mnist(arguments.programs, Path(directory))
+        elif arguments.example == "bfloat16":
+            passed = check_bfloat16(arguments.programs, Path(directory))
         else:
             passed = check_forecasting(arguments.programs, Path(directory), arguments.table)
     sys.exit(0 if passed else 1)

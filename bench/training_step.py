@@ -1,11 +1,12 @@
 #!/usr/bin/env python3
-"""Times a training step of the examples' nets on the CPU, in Stoker and in each Keras back end.
+"""Times a training step on the CPU, in Stoker and in each Keras back end.
 
     python bench/training_step.py [NET ...]
 
-Both get the same random data and all the cores that this script may use. Stoker reads an HDF5 file
-as it trains, and Keras has arrays in memory. A figure is the median of the epochs after the first.
-Then Stoker trains for many short epochs, while the memory of all its processes is watched.
+The nets are the examples' four and three large ones. Both get the same random data and all the
+cores that this script may use. Stoker reads an HDF5 file as it trains, and Keras has arrays in
+memory. A rate is the median of the epochs after the first, and memory is the sum of each process's
+peak. Then Stoker trains the examples for many short epochs, while its memory is watched.
 """
 
 import argparse
@@ -19,11 +20,13 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
+from large_nets import LARGE_NETS
 
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
 # Each net's job, and the steps that make an epoch of about half a second.
@@ -40,17 +43,40 @@ KERAS_RUNS = [
     ("JAX", "jax", True),
     ("PyTorch", "torch", False),
 ]
+LARGE_STEPS = 2
 TIMED_EPOCHS = 3
 WATCHED_EPOCHS = 40
 
 
+@dataclass
+class Measured:
+    samples_per_second: float
+    peak_bytes: int
+
+
+def example_job(name: str) -> dict[str, Any]:
+    job: dict[str, Any] = json.loads((EXAMPLES / name).read_text())
+    if isinstance(job["model"], str):
+        job["model"] = json.loads((EXAMPLES / name).with_name(job["model"]).read_text())
+    return job
+
+
+def large_job(net: str) -> dict[str, Any]:
+    return {
+        "model": json.loads(LARGE_NETS[net].make().to_json()),
+        "train": {"batch_size": LARGE_NETS[net].batch_size},
+        "targets": ["y"],
+        "loss": "sparse_categorical_crossentropy",
+    }
+
+
 def write_job(net: str, directory: Path) -> Path:
-    """The example's model, loss and batch size, with Adam, over random float32 data."""
-    name, steps = NETS[net]
-    example = json.loads((EXAMPLES / name).read_text())
+    """The net's model, loss and batch size, with Adam, over random float32 data."""
+    if net in NETS:
+        example, steps, target_shape = example_job(NETS[net][0]), NETS[net][1], [1]
+    else:
+        example, steps, target_shape = large_job(net), LARGE_STEPS, [*LARGE_NETS[net].target_shape]
     model = example["model"]
-    if isinstance(model, str):
-        model = json.loads((EXAMPLES / name).with_name(model).read_text())
     shapes = [
         layer["config"]["batch_shape"][1:]
         for layer in model["config"]["layers"]
@@ -61,7 +87,7 @@ def write_job(net: str, directory: Path) -> Path:
     with h5py.File(directory / f"{net}.h5", "w") as file:
         for i, shape in enumerate(shapes):
             file[f"x{i}"] = random.random((steps * batch_size, *shape), np.float32)
-        file["y"] = random.integers(0, 10, (steps * batch_size, 1)).astype(np.float32)
+        file["y"] = random.integers(0, 4, (steps * batch_size, *target_shape)).astype(np.float32)
     job = {
         "train": {"files": f"{net}.h5", "batch_size": batch_size},
         "model": model,
@@ -83,18 +109,31 @@ def stoker_epochs(programs: Path, path: Path, **changes: Any) -> Iterator[tuple[
     command = [str(programs / "stoker"), "train", str(changed), "--overwrite"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         for line in process.stdout or ():
-            if found := re.match(r"epoch \d+/\d+ +[\d.]+s +([\d,]+) samples/s", line):
+            if found := re.match(r"epoch \d+/\d+ +\S+ +([\d,.]+) samples/s", line):
                 yield float(found[1].replace(",", "")), process.pid
     if process.returncode != 0:
         sys.exit(f"stoker train failed on {path.stem}")
 
 
-def memory_of_tree(pid: int) -> int:
-    """In bytes, with each shared page counted once."""
+def memory_of_tree(pid: int, file: str = "smaps_rollup", key: str = "Pss") -> int:
+    """In bytes. Unless told, that of the moment, with each shared page counted once."""
     process = Path(f"/proc/{pid}")
-    own = re.findall(r"^Pss: +(\d+) kB", (process / "smaps_rollup").read_text(), re.MULTILINE)
+    own = re.findall(rf"^{key}:\s+(\d+) kB", (process / file).read_text(), re.MULTILINE)
     children = " ".join(path.read_text() for path in process.glob("task/*/children")).split()
-    return 1024 * int(own[0]) + sum(memory_of_tree(int(child)) for child in children)
+    return 1024 * int(own[0]) + sum(memory_of_tree(int(child), file, key) for child in children)
+
+
+def peak_of_tree(pid: int) -> int:
+    return memory_of_tree(pid, "status", "VmHWM")
+
+
+def measure_stoker(programs: Path, path: Path, **changes: Any) -> Measured:
+    rates, peak = [], 0
+    for rate, pid in stoker_epochs(programs, path, epochs=1 + TIMED_EPOCHS, **changes):
+        rates.append(rate)
+        if len(rates) == TIMED_EPOCHS:  # it has saved twice, and has an epoch to go
+            peak = peak_of_tree(pid)
+    return Measured(statistics.median(rates[1:]), peak)
 
 
 def watch_memory(programs: Path, path: Path) -> str:
@@ -129,53 +168,69 @@ def keras_rate(path: Path, use_xla: bool) -> float:
     return len(y[0]) / float(np.median(np.diff(ends)))
 
 
-def keras_rates(paths: list[Path], backend: str, use_xla: bool) -> list[float]:
-    command = [sys.executable, __file__, "--keras", *map(str, paths), *["--xla"] * use_xla]
+def measure_keras(path: Path, backend: str, use_xla: bool, seconds: float) -> Measured | None:
+    """None if Keras fails, or is not done in time."""
+    command = [sys.executable, __file__, "--keras", str(path), *["--xla"] * use_xla]
     settings = {"KERAS_BACKEND": backend, "CUDA_VISIBLE_DEVICES": "", "TF_CPP_MIN_LOG_LEVEL": "2"}
-    output = subprocess.check_output(command, env=os.environ | settings, text=True)
-    return [float(word) for word in output.split()]
+    try:
+        output = subprocess.check_output(command, env=os.environ | settings, timeout=seconds)
+    except subprocess.SubprocessError as error:
+        print(f"{path.stem} on {backend}: {type(error).__name__}", file=sys.stderr)
+        return None
+    rate, peak = output.split()
+    return Measured(float(rate), int(peak))
 
 
-def compare(programs: Path, paths: list[Path], runs: list[tuple[str, str, bool]]) -> None:
-    ours = []
-    for path in paths:
-        rates = [rate for rate, _ in stoker_epochs(programs, path, epochs=1 + TIMED_EPOCHS)]
-        ours.append(statistics.median(rates[1:]))
-    print(f"{'samples/s':18}" + "".join(f"{path.stem:>24}" for path in paths))
-    print(f"{'Stoker':18}" + "".join(f"{rate:24,.0f}" for rate in ours), flush=True)
-    theirs = []
+def has_bfloat16() -> bool:
+    return "avx512_bf16" in Path("/proc/cpuinfo").read_text()
+
+
+def compare(programs: Path, path: Path, runs: list[tuple[str, str, bool]], seconds: float) -> None:
+    def show(name: str, run: Measured, remark: str = "") -> None:
+        figures = f"{run.samples_per_second:12,.2f} samples/s{run.peak_bytes / 2**20:8,.0f} MiB"
+        print(f"  {name:18}{figures}  {remark}".rstrip(), flush=True)
+
+    print(path.stem)
+    ours = measure_stoker(programs, path)
+    show("Stoker", ours)
+    if path.stem in LARGE_NETS and has_bfloat16():
+        mixed = measure_stoker(programs, path, precision="mixed_bfloat16")
+        gain = mixed.samples_per_second / ours.samples_per_second
+        show("Stoker, bfloat16", mixed, f"{gain:.2f} times float32")
     for name, backend, use_xla in runs:
-        theirs.append(keras_rates(paths, backend, use_xla))
-        print(f"{name:18}" + "".join(f"{rate:24,.0f}" for rate in theirs[-1]), flush=True)
-    if theirs:
-        ratios = np.array(ours) / np.max(theirs, axis=0)
-        print(f"{'Stoker / fastest':18}" + "".join(f"{ratio:24.2f}" for ratio in ratios))
+        if theirs := measure_keras(path, backend, use_xla, seconds):
+            ratio = ours.samples_per_second / theirs.samples_per_second
+            show(name, theirs, f"Stoker is {ratio:.2f} times as fast")
 
 
 def main() -> None:
+    names = [*NETS, *LARGE_NETS]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("nets", nargs="*", default=list(NETS), help=", ".join(NETS))
+    parser.add_argument("nets", nargs="*", default=names, help=", ".join(names))
     parser.add_argument("--programs", type=Path, default=Path("build/release/bin"))
     parser.add_argument("--backends", nargs="*", default=["tensorflow", "jax", "torch"])
     parser.add_argument("--only", choices=["speed", "memory"])
-    parser.add_argument("--keras", nargs="+", type=Path, help=argparse.SUPPRESS)
+    parser.add_argument("--seconds", type=float, default=600, help="for each run of Keras")
+    parser.add_argument("--keras", type=Path, help=argparse.SUPPRESS)
     parser.add_argument("--xla", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.keras:
-        print(*(keras_rate(path, arguments.xla) for path in arguments.keras))
+        print(keras_rate(arguments.keras, arguments.xla), peak_of_tree(os.getpid()))
         return
-    if unknown := set(arguments.nets) - set(NETS):
-        parser.error(f"no net is named {unknown.pop()}; there are {', '.join(NETS)}")
+    if unknown := set(arguments.nets) - set(names):
+        parser.error(f"no net is named {unknown.pop()}; there are {', '.join(names)}")
 
     installed = [name for name in arguments.backends if importlib.util.find_spec(name)]
     for name in sorted(set(arguments.backends) - set(installed)):
         print(f"{name} is not installed, and is left out")
     with tempfile.TemporaryDirectory() as directory:
         paths = [write_job(net, Path(directory)) for net in arguments.nets]
-        if arguments.only != "memory":
-            compare(arguments.programs, paths, [run for run in KERAS_RUNS if run[1] in installed])
+        runs = [run for run in KERAS_RUNS if run[1] in installed]
+        for path in paths if arguments.only != "memory" else []:
+            compare(arguments.programs, path, runs, arguments.seconds)
         for path in paths if arguments.only != "speed" else []:
-            print(f"{path.stem}: {watch_memory(arguments.programs, path)}", flush=True)
+            if path.stem in NETS:
+                print(f"{path.stem}: {watch_memory(arguments.programs, path)}", flush=True)
 
 
 if __name__ == "__main__":
