@@ -6,7 +6,7 @@ from typing import Any
 
 
 def unet() -> Any:
-    """Four levels from 32 filters, with batch norm, on patches of 128 x 128 with four classes."""
+    """Four levels from 32 filters, with batch norm, on patches of 128 x 128."""
     import keras
     from keras import layers
 
@@ -25,7 +25,7 @@ def unet() -> Any:
     for filters in (256, 128, 64, 32):
         x = layers.Conv2DTranspose(filters, 2, strides=2)(x)
         x = block(layers.concatenate([x, skips.pop()]), filters)
-    return keras.Model(image, layers.Conv2D(4, 1, activation="softmax")(x))
+    return keras.Model(image, layers.Conv2D(1, 1, activation="sigmoid")(x))
 
 
 def resnet50() -> Any:
@@ -55,10 +55,11 @@ class LargeNet:
     make: Callable[[], Any]
     batch_size: int
     target_shape: tuple[int, ...] = (1,)
+    loss: str = "sparse_categorical_crossentropy"
 
 
 LARGE_NETS = {
-    "unet": LargeNet(unet, 8, (128, 128)),
+    "unet": LargeNet(unet, 8, (128, 128, 1), "binary_crossentropy"),
     "resnet50": LargeNet(resnet50, 16),
     "transformer": LargeNet(transformer, 32),
 }

@@ -66,7 +66,7 @@ def large_job(net: str) -> dict[str, Any]:
         "model": json.loads(LARGE_NETS[net].make().to_json()),
         "train": {"batch_size": LARGE_NETS[net].batch_size},
         "targets": ["y"],
-        "loss": "sparse_categorical_crossentropy",
+        "loss": LARGE_NETS[net].loss,
     }
 
 
@@ -87,7 +87,7 @@ def write_job(net: str, directory: Path) -> Path:
     with h5py.File(directory / f"{net}.h5", "w") as file:
         for i, shape in enumerate(shapes):
             file[f"x{i}"] = random.random((steps * batch_size, *shape), np.float32)
-        file["y"] = random.integers(0, 4, (steps * batch_size, *target_shape)).astype(np.float32)
+        file["y"] = random.integers(0, 2, (steps * batch_size, *target_shape)).astype(np.float32)
     job = {
         "train": {"files": f"{net}.h5", "batch_size": batch_size},
         "model": model,
