@@ -10,7 +10,6 @@ stoker_library(stoker_cpu
     pooling_task.cpp
     tile_program.cpp
     vector_loops.cpp
-    widened_task.cpp
   PUBLIC stoker_device
   PRIVATE ${DNNL_LIBRARY} OpenMP::OpenMP_CXX)
 target_include_directories(stoker_cpu SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})

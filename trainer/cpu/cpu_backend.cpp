@@ -16,7 +16,7 @@
 #include "trainer/cpu/map_task.hpp"
 #include "trainer/cpu/pooling_task.hpp"
 #include "trainer/cpu/vector_loops.hpp"
-#include "trainer/cpu/widened_task.hpp"
+#include "trainer/device/widened_task.hpp"
 
 namespace stoker::trainer {
 namespace {
@@ -142,17 +142,20 @@ class CpuBackend final : public Backend {
     return nullptr;
   }
 
-  static TaskPointer task_for(const Pooling& pooling, const Step& step) {
+  TaskPointer task_for(const Pooling& pooling, const Step& step) {
     auto task = make_pooling_task(pooling);
-    return step.arrays.front().element == Element::kFloat32 ? std::move(task)
-                                                            : widen_task(step, std::move(task));
+    return step.arrays.front().element == Element::kFloat32
+               ? std::move(task)
+               : widen_task(*this, step, std::move(task));
   }
 
   template <typename Kind>
-  TaskPointer task_for(const Kind& work, const Step& step) const {
+  TaskPointer task_for(const Kind& work, const Step& step) {
     if (step.arrays.front().element == Element::kFloat32)
       return make_cpu_task(work, Element::kFloat32);
-    const auto widened = [&] { return widen_task(step, make_cpu_task(work, Element::kFloat32)); };
+    const auto widened = [&] {
+      return widen_task(*this, step, make_cpu_task(work, Element::kFloat32));
+    };
     try {
       return has_bfloat16_ ? make_cpu_task(work, Element::kBfloat16) : widened();
     } catch (const dnnl::error&) {

@@ -4,6 +4,7 @@ stoker_library(stoker_device
     cuda_module.cpp
     pip_libraries.cpp
     program.cpp
+    widened_task.cpp
   PUBLIC stoker_graph
   PRIVATE ${CMAKE_DL_LIBS})
 target_compile_definitions(stoker_device PRIVATE STOKER_CUDA_MODULE="${module_directory}/cuda.so")

@@ -1,6 +1,5 @@
-#include "trainer/cpu/widened_task.hpp"
+#include "trainer/device/widened_task.hpp"
 
-#include "trainer/cpu/map_task.hpp"
 #include "trainer/graph/memory_plan.hpp"
 #include "trainer/graph/stores.hpp"
 
@@ -9,7 +8,7 @@ namespace {
 
 class WidenedTask final : public Task {
  public:
-  WidenedTask(const Step& step, std::unique_ptr<Task> wide)
+  WidenedTask(Backend& backend, const Step& step, std::unique_ptr<Task> wide)
       : wide_(std::move(wide)), bytes_(aligned_bytes(wide_->workspace_bytes())) {
     for (std::size_t i = 0; i < step.arrays.size(); ++i) {
       const Array& array = step.arrays[i];
@@ -17,8 +16,10 @@ class WidenedTask final : public Task {
       const bool is_input = i < step.inputs;
       const auto [from, to] = is_input ? std::pair(array.element, Element::kFloat32)
                                        : std::pair(Element::kFloat32, array.element);
-      (is_input ? inputs_ : outputs_)
-          .push_back({i, bytes_, make_map_task(copying_kernel(from, to, array.values))});
+      const Step copy{copying_kernel(from, to, array.values),
+                      {{0, 0, from, array.values}, {1, 0, to, array.values}},
+                      1};
+      (is_input ? inputs_ : outputs_).push_back({i, bytes_, backend.prepare(copy)});
       bytes_ += aligned_bytes(array.values * sizeof(float));
     }
   }
@@ -53,8 +54,8 @@ class WidenedTask final : public Task {
 
 }  // namespace
 
-std::unique_ptr<Task> widen_task(const Step& step, std::unique_ptr<Task> wide) {
-  return std::make_unique<WidenedTask>(step, std::move(wide));
+std::unique_ptr<Task> widen_task(Backend& backend, const Step& step, std::unique_ptr<Task> wide) {
+  return std::make_unique<WidenedTask>(backend, step, std::move(wide));
 }
 
 }  // namespace stoker::trainer

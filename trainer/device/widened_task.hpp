@@ -5,6 +5,6 @@
 namespace stoker::trainer {
 
 // Does a bfloat16 step by the float32 task `wide`, on copies of its arrays.
-std::unique_ptr<Task> widen_task(const Step& step, std::unique_ptr<Task> wide);
+std::unique_ptr<Task> widen_task(Backend& backend, const Step& step, std::unique_ptr<Task> wide);
 
 }  // namespace stoker::trainer
