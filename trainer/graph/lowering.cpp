@@ -15,7 +15,6 @@ namespace {
 constexpr std::ptrdiff_t kFurthestMove = 12;
 // Below this a pass costs less than its launch, so unrelated work shares one.
 constexpr std::uint64_t kSmallValues = 4096;
-constexpr std::size_t kArrayAlignmentBytes = 16;
 
 // The tensors that working one out touches.
 struct Needs {
@@ -150,9 +149,10 @@ class Lowering {
       for (std::size_t i = 0; i < node(id).inputs.size(); ++i) {
         const TensorId operand = input(id, i);
         const Access& access = accesses_[operand];
+        const std::size_t start = plan_.buffers[access.buffer].slot.value_or(Slot{}).offset +
+                                  access.offset * bytes_of(node(operand).element);
         const bool fits =
-            is_dense(access, node(operand).shape) &&
-            access.offset * bytes_of(node(operand).element) % kArrayAlignmentBytes == 0;
+            is_dense(access, node(operand).shape) && start % kArrayAlignmentBytes == 0;
         arrays.push_back(array_of(fits ? access : copy_of(operand), operand));
       }
       add_step(id, operation, std::move(arrays), results_of(id));

@@ -8,15 +8,21 @@ namespace stoker::trainer {
 void bind_stores(Plan& plan, std::span<const StoredBuffer> stores) {
   std::map<Slot, std::size_t> last_read;
   std::map<std::size_t, std::pair<std::size_t, std::size_t>> first_write;  // a step and its array
+  std::vector<bool> needs_alignment(plan.buffers.size());
   for (std::size_t number = 0; number < plan.steps.size(); ++number) {
     const Step& step = plan.steps[number];
+    const bool takes_any_address =
+        holds_alternative<MapKernel>(step.work) || holds_alternative<MatrixProduct>(step.work);
     for (std::size_t i = 0; i < step.arrays.size(); ++i) {
       const std::size_t buffer = step.arrays[i].buffer;
+      if (!takes_any_address) needs_alignment[buffer] = true;
       if (i >= step.inputs) first_write.emplace(buffer, std::pair(number, i));
       if (const auto& slot = plan.buffers[buffer].slot) last_read[*slot] = number;
     }
   }
   const auto is_safe = [&](const StoredBuffer& store) {
+    if (needs_alignment[store.buffer] && store.slot.offset % kArrayAlignmentBytes != 0)
+      return false;
     const auto [number, output] = first_write.at(store.buffer);
     const auto read = last_read.find(store.slot);
     if (read == last_read.end() || read->second != number) {

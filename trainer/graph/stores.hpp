@@ -6,13 +6,16 @@
 
 namespace stoker::trainer {
 
+// Of the arrays of any step but a kernel or a product.
+inline constexpr std::size_t kArrayAlignmentBytes = 16;
+
 struct StoredBuffer {
   std::size_t buffer;
   Slot slot;
 };
 
 // Has each result written straight to its slot, or copied there at the end if a step would
-// otherwise miss the slot's old value.
+// otherwise miss the slot's old value, or needs more alignment than the slot has.
 void bind_stores(Plan& plan, std::span<const StoredBuffer> stores);
 
 // True if the step is a kernel that may write its array `output` over all of the buffer `input`.
