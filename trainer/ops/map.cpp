@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 #include <numbers>
 
 #include "trainer/ops/gradient_rules.hpp"
@@ -39,21 +40,37 @@ Tensor draw_bits(const ops::RandomKey& key, const Shape& shape) {
                    Element::kInt32, shape);
 }
 
+bool moves_integers(const Node& node) {
+  return is_integer(node.element) &&
+         (node.as<Reshaping>() || node.as<Permute>() || node.as<Slice>() || node.as<Broadcast>() ||
+          node.as<Assemble>());
+}
+
 // An int64 keeps all of its digits on the way to a float, so the cast moves up to the field.
 std::optional<Tensor> cast_at_source(Tensor x, Element element) {
-  const Node& node = x.node();
-  if (const Map* map = node.as<Map>()) {
+  if (const Map* map = x.node().as<Map>()) {
     const bool is_cast =
         map->function == Function::kToInteger || map->function == Function::kToFloat;
     if (is_cast && is_integer(x.input(0).element())) return ops::cast(x.input(0), element);
   }
-  const bool moves = node.as<Reshaping>() || node.as<Permute>() || node.as<Slice>() ||
-                     node.as<Broadcast>() || node.as<Assemble>();
-  if (!moves || !is_integer(node.element)) return std::nullopt;
-  std::vector<Tensor> inputs;
-  for (std::size_t i = 0; i < node.inputs.size(); ++i)
-    inputs.push_back(ops::cast(x.input(i), element));
-  return x.graph->add(node.operation, inputs, element, node.shape);
+  if (!moves_integers(x.node())) return std::nullopt;
+  // Each move once and without recursion, since they may be many, and their paths far more.
+  std::map<TensorId, Tensor> casts{{x.id, x}};
+  for (auto later = casts.rbegin(); later != casts.rend(); ++later) {
+    const Node& node = later->second.node();
+    if (!moves_integers(node)) continue;
+    for (const TensorId input : node.inputs) casts.emplace(input, Tensor{x.graph, input});
+  }
+  for (auto& [id, tensor] : casts) {
+    const Node& node = tensor.node();
+    std::vector<Tensor> inputs;
+    if (moves_integers(node)) {
+      for (const TensorId input : node.inputs) inputs.push_back(casts.at(input));
+    }
+    tensor = inputs.empty() ? ops::cast(tensor, element)
+                            : x.graph->add(node.operation, inputs, element, node.shape);
+  }
+  return casts.at(x.id);
 }
 
 }  // namespace

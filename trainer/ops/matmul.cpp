@@ -17,12 +17,16 @@ Tensor transposed(Tensor x) {
 // Before any view, so that the kernel which writes the values rounds them.
 Tensor as_product_takes(Tensor x) {
   const Element element = x.graph->scope().products;
-  const Node& node = x.node();
-  if (node.element == element) return x;
-  if (!node.as<Reshaping>() && !node.as<Permute>() && !node.as<Broadcast>()) {
-    return ops::cast(x, element);
+  if (x.element() == element) return x;
+  std::vector<const Node*> views;
+  for (; x.node().as<Reshaping>() || x.node().as<Permute>() || x.node().as<Broadcast>();
+       x = x.input(0)) {
+    views.push_back(&x.node());
   }
-  return x.graph->add(node.operation, {as_product_takes(x.input(0))}, element, node.shape);
+  for (x = ops::cast(x, element); !views.empty(); views.pop_back()) {
+    x = x.graph->add(views.back()->operation, {x}, element, views.back()->shape);
+  }
+  return x;
 }
 
 }  // namespace
