@@ -1,7 +1,10 @@
 #include "trainer/ops/convolution.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
+#include "common/text.hpp"
 #include "trainer/ops/gradient_rules.hpp"
 #include "trainer/ops/map.hpp"
 #include "trainer/ops/reduce.hpp"
@@ -30,9 +33,23 @@ Shape shape_along(std::span<const WindowAxis> axes, std::size_t WindowAxis::* ex
   return shape;
 }
 
+// The libraries count within a sample in 32 bits.
+void require_modest_sample(const Graph& graph, const Convolution& convolution) {
+  constexpr std::uint64_t kMostInASample = (std::uint64_t{1} << 31) - 1;
+  std::uint64_t values = std::max(convolution.channels, convolution.filters);
+  for (const WindowAxis& axis : convolution.window.axes) {
+    values = saturating_product(values, axis.pad_before + axis.input + axis.pad_after());
+  }
+  if (values <= kMostInASample) return;
+  ops::refuse(graph, fmt::format("spans more than {} values of a sample, with its padding. Shrink "
+                                 "its window, or its input.",
+                                 format_count(kMostInASample)));
+}
+
 Tensor add_pass(Convolution convolution, ConvolutionPass pass, std::vector<Tensor> inputs,
                 const Shape& shape) {
   Graph& graph = *inputs.front().graph;
+  require_modest_sample(graph, convolution);
   const Element element = graph.scope().products;
   convolution.pass = pass;
   convolution.has_bias = inputs.size() > 2;
@@ -81,6 +98,8 @@ Tensor convolve_transposed(Tensor x, Tensor kernel, std::span<const WindowAxis> 
 
 Tensor pool(Tensor x, PoolingKind kind, std::span<const WindowAxis> axes) {
   if (is_integer(x.element())) x = as_float32(x);
+  require(std::ranges::all_of(axes, [](const WindowAxis& axis) { return axis.dilation == 1; }),
+          "a pooling has no dilation");
   const Pooling pooling{x.shape().front(), window_of(axes), x.shape().back(), kind};
   require(x.shape() == shape_along(axes, &WindowAxis::input, pooling.samples, pooling.channels),
           "a pooling's input fits it");

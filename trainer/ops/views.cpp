@@ -23,6 +23,14 @@ bool is_whole(const Box& box, const Shape& part, const Shape& whole) {
          std::ranges::all_of(box, [](const Stride& axis) { return axis.start == 0; });
 }
 
+// Whatever the numbers, nothing here overflows.
+bool lies_within(const Stride& stride, std::uint64_t count, std::uint64_t extent) {
+  const auto start = static_cast<std::uint64_t>(stride.start);
+  const auto step = static_cast<std::uint64_t>(stride.step);
+  if (count == 0 || step == 0 || start >= extent) return false;
+  return count - 1 <= (stride.step > 0 ? (extent - 1 - start) / step : start / -step);
+}
+
 }  // namespace
 
 namespace ops {
@@ -99,10 +107,7 @@ Tensor swap_axes(Tensor x, std::size_t first, std::size_t second) {
 Tensor slice(Tensor x, const Box& box, const Shape& shape) {
   require(box.size() == x.rank() && shape.size() == x.rank(), "a box has each axis");
   for (std::size_t axis = 0; axis < box.size(); ++axis) {
-    const auto [start, step] = box[axis];
-    const std::int64_t last = start + step * (static_cast<std::int64_t>(shape[axis]) - 1);
-    if (shape[axis] == 0 || step == 0 || std::min(start, last) < 0 ||
-        std::cmp_greater_equal(std::max(start, last), x.shape()[axis])) {
+    if (!lies_within(box[axis], shape[axis], x.shape()[axis])) {
       refuse(*x.graph, fmt::format("takes nothing, or more than there is, of the {} along axis {}. "
                                    "Change it, or its input.",
                                    counted(x.shape()[axis], "value"), axis));
@@ -182,7 +187,9 @@ Tensor pad(Tensor x, const Shape& before, const Shape& after) {
   Piece piece{x, Box(x.rank())};
   for (std::size_t axis = 0; axis < x.rank(); ++axis) {
     piece.box[axis].start = static_cast<std::int64_t>(before.at(axis));
-    shape[axis] += before[axis] + after.at(axis);
+    // More than this is refused all the same, and could wrap around.
+    constexpr std::uint64_t kVast = std::uint64_t{1} << 62;
+    shape[axis] += std::min(before[axis], kVast) + std::min(after.at(axis), kVast);
   }
   return assemble(shape, {&piece, 1});
 }
