@@ -24,14 +24,15 @@ ValueRange target_range(ScoreKind loss, std::size_t classes) {
 // Not 0 if any value is outside. A NaN needn't reach the loss: a comparison can swallow it.
 Tensor count_outside(Tensor x, const ValueRange& range) {
   using namespace ops;
-  if (range.whole && is_integer(x.element())) {
-    return total(1 -
-                 is_index(cast(x, Element::kInt32), static_cast<std::uint32_t>(range.most) + 1));
+  // Before any float, which would round an id above 2^24.
+  if (range.whole) {
+    const Tensor within =
+        is_index(cast(x, Element::kInt32), static_cast<std::uint32_t>(range.most) + 1);
+    return total(1 - (is_integer(x.element()) ? within : within * equal(floor(x), x)));
   }
   x = as_float32(x);
   if (range.most == FLT_MAX) return total(x * 0);
-  const Tensor within = less_equal(range.least, x) * less_equal(x, range.most);
-  return total(1 - (range.whole ? within * equal(floor(x), x) : within));
+  return total(1 - less_equal(range.least, x) * less_equal(x, range.most));
 }
 
 // The batch's array that these values are all of, if they are.
