@@ -10,24 +10,48 @@
 namespace stoker::trainer::ops {
 namespace {
 
-// False only where they surely don't.
-bool may_meet(const Piece& first, const Piece& second) {
-  const auto span_of = [](const Piece& piece, std::size_t axis) {
-    const Stride& stride = piece.box[axis];
-    const auto steps = static_cast<std::int64_t>(piece.tensor.shape()[axis] - 1);
-    const std::int64_t last = stride.start + stride.step * steps;
-    return std::pair(std::min(stride.start, last), std::max(stride.start, last));
-  };
-  for (std::size_t axis = 0; axis < first.box.size(); ++axis) {
-    const auto [low, high] = span_of(first, axis);
-    const auto [other_low, other_high] = span_of(second, axis);
-    if (high < other_low || other_high < low) return false;
+// The first and the last place of a piece along each axis.
+using Bounds = std::vector<std::pair<std::int64_t, std::int64_t>>;
+
+Bounds bounds_of(const Piece& piece) {
+  Bounds bounds;
+  for (const auto& [start, step] : piece.box) {
+    const auto steps = static_cast<std::int64_t>(piece.tensor.shape()[bounds.size()] - 1);
+    bounds.emplace_back(std::minmax({start, start + step * steps}));
   }
-  return true;
+  return bounds;
 }
 
+// Pieces of which no two meet.
+class PieceSheet {
+ public:
+  // False if it may meet one of them.
+  bool take(const Piece& piece, const Bounds& bounds) {
+    const auto overlap = [](const auto& one, const auto& other) {
+      return one.first <= other.second && other.first <= one.second;
+    };
+    if (pieces_.empty()) {
+      hull_ = bounds;
+    } else if (std::ranges::equal(hull_, bounds, overlap)) {
+      return false;
+    }
+    for (std::size_t axis = 0; axis < bounds.size(); ++axis) {
+      hull_[axis] = {std::min(hull_[axis].first, bounds[axis].first),
+                     std::max(hull_[axis].second, bounds[axis].second)};
+    }
+    pieces_.push_back(piece);
+    return true;
+  }
+
+  const std::vector<Piece>& pieces() const { return pieces_; }
+
+ private:
+  std::vector<Piece> pieces_;
+  Bounds hull_;
+};
+
 // The gradients of a tensor's slices, such as a sequence's steps, are put side by side. To pad each
-// and add them up would take the square of the time.
+// and add them up would take the square of the time. Those of one slice are added as they come.
 class GradientSum {
  public:
   void add(Tensor term) {
@@ -37,17 +61,22 @@ class GradientSum {
       return;
     }
     const Piece piece{term.input(0), parts->boxes.front()};
-    for (std::vector<Piece>& layer : layers_) {
-      if (std::ranges::none_of(layer, [&](const Piece& other) { return may_meet(piece, other); })) {
-        return layer.push_back(piece);
-      }
-    }
-    layers_.push_back({piece});
+    std::vector<std::int64_t> steps;
+    steps.reserve(piece.box.size());
+    for (const Stride& stride : piece.box) steps.push_back(stride.step);
+    const auto [place, is_new] = pieces_.try_emplace({bounds_of(piece), steps}, piece);
+    if (!is_new) place->second.tensor = place->second.tensor + piece.tensor;
   }
 
   Tensor total(const Shape& shape) {
-    for (const std::vector<Piece>& layer : layers_) {
-      const Tensor whole = assemble(shape, layer);
+    std::vector<PieceSheet> sheets;
+    for (const auto& [where, piece] : pieces_) {
+      std::size_t sheet = 0;
+      while (sheet < sheets.size() && !sheets[sheet].take(piece, where.first)) ++sheet;
+      if (sheet == sheets.size()) sheets.emplace_back().take(piece, where.first);
+    }
+    for (const PieceSheet& sheet : sheets) {
+      const Tensor whole = assemble(shape, sheet.pieces());
       total_ = total_ ? *total_ + whole : whole;
     }
     return *total_;
@@ -55,7 +84,7 @@ class GradientSum {
 
  private:
   std::optional<Tensor> total_;
-  std::vector<std::vector<Piece>> layers_;
+  std::map<std::pair<Bounds, std::vector<std::int64_t>>, Piece> pieces_;  // with their steps
 };
 
 }  // namespace
