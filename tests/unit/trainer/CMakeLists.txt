@@ -1,15 +1,34 @@
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+
+# Apart from the tests, so that its loops are optimised.
+stoker_library(trainer_reference
+  SOURCES
+    reference/computation.cpp
+    reference/evaluator.cpp
+    reference/plain_steps.cpp
+    reference/random_graph.cpp
+    reference/random_window.cpp
+  PUBLIC stoker_device stoker_ops)
+
 stoker_unit_test(trainer_tests
   SOURCES
     backend_fixture.cpp
     checkpoint_test.cpp
-    conformance_kernel_test.cpp
-    conformance_layer_test.cpp
-    conformance_operation_test.cpp
-    conformance_optimizer_test.cpp
+    function_test.cpp
     gradient_test.cpp
     job_test.cpp
+    learner_test.cpp
+    lowering_test.cpp
+    ops_test.cpp
+    optimizer_test.cpp
+    plan_test.cpp
+    product_test.cpp
+    score_test.cpp
+    small_networks.cpp
     training_rules_test.cpp
-  PRIVATE stoker_training)
+    transfer_test.cpp
+    window_test.cpp
+  PRIVATE trainer_reference stoker_training OpenMP::OpenMP_CXX)
 if(TARGET stoker_cuda)
   target_compile_definitions(trainer_tests PRIVATE STOKER_HAS_CUDA_MODULE)
 endif()

@@ -1,6 +1,5 @@
 #include "tests/unit/trainer/backend_fixture.hpp"
 
-#include <cmath>
 #include <cstdlib>
 
 #include "common/error.hpp"
@@ -24,33 +23,41 @@ void Conformance::SetUp() {
   }
 }
 
-Floats Conformance::random_floats(std::size_t count, float least, float most) {
-  Floats values(count);
-  for (float& value : values) value = std::uniform_real_distribution(least, most)(random_);
-  return values;
+std::size_t Conformance::cases(std::size_t on_cpu) const {
+  const char* factor = std::getenv("STOKER_SWEEP");
+  return (backend_->computes_on_host() ? on_cpu : (on_cpu + 9) / 10) *
+         (factor != nullptr ? std::stoul(factor) : 1);
 }
 
-float* Conformance::upload(const Floats& values) {
-  float* array = arrays_.emplace_back(backend_->allocate(values.size())).get();
-  backend_->write(values, array);
-  return array;
+Doubles Conformance::result_of(Computation& computation, Tensor tensor) {
+  const std::size_t array = computation.output(tensor);
+  return computation.run_on(*backend_)[array];
 }
 
-float* Conformance::room_for(std::size_t count) {
-  return upload(Floats(count, NAN));
+void Conformance::expect_as_reference(const Computation& computation, Tolerance tolerance) {
+  EXPECT_EQ(computation.difference_on(*backend_, tolerance), "");
 }
 
-Floats Conformance::download(const float* array, std::size_t count) {
-  Floats values(count);
-  backend_->read(array, values);
-  return values;
+void Conformance::expect_gradients(Computation& computation, Tensor y,
+                                   const std::vector<Tensor>& leaves, Tolerance tolerance) {
+  EXPECT_EQ(computation.gradient_difference_on(*backend_, y, leaves, tolerance), "");
 }
 
-void Conformance::expect_near(const float* array, const Floats& expected, float tolerance) {
-  const Floats actual = download(array, expected.size());
-  for (std::size_t i = 0; i < expected.size(); ++i) {
-    ASSERT_NEAR(actual[i], expected[i], tolerance * (1 + std::abs(expected[i]))) << "at " << i;
-  }
+float* Conformance::upload(const Doubles& values) {
+  const std::vector<float> floats(values.begin(), values.end());
+  void* array = arrays_.emplace_back(backend_->allocate(floats.size() * sizeof(float))).get();
+  backend_->write(as_bytes(std::span(floats)), array);
+  return static_cast<float*>(array);
+}
+
+Doubles Conformance::download(const float* array, std::size_t count) {
+  std::vector<float> floats(count);
+  backend_->read(array, as_writable_bytes(std::span(floats)));
+  return {floats.begin(), floats.end()};
+}
+
+void expect_near(const Doubles& actual, const Doubles& expected, Tolerance tolerance) {
+  EXPECT_EQ(first_difference(actual, expected, tolerance), "");
 }
 
 INSTANTIATE_TEST_SUITE_P(Backends, Conformance, testing::Values("cpu", "cuda"),

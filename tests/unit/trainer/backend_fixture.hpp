@@ -3,15 +3,11 @@
 #include <gtest/gtest.h>
 
 #include <memory>
-#include <random>
 #include <string>
-#include <vector>
 
-#include "trainer/device/backend.hpp"
+#include "tests/unit/trainer/reference/computation.hpp"
 
 namespace stoker::trainer {
-
-using Floats = std::vector<float>;
 
 // The conformance suite: each of its tests runs on each back end. The CUDA instance is skipped
 // without a GPU, unless STOKER_REQUIRE_GPU is set.
@@ -19,20 +15,26 @@ class Conformance : public testing::TestWithParam<std::string> {
  protected:
   void SetUp() override;
 
-  Floats random_floats(std::size_t count, float least = -1, float most = 1);
+  // How many random cases to try: a tenth on a GPU, whose stand-in is slow. STOKER_SWEEP is a
+  // factor for a longer search.
+  std::size_t cases(std::size_t on_cpu) const;
 
-  // Arrays on the device, which last as long as the test.
-  float* upload(const Floats& values);
-  float* room_for(std::size_t count);  // full of NaN, which shows a result that isn't overwritten
-  Floats download(const float* array, std::size_t count);
+  // Stores the tensor, and runs the computation.
+  Doubles result_of(Computation& computation, Tensor tensor);
+  void expect_as_reference(const Computation& computation, Tolerance tolerance = {});
+  void expect_gradients(Computation& computation, Tensor y, const std::vector<Tensor>& leaves,
+                        Tolerance tolerance = {1e-4});
 
-  void expect_near(const float* array, const Floats& expected, float tolerance = 1e-5F);
+  // An array on the device, which lasts as long as the test.
+  float* upload(const Doubles& values);
+  Doubles download(const float* array, std::size_t count);
 
   std::unique_ptr<Backend> backend_;
 
  private:
   std::vector<DeviceArray> arrays_;
-  std::mt19937 random_{1};
 };
+
+void expect_near(const Doubles& actual, const Doubles& expected, Tolerance tolerance = {});
 
 }  // namespace stoker::trainer

@@ -25,12 +25,12 @@ std::string failure_of(const std::function<void()>& action) {
   return "no failure";
 }
 
-Graph graph_with(const Shape& kernel) {
+Parameters parameters_with(const Shape& kernel) {
   const Initializer random{Initializer::Distribution::kUniform, 0, 1};
-  Graph graph;
-  graph.add_weight("layers/dense/vars/0", kernel, random, true);
-  graph.add_weight("layers/dense/vars/1", {3}, random, true);
-  return graph;
+  Parameters parameters;
+  parameters.add({"layers/dense/vars/0", kernel, random});
+  parameters.add({"layers/dense/vars/1", {3}, random});
+  return parameters;
 }
 
 class SavedFiles : public testing::Test {
@@ -43,28 +43,28 @@ class SavedFiles : public testing::Test {
   }
   void TearDown() override { fs::remove_all(directory_); }
 
-  void save() { write_atomically(path_, checkpoint_bytes(saved_, graph_, identity_, "{}")); }
+  void save() { write_atomically(path_, checkpoint_bytes(saved_, parameters_, identity_, "{}")); }
   std::string reading_failure() {
-    return failure_of([&] { read_checkpoint(path_, graph_, identity_); });
+    return failure_of([&] { read_checkpoint(path_, parameters_, identity_); });
   }
 
   fs::path directory_;
   fs::path path_;
-  Graph graph_ = graph_with({2, 3});
+  Parameters parameters_ = parameters_with({2, 3});
   RunIdentity identity_{{"train.batch_size", "32"}};
-  Checkpoint saved_{
-      {graph_.initial_weights(1),
-       {{"momenta", graph_.initial_weights(2)}, {"velocities", graph_.initial_weights(3)}},
-       77},
-      {{"loss", {0.1, 1.0 / 3}}},
-      graph_.initial_weights(4),
-      {{7, 200, {1e-300, 2.0 / 3}}, R"({"next_batch": 21})"},
-      {{1, 32, {0.7, 3}}, R"({"next_batch": 5})"}};
+  Checkpoint saved_{{parameters_.initial_weights(1),
+                     {{"momenta", parameters_.initial_weights(2)},
+                      {"velocities", parameters_.initial_weights(3)}},
+                     77},
+                    {{"loss", {0.1, 1.0 / 3}}},
+                    parameters_.initial_weights(4),
+                    {{7, 200, {1e-300, 2.0 / 3}}, R"({"next_batch": 21})"},
+                    {{1, 32, {0.7, 3}}, R"({"next_batch": 5})"}};
 };
 
 TEST_F(SavedFiles, ACheckpointComesBackBitForBit) {
   save();
-  const Checkpoint read = read_checkpoint(path_, graph_, identity_);
+  const Checkpoint read = read_checkpoint(path_, parameters_, identity_);
   EXPECT_EQ(read.learned.weights, saved_.learned.weights);
   EXPECT_EQ(read.learned.slots, saved_.learned.slots);
   EXPECT_EQ(read.learned.iterations, 77);
@@ -101,7 +101,7 @@ TEST_F(SavedFiles, ANewerCheckpointIsRefusedWhateverElseItHolds) {
 
 TEST_F(SavedFiles, AnotherRunsCheckpointIsRefused) {
   save();
-  graph_ = graph_with({3, 2});
+  parameters_ = parameters_with({3, 2});
   EXPECT_THAT(reading_failure(), HasSubstr("is (2, 3), but the model needs (3, 2)"));
   identity_["train.batch_size"] = "64";
   EXPECT_THAT(reading_failure(), HasSubstr(R"("train.batch_size" has changed)"));

@@ -1,16 +1,139 @@
-// Whole networks: the backward pass against finite differences of the forward pass.
-#include <cmath>
-#include <nlohmann/json.hpp>
-#include <utility>
+// Each operation's gradient on a back end, against finite differences of the reference.
+#include <array>
 
 #include "tests/unit/trainer/backend_fixture.hpp"
-#include "trainer/fit/learner.hpp"
-#include "trainer/keras/built_model.hpp"
+#include "tests/unit/trainer/small_networks.hpp"
+#include "trainer/model/step_arrays.hpp"
+#include "trainer/ops/convolution.hpp"
+#include "trainer/ops/gather.hpp"
+#include "trainer/ops/gradients.hpp"
+#include "trainer/ops/matmul.hpp"
+#include "trainer/ops/normalize.hpp"
+#include "trainer/ops/reduce.hpp"
+#include "trainer/ops/softmax.hpp"
 
 namespace stoker::trainer {
 namespace {
 
-constexpr std::size_t kGradientSamples = 3;
+using Leaves = std::vector<Tensor>;
+
+struct GradientCase {
+  std::vector<Shape> shapes;
+  Tensor (*formula)(const Leaves&);
+};
+
+void expect_gradients_of(Backend& backend, const std::vector<GradientCase>& all) {
+  for (std::size_t i = 0; i < all.size(); ++i) {
+    Computation computation;
+    Leaves leaves;
+    for (const Shape& shape : all[i].shapes) leaves.push_back(computation.random_input(shape));
+    EXPECT_EQ(computation.gradient_difference_on(backend, all[i].formula(leaves), leaves, {1e-4}),
+              "")
+        << "in the case " << i;
+  }
+}
+
+TEST_P(Conformance, FindsEachFunctionsGradient) {
+  using enum Function;
+  for (int number = static_cast<int>(kNegate); number <= static_cast<int>(kLastFunction);
+       ++number) {
+    const auto function = static_cast<Function>(number);
+    if (function == kBelow || function == kDraw) continue;
+    SCOPED_TRACE(number);
+    Computation computation;
+    const bool is_positive =
+        function == kSqrt || function == kLog || function == kLog1p || function == kPower;
+    const Tensor a = computation.random_input({3, 7}, is_positive ? 0.1 : -3, 3);
+    const Tensor b = computation.random_input({7}, -2, 2);
+    const Tensor c = computation.random_input({3, 1});
+    const int arity = arity_of(function);
+    const Tensor y = arity == 1   ? ops::apply(function, {a})
+                     : arity == 2 ? ops::apply(function, {a, b})
+                                  : ops::apply(function, {ops::relu(a), b, c});
+    expect_gradients(computation, y, {a, b, c});
+  }
+}
+
+TEST_P(Conformance, FindsTheGradientsOfViewsAndReductions) {
+  using namespace ops;
+  expect_gradients_of(
+      *backend_,
+      {{{{2, 3, 4}}, [](auto& x) { return reshape(permute(x[0], {1, 2, 0}), {6, 4}); }},
+       {{{2, 1, 4}}, [](auto& x) { return repeat(broadcast(x[0], {3, 2, 2, 4}), 1, 3); }},
+       {{{5, 7}}, [](auto& x) { return slice(flip(x[0], 0), 1, 5, 3, -2); }},
+       {{{2, 3}}, [](auto& x) { return pad(x[0], {1, 0}, {2, 3}); }},
+       {{{2, 3}, {2, 1}}, [](auto& x) { return concatenate(Leaves{x[0], x[1], x[0]}, 1); }},
+       // Slices that meet, that interleave, and that don't.
+       {{{8, 2}},
+        [](auto& x) {
+          return slice(x[0], 0, 0, 4) * slice(x[0], 0, 3, 4) + slice(x[0], 0, 4, 4) +
+                 slice(x[0], 0, 0, 4, 2) * slice(x[0], 0, 7, 4, -2) + total(x[0]);
+        }},
+       {{{70}},
+        [](auto& x) {
+          Leaves picks;
+          for (int i = 0; i < 150; ++i)
+            picks.push_back(slice(x[0], 0, i < 50 ? i : i * 17 % 70, 1));
+          return concatenate(picks, 0);
+        }},
+       {{{2, 3, 4}}, [](auto& x) { return sum(x[0], {0, 2}) * mean(x[0], {1}); }},
+       {{{2, 3, 4}}, [](auto& x) { return max(x[0], {0, 2}) * min(x[0], {1}); }},
+       {{{2, 3, 4}}, [](auto& x) { return softmax(x[0], {1}) + softmax(x[0], {0, 2}); }},
+       {{{3, 4}}, [](auto& x) { return log_softmax(x[0], {1}); }},
+       {{{9}}, [](auto& x) { return power(x[0], 3) + power(x[0], 2) + clip(x[0], -0.5, 0.5); }},
+       {{{9}, {9}}, [](auto& x) { return divide_no_nan(x[0], sign(relu(x[1])) * (x[1] + 1)); }}});
+}
+
+TEST_P(Conformance, FindsTheGradientsOfProductsAndWindows) {
+  using namespace ops;
+  static constexpr std::array<WindowAxis, 2> kAxes{{{5, 3, 3, 2, 1, 1}, {4, 4, 2}}};
+  expect_gradients_of(
+      *backend_,
+      {{{{2, 3, 4}, {4, 5}}, [](auto& x) { return matmul(x[0], x[1]); }},
+       {{{4}, {5, 4}}, [](auto& x) { return matmul(x[0], swap_axes(x[1], 0, 1)); }},
+       {{{2, 1, 3, 4}, {3, 4, 2}}, [](auto& x) { return matmul(x[0], x[1]); }},
+       {{{2, 3, 4}}, [](auto& x) { return matmul(x[0], swap_axes(x[0], 1, 2)); }},
+       {{{3, 2, 4}, {4, 3, 5}}, [](auto& x) { return matmul(x[0], permute(x[1], {1, 0, 2})); }},
+       {{{2, 5, 4, 4}, {3, 2, 2, 6}, {6}},
+        [](auto& x) { return convolve(x[0], x[1], kAxes, x[2], true); }},
+       {{{2, 3, 4, 3}, {3, 2, 2, 3}},
+        [](auto& x) { return convolve_transposed(x[0], x[1], kAxes); }},
+       {{{2, 5, 4, 3}}, [](auto& x) { return pool(x[0], PoolingKind::kMax, kAxes); }},
+       {{{2, 5, 4, 3}}, [](auto& x) { return pool(x[0], PoolingKind::kAverage, kAxes); }},
+       {{{4, 3}, {2, 5}}, [](auto& x) { return gather(x[0], x[1] * 3 + 2); }}});
+}
+
+TEST_P(Conformance, FindsTheGradientsOfNormalizations) {
+  using namespace ops;
+  expect_gradients_of(
+      *backend_,
+      {{{{3, 5, 4}, {4}, {4}},
+        [](auto& x) { return normalize(x[0], {0, 1}, 0.01, x[1], x[2]).output; }},
+       {{{3, 5}, {5}, {5}}, [](auto& x) { return normalize(x[0], {1}, 0.01, x[1], x[2]).output; }},
+       {{{2, 3, 2, 2}, {2, 2}}, [](auto& x) { return normalize(x[0], {1, 3}, 0.01, x[1]).output; }},
+       {{{7, 3}, {3}}, [](auto& x) { return normalize(x[0], {0}, 0.01, 1, x[1]).output; }},
+       {{{1, 3}, {3}}, [](auto& x) { return normalize(x[0], {0}, 0.01, x[1]).output; }}});
+}
+
+// Where a finite difference would be wrong.
+TEST_P(Conformance, PassesGradientsAtCornersAsKerasDoes) {
+  using namespace ops;
+  const auto gradient_of = [&](Tensor (*formula)(Tensor)) {
+    Computation computation;
+    const Tensor x = computation.input({4}, {-1, 0, 2, 2});
+    return result_of(computation, gradients(total(formula(x)), {&x, 1}).front());
+  };
+  EXPECT_EQ(gradient_of(relu), (Doubles{0, 0, 1, 1}));
+  EXPECT_EQ(gradient_of(ops::abs), (Doubles{-1, 0, 1, 1}));
+  EXPECT_EQ(gradient_of([](Tensor x) { return maximum(x, 0); }), (Doubles{0, 0.5, 1, 1}));
+  EXPECT_EQ(gradient_of([](Tensor x) { return max(x, {0}); }), (Doubles{0, 0, 0.5, 0.5}));
+  EXPECT_EQ(gradient_of([](Tensor x) { return clip(x, 0, 2); }), (Doubles{0, 1, 1, 1}));
+  EXPECT_EQ(gradient_of([](Tensor x) { return x * stop_gradient(x); }), (Doubles{-1, 0, 2, 2}));
+  EXPECT_EQ(gradient_of([](Tensor x) { return divide_no_nan(4, x); }), (Doubles{-4, 0, -1, -1}));
+  EXPECT_EQ(gradient_of([](Tensor x) { return cast(x, Element::kInt32); }), Doubles(4));
+  EXPECT_EQ(gradient_of([](Tensor x) { return square(cast(x, Element::kBfloat16)); }),
+            (Doubles{-2, 0, 4, 4}));
+}
 
 // Smooth throughout, since a finite difference is wrong across a corner. It has a shared layer, a
 // frozen one, branches that join, a tensor joined to itself, and an output that is read again.
@@ -35,197 +158,30 @@ constexpr std::string_view kBranches = R"({"class_name": "Functional", "config":
   "input_layers": [["a", 0, 0], ["b", 0, 0]],
   "output_layers": [["first", 0, 0], ["second", 0, 0], ["first", 0, 0]]}})";
 
-constexpr std::string_view kImages = R"({"class_name": "Sequential", "config": {"layers": [
-  {"class_name": "InputLayer", "config": {"shape": [6, 5, 2]}},
-  {"class_name": "Conv2D", "config": {"filters": 3, "kernel_size": [3, 2], "activation": "silu"}},
-  {"class_name": "Conv2D", "config": {"filters": 2, "kernel_size": 3, "strides": 2, "padding": "same"}},
-  {"class_name": "Softmax"},
-  {"class_name": "Dense", "config": {"units": 2, "activation": "sigmoid"}}]}})";
-
-// Each layer that acts differently in training, and a recurrent one of each kind.
-constexpr std::string_view kSequences = R"({"class_name": "Sequential", "config": {"layers": [
-  {"class_name": "InputLayer", "config": {"shape": [6, 5, 2]}},
-  {"class_name": "Reshape", "config": {"target_shape": [4, -1]}},
-  {"class_name": "Rescaling", "config": {"scale": 0.5}},
-  {"class_name": "GRU", "config": {"units": 2, "return_sequences": true, "dropout": 0.25}},
-  {"class_name": "BatchNormalization", "config": {"epsilon": 0.5, "momentum": 0.5}},
-  {"class_name": "Bidirectional", "config": {"layer": {"class_name": "LSTM",
-   "config": {"units": 2, "return_sequences": true}}}},
-  {"class_name": "Softmax", "config": {"axis": 1}},
-  {"class_name": "Dropout", "config": {"rate": 0.25}},
-  {"class_name": "Dense", "config": {"units": 2, "kernel_regularizer": "l2"}}]}})";
-
-Graph graph_of(std::string_view text) {
-  const Json json = parse_json_text(text, "the model");
-  const Architecture architecture = parse_architecture(JsonValue(json, "model"), false);
-  return build_model(architecture, *architecture.fixed_input_shapes()).graph;
-}
-
 TEST_P(Conformance, NetworkGradientsMatchFiniteDifferences) {
-  for (const std::string_view model : {kBranches, kImages, kSequences}) {
-    const Graph graph = graph_of(model);
-    Network network(*backend_, graph, kGradientSamples + 2);
-    std::vector<const float*> inputs;
-    std::vector<Floats> pulls;  // the loss is the outputs' dot product with these
-    inputs.reserve(graph.inputs.size());
-    pulls.reserve(graph.outputs.size());
-    for (const Port& port : graph.inputs) {
-      inputs.push_back(upload(random_floats(kGradientSamples * element_count(port.tensor.shape))));
+  for (const std::string_view json : {kBranches, kImageModel, kSequenceModel}) {
+    const KerasModel model(json);
+    const Network& network = model.built.network;
+    Computation computation;
+    computation.add_array(computation.random_values(network.parameters.weight_floats));
+    computation.add_array({});
+    ASSERT_EQ(computation.add_array(computation.multiples(16, 1000), Element::kInt32),
+              kMessageArray);
+    Leaves inputs;
+    for (const Port& port : network.inputs) {
+      inputs.push_back(computation.random_input(with_batch(3, port.shape)));
     }
-    for (const Port& port : graph.outputs) {
-      pulls.push_back(random_floats(kGradientSamples * element_count(port.tensor.shape)));
+    Trace trace(computation.graph, network.parameters, true);
+    Leaves outputs;
+    for (const Value& output : network.forward(trace, inputs)) {
+      outputs.push_back(ops::reshape(output.tensor, {output.tensor.size()}));
     }
-    const Floats weights = random_floats(graph.weight_floats);
-    const auto loss_after = [&](std::size_t index, float change) {
-      Floats changed = weights;
-      changed[index] += change;
-      backend_->write(changed, network.weights());
-      network.forward(inputs, kGradientSamples, TrainingStep{});
-      double loss = 0;
-      for (std::size_t i = 0; i < pulls.size(); ++i) {
-        const Floats output = download(network.output(i), pulls[i].size());
-        for (std::size_t j = 0; j < output.size(); ++j) loss += double{output[j]} * pulls[i][j];
-      }
-      return loss;
-    };
-
-    for (int pass = 0; pass < 2; ++pass) {  // the second must not add to the first
-      loss_after(0, 0);
-      for (std::size_t i = 0; i < pulls.size(); ++i)
-        backend_->write(pulls[i], network.output_gradient(i));
-      network.backward();
+    Leaves weights;
+    for (const Weight& weight : network.parameters.weights) {
+      if (weight.trainable) weights.push_back(trace.leaf_of(weight));
     }
-    const Floats gradients = download(network.weight_gradients(), graph.trainable_floats);
-    for (const Weight& weight : graph.weights) {
-      if (!weight.trainable) continue;
-      for (std::size_t i = weight.offset; i < weight.offset + element_count(weight.shape); ++i) {
-        constexpr float kNudge = 0x1p-7F;
-        const double slope = (loss_after(i, kNudge) - loss_after(i, -kNudge)) / (2 * kNudge);
-        ASSERT_NEAR(gradients[i], slope, 3e-4 * (1 + std::abs(slope))) << weight.path;
-      }
-    }
+    expect_gradients(computation, ops::concatenate(outputs, 0), weights);
   }
-}
-
-TEST_P(Conformance, ALearnerRepeatsItsStepsBitForBitFromASavedState) {
-  const Graph graph = graph_of(kImages);
-  const Objective objective{{{{"mse", {ScoreKind::kSquaredError}}}}, {.learning_rate = 0.05}};
-  const Examples examples{
-      {upload(random_floats(kGradientSamples * 60)), upload(Floats(kGradientSamples * 8, 0.9F))},
-      kGradientSamples};
-  const auto loss_after = [&](Learner& learner, int steps, bool learn = true) {
-    double loss = 0;
-    for (int step = 0; step < steps; ++step) {
-      learner.start_step(examples, learn);
-      loss = learner.finish_step().scores.at(0);
-    }
-    return loss;
-  };
-  Learner first(*backend_, graph, objective, kGradientSamples);
-  first.load(LearnedState::starting_from(graph.initial_weights(0)));
-  const double untrained = loss_after(first, 2, false);
-  EXPECT_EQ(loss_after(first, 1), untrained);
-
-  Learner second(*backend_, graph, objective, kGradientSamples);
-  second.load(first.save());
-  const double trained = loss_after(first, 40);
-  EXPECT_LT(trained, untrained / 20);
-  EXPECT_EQ(loss_after(second, 40), trained);
-  EXPECT_EQ(second.save().weights, first.save().weights);
-}
-
-// Counts what would make a GPU's host wait.
-class WatchedBackend final : public Backend {
- public:
-  explicit WatchedBackend(Backend& real) : real_(real) {}
-
-  std::string name() const override { return real_.name(); }
-  std::string description() const override { return real_.description(); }
-  bool computes_on_host() const override { return real_.computes_on_host(); }
-  DeviceArray allocate(std::size_t floats) override { return waiting().allocate(floats); }
-  void write(std::span<const float> values, float* to) override { waiting().write(values, to); }
-  void read(const float* from, std::span<float> values) override { waiting().read(from, values); }
-  std::unique_ptr<Uploader> uploader(std::span<std::byte> ring,
-                                     std::span<const std::size_t> field_bytes) override {
-    return waiting().uploader(ring, field_bytes);
-  }
-  void run(const Kernel& kernel) override { real_.run(kernel); }
-  void sum(const SumKernel& kernel, float* total) override { real_.sum(kernel, total); }
-  void sum_columns(const ColumnKernel& kernel, float* firsts, float* seconds) override {
-    real_.sum_columns(kernel, firsts, seconds);
-  }
-  void multiply(const MatrixProduct& product, const float* a, const float* b, float* c) override {
-    real_.multiply(product, a, b, c);
-  }
-  void copy_rows(const RowCopy& copy, const float* source, float* destination) override {
-    real_.copy_rows(copy, source, destination);
-  }
-  std::unique_ptr<Convolution> convolution(const ConvolutionShape& shape) override {
-    return waiting().convolution(shape);
-  }
-  std::unique_ptr<Pooling> pooling(const PoolingShape& shape) override {
-    return waiting().pooling(shape);
-  }
-  std::unique_ptr<Normalization> normalization(const NormalizationShape& shape) override {
-    return waiting().normalization(shape);
-  }
-  std::unique_ptr<Recurrence> recurrence(const RecurrenceShape& shape) override {
-    return waiting().recurrence(shape);
-  }
-
-  int take_waits() { return std::exchange(waits_, 0); }
-
- private:
-  Backend& waiting() {
-    ++waits_;
-    return real_;
-  }
-
-  Backend& real_;
-  int waits_ = 0;
-};
-
-TEST_P(Conformance, AStepAllocatesNothingWaitsOnceAndRepeatsFromASavedState) {
-  const Objective objective{
-      {{{"mse", {ScoreKind::kSquaredError}}, 1, {{"auc", {ScoreKind::kAreaUnderCurve}}}}},
-      {.kind = OptimizerSettings::Kind::kRmsProp,
-       .clipping = OptimizerSettings::Clipping::kEachNorm,
-       .clip_to = 0.1,
-       .momentum = 0.5}};
-  const Examples examples{
-      {upload(random_floats(kGradientSamples * 60)), upload(random_floats(kGradientSamples * 8))},
-      kGradientSamples};
-  for (const std::string_view model : {kImages, kSequences}) {
-    const Graph graph = graph_of(model);
-    WatchedBackend watched(*backend_);
-    const auto train = [&](const LearnedState& start, std::initializer_list<bool> learning) {
-      Learner learner(watched, graph, objective, kGradientSamples, 7);
-      learner.prepare(kGradientSamples, true);
-      learner.load(start);
-      watched.take_waits();
-      for (const bool learn : learning) {
-        learner.start_step(examples, learn);
-        EXPECT_EQ(watched.take_waits(), 0);
-        learner.finish_step();
-        EXPECT_EQ(watched.take_waits(), 1);
-      }
-      return learner.save();
-    };
-    const auto start = LearnedState::starting_from(graph.initial_weights(0));
-    const LearnedState unbroken = train(start, {true, true, true});
-    const LearnedState resumed = train(train(start, {true, false}), {false, true, true});
-    EXPECT_NE(unbroken.weights, start.weights);
-    EXPECT_EQ(resumed.weights, unbroken.weights);
-    EXPECT_EQ(resumed.slots, unbroken.slots);
-  }
-}
-
-TEST(GradientPlan, ReusesBuffersAlongAChain) {
-  std::string model = R"({"class_name": "Sequential", "config": {"layers": [
-      {"class_name": "InputLayer", "config": {"shape": [8]}})";
-  for (int i = 0; i < 20; ++i) model += R"(, {"class_name": "Dense", "config": {"units": 8}})";
-  EXPECT_EQ(plan_gradients(graph_of(model + "]}}"), 4).buffer_floats,
-            (std::vector<std::size_t>{32, 32}));
 }
 
 }  // namespace

@@ -1,0 +1,110 @@
+// Convolution and pooling with their gradients, against plain loops.
+#include <array>
+
+#include "tests/unit/trainer/backend_fixture.hpp"
+#include "tests/unit/trainer/reference/random_window.hpp"
+
+namespace stoker::trainer {
+namespace {
+
+// An axis is {input, output, size, stride, dilation, pad_before}. Then come the channels, the
+// filters, the groups and the samples.
+const std::vector<WindowCase> kUndilated{
+    {{{12, 10, 3}, {12, 10, 3}}, 1, 16},
+    {{{7, 5, 3}, {9, 8, 2}}, 16, 19},
+    {{{8, 8, 3, 1, 1, 1}, {8, 8, 3, 1, 1, 1}}, 3, 1},   // "same"
+    {{{8, 4, 3, 2, 1, 0}, {7, 7, 4, 1, 1, 1}}, 5, 16},  // with more padding at the end
+    {{{9, 4, 2, 2}, {11, 3, 3, 3}}, 20, 3},             // the last rows and columns are left over
+    {{{50, 11, 8, 4}}, 4, 19},
+    {{{6, 3, 1, 2}, {6, 2, 1, 3}}, 2, 16},  // windows with gaps between them
+    {{{300, 1, 300}, {}}, 17, 1},           // global
+    {{{4, 3, 2}, {5, 3, 3, 2, 1, 1}, {4, 4, 3, 1, 1, 1}}, 3, 5},
+    {{{3, 3, 7, 1, 1, 3}, {2, 1, 5, 2, 1, 1}}, 9, 8},  // larger than its input
+};
+
+const std::vector<WindowCase> kOtherConvolutions{
+    {{{20, 20, 3, 1, 4, 8}}, 4, 16},  // causal and dilated
+    {{{9, 5, 3, 1, 2}, {9, 9, 2, 1, 3, 1}}, 3, 19},
+    {{{6, 6, 3, 1, 1, 1}, {5, 3, 3, 2, 1, 1}}, 6, 4, 2},
+    {{{6, 6, 3, 1, 1, 1}, {7, 7, 3, 1, 1, 1}}, 16, 16, 16},  // depthwise
+    {{{9, 4, 3, 2}}, 3, 6, 3},
+    {{{3, 2, 2}, {4, 2, 2, 2}, {5, 5, 2, 1, 2, 1}}, 4, 6, 2},
+    // Some of oneDNN 2.6's implementations get these wrong.
+    {{{12, 6, 1, 2}, {12, 12, 1}}, 4, 16},
+    {{{12, 4, 1, 3}, {6, 3, 1, 2}}, 1, 19},
+    {{{31, 31, 17, 1, 2, 16}}, 1, 16},
+};
+
+Tolerance window_tolerance(Element element) {
+  return element == Element::kFloat32 ? Tolerance{1e-4} : kInBfloat16;
+}
+
+void expect_convolution(Backend& backend, const WindowCase& shape, std::size_t variant,
+                        Element element) {
+  const auto kind = static_cast<ConvolutionKind>(variant % (shape.groups > 1 ? 3 : 4));
+  Computation computation;
+  add_convolution(computation, shape, kind, element);
+  EXPECT_EQ(computation.difference_on(backend, window_tolerance(element)), "")
+      << shape.text() << " of the kind " << static_cast<int>(kind);
+}
+
+void expect_poolings(Backend& backend, const WindowCase& shape, Element element) {
+  for (const PoolingKind kind : {PoolingKind::kMax, PoolingKind::kAverage}) {
+    Computation computation;
+    add_pooling(computation, shape, kind, element);
+    EXPECT_EQ(computation.difference_on(backend, window_tolerance(element)), "")
+        << shape.text() << " of the kind " << static_cast<int>(kind);
+  }
+}
+
+TEST_P(Conformance, ConvolvesForwardAndBackward) {
+  std::size_t variant = 0;
+  for (const auto* shapes : {&kUndilated, &kOtherConvolutions}) {
+    for (const WindowCase& shape : *shapes) {
+      expect_convolution(*backend_, shape, ++variant, Element::kFloat32);
+      expect_convolution(*backend_, shape, variant + 2, Element::kFloat32);
+    }
+  }
+}
+
+TEST_P(Conformance, ConvolvesInBfloat16) {
+  std::size_t variant = 0;
+  for (const auto* shapes : {&kUndilated, &kOtherConvolutions}) {
+    for (const WindowCase& shape : *shapes) {
+      expect_convolution(*backend_, shape, variant++, Element::kBfloat16);
+    }
+  }
+}
+
+TEST_P(Conformance, ConvolvesRandomShapes) {
+  for (std::size_t seed = 0; seed < cases(100); ++seed) {
+    Computation dice(seed);
+    expect_convolution(*backend_, random_window(dice, false), seed,
+                       seed % 5 == 0 ? Element::kBfloat16 : Element::kFloat32);
+  }
+}
+
+TEST_P(Conformance, PoolsForwardAndBackwardAndGivesATieToTheFirst) {
+  for (const WindowCase& shape : kUndilated) {
+    expect_poolings(*backend_, shape, Element::kFloat32);
+    expect_poolings(*backend_, shape, Element::kBfloat16);
+  }
+}
+
+TEST_P(Conformance, PoolsWindowsLargerThanABlockHasThreads) {
+  expect_poolings(*backend_, {{{3000, 1, 3000}}, 3}, Element::kFloat32);
+  expect_poolings(*backend_, {{{224, 1, 224}, {224, 1, 224}}, 2, 1, 1, 1}, Element::kFloat32);
+  expect_poolings(*backend_, {{{40, 14, 23, 3, 1, 11}, {30, 15, 20, 2, 1, 9}}, 2, 1, 1, 1},
+                  Element::kFloat32);
+}
+
+TEST_P(Conformance, PoolsRandomShapes) {
+  for (std::size_t seed = 0; seed < cases(60); ++seed) {
+    Computation dice(seed);
+    expect_poolings(*backend_, random_window(dice, true),
+                    seed % 5 == 0 ? Element::kBfloat16 : Element::kFloat32);
+  }
+}
+
+}  // namespace
+}  // namespace stoker::trainer
