@@ -3,18 +3,23 @@ stoker_library(stoker_keras
     architecture.cpp
     built_model.cpp
     compile_settings.cpp
+    constraints.cpp
     initializers.cpp
     layer.cpp
     layer_classes.cpp
     layer_order.cpp
+    layers/activation_functions.cpp
     layers/activations.cpp
+    layers/axes.cpp
     layers/convolution.cpp
     layers/dense.cpp
     layers/dropout.cpp
     layers/merging.cpp
     layers/normalization.cpp
     layers/pooling.cpp
+    layers/preprocessing.cpp
     layers/recurrent.cpp
+    layers/resizing.cpp
     layers/shaping.cpp
     layers/windows.cpp
     measures.cpp

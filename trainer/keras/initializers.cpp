@@ -54,7 +54,7 @@ struct InitializerClass {
   Initializer (*parse)(KerasOptions&);
 };
 
-constexpr std::array<InitializerClass, 14> kClasses{{
+constexpr auto kClasses = std::to_array<InitializerClass>({
     {"glorot_uniform", scaled<1, kAverage, kUniform>},
     {"glorot_normal", scaled<1, kAverage, kTruncatedNormal>},
     {"he_uniform", scaled<2, kIn, kUniform>},
@@ -63,15 +63,19 @@ constexpr std::array<InitializerClass, 14> kClasses{{
     {"lecun_normal", scaled<1, kIn, kTruncatedNormal>},
     {"variance_scaling", parse_variance_scaling},
     {"random_uniform", parse_uniform},
+    {"uniform", parse_uniform},
     {"random_normal", parse_normal<kNormal>},
+    {"normal", parse_normal<kNormal>},
     {"truncated_normal", parse_normal<kTruncatedNormal>},
     {"orthogonal",
      [](KerasOptions& options) { return Initializer{kOrthogonal, 0, options.number("gain", 1)}; }},
+    {"identity",
+     [](KerasOptions& options) { return Initializer{kIdentity, 0, options.number("gain", 1)}; }},
     {"zeros", [](KerasOptions&) { return Initializer{}; }},
     {"ones", [](KerasOptions&) { return Initializer{kConstant, 1}; }},
     {"constant",
      [](KerasOptions& options) { return Initializer{kConstant, options.number("value", 0)}; }},
-}};
+});
 
 }  // namespace
 

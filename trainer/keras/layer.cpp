@@ -2,11 +2,10 @@
 
 #include <fmt/core.h>
 
-#include <cmath>
-
 #include "common/error.hpp"
 #include "common/text.hpp"
 #include "trainer/keras/initializers.hpp"
+#include "trainer/keras/layers/axes.hpp"
 
 namespace stoker::trainer {
 
@@ -34,13 +33,7 @@ Tensor LayerCall::input(std::size_t axes) const {
 }
 
 std::size_t LayerCall::axis(double keras_axis, Tensor x) const {
-  const auto axes = static_cast<double>(x.rank());
-  const double place = keras_axis < 0 ? keras_axis + axes : keras_axis;
-  if (place < 1 || place >= axes || place != std::floor(place)) {
-    refuse(fmt::format(R"(cannot work along axis {} of samples of {}. Change "axis".)", keras_axis,
-                       format_shape(sample_shape(x))));
-  }
-  return static_cast<std::size_t>(place);
+  return axes_of(x, {keras_axis}).front();
 }
 
 Tensor LayerCall::weight(const std::string& path, const Shape& shape,
@@ -49,8 +42,13 @@ Tensor LayerCall::weight(const std::string& path, const Shape& shape,
       shape.size() < 2) {
     refuse("draws a vector as orthogonal, which only a matrix can be. Change its initializer.");
   }
+  if (options.initializer.distribution == Initializer::Distribution::kIdentity &&
+      shape.size() != 2) {
+    refuse("starts a weight as the identity, which only a matrix can be. Change its initializer.");
+  }
   return trace.weight({weight_group + "/" + path, shape, options.initializer,
-                       trainable && options.trainable, options.regularizer});
+                       trainable && options.trainable, options.regularizer,
+                       options.constraint.on(graph(), shape)});
 }
 
 void LayerCall::update(const std::string& path, Tensor value) const {
@@ -71,6 +69,9 @@ WeightOptions LayerOptions::weight(const std::string& stem, const Initializer& f
   WeightOptions options{initializer(stem, fallback)};
   if (const auto given = find(stem + "_regularizer")) {
     attempt([&] { options.regularizer = parse_regularizer(*given); });
+  }
+  if (const auto given = find(stem + "_constraint")) {
+    attempt([&] { options.constraint = ConstraintOptions(*given); });
   }
   return options;
 }

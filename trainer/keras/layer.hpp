@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "trainer/keras/constraints.hpp"
 #include "trainer/keras/options.hpp"
 #include "trainer/model/network.hpp"
 
@@ -15,6 +16,7 @@ struct WeightOptions {
   Initializer initializer;
   Regularizer regularizer;
   bool trainable = true;  // if its layer is
+  ConstraintOptions constraint;
 };
 
 // One call of a layer, as it is written into a graph. Tensors have the batch as their first axis.
@@ -66,7 +68,7 @@ struct LayerOptions : KerasOptions {
   bool draws_weights;
   TrainingEffect training_effect = TrainingEffect::kNone;  // for the layer's parser to set
 
-  // These read STEM_initializer, and the second STEM_regularizer too.
+  // These read STEM_initializer, and the second STEM_regularizer and STEM_constraint too.
   Initializer initializer(const std::string& stem, const Initializer& fallback);
   WeightOptions weight(const std::string& stem, const Initializer& fallback = {});
 };

@@ -30,7 +30,9 @@ const LayerClass& layer_class_of(const JsonValue& entry) {
            recurrent_layers(),
            normalization_layers(),
            dropout_layers(),
+           preprocessing_layers(),
            shaping_layers(),
+           resizing_layers(),
            merging_layers(),
            activation_layers(),
        }) {

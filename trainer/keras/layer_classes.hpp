@@ -17,7 +17,9 @@ LayerFamily dropout_layers();
 LayerFamily merging_layers();
 LayerFamily normalization_layers();
 LayerFamily pooling_layers();
+LayerFamily preprocessing_layers();
 LayerFamily recurrent_layers();
+LayerFamily resizing_layers();
 LayerFamily shaping_layers();
 
 // `entry` is an item of a model's "layers". Refuses a class that isn't implemented.

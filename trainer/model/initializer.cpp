@@ -87,6 +87,11 @@ void initialize(const Initializer& initializer, const Shape& shape, std::uint64_
       initializer.spread / (initializer.fan ? std::sqrt(fan_of(*initializer.fan, shape)) : 1);
   if (initializer.distribution == Distribution::kOrthogonal) {
     draw_orthogonal(shape.back(), spread, engine, values);
+  } else if (initializer.distribution == Distribution::kIdentity) {
+    std::ranges::fill(values, 0.0F);
+    for (std::size_t i = 0; i < std::min(shape[0], shape[1]); ++i) {
+      values[i * shape[1] + i] = static_cast<float>(spread);
+    }
   } else {
     for (float& value : values) {
       value =

@@ -15,7 +15,8 @@ struct Initializer {
     kUniform,
     kNormal,
     kTruncatedNormal,
-    kOrthogonal
+    kOrthogonal,
+    kIdentity
   };
   enum class Fan : std::uint8_t { kIn, kOut, kAverage };
 

@@ -7,9 +7,9 @@ namespace stoker::trainer {
 
 // The options that Dense and the convolutions share.
 struct KernelAndBias {
-  explicit KernelAndBias(LayerOptions& options)
+  explicit KernelAndBias(LayerOptions& options, const std::string& stem = "kernel")
       : has_bias(options.boolean("use_bias", true)),
-        kernel(options.weight("kernel", glorot_uniform())),
+        kernel(options.weight(stem, glorot_uniform())),
         bias(options.weight("bias")) {
     options.attempt([&] { activation = parse_activation(options.find("activation")); });
   }

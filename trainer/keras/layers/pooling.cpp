@@ -15,21 +15,21 @@ LayerRecipe parse_pooling(LayerOptions& options) {
                          : parse_extents(options.at("pool_size"), kAxes);
   const WindowOptions sliding{size, parse_extents(options, "strides", size), Shape(kAxes, 1),
                               parse_padding(options, false)};
-  require_channels_last(options);
+  const DataFormat format(options);
   return [=](const LayerCall& call) {
-    const Tensor x = call.input(kAxes + 1);
-    return ops::pool(x, kKind, place_window(call, sliding, x));
+    const Tensor x = format.to_channels_last(call.input(kAxes + 1));
+    return format.from_channels_last(ops::pool(x, kKind, place_window(call, sliding, x)));
   };
 }
 
 template <PoolingKind kKind, std::size_t kAxes>
 LayerRecipe parse_global_pooling(LayerOptions& options) {
   const bool keep_axes = options.boolean("keepdims", false);
-  require_channels_last(options);
+  const DataFormat format(options);
   return [=](const LayerCall& call) {
     const Tensor x = call.input(kAxes + 1);
     Axes axes;
-    while (axes.size() < kAxes) axes.push_back(axes.size() + 1);
+    while (axes.size() < kAxes) axes.push_back(format.first_spatial_axis() + axes.size());
     const Tensor pooled = kKind == PoolingKind::kMax ? ops::max(x, axes) : ops::mean(x, axes);
     return keep_axes ? pooled : ops::squeeze(pooled, axes);
   };
@@ -38,17 +38,20 @@ LayerRecipe parse_global_pooling(LayerOptions& options) {
 }  // namespace
 
 LayerFamily pooling_layers() {
+  using enum PoolingKind;
   static constexpr auto kClasses = std::to_array<LayerClass>({
-      {"MaxPooling1D", "max_pooling1d", parse_pooling<PoolingKind::kMax, 1>},
-      {"MaxPooling2D", "max_pooling2d", parse_pooling<PoolingKind::kMax, 2>},
-      {"AveragePooling1D", "average_pooling1d", parse_pooling<PoolingKind::kAverage, 1>},
-      {"AveragePooling2D", "average_pooling2d", parse_pooling<PoolingKind::kAverage, 2>},
-      {"GlobalMaxPooling1D", "global_max_pooling1d", parse_global_pooling<PoolingKind::kMax, 1>},
-      {"GlobalMaxPooling2D", "global_max_pooling2d", parse_global_pooling<PoolingKind::kMax, 2>},
-      {"GlobalAveragePooling1D", "global_average_pooling1d",
-       parse_global_pooling<PoolingKind::kAverage, 1>},
-      {"GlobalAveragePooling2D", "global_average_pooling2d",
-       parse_global_pooling<PoolingKind::kAverage, 2>},
+      {"MaxPooling1D", "max_pooling1d", parse_pooling<kMax, 1>},
+      {"MaxPooling2D", "max_pooling2d", parse_pooling<kMax, 2>},
+      {"MaxPooling3D", "max_pooling3d", parse_pooling<kMax, 3>},
+      {"AveragePooling1D", "average_pooling1d", parse_pooling<kAverage, 1>},
+      {"AveragePooling2D", "average_pooling2d", parse_pooling<kAverage, 2>},
+      {"AveragePooling3D", "average_pooling3d", parse_pooling<kAverage, 3>},
+      {"GlobalMaxPooling1D", "global_max_pooling1d", parse_global_pooling<kMax, 1>},
+      {"GlobalMaxPooling2D", "global_max_pooling2d", parse_global_pooling<kMax, 2>},
+      {"GlobalMaxPooling3D", "global_max_pooling3d", parse_global_pooling<kMax, 3>},
+      {"GlobalAveragePooling1D", "global_average_pooling1d", parse_global_pooling<kAverage, 1>},
+      {"GlobalAveragePooling2D", "global_average_pooling2d", parse_global_pooling<kAverage, 2>},
+      {"GlobalAveragePooling3D", "global_average_pooling3d", parse_global_pooling<kAverage, 3>},
   });
   return kClasses;
 }

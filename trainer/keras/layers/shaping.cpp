@@ -8,26 +8,13 @@
 namespace stoker::trainer {
 namespace {
 
-// A number, a list, or a NumPy array as Keras saves it.
-std::vector<float> parse_channel_values(LayerOptions& options, std::string_view key) {
-  JsonValue value = options.at(key);
-  if (value.is_object()) value = value.at("config").at("value");
-  std::vector<float> values;
-  for (const JsonValue& item : value.is_list() ? value.items() : std::vector{value}) {
-    if (item.is_list()) options.refuse(key);
-    values.push_back(static_cast<float>(item.number()));
-  }
-  return values;
-}
-
 LayerRecipe parse_identity(LayerOptions& /*options*/) {
   return [](const LayerCall& call) { return call.any_input(); };
 }
 
 LayerRecipe parse_flatten(LayerOptions& options) {
-  require_channels_last(options);
-  return [](const LayerCall& call) {
-    const Tensor x = call.any_input();
+  return [format = DataFormat(options)](const LayerCall& call) {
+    const Tensor x = format.to_channels_last(call.any_input());
     return ops::reshape(x, {x.shape()[0], x.size() / x.shape()[0]});
   };
 }
@@ -54,20 +41,16 @@ LayerRecipe parse_reshape(LayerOptions& options) {
   };
 }
 
-LayerRecipe parse_rescaling(LayerOptions& options) {
-  const std::vector<float> scales = parse_channel_values(options, "scale");
-  const std::vector<float> offsets =
-      options.find("offset") ? parse_channel_values(options, "offset") : std::vector<float>{0};
-  return [=](const LayerCall& call) {
-    const Tensor x = call.any_input();
-    const auto by_channel = [&](const std::vector<float>& given) {
-      if (given.size() != 1 && (x.rank() < 2 || given.size() != x.shape().back())) {
-        call.refuse(fmt::format("has {} values for samples of {}. Give one, or one a channel.",
-                                given.size(), format_shape(sample_shape(x))));
-      }
-      return ops::table(call.graph(), {given.size()}, given);
-    };
-    return ops::multiply_add(x, by_channel(scales), by_channel(offsets));
+LayerRecipe parse_permute(LayerOptions& options) {
+  Axes order{0};
+  for (const JsonValue& item : options.at("dims").items()) order.push_back(item.whole_number(1));
+  return [=](const LayerCall& call) { return ops::permute(call.input(order.size() - 1), order); };
+}
+
+LayerRecipe parse_repeat_vector(LayerOptions& options) {
+  return [times = options.at("n").whole_number(1, kMostUnits)](const LayerCall& call) {
+    const Tensor x = call.input(1);
+    return ops::broadcast(ops::expand_dims(x, 1), {x.shape()[0], times, x.shape()[1]});
   };
 }
 
@@ -75,10 +58,11 @@ LayerRecipe parse_rescaling(LayerOptions& options) {
 
 LayerFamily shaping_layers() {
   static constexpr auto kClasses = std::to_array<LayerClass>({
-      {"Rescaling", "rescaling", parse_rescaling, kConvertsIntegers},
       {"Identity", "identity", parse_identity, kKeepsIntegers},
       {"Reshape", "reshape", parse_reshape, kKeepsIntegers},
       {"Flatten", "flatten", parse_flatten, kKeepsIntegers},
+      {"Permute", "permute", parse_permute, kKeepsIntegers},
+      {"RepeatVector", "repeat_vector", parse_repeat_vector, kKeepsIntegers},
   });
   return kClasses;
 }
