@@ -10,7 +10,7 @@
 namespace stoker::trainer::ops {
 
 // `kernel` is (window, channels / groups, filters), and so tells the groups. Inside a convolution,
-// a bias and a ReLU cost no pass over memory.
+// a bias and a ReLU cost no pass over memory. Unlike relu(), a library's may turn a NaN into 0.
 Tensor convolve(Tensor x, Tensor kernel, std::span<const WindowAxis> axes,
                 std::optional<Tensor> bias = std::nullopt, bool rectify = false);
 

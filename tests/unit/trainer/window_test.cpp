@@ -3,6 +3,7 @@
 
 #include "tests/unit/trainer/backend_fixture.hpp"
 #include "tests/unit/trainer/reference/random_window.hpp"
+#include "trainer/ops/convolution.hpp"
 
 namespace stoker::trainer {
 namespace {
@@ -96,6 +97,15 @@ TEST_P(Conformance, PoolsWindowsLargerThanABlockHasThreads) {
   expect_poolings(*backend_, {{{224, 1, 224}, {224, 1, 224}}, 2, 1, 1, 1}, Element::kFloat32);
   expect_poolings(*backend_, {{{40, 14, 23, 3, 1, 11}, {30, 15, 20, 2, 1, 9}}, 2, 1, 1, 1},
                   Element::kFloat32);
+}
+
+TEST_P(Conformance, PoolsWithoutHidingANanOrAnInfinity) {
+  const std::array<WindowAxis, 1> triples{{{12, 4, 3, 3}}};
+  Computation computation;
+  const Tensor x = computation.input(
+      {1, 12, 1}, {NAN, 1, 2, 1, NAN, 2, -INFINITY, -INFINITY, -INFINITY, 1, INFINITY, 2});
+  expect_near(result_of(computation, ops::pool(x, PoolingKind::kMax, triples)),
+              {NAN, NAN, -INFINITY, INFINITY});
 }
 
 TEST_P(Conformance, PoolsRandomShapes) {
