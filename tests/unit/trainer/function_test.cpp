@@ -11,12 +11,10 @@ namespace {
 
 constexpr double kInfinity = INFINITY;
 
-// All of them are bfloat16 too.
-const Doubles kEdges{NAN,  kInfinity, -kInfinity, 0,  -0.0, 1,   -1,     0.5,     -0.5,   2.5,
-                     -1.5, 3,         -30,        80, -200, 200, 0x1p30, -0x1p30, 0x1p-30};
-
 TEST_P(Conformance, ComputesEveryFunctionAlsoOfNanAndInfinities) {
-  const std::uint64_t edges = kEdges.size();
+  // All of them are bfloat16 too.
+  const Doubles edges{NAN,  kInfinity, -kInfinity, 0,  -0.0, 1,   -1,     0.5,     -0.5,   2.5,
+                      -1.5, 3,         -30,        80, -200, 200, 0x1p30, -0x1p30, 0x1p-30};
   for (const Element element : {Element::kFloat32, Element::kBfloat16}) {
     for (int number = static_cast<int>(Function::kNegate);
          number <= static_cast<int>(kLastFunction); ++number) {
@@ -26,9 +24,9 @@ TEST_P(Conformance, ComputesEveryFunctionAlsoOfNanAndInfinities) {
       Computation computation;
       // Many times over, so that vector code meets each too.
       Doubles values = computation.multiples(70, 128, 0.0625);
-      for (int i = 0; i < 3; ++i) values.insert(values.end(), kEdges.begin(), kEdges.end());
+      for (int i = 0; i < 3; ++i) values.insert(values.end(), edges.begin(), edges.end());
       const Tensor a = computation.input({values.size()}, values, element);
-      const Tensor b = computation.input({edges, 1}, kEdges, element);
+      const Tensor b = computation.input({edges.size(), 1}, edges, element);
       const Tensor c = computation.input({3, 1, 1}, {NAN, -kInfinity, 2}, element);
       const int arity = arity_of(function);
       computation.output(arity == 1   ? ops::apply(function, {a})

@@ -16,20 +16,10 @@ namespace {
 
 // Around a vector's lanes, a tile, the size up to which kernels are shared, and the least that is
 // split among threads, along each of which axes it may be.
-const std::array<Shape, 14> kLargeShapes{{{31, 33},
-                                          {511},
-                                          {3, 513},
-                                          {9, 256},
-                                          {5, 257},
-                                          {4096},
-                                          {17, 241},
-                                          {20'003},
-                                          {6001, 3},
-                                          {3, 6001},
-                                          {2, 301, 33},
-                                          {130, 150},
-                                          {37, 9, 8, 7},
-                                          {2, 3, 5, 700}}};
+std::vector<Shape> large_shapes() {
+  return {{31, 33}, {511},     {3, 513},  {9, 256},     {5, 257},   {4096},        {17, 241},
+          {20'003}, {6001, 3}, {3, 6001}, {2, 301, 33}, {130, 150}, {37, 9, 8, 7}, {2, 3, 5, 700}};
+}
 
 Slot slot_of(Tensor leaf) {
   return leaf.node().as<Leaf>()->slot;
@@ -46,9 +36,10 @@ TEST_P(Conformance, RunsSmallRandomGraphs) {
 }
 
 TEST_P(Conformance, RunsLargeRandomGraphs) {
-  for (std::size_t seed = 0; seed < cases(4 * kLargeShapes.size()); ++seed) {
+  const std::vector<Shape> shapes = large_shapes();
+  for (std::size_t seed = 0; seed < cases(4 * shapes.size()); ++seed) {
     Computation computation(seed);
-    add_random_graph(computation, kLargeShapes[seed * 5 % kLargeShapes.size()], 16);
+    add_random_graph(computation, shapes[seed * 5 % shapes.size()], 16);
     ASSERT_EQ(computation.difference_on(*backend_, kExactly), "") << "with the seed " << seed;
   }
 }
@@ -63,7 +54,7 @@ void add_every_reduction(Computation& computation, Tensor x) {
 }
 
 TEST_P(Conformance, ReducesAlongEveryChoiceOfAxes) {
-  for (const Shape& shape : kLargeShapes) {
+  for (const Shape& shape : large_shapes()) {
     if (shape.size() > 3 && !backend_->computes_on_host()) continue;
     SCOPED_TRACE(format_shape(shape));
     Computation computation;

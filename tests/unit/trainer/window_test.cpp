@@ -1,4 +1,5 @@
 // Convolution and pooling with their gradients, against plain loops.
+#include <algorithm>
 #include <array>
 
 #include "tests/unit/trainer/backend_fixture.hpp"
@@ -10,31 +11,37 @@ namespace {
 
 // An axis is {input, output, size, stride, dilation, pad_before}. Then come the channels, the
 // filters, the groups and the samples.
-const std::vector<WindowCase> kUndilated{
-    {{{12, 10, 3}, {12, 10, 3}}, 1, 16},
-    {{{7, 5, 3}, {9, 8, 2}}, 16, 19},
-    {{{8, 8, 3, 1, 1, 1}, {8, 8, 3, 1, 1, 1}}, 3, 1},   // "same"
-    {{{8, 4, 3, 2, 1, 0}, {7, 7, 4, 1, 1, 1}}, 5, 16},  // with more padding at the end
-    {{{9, 4, 2, 2}, {11, 3, 3, 3}}, 20, 3},             // the last rows and columns are left over
-    {{{50, 11, 8, 4}}, 4, 19},
-    {{{6, 3, 1, 2}, {6, 2, 1, 3}}, 2, 16},  // windows with gaps between them
-    {{{300, 1, 300}, {}}, 17, 1},           // global
-    {{{4, 3, 2}, {5, 3, 3, 2, 1, 1}, {4, 4, 3, 1, 1, 1}}, 3, 5},
-    {{{3, 3, 7, 1, 1, 3}, {2, 1, 5, 2, 1, 1}}, 9, 8},  // larger than its input
-};
+std::vector<WindowCase> undilated_windows() {
+  return {
+      {{{12, 10, 3}, {12, 10, 3}}, 1, 16},
+      {{{7, 5, 3}, {9, 8, 2}}, 16, 19},
+      {{{8, 8, 3, 1, 1, 1}, {8, 8, 3, 1, 1, 1}}, 3, 1},   // "same"
+      {{{8, 4, 3, 2, 1, 0}, {7, 7, 4, 1, 1, 1}}, 5, 16},  // with more padding at the end
+      {{{9, 4, 2, 2}, {11, 3, 3, 3}}, 20, 3},             // the last rows and columns are left over
+      {{{50, 11, 8, 4}}, 4, 19},
+      {{{6, 3, 1, 2}, {6, 2, 1, 3}}, 2, 16},  // windows with gaps between them
+      {{{300, 1, 300}, {}}, 17, 1},           // global
+      {{{4, 3, 2}, {5, 3, 3, 2, 1, 1}, {4, 4, 3, 1, 1, 1}}, 3, 5},
+      {{{3, 3, 7, 1, 1, 3}, {2, 1, 5, 2, 1, 1}}, 9, 8},  // larger than its input
+  };
+}
 
-const std::vector<WindowCase> kOtherConvolutions{
-    {{{20, 20, 3, 1, 4, 8}}, 4, 16},  // causal and dilated
-    {{{9, 5, 3, 1, 2}, {9, 9, 2, 1, 3, 1}}, 3, 19},
-    {{{6, 6, 3, 1, 1, 1}, {5, 3, 3, 2, 1, 1}}, 6, 4, 2},
-    {{{6, 6, 3, 1, 1, 1}, {7, 7, 3, 1, 1, 1}}, 16, 16, 16},  // depthwise
-    {{{9, 4, 3, 2}}, 3, 6, 3},
-    {{{3, 2, 2}, {4, 2, 2, 2}, {5, 5, 2, 1, 2, 1}}, 4, 6, 2},
-    // Some of oneDNN 2.6's implementations get these wrong.
-    {{{12, 6, 1, 2}, {12, 12, 1}}, 4, 16},
-    {{{12, 4, 1, 3}, {6, 3, 1, 2}}, 1, 19},
-    {{{31, 31, 17, 1, 2, 16}}, 1, 16},
-};
+std::vector<WindowCase> convolution_windows() {
+  std::vector<WindowCase> all{
+      {{{20, 20, 3, 1, 4, 8}}, 4, 16},  // causal and dilated
+      {{{9, 5, 3, 1, 2}, {9, 9, 2, 1, 3, 1}}, 3, 19},
+      {{{6, 6, 3, 1, 1, 1}, {5, 3, 3, 2, 1, 1}}, 6, 4, 2},
+      {{{6, 6, 3, 1, 1, 1}, {7, 7, 3, 1, 1, 1}}, 16, 16, 16},  // depthwise
+      {{{9, 4, 3, 2}}, 3, 6, 3},
+      {{{3, 2, 2}, {4, 2, 2, 2}, {5, 5, 2, 1, 2, 1}}, 4, 6, 2},
+      // Some of oneDNN 2.6's implementations get these wrong.
+      {{{12, 6, 1, 2}, {12, 12, 1}}, 4, 16},
+      {{{12, 4, 1, 3}, {6, 3, 1, 2}}, 1, 19},
+      {{{31, 31, 17, 1, 2, 16}}, 1, 16},
+  };
+  std::ranges::copy(undilated_windows(), std::back_inserter(all));
+  return all;
+}
 
 Tolerance window_tolerance(Element element) {
   return element == Element::kFloat32 ? Tolerance{1e-4} : kInBfloat16;
@@ -59,21 +66,17 @@ void expect_poolings(Backend& backend, const WindowCase& shape, Element element)
 }
 
 TEST_P(Conformance, ConvolvesForwardAndBackward) {
-  std::size_t variant = 0;
-  for (const auto* shapes : {&kUndilated, &kOtherConvolutions}) {
-    for (const WindowCase& shape : *shapes) {
-      expect_convolution(*backend_, shape, ++variant, Element::kFloat32);
-      expect_convolution(*backend_, shape, variant + 2, Element::kFloat32);
+  for (const WindowCase& shape : convolution_windows()) {
+    for (std::size_t variant = 0; variant < 4; ++variant) {
+      expect_convolution(*backend_, shape, variant, Element::kFloat32);
     }
   }
 }
 
 TEST_P(Conformance, ConvolvesInBfloat16) {
   std::size_t variant = 0;
-  for (const auto* shapes : {&kUndilated, &kOtherConvolutions}) {
-    for (const WindowCase& shape : *shapes) {
-      expect_convolution(*backend_, shape, variant++, Element::kBfloat16);
-    }
+  for (const WindowCase& shape : convolution_windows()) {
+    expect_convolution(*backend_, shape, variant++, Element::kBfloat16);
   }
 }
 
@@ -86,7 +89,7 @@ TEST_P(Conformance, ConvolvesRandomShapes) {
 }
 
 TEST_P(Conformance, PoolsForwardAndBackwardAndGivesATieToTheFirst) {
-  for (const WindowCase& shape : kUndilated) {
+  for (const WindowCase& shape : undilated_windows()) {
     expect_poolings(*backend_, shape, Element::kFloat32);
     expect_poolings(*backend_, shape, Element::kBfloat16);
   }
@@ -103,9 +106,9 @@ TEST_P(Conformance, PoolsWithoutHidingANanOrAnInfinity) {
   const std::array<WindowAxis, 1> triples{{{12, 4, 3, 3}}};
   Computation computation;
   const Tensor x = computation.input(
-      {1, 12, 1}, {NAN, 1, 2, 1, NAN, 2, -INFINITY, -INFINITY, -INFINITY, 1, INFINITY, 2});
+      {1, 12, 1}, {NAN, 1, 2, 1, NAN, 2, -HUGE_VAL, -HUGE_VAL, -HUGE_VAL, 1, HUGE_VAL, 2});
   expect_near(result_of(computation, ops::pool(x, PoolingKind::kMax, triples)),
-              {NAN, NAN, -INFINITY, INFINITY});
+              {NAN, NAN, -HUGE_VAL, HUGE_VAL});
 }
 
 TEST_P(Conformance, PoolsRandomShapes) {

@@ -153,7 +153,7 @@ class Evaluator {
 
   Doubles of(const Reduce& reduce) const {
     const bool adds = reduce.fold == Fold::kSum;
-    Doubles result(size(), adds ? 0 : -INFINITY);
+    Doubles result(size(), adds ? 0 : -HUGE_VAL);
     auto term = input(0).begin();
     for (const std::size_t place : places_in(node_->shape, input_shape(0))) {
       result[place] =
