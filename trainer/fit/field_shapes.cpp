@@ -90,7 +90,7 @@ std::vector<Shape> resolve_input_shapes(const Job& job, std::span<const FieldInf
   const Architecture& architecture = job.model.architecture();
   const std::vector<std::size_t> places = used_fields(job, fields, stream);
   std::vector<Shape> shapes;
-  for (const CallId& source : architecture.inputs.sources) {
+  for (const ResultId& source : architecture.inputs.sources) {
     const FieldInfo& field = fields[places[shapes.size()]];
     if (element_count(field.shape) == 0)
       refuse_shape(field, stream, "a model needs values. Use another.");

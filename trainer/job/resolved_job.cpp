@@ -43,7 +43,12 @@ Json job_json(const Job& job) {
 
 // Without what differs each time that Keras makes and saves the same model.
 Json lasting_config(const Json& config) {
-  if (!config.is_object()) return config;
+  if (!config.is_structured()) return config;
+  if (config.is_array()) {
+    Json items = Json::array();
+    for (const Json& item : config) items.push_back(lasting_config(item));
+    return items;
+  }
   Json lasting = Json::object();
   for (const auto& [key, value] : config.items()) {
     if (key == "name" || key == "dtype" || key == "shared_object_id" || key == "build_config" ||
@@ -55,15 +60,48 @@ Json lasting_config(const Json& config) {
   return lasting;
 }
 
+Json layers_json(const Architecture& architecture);
+
+Json result_json(const ResultId& id) {
+  return id.output == 0 ? Json{id.layer, id.call} : Json{id.layer, id.call, id.output};
+}
+
+// What follows the reads is left out where it says nothing, as it is in older checkpoints.
+Json layer_json(const Layer& layer) {
+  const Json config = Json::parse(layer.config);
+  Json reads = Json::array();
+  Json arguments = Json::array();
+  bool has_only_inputs = true;
+  for (const Call& call : layer.calls) {
+    for (const ResultId& read : call.reads) reads.push_back(result_json(read));
+    arguments.push_back(call_json(call, [](const Argument&) { return Json("tensor"); }));
+    has_only_inputs &= !call.is_pinned && std::ranges::all_of(call.arguments, [](auto& argument) {
+      return !argument.is_keyword && argument.is_only_tensors();
+    });
+  }
+  Json json{layer.kind->name, lasting_config(config), reads};
+  if (!has_only_inputs) json.push_back(arguments);
+  if (layer.kind->is_operation() && config.contains("dtype") && config["dtype"].is_string()) {
+    json.push_back(config["dtype"]);
+  }
+  if (layer.is_shared) json.push_back(layer.weight_group);
+  if (layer.wrapped) json.push_back(layer_json(*layer.wrapped));
+  if (layer.model) {
+    json.push_back(layers_json(*layer.model));
+    for (const Ports* ports : {&layer.model->inputs, &layer.model->outputs}) {
+      for (const ResultId& source : ports->sources) json.push_back(result_json(source));
+    }
+    for (const Layer& inner : layer.model->layers) json.push_back(inner.trainable);
+  }
+  return json;
+}
+
 Json layers_json(const Architecture& architecture) {
   Json layers = Json::array();
-  for (const Layer& layer : architecture.layers) {
-    const Json config = lasting_config(Json::parse(layer.config));
-    Json reads = Json::array();
-    for (const auto& call : layer.calls) {
-      for (const CallId& read : call) reads.push_back({read.layer, read.call});
-    }
-    layers.push_back({layer.kind->name, config, reads});
+  for (const Layer& layer : architecture.layers) layers.push_back(layer_json(layer));
+  const std::vector<ResultId>& outputs = architecture.outputs.sources;
+  if (std::ranges::any_of(outputs, [](const ResultId& id) { return id.output > 0; })) {
+    for (const ResultId& output : outputs) layers.push_back(result_json(output));
   }
   return layers;
 }
@@ -91,8 +129,7 @@ RunIdentity run_identity(const Job& job, std::uint64_t training_samples) {
        {"class_weight", "sample_weight", "validation_freq", "reduce_lr_on_plateau"}) {
     if (json.contains(key)) identity[key] = dump_json(json[key]);
   }
-  if (std::ranges::count(job.model.architecture().layers, TrainingEffect::kDropout,
-                         &Layer::training_effect) > 0) {
+  if (std::ranges::any_of(job.model.architecture().layers, &Layer::draws_at_random)) {
     identity["seed"] = std::to_string(job.seed);
   }
   Json& train = json["train"];

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <map>
 #include <span>
 
 #include "trainer/keras/architecture.hpp"
@@ -12,9 +11,8 @@ namespace stoker::trainer {
 struct BuiltModel {
   Network network;
   Precision precision = Precision::kFloat32;  // bfloat16 if any layer's is
-  std::map<CallId, Shape> sample_shapes;
   std::vector<std::size_t> saved_order;  // indices of the weights, as in Keras's `model.weights`
-  std::vector<std::size_t> layer_of_weight;
+  std::vector<bool> may_be_drawn;        // by weight: false if a file must have it
 
   const Parameters& parameters() const { return network.parameters; }
 };

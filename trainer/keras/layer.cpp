@@ -2,12 +2,55 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "common/error.hpp"
 #include "common/text.hpp"
 #include "trainer/keras/initializers.hpp"
 #include "trainer/keras/layers/axes.hpp"
+#include "trainer/keras/layers/masks.hpp"
 
 namespace stoker::trainer {
+
+Value LayerCall::value_of(const Argument& argument) const {
+  if (argument.kind == Argument::Kind::kTensor) return reads[argument.read];
+  if (argument.kind != Argument::Kind::kNumbers) {
+    refuse(fmt::format(R"(takes a tensor or numbers as "{}". Change its call.)", argument.name));
+  }
+  const std::vector<float> numbers(argument.numbers.begin(), argument.numbers.end());
+  const bool is_real = dtype_kind(argument.dtype) >= NumberKind::kFloat;
+  return {ops::table(graph(), argument.shape, numbers), std::nullopt,
+          is_real ? DType::kFloat32 : argument.dtype};
+}
+
+std::vector<Value> LayerCall::values_of(const Argument& argument) const {
+  if (argument.kind != Argument::Kind::kList && argument.kind != Argument::Kind::kMap) {
+    return {value_of(argument)};
+  }
+  std::vector<Value> all;
+  for (const Argument& item : argument.items) {
+    std::ranges::move(values_of(item), std::back_inserter(all));
+  }
+  return all;
+}
+
+std::optional<Value> LayerCall::argument(std::string_view name) const {
+  const Argument* given = saved->find(name);
+  return given != nullptr ? std::optional(value_of(*given)) : std::nullopt;
+}
+
+std::optional<Tensor> LayerCall::mask_argument(std::string_view name) const {
+  const auto given = argument(name);
+  return given ? std::optional(mask_of(*given)) : std::nullopt;
+}
+
+bool LayerCall::flag(std::string_view name) const {
+  const Argument* given = saved->find(name);
+  if (given != nullptr && (given->numbers.size() != 1 || !given->shape.empty())) {
+    refuse(fmt::format(R"(takes true or false as "{}". Change its call.)", name));
+  }
+  return given != nullptr && given->numbers.front() != 0;
+}
 
 std::vector<Tensor> LayerCall::inputs() const {
   std::vector<Tensor> tensors;
@@ -53,6 +96,12 @@ Tensor LayerCall::weight(const std::string& path, const Shape& shape,
 
 void LayerCall::update(const std::string& path, Tensor value) const {
   trace.update(weight_group + "/" + path, value);
+}
+
+void LayerCall::penalize(const Regularizer& regularizer, Tensor activity) const {
+  if (!regularizer.is_active()) return;
+  const double rows = activity.rank() > 0 ? static_cast<double>(activity.shape()[0]) : 1;
+  trace.penalize(penalty_of(regularizer, activity) * (folded_steps / rows));
 }
 
 Initializer LayerOptions::initializer(const std::string& stem, const Initializer& fallback) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "trainer/keras/constraints.hpp"
+#include "trainer/keras/call.hpp"
 #include "trainer/keras/options.hpp"
 #include "trainer/model/network.hpp"
 
@@ -19,6 +20,14 @@ struct WeightOptions {
   ConstraintOptions constraint;
 };
 
+// The layer or model in a wrapper.
+struct WrappedLayer {
+  // `steps` of each sample are folded into the input's first axis.
+  std::function<std::vector<Value>(const Value& input, std::uint64_t steps)> apply;
+  bool uses_batch_statistics;
+  bool reads_mask;
+};
+
 // One call of a layer, as it is written into a graph. Tensors have the batch as their first axis.
 // The graph's scope names the layer.
 struct LayerCall {
@@ -26,9 +35,21 @@ struct LayerCall {
   std::string weight_group;  // where Keras saves its weights, such as "layers/dense_1"
   bool trainable;
   bool is_training;
-  std::vector<Value> values;
+  std::vector<Value> values;  // its first argument, or the items of that
+  const Call* saved = nullptr;
+  std::span<const Value> reads;  // by Argument::read
+  double folded_steps = 1;       // of each sample, that TimeDistributed has put in the first axis
+  const WrappedLayer* wrapped = nullptr;
 
   Graph& graph() const { return trace.graph(); }
+
+  // A tensor or a constant; or each of a list of them.
+  Value value_of(const Argument& argument) const;
+  std::vector<Value> values_of(const Argument& argument) const;
+  // The arguments after the first, by the names in LayerClass::parameters.
+  std::optional<Value> argument(std::string_view name) const;
+  std::optional<Tensor> mask_argument(std::string_view name) const;  // as 1 and 0
+  bool flag(std::string_view name) const;
 
   std::vector<Tensor> inputs() const;
   // The one input, whose samples have any shape.
@@ -42,6 +63,8 @@ struct LayerCall {
   // the order of Keras's `layer.weights`.
   Tensor weight(const std::string& path, const Shape& shape, const WeightOptions& options) const;
   void update(const std::string& path, Tensor value) const;
+  // Adds an activity regularizer's penalty to the loss, by sample.
+  void penalize(const Regularizer& regularizer, Tensor activity) const;
 
   // Throws "<the layer> <problem>".
   [[noreturn]] void refuse(std::string_view problem) const { ops::refuse(graph(), problem); }
@@ -63,10 +86,15 @@ enum class TrainingEffect : std::uint8_t { kNone, kDropout, kBatchStatistics };
 
 inline constexpr std::uint64_t kMostUnits = 1 << 30;
 
+struct LayerClass;
+
 struct LayerOptions : KerasOptions {
   // Otherwise a file has the weights, and it doesn't matter how they once were drawn.
   bool draws_weights;
   TrainingEffect training_effect = TrainingEffect::kNone;  // for the layer's parser to set
+  const LayerClass* kind = nullptr;
+  Regularizer activity;      // its "activity_regularizer", which is applied to all of its results
+  std::string inner_policy;  // the "dtype" of a layer or cell in it, if that isn't float32
 
   // These read STEM_initializer, and the second STEM_regularizer and STEM_constraint too.
   Initializer initializer(const std::string& stem, const Initializer& fallback);
@@ -74,11 +102,19 @@ struct LayerOptions : KerasOptions {
 };
 
 // How a class differs from most. Flags.
-enum LayerTrait : std::uint8_t {
+enum LayerTrait : std::uint16_t {
   kTakesList = 1,  // Keras calls it with a list of tensors, even a list of one
   // Any other would compute in its input's integers, and is refused those.
   kConvertsIntegers = 2,
   kKeepsIntegers = 4,
+  // Its result has its input's mask. Of several inputs, each needs one, and either lets a step in.
+  kPassesMask = 8,
+  kReadsMask = 16,  // and may be given another as `mask=`, which then is its input's
+  kPassedMaskBefore316 = 32,  // its results' masks count only in a file from before Keras 3.16
+  kUnmasksInputs = 64,        // as Keras does, for whatever reads them later
+  kWrapsLayer = 128,          // in "layer"
+  kModel = 256,
+  kSavesOnlyGivenTraining = 512,  // no Keras saves "training": false with a call unasked
 };
 
 struct LayerClass {
@@ -86,6 +122,10 @@ struct LayerClass {
   std::string_view stem;                // Keras's snake case of it, for default names and weights
   LayerRecipe (*parse)(LayerOptions&);  // null for InputLayer
   unsigned traits = 0;
+  std::string_view parameters;  // of its `call`, if it has more than "inputs" and "mask"
+  std::string_view module;      // of an operation, such as `x + y`, which is no layer to Keras
+
+  bool is_operation() const { return !module.empty(); }
 
   bool has(LayerTrait trait) const { return (traits & trait) != 0; }
 };

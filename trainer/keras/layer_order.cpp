@@ -25,7 +25,7 @@ struct Walk {
                                   layer.subject()));
     }
     arrival.emplace(id.layer, std::ssize(arrival));
-    for (const CallId& read : layer.calls[id.call]) visit(read);
+    for (const ResultId& read : layer.calls[id.call].reads) visit(read.source());
     finished[id] = true;
     schedule.push_back(id);
   }
@@ -42,8 +42,8 @@ struct Depths {
     for (auto id = model.schedule.rbegin(); id != model.schedule.rend(); ++id) {
       const std::ptrdiff_t depth = std::max(meet(*id), of_layer[id->layer]);
       of_layer[id->layer] = of_call[*id] = depth;
-      for (const CallId& read : model.layers[id->layer].calls[id->call]) {
-        of_call[read] = std::max(meet(read), depth + 1);
+      for (const ResultId& read : model.layers[id->layer].calls[id->call].reads) {
+        of_call[read.source()] = std::max(meet(read.source()), depth + 1);
       }
     }
   }
@@ -58,14 +58,20 @@ struct Depths {
   std::vector<CallId> as_met;
 };
 
-// Depth first keeps a branch in the cache. But the moving statistics of a shared normalisation
-// depend on the order of its calls, so with one of those the schedule is Keras's: deepest first.
+// The moving statistics of a shared normalisation depend on the order of its calls, and a mask may
+// be gone by the time that a layer reads it.
+bool is_order_seen(const Layer& layer) {
+  return layer.has_any([&](const Layer& inner) {
+    const bool is_called_again =
+        layer.calls.size() > 1 || !layer.shared_id.empty() || !inner.shared_id.empty();
+    return inner.kind->has(kUnmasksInputs) ||
+           (inner.training_effect == TrainingEffect::kBatchStatistics && is_called_again);
+  });
+}
+
+// Depth first keeps a branch in the cache. Keras goes deepest first.
 void schedule_as_keras_if_it_shows(Architecture& model, const Depths& depths) {
-  if (std::ranges::none_of(model.layers, [](const Layer& layer) {
-        return layer.training_effect == TrainingEffect::kBatchStatistics && layer.calls.size() > 1;
-      })) {
-    return;
-  }
+  if (std::ranges::none_of(model.layers, is_order_seen)) return;
   model.schedule = depths.as_met;
   std::ranges::stable_sort(model.schedule, {},
                            [&](const CallId& id) { return -depths.of_call.at(id); });
@@ -79,10 +85,12 @@ void rearrange(Architecture& model, const std::vector<std::size_t>& order) {
     sorted.push_back(std::move(model.layers[layer]));
   }
   model.layers = std::move(sorted);
-  const auto renumber = [&](std::vector<CallId>& ids) {
-    for (CallId& id : ids) id.layer = place[id.layer];
+  const auto renumber = [&](auto& ids) {
+    for (auto& id : ids) id.layer = place[id.layer];
   };
-  for (Layer& layer : model.layers) std::ranges::for_each(layer.calls, renumber);
+  for (Layer& layer : model.layers) {
+    for (Call& call : layer.calls) renumber(call.reads);
+  }
   renumber(model.schedule);
   renumber(model.inputs.sources);
   renumber(model.outputs.sources);
@@ -92,13 +100,14 @@ void rearrange(Architecture& model, const std::vector<std::size_t>& order) {
 
 void order_layers(Architecture& model) {
   Walk walk{model.layers};
-  for (const CallId& output : model.outputs.sources) walk.visit(output);
-  for (const CallId& input : model.inputs.sources) walk.visit(input);  // one may be unused
+  for (const ResultId& output : model.outputs.sources) walk.visit(output.source());
+  for (const ResultId& input : model.inputs.sources) walk.visit(input.source());  // if unused
   model.schedule = walk.schedule;
+  std::vector<std::size_t> reached(model.layers.size());
+  for (const CallId& id : model.schedule) ++reached[id.layer];
   for (std::size_t i = 0; i < model.layers.size(); ++i) {
     const Layer& layer = model.layers[i];
-    const auto reached = std::ranges::count(model.schedule, i, &CallId::layer);
-    if (reached == 0 || reached < std::ssize(layer.calls)) {
+    if (reached[i] == 0 || reached[i] < layer.calls.size()) {
       throw SpecError(
           fmt::format("{} leads to no output. Connect it or remove it.", layer.subject()));
     }

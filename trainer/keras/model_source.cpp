@@ -10,6 +10,7 @@
 #include "common/spec/stream_spec.hpp"
 #include "trainer/files/zip_archive.hpp"
 #include "trainer/keras/optimizer_state.hpp"
+#include "trainer/keras/python_json.hpp"
 #include "trainer/keras/weight_file.hpp"
 
 namespace stoker::trainer {
@@ -65,7 +66,7 @@ ModelSource::ModelSource(const JsonValue& model, const std::filesystem::path& di
   } else if (model.is_object()) {
     json_ = std::make_shared<Json>(model.json());
   } else if (model.is_text() && !model.text().empty()) {
-    json_ = std::make_shared<Json>(parse_json_text(model.text(), "\"model\""));
+    json_ = std::make_shared<Json>(parse_python_json(model.text(), "\"model\""));
   } else {
     model.refuse("the path of a .keras or JSON file, or the JSON of model.to_json()");
   }
@@ -85,7 +86,7 @@ void ModelSource::read(const std::filesystem::path& path) {
                                 is_directory(path) ? "a SavedModel" : "an HDF5 file", kFromKeras2));
   }
   if (!magic.starts_with("PK")) {
-    json_ = std::make_shared<Json>(read_json_file(path));
+    json_ = std::make_shared<Json>(parse_python_json(read_json_text(path), path.string()));
     return;
   }
   archive_ = std::make_shared<ZipArchive>(path);
@@ -93,7 +94,7 @@ void ModelSource::read(const std::filesystem::path& path) {
   keras_version_ = keras_version_in(
       parse_json_text(archive_->read("metadata.json", kMiB).value_or("{}"), origin), origin);
   json_ = std::make_shared<Json>(
-      parse_json_text(required_member(*archive_, "config.json", kLargestJsonBytes), origin));
+      parse_python_json(required_member(*archive_, "config.json", kLargestJsonBytes), origin));
 }
 
 Json ModelSource::description() const {
@@ -129,7 +130,7 @@ LearnedState ModelSource::starting_state(const BuiltModel& model, std::uint64_t 
   LearnedState state{std::vector<float>(parameters.weight_floats)};
   for (std::size_t i = 0; i < parameters.weights.size(); ++i) {
     const Weight& weight = parameters.weights[i];
-    if (architecture_.layers[model.layer_of_weight[i]].draws_weights && !file.shape(weight.path)) {
+    if (model.may_be_drawn[i] && !file.shape(weight.path)) {
       initialize(weight.initializer, weight.shape, seed, i, weight.part_of(state.weights));
     } else {
       read_weight(file, weight.path, weight, origin, state.weights);

@@ -3,19 +3,19 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <map>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "trainer/files/zip_archive.hpp"
 #include "trainer/keras/measures.hpp"
 #include "trainer/keras/optimizer_state.hpp"
 #include "trainer/keras/optimizers.hpp"
+#include "trainer/keras/python_json.hpp"
 #include "trainer/keras/weight_file.hpp"
 
 namespace stoker::trainer {
 namespace {
-
-// The version whose file format this is.
-constexpr std::string_view kKerasVersion = "3.0.0";
 
 // One value for each port, in the form in which the model has its ports.
 Json shaped_like(const Ports& ports, Json values) {
@@ -31,88 +31,153 @@ Json with_batch_axis(Json shape) {
   return shape;
 }
 
-// JSON written by hand may leave out what Keras insists on. A wrapped layer freezes with its
-// wrapper.
+// JSON written by hand may leave out what Keras insists on. A wrapped layer or a cell freezes with
+// its wrapper.
 void complete_for_keras(Json& config, bool trainable) {
   if (!trainable) config["trainable"] = false;
-  for (const auto& [key, value] : config.items()) {
-    if (!value.is_object() || !value.contains("class_name")) continue;
+  const auto complete_object = [&](Json& value, bool is_layer) {
+    if (!value.is_object() || !value.contains("class_name")) return;
     if (value["config"].is_null()) value["config"] = Json::object();
-    if (!key.ends_with("layer")) continue;
+    if (!is_layer) return;
     value["module"] = "keras.layers";
     complete_for_keras(value["config"], trainable);
+  };
+  for (const auto& [key, value] : config.items()) {
+    complete_object(value, key.ends_with("layer") || key == "cell");
+    if (key != "cells") continue;
+    for (Json& cell : value) complete_object(cell, true);
   }
 }
 
+// Keras's loader numbers a shared layer's calls through all models, in the order of making them.
+class SharedCalls {
+ public:
+  explicit SharedCalls(const Architecture& model) { load(model); }
+
+  std::size_t first_in(const Architecture& model, const Layer& layer) const {
+    return layer.is_shared ? firsts_.at({&model, layer.weight_group}) : 0;
+  }
+
+ private:
+  void load(const Layer& layer) {
+    if (layer.wrapped) load(*layer.wrapped);
+    if (layer.model && loaded_.insert(layer.model.get()).second) load(*layer.model);
+  }
+
+  // A Sequential model calls its layers only when a Functional one needs it built.
+  void load(const Architecture& model) {
+    const std::size_t outer = unbuilt_.size();
+    for (const Layer& layer : model.layers) load(layer);
+    unbuilt_.push_back(&model);
+    if (model.sequential) return;
+    for (const Architecture* built : std::span(unbuilt_).subspan(outer)) {
+      for (const Layer& layer : built->layers) {
+        if (!layer.is_shared) continue;
+        firsts_[{built, layer.weight_group}] = made_[layer.weight_group];
+        made_[layer.weight_group] += layer.calls.size();
+      }
+    }
+    unbuilt_.resize(outer);
+  }
+
+  std::set<const Architecture*> loaded_;
+  std::vector<const Architecture*> unbuilt_;
+  std::map<std::string, std::size_t> made_;  // by weight group
+  std::map<std::pair<const Architecture*, std::string>, std::size_t> firsts_;
+};
+
 class ConfigWriter {
  public:
-  ConfigWriter(const Architecture& architecture, const BuiltModel& model)
-      : architecture_(architecture), model_(model) {}
+  ConfigWriter(const Architecture& architecture, const Network& network)
+      : outermost_(architecture), network_(network), shared_calls_(architecture) {}
 
-  Json model_json() const {
-    Json config{{"name", architecture_.name}, {"trainable", true}, {"layers", Json::array()}};
-    for (std::size_t i = 0; i < architecture_.layers.size(); ++i) {
-      config["layers"].push_back(layer_json(i));
+  Json model_json(const Architecture& model, const std::string& name) const {
+    Json config{{"name", name}, {"trainable", true}, {"layers", Json::array()}};
+    for (const Layer& layer : model.layers) {
+      Json json = layer_json(layer);
+      if (layer.is_input() && !complete_input(model, json["config"])) continue;
+      if (!model.sequential) {
+        json["name"] = layer.name;
+        json["inbound_nodes"] = calls_json(model, layer);
+      }
+      config["layers"].push_back(std::move(json));
     }
-    if (architecture_.sequential) {
+    if (model.sequential) {
       Json json = keras_object_json("keras", "Sequential", config);
-      json["build_config"]["input_shape"] = config["layers"][0]["config"]["batch_shape"];
+      const Json shape = config["layers"][0]["config"].value("batch_shape", Json());
+      if (!shape.is_null()) json["build_config"]["input_shape"] = shape;
       return json;
     }
-    config["input_layers"] = ports_json(architecture_.inputs);
-    config["output_layers"] = ports_json(architecture_.outputs);
+    config["input_layers"] = ports_json(model, model.inputs);
+    config["output_layers"] = ports_json(model, model.outputs);
     Json json = keras_object_json("keras.src.models.functional", "Functional", config);
     json["registered_name"] = "Functional";
     return json;
   }
 
  private:
-  Json layer_json(std::size_t index) const {
-    const Layer& layer = architecture_.layers[index];
-    Json config = Json::parse(layer.config);
-    config["name"] = layer.name;
-    complete_for_keras(config, layer.trainable);
-    if (layer.kind->name == "Rescaling" && config["offset"].is_null()) config["offset"] = 0;
-    if (layer.is_input() && config["batch_shape"].is_null()) {
-      Json shape = config["shape"];
-      if (shape.is_null()) shape = model_.sample_shapes.at({index, 0});
-      config["batch_shape"] = with_batch_axis(shape);
-      config.erase("shape");
-    }
-    Json json = keras_object_json("keras.layers", layer.kind->name, config);
-    if (architecture_.sequential) return json;
-    json["name"] = layer.name;
-    json["inbound_nodes"] = Json::array();
-    for (const auto& reads : layer.calls) {
-      if (!reads.empty()) json["inbound_nodes"].push_back(call_json(layer, reads));
-    }
+  Json layer_json(const Layer& layer) const {
+    Json json = layer.model ? model_json(*layer.model, layer.name) : plain_layer_json(layer);
+    if (layer.is_shared) json["shared_object_id"] = layer.weight_group;
     return json;
   }
 
-  Json call_json(const Layer& layer, const std::vector<CallId>& reads) const {
-    Json tensors = Json::array();
-    for (const CallId& read : reads) {
-      const Json config{{"shape", with_batch_axis(model_.sample_shapes.at(read))},
-                        {"dtype", "float32"},
-                        {"keras_history", reference(read)}};
-      tensors.push_back({{"class_name", "__keras_tensor__"}, {"config", config}});
+  Json plain_layer_json(const Layer& layer) const {
+    Json config = Json::parse(layer.config);
+    config["name"] = layer.name;
+    if (layer.kind->is_operation()) {
+      return keras_object_json(layer.kind->module, layer.kind->name, config);
     }
-    return {{"args", layer.kind->has(kTakesList) ? Json::array({tensors}) : tensors},
-            {"kwargs", Json::object()}};
+    // These take no "trainable".
+    complete_for_keras(config, layer.trainable || layer.kind->name.starts_with("SpatialDropout"));
+    if (layer.kind->name == "Rescaling" && config["offset"].is_null()) config["offset"] = 0;
+    if (layer.wrapped) config["layer"] = layer_json(*layer.wrapped);
+    return keras_object_json("keras.layers", layer.kind->name, config);
   }
 
-  Json reference(const CallId& id) const {
-    return Json::array({architecture_.layers[id.layer].name, id.call, 0});
+  // False for a Sequential model in another that has no shape. Keras builds it at its first call.
+  bool complete_input(const Architecture& model, Json& config) const {
+    if (!config["batch_shape"].is_null()) return true;
+    Json shape = config["shape"];
+    if (shape.is_null() && &model != &outermost_) return false;
+    if (shape.is_null()) shape = network_.inputs.front().shape;
+    config["batch_shape"] = with_batch_axis(shape);
+    config.erase("shape");
+    return true;
   }
 
-  Json ports_json(const Ports& ports) const {
+  // Keras works out each tensor's shape and type anew as it loads them.
+  Json calls_json(const Architecture& model, const Layer& layer) const {
+    Json calls = Json::array();
+    for (const Call& call : layer.calls) {
+      if (call.reads.empty()) continue;
+      calls.push_back(call_json(call, [&](const Argument& tensor) {
+        const Json config{{"shape", Json::array({nullptr})},
+                          {"dtype", "float32"},
+                          {"keras_history", reference(model, call.reads[tensor.read])}};
+        return Json{{"class_name", "__keras_tensor__"}, {"config", config}};
+      }));
+    }
+    return calls;
+  }
+
+  Json reference(const Architecture& model, const ResultId& id) const {
+    const Layer& layer = model.layers[id.layer];
+    return Json::array({layer.name, shared_calls_.first_in(model, layer) + id.call, id.output});
+  }
+
+  Json ports_json(const Architecture& model, const Ports& ports) const {
     Json references = Json::array();
-    for (const CallId& source : ports.sources) references.push_back(reference(source));
+    for (ResultId source : ports.sources) {
+      if (model.layers[source.layer].is_functional()) ++source.call;
+      references.push_back(reference(model, source));
+    }
     return shaped_like(ports, references);
   }
 
-  const Architecture& architecture_;
-  const BuiltModel& model_;
+  const Architecture& outermost_;
+  const Network& network_;
+  SharedCalls shared_calls_;
 };
 
 }  // namespace
@@ -136,15 +201,16 @@ Json compile_config_json(const Objective& objective, const Ports& outputs) {
 std::string make_keras_file(const Architecture& architecture, const BuiltModel& model,
                             const Objective& objective, const LearnedState& state,
                             std::span<const float> weights) {
-  Json config = ConfigWriter(architecture, model).model_json();
+  Json config = ConfigWriter(architecture, model.network).model_json(architecture, architecture.name);
   config["compile_config"] = compile_config_json(objective, architecture.outputs);
-  const Json metadata{{"keras_version", kKerasVersion}, {"stoker_version", STOKER_VERSION}};
+  // The first version that means by the file what we do.
+  const Json metadata{{"keras_version", architecture.is_before_316 ? "3.0.0" : "3.16.0"}, {"stoker_version", STOKER_VERSION}};
 
   Hdf5File file = Hdf5File::create("model.weights.h5");
   write_weights(file, "", model.parameters(), weights);
   write_optimizer_state(file, model, objective.optimizer, state);
   return make_zip(std::array{ZipMember{"metadata.json", dump_json(metadata)},
-                             ZipMember{"config.json", dump_json(config)},
+                             ZipMember{"config.json", dump_python_json(config)},
                              ZipMember{"model.weights.h5", file.bytes()}});
 }
 

@@ -14,6 +14,7 @@ namespace stoker::trainer {
 struct Value {
   Tensor tensor;
   std::optional<Tensor> mask;  // 1 or 0 along its first axes, where Keras would attach one
+  DType dtype = DType::kFloat32;  // Keras's. Its bools and all its integers are int32 here.
 };
 
 // The ids that a layer reads, which a step makes sure of.

@@ -7,6 +7,7 @@
 #include "trainer/keras/layer_classes.hpp"
 #include "trainer/keras/layers/activation_functions.hpp"
 #include "trainer/keras/layers/axes.hpp"
+#include "trainer/keras/layers/masks.hpp"
 #include "trainer/ops/softmax.hpp"
 
 namespace stoker::trainer {
@@ -91,6 +92,15 @@ LayerRecipe parse_activation_layer(LayerOptions& options) {
   return [activation = kParse(options)](const LayerCall& call) { return activation(call.input()); };
 }
 
+LayerRecipe parse_softmax_layer(LayerOptions& options) {
+  return [plain = parse_softmax(options), axes = parse_axes(options)](const LayerCall& call) {
+    const Tensor x = call.input();
+    std::optional<Tensor> mask = call.values.front().mask;
+    if (const auto given = call.argument("mask")) mask = ops::less(0.5, given->tensor);
+    return mask ? masked_softmax(call, x, *mask, axes_of(x, axes)) : plain(x);
+  };
+}
+
 LayerRecipe parse_prelu(LayerOptions& options) {
   const WeightOptions slopes = options.weight("alpha");
   Shape shared;
@@ -121,12 +131,12 @@ Activation parse_activation(const std::optional<JsonValue>& value) {
 
 LayerFamily activation_layers() {
   static constexpr auto kClasses = std::to_array<LayerClass>({
-      {"Activation", "activation", parse_activation_layer<parse_own_activation>},
-      {"ReLU", "re_lu", parse_activation_layer<parse_relu>},
-      {"LeakyReLU", "leaky_re_lu", parse_activation_layer<parse_leaky_relu>},
-      {"PReLU", "p_re_lu", parse_prelu},
-      {"ELU", "elu", parse_activation_layer<parse_elu>},
-      {"Softmax", "softmax", parse_activation_layer<parse_softmax>},
+      {"Activation", "activation", parse_activation_layer<parse_own_activation>, kPassesMask},
+      {"ReLU", "re_lu", parse_activation_layer<parse_relu>, kPassesMask},
+      {"LeakyReLU", "leaky_re_lu", parse_activation_layer<parse_leaky_relu>, kPassesMask},
+      {"PReLU", "p_re_lu", parse_prelu, kPassesMask},
+      {"ELU", "elu", parse_activation_layer<parse_elu>, kPassesMask},
+      {"Softmax", "softmax", parse_softmax_layer, kPassesMask | kReadsMask},
   });
   return kClasses;
 }

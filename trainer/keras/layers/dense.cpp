@@ -21,7 +21,7 @@ LayerRecipe parse_dense(LayerOptions& options) {
 
 LayerFamily dense_layers() {
   static constexpr auto kClasses = std::to_array<LayerClass>({
-      {"Dense", "dense", parse_dense, kConvertsIntegers},
+      {"Dense", "dense", parse_dense, kConvertsIntegers | kPassesMask},
   });
   return kClasses;
 }

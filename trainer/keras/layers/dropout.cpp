@@ -99,13 +99,10 @@ LayerRecipe parse_gaussian_noise(LayerOptions& options) {
 }
 
 LayerRecipe parse_activity_regularization(LayerOptions& options) {
-  const Regularizer regularizer{static_cast<float>(options.number_from("l1", 0, 0)),
-                                static_cast<float>(options.number_from("l2", 0, 0))};
-  return [=](const LayerCall& call) {
-    const Tensor x = call.any_input();
-    call.trace.penalize(penalty_of(regularizer, x) / static_cast<double>(x.shape()[0]));
-    return x;
-  };
+  if (options.activity.is_active()) options.refuse("activity_regularizer");
+  options.activity = {static_cast<float>(options.number_from("l1", 0, 0)),
+                      static_cast<float>(options.number_from("l2", 0, 0))};
+  return [](const LayerCall& call) { return call.any_input(); };
 }
 
 }  // namespace
@@ -122,14 +119,14 @@ Tensor DropoutOptions::apply(const LayerCall& call, Tensor x, const Shape& mask)
 
 LayerFamily dropout_layers() {
   static constexpr auto kClasses = std::to_array<LayerClass>({
-      {"Dropout", "dropout", parse_dropout},
-      {"SpatialDropout1D", "spatial_dropout1d", parse_spatial_dropout<1>},
-      {"SpatialDropout2D", "spatial_dropout2d", parse_spatial_dropout<2>},
-      {"SpatialDropout3D", "spatial_dropout3d", parse_spatial_dropout<3>},
-      {"AlphaDropout", "alpha_dropout", parse_alpha_dropout},
-      {"GaussianDropout", "gaussian_dropout", parse_gaussian_dropout},
-      {"GaussianNoise", "gaussian_noise", parse_gaussian_noise},
-      {"ActivityRegularization", "activity_regularization", parse_activity_regularization},
+      {"Dropout", "dropout", parse_dropout, kPassesMask},
+      {"SpatialDropout1D", "spatial_dropout1d", parse_spatial_dropout<1>, kPassesMask},
+      {"SpatialDropout2D", "spatial_dropout2d", parse_spatial_dropout<2>, kPassesMask},
+      {"SpatialDropout3D", "spatial_dropout3d", parse_spatial_dropout<3>, kPassesMask},
+      {"AlphaDropout", "alpha_dropout", parse_alpha_dropout, kPassesMask},
+      {"GaussianDropout", "gaussian_dropout", parse_gaussian_dropout, kPassesMask},
+      {"GaussianNoise", "gaussian_noise", parse_gaussian_noise, kPassesMask},
+      {"ActivityRegularization", "activity_regularization", parse_activity_regularization, kPassesMask},
   });
   return kClasses;
 }

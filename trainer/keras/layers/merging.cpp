@@ -4,6 +4,7 @@
 #include "trainer/keras/layer_classes.hpp"
 #include "trainer/keras/layers/axes.hpp"
 #include "trainer/keras/layers/normalization.hpp"
+#include "trainer/keras/layers/masks.hpp"
 #include "trainer/ops/matmul.hpp"
 #include "trainer/ops/reduce.hpp"
 
@@ -23,7 +24,7 @@ LayerRecipe parse_concatenate(LayerOptions& options) {
                               format_shape(sample_shape(inputs.front())),
                               format_shape(sample_shape(x)), keras_axis));
     }
-    return ops::concatenate(inputs, axis);
+    return Results({Value{ops::concatenate(inputs, axis), joined_mask(call, axis)}});
   };
 }
 
@@ -48,6 +49,9 @@ void require_two_inputs(const LayerCall& call) {
 template <Function kJoin>
 Tensor join_inputs(const LayerCall& call) {
   const std::vector<Tensor> inputs = aligned_inputs(call);
+  if (kJoin != Function::kAdd && kJoin != Function::kSubtract) {
+    if (const auto merged = merge_unmasked(call, kJoin, inputs)) return *merged;
+  }
   Tensor joined = inputs.front();
   for (const Tensor& x : std::span(inputs).subspan(1)) joined = ops::apply(kJoin, {joined, x});
   return joined;
@@ -114,12 +118,12 @@ LayerRecipe parse_dot(LayerOptions& options) {
 LayerFamily merging_layers() {
   static constexpr auto kClasses = std::to_array<LayerClass>({
       {"Concatenate", "concatenate", parse_concatenate, kTakesList | kKeepsIntegers},
-      {"Add", "add", parse_merge<Function::kAdd>, kTakesList},
-      {"Subtract", "subtract", parse_subtract, kTakesList},
-      {"Average", "average", parse_average, kTakesList},
-      {"Multiply", "multiply", parse_merge<Function::kMultiply>, kTakesList},
-      {"Maximum", "maximum", parse_merge<Function::kMaximum>, kTakesList},
-      {"Minimum", "minimum", parse_merge<Function::kMinimum>, kTakesList},
+      {"Add", "add", parse_merge<Function::kAdd>, kTakesList | kPassesMask},
+      {"Subtract", "subtract", parse_subtract, kTakesList | kPassesMask},
+      {"Average", "average", parse_average, kTakesList | kPassesMask},
+      {"Multiply", "multiply", parse_merge<Function::kMultiply>, kTakesList | kPassesMask},
+      {"Maximum", "maximum", parse_merge<Function::kMaximum>, kTakesList | kPassesMask},
+      {"Minimum", "minimum", parse_merge<Function::kMinimum>, kTakesList | kPassesMask},
       {"Dot", "dot", parse_dot, kTakesList},
   });
   return kClasses;

@@ -7,6 +7,7 @@
 #include "common/text.hpp"
 #include "trainer/keras/layer_classes.hpp"
 #include "trainer/keras/layers/axes.hpp"
+#include "trainer/keras/layers/masks.hpp"
 #include "trainer/ops/normalize.hpp"
 #include "trainer/ops/reduce.hpp"
 
@@ -80,8 +81,11 @@ LayerRecipe parse_batch_normalization(LayerOptions& options) {
       return ops::multiply_add(x - mean, scale / ops::sqrt(variance + affine.epsilon), offset);
     }
     // Keras averages the batch's own variance, where PyTorch averages the unbiased one.
+    const Axes others = axes_other_than(x, kept);
+    const auto mask = mask_by_step(call, call.values.front());
     const ops::Normalized batch =
-        ops::normalize(x, axes_other_than(x, kept), affine.epsilon, scale, offset);
+        mask ? normalize_unmasked(x, *mask, others, affine.epsilon, scale, offset)
+             : ops::normalize(x, others, affine.epsilon, scale, offset);
     call.update(fmt::format("vars/{}", weights.count - 2),
                 mean * momentum + batch.mean * (1 - momentum));
     call.update(fmt::format("vars/{}", weights.count - 1),
@@ -164,11 +168,11 @@ Tensor to_unit_length(Tensor x, const Axes& axes, double epsilon) {
 
 LayerFamily normalization_layers() {
   static constexpr auto kClasses = std::to_array<LayerClass>({
-      {"BatchNormalization", "batch_normalization", parse_batch_normalization, kConvertsIntegers},
-      {"LayerNormalization", "layer_normalization", parse_layer_normalization},
-      {"GroupNormalization", "group_normalization", parse_group_normalization},
+      {"BatchNormalization", "batch_normalization", parse_batch_normalization, kConvertsIntegers | kPassesMask | kReadsMask},
+      {"LayerNormalization", "layer_normalization", parse_layer_normalization, kPassesMask},
+      {"GroupNormalization", "group_normalization", parse_group_normalization, kPassesMask},
       {"RMSNormalization", "rms_normalization", parse_rms_normalization},
-      {"UnitNormalization", "unit_normalization", parse_unit_normalization},
+      {"UnitNormalization", "unit_normalization", parse_unit_normalization, kPassesMask},
   });
   return kClasses;
 }

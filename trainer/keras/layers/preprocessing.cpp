@@ -114,8 +114,8 @@ LayerRecipe parse_normalization(LayerOptions& options) {
 
 LayerFamily preprocessing_layers() {
   static constexpr auto kClasses = std::to_array<LayerClass>({
-      {"Rescaling", "rescaling", parse_rescaling, kConvertsIntegers},
-      {"Normalization", "normalization", parse_normalization, kConvertsIntegers},
+      {"Rescaling", "rescaling", parse_rescaling, kConvertsIntegers | kPassesMask},
+      {"Normalization", "normalization", parse_normalization, kConvertsIntegers | kPassesMask},
   });
   return kClasses;
 }

@@ -1,150 +1,275 @@
 #include <fmt/core.h>
+
+#include <algorithm>
 #include <array>
+#include <map>
+
+#include "common/text.hpp"
 #include "trainer/keras/initializers.hpp"
 #include "trainer/keras/layer_classes.hpp"
-#include "trainer/keras/layers/dropout.hpp"
-#include "trainer/ops/recurrence.hpp"
+#include "trainer/keras/layers/cells.hpp"
+#include "trainer/keras/layers/masks.hpp"
+#include "trainer/keras/wiring.hpp"
 #include "trainer/ops/views.hpp"
 
 namespace stoker::trainer {
 namespace {
 
-CellActivation parse_cell_activation(LayerOptions& options) {
-  options.require_default("recurrent_activation", R"("sigmoid")");
-  const auto name = options.find("activation");
-  // To Keras, null is linear.
-  if (!name)
-    return options.has_null("activation") ? CellActivation::kLinear : CellActivation::kTanh;
-  if (name->is_text("tanh")) return CellActivation::kTanh;
-  if (name->is_text("relu")) return CellActivation::kRelu;
-  if (name->is_text("linear")) return CellActivation::kLinear;
-  options.attempt([&] { options.refuse("activation"); });
-  return CellActivation::kTanh;
+struct CellClass {
+  std::string_view name;
+  CellForm form;
+  std::size_t window_axes = 0;
+  std::string_view stem;  // of one that is a cell to Keras, and no layer
+};
+
+constexpr auto kLayersOfOneCell = std::to_array<CellClass>({
+    {"LSTM", CellForm::kLstm},
+    {"GRU", CellForm::kGru},
+    {"SimpleRNN", CellForm::kSimple},
+    {"ConvLSTM1D", CellForm::kLstm, 1},
+    {"ConvLSTM2D", CellForm::kLstm, 2},
+    {"ConvLSTM3D", CellForm::kLstm, 3},
+});
+
+constexpr auto kCells = std::to_array<CellClass>({
+    {"LSTMCell", CellForm::kLstm, 0, "lstm_cell"},
+    {"GRUCell", CellForm::kGru, 0, "gru_cell"},
+    {"SimpleRNNCell", CellForm::kSimple, 0, "simple_rnn_cell"},
+});
+
+const CellClass& cell_class_of(const JsonValue& entry, std::span<const CellClass> classes) {
+  const std::string name = keras_class_of(entry);
+  std::vector<std::string> names;
+  for (const CellClass& candidate : classes) {
+    if (candidate.name == name) return candidate;
+    names.emplace_back(candidate.name);
+  }
+  refuse_unimplemented(entry, "layer", name, names);
+}
+
+// Has `parse` read a layer or cell that is part of another. Returns whether it is trainable.
+bool parse_part(const JsonValue& entry, LayerOptions& owner,
+                const std::function<void(LayerOptions&)>& parse) {
+  entry.allow_keys(
+      {"class_name", "config", "module", "registered_name", "build_config", "shared_object_id"});
+  LayerOptions options{
+      {entry.at("config"), fmt::format(R"(the {} at "{}")", keras_class_of(entry), entry.path())},
+      owner.draws_weights};
+  options.skip("name");
+  if (options.policy() != "float32") options.inner_policy = options.policy();
+  const bool trainable = options.boolean("trainable", true);
+  parse(options);
+  options.finish();
+  if (options.training_effect != TrainingEffect::kNone) owner.training_effect = options.training_effect;
+  if (!options.inner_policy.empty()) owner.inner_policy = options.inner_policy;
+  return trainable;
 }
 
 struct RecurrentLayer {
-  RecurrentLayer(LayerOptions& options, CellKind kind)
-      : cell(kind),
-        units(options.at("units").whole_number(1, kMostUnits)),
-        activation(parse_cell_activation(options)),
-        has_bias(options.boolean("use_bias", true)),
-        return_sequences(options.boolean("return_sequences", false)),
-        read_backwards(options.boolean("go_backwards", false)),
-        kernel(options.weight("kernel", glorot_uniform())),
-        recurrent_kernel(
-            options.weight("recurrent", {Initializer::Distribution::kOrthogonal, 0, 1})),
-        bias(options.weight("bias")),
-        dropout(options, "dropout") {
-    if (cell == CellKind::kLstm) {
-      bias.initializer.opens_forget_gate = options.boolean("unit_forget_bias", true);
-    } else {
-      options.require_default("reset_after", "true");
-    }
-    options.require_default("recurrent_dropout", "0");
-    options.require_default("return_state", "false");
+  struct PlacedCell {
+    Cell cell;
+    std::string group;
+  };
+
+  RecurrentLayer() = default;
+  // `only` is null for an RNN, which is given its cells.
+  RecurrentLayer(LayerOptions& options, const CellClass* only)
+      : returns_sequences(options.boolean("return_sequences", false)),
+        returns_state(options.boolean("return_state", false)),
+        reads_backwards(options.boolean("go_backwards", false)),
+        zeroes_masked_outputs(options.boolean("zero_output_for_mask", false)),
+        is_unrolled_by_keras(options.boolean("unroll", false)) {
     options.require_default("stateful", "false");
-    options.skip("unroll");                // how Keras computes, not what
-    options.skip("use_cudnn");             // likewise
-    options.skip("zero_output_for_mask");  // no layer here makes a mask
+    if (only == nullptr) {
+      parse_cells(options.at("cell"), options);
+      return;
+    }
+    options.skip("use_cudnn");  // how Keras computes, not what
+    cells.push_back({Cell(options, only->form, only->window_axes), "cell/"});
   }
 
-  // `group` is empty, or the place of a wrapped layer's weights among its wrapper's.
-  Tensor apply(const LayerCall& call, Tensor x, const std::string& group) const {
-    const std::uint64_t width = x.shape()[2];
-    const std::uint64_t gates = units * (cell == CellKind::kLstm ? 4 : 3);
-    const Shape bias_shape = cell == CellKind::kLstm ? Shape{gates} : Shape{2, gates};
-    x = ops::swap_axes(dropout.apply(call, x, {x.shape()[0], 1, width}), 0, 1);
-    const ops::CellWeights weights{
-        call.weight(group + "cell/vars/0", {width, gates}, kernel),
-        call.weight(group + "cell/vars/1", {units, gates}, recurrent_kernel),
-        has_bias ? call.weight(group + "cell/vars/2", bias_shape, bias)
-                 : ops::fill(call.graph(), bias_shape, 0)};
-    const Tensor states =
-        ops::recur(read_backwards ? ops::flip(x, 0) : x, weights, cell, activation);
-    if (return_sequences)
-      return ops::swap_axes(write_backwards ? ops::flip(states, 0) : states, 0, 1);
-    return ops::squeeze(ops::slice(states, 0, static_cast<std::int64_t>(x.shape()[0]) - 1, 1), {0});
+  void parse_cells(const JsonValue& entry, LayerOptions& options) {
+    is_stack = keras_class_of(entry) == "StackedRNNCells";
+    std::map<std::string_view, std::size_t> seen;
+    const auto add_cell = [&](const JsonValue& item, LayerOptions& owner) {
+      const CellClass& kind = cell_class_of(item, kCells);
+      const std::string group =
+          is_stack ? fmt::format("cell/cells/{}/", numbered(kind.stem, seen[kind.stem]++)) : "cell/";
+      const auto parse = [&](LayerOptions& own) { cells.push_back({Cell(own, kind.form), group}); };
+      if (!parse_part(item, owner, parse)) cells.back().cell.freeze();
+    };
+    if (!is_stack) return add_cell(entry, options);
+    const bool trainable = parse_part(entry, options, [&](LayerOptions& stack) {
+      const std::vector<JsonValue> items = stack.at("cells").items();
+      if (items.empty() || items.size() > kMostCells) {
+        stack.at("cells").refuse(fmt::format("a list of 1 to {} cells", kMostCells));
+      }
+      for (const JsonValue& item : items) add_cell(item, stack);
+    });
+    if (!trainable) freeze();
   }
 
-  CellKind cell;
-  std::uint64_t units;
-  CellActivation activation;
-  bool has_bias;
-  bool return_sequences;
-  bool read_backwards;
-  bool write_backwards = false;  // puts a backward layer's states back in the input's order
-  WeightOptions kernel;
-  WeightOptions recurrent_kernel;
-  WeightOptions bias;
-  DropoutOptions dropout;
+  void freeze() {
+    for (PlacedCell& placed : cells) placed.cell.freeze();
+  }
+
+  // Its output, and its last state if it returns that. `group` is empty, or the place of its weights
+  // among its wrapper's.
+  std::vector<Tensor> apply(const LayerCall& call, const std::string& group,
+                            std::vector<Tensor> first_state) const {
+    const Cell& first = cells.front().cell;
+    Sequence sequence{call.input(first.sample_axes()), reads_backwards, std::move(first_state)};
+    // Beside a state, Keras passes on only a mask that it is given by name.
+    if (sequence.first_state.empty() || call.saved->find("mask") != nullptr) {
+      sequence.mask = mask_by_step(call, call.values.front());
+    }
+    sequence.zeroes_masked_outputs = zeroes_masked_outputs;
+    require_implemented(call, sequence);
+    std::optional<CellRun> run;
+    for (const PlacedCell& placed : cells) {
+      if (run) sequence = {ops::swap_axes(run->outputs, 0, 1)};
+      run = placed.cell.run(call, group + placed.group, sequence, returns_state);
+    }
+    std::vector<Tensor> results{returns_sequences ? ops::swap_axes(run->outputs, 0, 1) : run->last_output};
+    if (returns_state) results.insert(results.end(), run->last_state.begin(), run->last_state.end());
+    for (const Tensor& result : results) call.penalize(activity, result);
+    return results;
+  }
+
+  void require_implemented(const LayerCall& call, const Sequence& sequence) const {
+    const Cell& first = cells.front().cell;
+    const bool has_state = !sequence.first_state.empty();
+    const auto refuse_if = [&](bool is_so, std::string_view problem) {
+      if (!is_so) return;
+      call.refuse(fmt::format("{}, or train this model in Keras, fed by Loader.keras().", problem));
+    };
+    refuse_if(is_stack && (sequence.mask || has_state || returns_state),
+              "stacks cells, and so takes no mask or state, and returns no state. Stack layers");
+    refuse_if(sequence.mask && first.window, "convolves, and so takes no mask. Leave that out");
+    refuse_if(sequence.mask && is_unrolled_by_keras && (has_state || zeroes_masked_outputs),
+              R"(has a mask and "unroll", where Keras's back ends disagree. Remove "unroll")");
+    if (has_state && sequence.first_state.size() != first.states()) {
+      call.refuse(fmt::format(R"(has {}, but gets {} as "initial_state". Change its call.)",
+                              counted(first.states(), "state"), sequence.first_state.size()));
+    }
+  }
+
+  static constexpr std::size_t kMostCells = 64;
+
+  bool returns_sequences = false;
+  bool returns_state = false;
+  bool reads_backwards = false;
+  bool zeroes_masked_outputs = false;
+  bool is_unrolled_by_keras = false;
+  bool is_stack = false;
+  std::vector<PlacedCell> cells;
+  Regularizer activity;  // of a wrapped one
 };
 
-template <CellKind kCell>
+std::vector<Tensor> first_state_of(const LayerCall& call) {
+  std::vector<Tensor> state;
+  if (const Argument* given = call.saved->find("initial_state")) {
+    for (const Value& value : call.values_of(*given)) state.push_back(value.tensor);
+  }
+  return state;
+}
+
+// The first `sequences` of them have the input's mask.
+Results with_masks(const LayerCall& call, const std::vector<Tensor>& tensors, std::size_t sequences) {
+  std::vector<Value> values;
+  values.reserve(tensors.size());
+  for (const Tensor& tensor : tensors) {
+    values.push_back({tensor, values.size() < sequences ? call.values.front().mask : std::nullopt});
+  }
+  return Results(values);
+}
+
 LayerRecipe parse_recurrent(LayerOptions& options) {
-  return [layer = RecurrentLayer(options, kCell)](const LayerCall& call) {
-    return layer.apply(call, call.input(2), "");
+  const auto* only = std::ranges::find(kLayersOfOneCell, options.kind->name, &CellClass::name);
+  const RecurrentLayer layer(options, only == kLayersOfOneCell.end() ? nullptr : only);
+  return [=](const LayerCall& call) {
+    return with_masks(call, layer.apply(call, "", first_state_of(call)), layer.returns_sequences ? 1 : 0);
   };
 }
 
-RecurrentLayer parse_wrapped(const JsonValue& entry, LayerOptions& wrapper) {
-  entry.allow_keys(
-      {"class_name", "config", "module", "registered_name", "build_config", "shared_object_id"});
-  const std::string name = keras_class_of(entry);
-  if (name != "LSTM" && name != "GRU") {
-    refuse_unimplemented(entry, "layer", name, std::vector<std::string>{"LSTM", "GRU"});
-  }
-  LayerOptions options{{entry.at("config"), fmt::format(R"(the {} at "{}")", name, entry.path())},
-                       wrapper.draws_weights};
-  options.skip("name");
-  options.skip("dtype");  // a recurrence is float32
-  RecurrentLayer layer(options, name == "LSTM" ? CellKind::kLstm : CellKind::kGru);
-  layer.kernel.trainable = layer.recurrent_kernel.trainable = layer.bias.trainable =
-      options.boolean("trainable", true);
-  options.finish();
-  if (options.training_effect != TrainingEffect::kNone) {
-    wrapper.training_effect = options.training_effect;
-  }
+RecurrentLayer parse_direction(const JsonValue& entry, LayerOptions& wrapper) {
+  const CellClass* only =
+      keras_class_of(entry) == "RNN" ? nullptr : &cell_class_of(entry, kLayersOfOneCell);
+  RecurrentLayer layer;
+  const bool trainable = parse_part(entry, wrapper, [&](LayerOptions& options) {
+    layer = RecurrentLayer(options, only);
+    if (const auto given = options.find("activity_regularizer")) layer.activity = parse_regularizer(*given);
+  });
+  if (!trainable) layer.freeze();
+  layer.zeroes_masked_outputs = layer.returns_sequences;
   return layer;
 }
 
-// Each direction's share of their sum, or nothing if they are joined.
-std::optional<float> parse_merge_share(LayerOptions& options) {
+// Empty for None.
+std::string parse_merge_mode(LayerOptions& options) {
   const auto mode = options.find("merge_mode");
-  if (mode ? mode->is_text("concat") : !options.has_null("merge_mode")) return std::nullopt;
-  if (mode && mode->is_text("sum")) return 1;
-  if (mode && mode->is_text("ave")) return 0.5;
-  options.refuse("merge_mode");
+  if (!mode) return options.has_null("merge_mode") ? "" : "concat";
+  for (const char* known : {"concat", "sum", "ave", "mul"}) {
+    if (mode->is_text(known)) return known;
+  }
+  mode->refuse(R"("concat", "sum", "ave", "mul" or null)");
+}
+
+std::vector<Tensor> merge_directions(const LayerCall& call, std::string_view mode, Tensor a, Tensor b) {
+  if (mode.empty()) return {a, b};
+  if (mode == "concat") return {ops::concatenate(std::array{a, b}, a.rank() - 1)};
+  if (a.shape() != b.shape()) {
+    call.refuse(R"(has directions of two widths. Give them one, or change "merge_mode".)");
+  }
+  return {mode == "mul" ? a * b : (a + b) * (mode == "ave" ? 0.5 : 1)};
 }
 
 LayerRecipe parse_bidirectional(LayerOptions& options) {
-  const RecurrentLayer forward = parse_wrapped(options.at("layer"), options);
+  const RecurrentLayer forward = parse_direction(options.at("layer"), options);
   const auto given = options.find("backward_layer");
-  RecurrentLayer backward = given ? parse_wrapped(*given, options) : forward;
-  if (!given) backward.read_backwards = true;
-  backward.write_backwards = true;
-  if (backward.read_backwards == forward.read_backwards ||
-      backward.return_sequences != forward.return_sequences) {
+  RecurrentLayer backward = given ? parse_direction(*given, options) : forward;
+  if (!given) backward.reads_backwards = true;
+  if (backward.reads_backwards == forward.reads_backwards ||
+      backward.returns_sequences != forward.returns_sequences ||
+      backward.returns_state != forward.returns_state) {
     options.at(given ? "backward_layer" : "layer")
-        .refuse(
-            R"(unlike the other direction in "go_backwards", and like it in "return_sequences")");
+        .refuse(R"(unlike the other direction in "go_backwards", and like it in "return_sequences" )"
+                R"(and "return_state")");
   }
-  const std::optional<float> share = parse_merge_share(options);
-  return [=](const LayerCall& call) {
-    const Tensor input = call.input(2);
-    const std::array both{forward.apply(call, input, "forward_layer/"),
-                          backward.apply(call, input, "backward_layer/")};
-    return share ? (both[0] + both[1]) * *share : ops::concatenate(both, both[0].rank() - 1);
+  return [=, mode = parse_merge_mode(options)](const LayerCall& call) {
+    const std::vector<Tensor> state = first_state_of(call);
+    if (state.size() == 1) call.refuse(R"(needs an "initial_state" for each direction. Give both.)");
+    const auto half = state.begin() + std::ssize(state) / 2;
+    const std::vector<Tensor> there = forward.apply(call, "forward_layer/", {state.begin(), half});
+    const std::vector<Tensor> back = backward.apply(call, "backward_layer/", {half, state.end()});
+    std::vector<Tensor> results = merge_directions(
+        call, mode, there[0], forward.returns_sequences ? ops::flip(back[0], 1) : back[0]);
+    const std::size_t sequences = forward.returns_sequences ? results.size() : 0;
+    results.insert(results.end(), there.begin() + 1, there.end());
+    results.insert(results.end(), back.begin() + 1, back.end());
+    return with_masks(call, results, sequences);
   };
+}
+
+constexpr LayerClass recurrent_class(std::string_view name, std::string_view stem,
+                                     LayerRecipe (*parse)(LayerOptions&) = parse_recurrent) {
+  return {name, stem, parse, kConvertsIntegers | kReadsMask | kPassedMaskBefore316,
+          "sequences initial_state mask"};
 }
 
 }  // namespace
 
 LayerFamily recurrent_layers() {
-  static constexpr auto kClasses = std::to_array<LayerClass>({
-      {"LSTM", "lstm", parse_recurrent<CellKind::kLstm>, kConvertsIntegers},
-      {"GRU", "gru", parse_recurrent<CellKind::kGru>, kConvertsIntegers},
-      {"Bidirectional", "bidirectional", parse_bidirectional, kConvertsIntegers},
-  });
+  static constexpr std::array kClasses{
+      recurrent_class("LSTM", "lstm"),
+      recurrent_class("GRU", "gru"),
+      recurrent_class("SimpleRNN", "simple_rnn"),
+      recurrent_class("RNN", "rnn"),
+      recurrent_class("ConvLSTM1D", "conv_lstm1d"),
+      recurrent_class("ConvLSTM2D", "conv_lstm2d"),
+      recurrent_class("ConvLSTM3D", "conv_lstm3d"),
+      recurrent_class("Bidirectional", "bidirectional", parse_bidirectional),
+  };
   return kClasses;
 }
 

@@ -58,7 +58,7 @@ LayerRecipe parse_repeat_vector(LayerOptions& options) {
 
 LayerFamily shaping_layers() {
   static constexpr auto kClasses = std::to_array<LayerClass>({
-      {"Identity", "identity", parse_identity, kKeepsIntegers},
+      {"Identity", "identity", parse_identity, kKeepsIntegers | kPassesMask},
       {"Reshape", "reshape", parse_reshape, kKeepsIntegers},
       {"Flatten", "flatten", parse_flatten, kKeepsIntegers},
       {"Permute", "permute", parse_permute, kKeepsIntegers},

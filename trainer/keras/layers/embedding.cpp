@@ -1,0 +1,48 @@
+// The layers that make masks.
+#include <array>
+
+#include "trainer/keras/layer_classes.hpp"
+#include "trainer/ops/gather.hpp"
+#include "trainer/ops/reduce.hpp"
+
+namespace stoker::trainer {
+namespace {
+
+LayerRecipe parse_embedding(LayerOptions& options) {
+  const Shape shape{options.at("input_dim").whole_number(1, kMostUnits),
+                    options.at("output_dim").whole_number(1, kMostUnits)};
+  const WeightOptions table =
+      options.weight("embeddings", {Initializer::Distribution::kUniform, 0, 0.05});
+  const bool masks_zero = options.boolean("mask_zero", false);
+  return [=](const LayerCall& call) {
+    const Tensor given = call.any_input();
+    const Tensor ids = ops::cast(given, Element::kInt32);
+    call.trace.require_indices(given, shape[0]);
+    // As a float, an id just past so large a table may round into it.
+    if (ids.id != given.id && shape[0] > 1 << 24) call.trace.require_indices(ids, shape[0]);
+    Value rows{ops::gather(call.weight("vars/0", shape, table), ids)};
+    if (masks_zero) rows.mask = ops::not_equal(ids, 0);
+    return Results({rows});
+  };
+}
+
+LayerRecipe parse_masking(LayerOptions& options) {
+  return [padding = options.number("mask_value", 0)](const LayerCall& call) {
+    const Tensor x = call.input();
+    const Axes last{x.rank() - 1};
+    const Tensor counts = ops::stop_gradient(ops::max(ops::not_equal(x, padding), last));
+    return Results({Value{ops::where(counts, x, 0), ops::squeeze(counts, last)}});
+  };
+}
+
+}  // namespace
+
+LayerFamily embedding_layers() {
+  static constexpr auto kClasses = std::to_array<LayerClass>({
+      {"Embedding", "embedding", parse_embedding, kKeepsIntegers},
+      {"Masking", "masking", parse_masking},
+  });
+  return kClasses;
+}
+
+}  // namespace stoker::trainer
