@@ -75,9 +75,9 @@ class ModelReader {
 
   Architecture read_model(const JsonValue& entry, const LayerClass& kind, Surroundings around) {
     Architecture model{kind.name == "Sequential", from_archive_ && !is_since_316_};
-    KerasOptions options(entry.at("config"), around.owners.empty()
-                                                 ? "the model"
-                                                 : fmt::format(R"(the model at "{}")", entry.path()));
+    KerasOptions options(
+        entry.at("config"),
+        around.owners.empty() ? "the model" : fmt::format(R"(the model at "{}")", entry.path()));
     const auto name = options.find("name");
     model.name = name ? name->text() : kind.stem;
     options.skip("build_input_shape");
@@ -136,11 +136,12 @@ class ModelReader {
     around.owners += layer.name + "/";
     layer.draws_weights = !from_archive_ || !around.is_built;
     if (++around.depth > kDeepestModel) {
-      throw SpecError(fmt::format("the model nests models and wrappers more than {} deep. Flatten it.",
-                                  kDeepestModel));
+      throw SpecError(fmt::format(
+          "the model nests models and wrappers more than {} deep. Flatten it.", kDeepestModel));
     }
-    std::vector<std::string_view> keys{"class_name", "config",          "name",         "inbound_nodes",
-                                       "module",     "registered_name", "build_config", "shared_object_id"};
+    std::vector<std::string_view> keys{"class_name",    "config",          "name",
+                                       "inbound_nodes", "module",          "registered_name",
+                                       "build_config",  "shared_object_id"};
     if (layer.kind->has(kModel)) keys.emplace_back("compile_config");
     Problems problems;
     problems.attempt([&] { entry.allow_keys(keys); });
@@ -210,7 +211,8 @@ bool Layer::has_any(const std::function<bool(const Layer&)>& test) const {
 }
 
 bool Layer::draws_at_random() const {
-  return has_any([](const Layer& layer) { return layer.training_effect == TrainingEffect::kDropout; });
+  return has_any(
+      [](const Layer& layer) { return layer.training_effect == TrainingEffect::kDropout; });
 }
 
 bool Layer::uses_batch_statistics() const {

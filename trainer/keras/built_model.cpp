@@ -19,7 +19,7 @@ BuiltModel build_model(const Architecture& architecture, std::span<const Shape> 
   BuiltModel model{.precision = precision.value_or(Precision::kFloat32)};
   Network& network = model.network;
   network.forward = [kept = std::make_shared<const Architecture>(architecture), precision](
-      Trace& trace, std::span<const Tensor> inputs) {
+                        Trace& trace, std::span<const Tensor> inputs) {
     return trace_model(*kept, precision, trace, inputs);
   };
 

@@ -16,9 +16,9 @@ bool read_numbers(const Json& value, std::size_t axis, Argument& array) {
   if (value.is_array()) {
     if (array.numbers.empty() && axis == array.shape.size()) array.shape.push_back(value.size());
     return !value.empty() && axis < std::min(array.shape.size(), kDeepestArgument) &&
-           value.size() == array.shape[axis] && std::ranges::all_of(value, [&](const Json& item) {
-             return read_numbers(item, axis + 1, array);
-           });
+           value.size() == array.shape[axis] &&
+           std::ranges::all_of(
+               value, [&](const Json& item) { return read_numbers(item, axis + 1, array); });
   }
   if (axis != array.shape.size() || !(value.is_number() || value.is_boolean())) return false;
   array.numbers.push_back(value.is_boolean() ? value.get<bool>() : value.get<double>());
@@ -70,7 +70,8 @@ class ArgumentReader {
       Argument map{ArgumentKind::kMap};
       std::map<std::string, JsonValue> sorted;
       for (const auto& member : value.members()) sorted.insert(member);
-      for (const auto& [key, item] : sorted) map.items.emplace_back(read(item, depth + 1)).name = key;
+      for (const auto& [key, item] : sorted)
+        map.items.emplace_back(read(item, depth + 1)).name = key;
       return map;
     }
     if (class_name->is_text("__ellipsis__")) return {ArgumentKind::kEllipsis};
@@ -161,8 +162,9 @@ Call parse_call(const JsonValue& node, KerasOptions& keywords, const Signature& 
   if (positional > signature.parameters.size()) node.refuse("a call with fewer arguments");
   for (std::size_t i = 0; i < positional; ++i) call.arguments[i].name = signature.parameters[i];
 
-  std::vector<std::string> rest(signature.parameters.begin() + static_cast<std::ptrdiff_t>(positional),
-                                signature.parameters.end());
+  std::vector<std::string> rest(
+      signature.parameters.begin() + static_cast<std::ptrdiff_t>(positional),
+      signature.parameters.end());
   std::ranges::sort(rest);
   for (const std::string& name : rest) {
     const auto given = keywords.find(name);

@@ -63,7 +63,7 @@ struct Call {
 // What a class's `call` takes.
 struct Signature {
   std::vector<std::string> parameters;
-  bool takes_list;    // as its first
+  bool takes_list;     // as its first
   bool takes_only_it;  // by position, so that further tensors join the first
 };
 

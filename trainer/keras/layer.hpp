@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "trainer/keras/constraints.hpp"
 #include "trainer/keras/call.hpp"
+#include "trainer/keras/constraints.hpp"
 #include "trainer/keras/options.hpp"
 #include "trainer/model/network.hpp"
 
@@ -109,7 +109,7 @@ enum LayerTrait : std::uint16_t {
   kKeepsIntegers = 4,
   // Its result has its input's mask. Of several inputs, each needs one, and either lets a step in.
   kPassesMask = 8,
-  kReadsMask = 16,  // and may be given another as `mask=`, which then is its input's
+  kReadsMask = 16,            // and may be given another as `mask=`, which then is its input's
   kPassedMaskBefore316 = 32,  // its results' masks count only in a file from before Keras 3.16
   kUnmasksInputs = 64,        // as Keras does, for whatever reads them later
   kWrapsLayer = 128,          // in "layer"

@@ -41,8 +41,8 @@ const LayerClass& operation_class_of(const JsonValue& entry, const std::string& 
 const LayerClass& layer_class_of(const JsonValue& entry) {
   const std::string name = keras_class_of(entry);
   // An operation, such as `x + y`, has a class of its own, often named like a layer that it isn't.
-  if (const auto module = entry.find("module");
-      module && module->text().starts_with("keras.") && module->text().find(".ops") != std::string::npos) {
+  if (const auto module = entry.find("module"); module && module->text().starts_with("keras.") &&
+                                                module->text().find(".ops") != std::string::npos) {
     return operation_class_of(entry, name);
   }
   if (name == "Lambda" || name.find_first_of(".>") != std::string::npos) {

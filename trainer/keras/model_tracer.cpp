@@ -74,8 +74,9 @@ Value fitted_to_input(const LayerCall& call, const Layer& input, Value value) {
   if (!std::ranges::equal(shape, declared, [](std::uint64_t given, const auto& extent) {
         return extent.value_or(given) == given;
       })) {
-    call.refuse(fmt::format(R"(gets samples of {}, which its input "{}" does not take. Change either.)",
-                            format_shape(sample_shape(value.tensor)), input.name));
+    call.refuse(
+        fmt::format(R"(gets samples of {}, which its input "{}" does not take. Change either.)",
+                    format_shape(sample_shape(value.tensor)), input.name));
   }
   value.tensor = ops::reshape(value.tensor, with_batch(value.tensor.shape()[0], shape));
   return value;
@@ -154,7 +155,8 @@ class ModelTracer {
     }
     if (!layer.kind->is_operation() && !layer.model) return products_by_policy(layer);
     const auto count = [&](Element element) {
-      return std::ranges::count(reads, element, [](const Value& in) { return in.tensor.element(); });
+      return std::ranges::count(reads, element,
+                                [](const Value& in) { return in.tensor.element(); });
     };
     return count(Element::kBfloat16) > 0 && count(Element::kFloat32) == 0 ? Element::kBfloat16
                                                                           : Element::kFloat32;
@@ -172,21 +174,22 @@ class ModelTracer {
       if (layer.model || is_integer(in.tensor.element())) continue;
       if (scope.products == Element::kFloat32) in.tensor = ops::as_float32(in.tensor);
     }
-    LayerCall call{trace_, layer.weight_group, layer.trainable, own.is_training, {}, &saved, reads, own.folded_steps};
+    LayerCall call{trace_, layer.weight_group, layer.trainable, own.is_training, {}, &saved,
+                   reads,  own.folded_steps};
     if (!layer.kind->is_operation()) take_inputs(layer, call);
     if (layer.model) return run(*layer.model, inputs_of_model(layer, call), own);
 
-    const WrappedLayer wrapped{
-        [&](const Value& input, std::uint64_t steps) {
-          Circumstances inner = own;
-          inner.folded_steps *= static_cast<double>(steps);
-          inner.is_wrapped = true;
-          std::vector<Value> results = apply(*layer.wrapped, layer.wrapped->calls[0], {input}, inner);
-          trace_.graph().enter(scope);
-          return results;
-        },
-        layer.wrapped && layer.wrapped->uses_batch_statistics(),
-        layer.wrapped && layer.wrapped->kind->has(kReadsMask)};
+    const WrappedLayer wrapped{[&](const Value& input, std::uint64_t steps) {
+                                 Circumstances inner = own;
+                                 inner.folded_steps *= static_cast<double>(steps);
+                                 inner.is_wrapped = true;
+                                 std::vector<Value> results =
+                                     apply(*layer.wrapped, layer.wrapped->calls[0], {input}, inner);
+                                 trace_.graph().enter(scope);
+                                 return results;
+                               },
+                               layer.wrapped && layer.wrapped->uses_batch_statistics(),
+                               layer.wrapped && layer.wrapped->kind->has(kReadsMask)};
     call.wrapped = &wrapped;
     std::vector<Value> results = layer.recipe(call).values;
     for (Value& result : results) {

@@ -201,10 +201,12 @@ Json compile_config_json(const Objective& objective, const Ports& outputs) {
 std::string make_keras_file(const Architecture& architecture, const BuiltModel& model,
                             const Objective& objective, const LearnedState& state,
                             std::span<const float> weights) {
-  Json config = ConfigWriter(architecture, model.network).model_json(architecture, architecture.name);
+  Json config =
+      ConfigWriter(architecture, model.network).model_json(architecture, architecture.name);
   config["compile_config"] = compile_config_json(objective, architecture.outputs);
   // The first version that means by the file what we do.
-  const Json metadata{{"keras_version", architecture.is_before_316 ? "3.0.0" : "3.16.0"}, {"stoker_version", STOKER_VERSION}};
+  const Json metadata{{"keras_version", architecture.is_before_316 ? "3.0.0" : "3.16.0"},
+                      {"stoker_version", STOKER_VERSION}};
 
   Hdf5File file = Hdf5File::create("model.weights.h5");
   write_weights(file, "", model.parameters(), weights);

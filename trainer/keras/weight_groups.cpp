@@ -49,16 +49,17 @@ class GroupWalk {
     }
     const std::vector<Layer*>& namesakes = unmarked_[{layer.name, layer.kind}];
     const auto has_mark = [&](const Layer& sibling) {
-      return sibling.has_any(
-          [&](const Layer& other) { return &other != &layer && other.shared_id == layer.shared_id; });
+      return sibling.has_any([&](const Layer& other) {
+        return &other != &layer && other.shared_id == layer.shared_id;
+      });
     };
     if (namesakes.empty() || layer.shared_id.starts_with('"') ||
         std::ranges::any_of(siblings, has_mark)) {
       return nullptr;
     }
     if (namesakes.size() > 1) {
-      throw SpecError(fmt::format("{} is shared with one of several that have its name. Rename them.",
-                                  layer.subject()));
+      throw SpecError(fmt::format(
+          "{} is shared with one of several that have its name. Rename them.", layer.subject()));
     }
     return marked_[layer.shared_id] = namesakes.front();
   }

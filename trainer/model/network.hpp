@@ -13,7 +13,7 @@ namespace stoker::trainer {
 // A tensor whose first axis is the batch.
 struct Value {
   Tensor tensor;
-  std::optional<Tensor> mask;  // 1 or 0 along its first axes, where Keras would attach one
+  std::optional<Tensor> mask;     // 1 or 0 along its first axes, where Keras would attach one
   DType dtype = DType::kFloat32;  // Keras's. Its bools and all its integers are int32 here.
 };
 

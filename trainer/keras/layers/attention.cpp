@@ -44,7 +44,8 @@ Shape followed_by(Shape shape, const Shape& more) {
   return shape;
 }
 
-// Between (samples, any axes, heads, width) and (the axes not attended along, heads, places, width).
+// Between (samples, any axes, heads, width) and (the axes not attended along, heads, places,
+// width).
 struct HeadLayout {
   Tensor to_heads(Tensor x) const { return ops::permute(x, order); }
   Tensor flattened(Tensor x) const {
@@ -99,7 +100,8 @@ class HeadedAttention {
     if (!value) call.refuse(R"(needs a "value" besides its query. Change its call.)");
     const Value key = call.argument("key").value_or(Value{value->tensor});
     const HeadLayout layout = layout_for(call, query.tensor, key.tensor, value->tensor);
-    const auto project = [&](std::string_view name, Tensor x, std::uint64_t heads, std::uint64_t width) {
+    const auto project = [&](std::string_view name, Tensor x, std::uint64_t heads,
+                             std::uint64_t width) {
       return into_heads(call, layout, name, x, {heads, width});
     };
     const Tensor queries = project("query", query.tensor, heads_, key_width_);
@@ -140,13 +142,16 @@ class HeadedAttention {
     const std::size_t rank = query.rank();
     HeadLayout layout;
     for (const double named : axes_) layout.attended.push_back(call.axis(named, query));
-    for (std::size_t axis = 1; axes_.empty() && axis + 1 < rank; ++axis) layout.attended.push_back(axis);
+    for (std::size_t axis = 1; axes_.empty() && axis + 1 < rank; ++axis)
+      layout.attended.push_back(axis);
     layout.order = axes_other_than(query, layout.attended);
     bool fits = rank > 2 && key.rank() == rank && value.rank() == rank &&
-                layout.order.size() + layout.attended.size() == rank && layout.order.back() == rank - 1;
+                layout.order.size() + layout.attended.size() == rank &&
+                layout.order.back() == rank - 1;
     for (std::size_t axis = 0; fits && axis + 1 < rank; ++axis) {
       fits = key.shape()[axis] == value.shape()[axis] &&
-             (key.shape()[axis] == query.shape()[axis] || std::ranges::count(layout.attended, axis) > 0);
+             (key.shape()[axis] == query.shape()[axis] ||
+              std::ranges::count(layout.attended, axis) > 0);
     }
     if (!fits) {
       call.refuse(fmt::format(
@@ -167,16 +172,16 @@ class HeadedAttention {
   }
 
   // The bias comes after the change of layout, so that one pass does both.
-  Tensor into_heads(const LayerCall& call, const HeadLayout& layout, std::string_view name, Tensor x,
-                    const Shape& heads) const {
+  Tensor into_heads(const LayerCall& call, const HeadLayout& layout, std::string_view name,
+                    Tensor x, const Shape& heads) const {
     Shape shape = x.shape();
     const Shape whole = with_batch(shape.back(), heads);
     const std::uint64_t outputs = element_count(heads);
     const Tensor kernel =
         weight(call, name, 0, whole, with_fans(kernel_, whole, static_cast<double>(outputs)));
     shape.pop_back();
-    Tensor y = layout.to_heads(ops::reshape(ops::matmul(x, ops::reshape(kernel, {whole[0], outputs})),
-                                            followed_by(shape, heads)));
+    Tensor y = layout.to_heads(ops::reshape(
+        ops::matmul(x, ops::reshape(kernel, {whole[0], outputs})), followed_by(shape, heads)));
     if (has_bias_) {
       const Shape spread = followed_by(Shape(shape.size(), 1), heads);
       y = y + layout.to_heads(ops::reshape(weight(call, name, 1, heads, bias_), spread));
@@ -193,7 +198,8 @@ class HeadedAttention {
     const Tensor kernel =
         weight(call, "output", 0, whole, with_fans(kernel_, whole, static_cast<double>(outputs)));
     places.back() = heads_ * value_width_;
-    Tensor y = ops::matmul(ops::reshape(heads, places), ops::reshape(kernel, {places.back(), outputs}));
+    Tensor y =
+        ops::matmul(ops::reshape(heads, places), ops::reshape(kernel, {places.back(), outputs}));
     places.pop_back();
     y = ops::reshape(y, followed_by(places, wanted));
     if (has_bias_) y = y + weight(call, "output", 1, wanted, bias_);
@@ -209,7 +215,8 @@ class HeadedAttention {
     const auto narrow_by = [&](const char* name, const Value& of, std::size_t following) {
       // MultiHeadAttention goes by the query's own mask, whatever it is given.
       auto given = following == 0 && !is_grouped_ ? std::nullopt : call.mask_argument(name);
-      if (given || of.mask) narrow_mask(mask, with_axis_before(call, given ? *given : *of.mask, following));
+      if (given || of.mask)
+        narrow_mask(mask, with_axis_before(call, given ? *given : *of.mask, following));
     };
     narrow_by("query_mask", query, 0);
     narrow_by("value_mask", value, 1);
@@ -226,10 +233,12 @@ class HeadedAttention {
 
   // The mixed values, and the shares if the call asks for them.
   std::pair<Tensor, std::optional<Tensor>> attend(const LayerCall& call, Tensor scores,
-                                                  const std::optional<Tensor>& mask, Tensor values) const {
+                                                  const std::optional<Tensor>& mask,
+                                                  Tensor values) const {
     const Axes last{scores.rank() - 1};
     if (call.flag("return_attention_scores")) {
-      const Tensor shares = mask ? masked_softmax(call, scores, *mask, last) : ops::softmax(scores, last);
+      const Tensor shares =
+          mask ? masked_softmax(call, scores, *mask, last) : ops::softmax(scores, last);
       return {ops::matmul(dropout_.apply(call, shares, shares.shape()), values), shares};
     }
     // The softmax's division waits until after the product, where there is less to divide. That
@@ -288,7 +297,8 @@ LayerRecipe plain_attention(LayerOptions& options, const PairScores& score) {
     std::optional<Tensor> mask;
     if (const auto& of_values = call.values[1].mask) mask = with_axis_before(call, *of_values, 1);
     if (call.flag("use_causal_mask")) {
-      const Tensor past = steps_past(call.graph(), scores.shape()[last[0] - 1], scores.shape().back());
+      const Tensor past =
+          steps_past(call.graph(), scores.shape()[last[0] - 1], scores.shape().back());
       narrow_mask(mask, ops::less_equal(0, past));
     }
     if (call.values[1].mask && scores.rank() > 3) {
@@ -297,7 +307,8 @@ LayerRecipe plain_attention(LayerOptions& options, const PairScores& score) {
     Tensor shares = mask ? masked_softmax(call, scores, *mask, last) : ops::softmax(scores, last);
     shares = dropout.apply(call, shares, shares.shape());
     Tensor mixed = ops::matmul(shares, inputs[1]);
-    if (const auto counts = mask_by_step(call, call.values[0])) mixed = ops::where(*counts, mixed, 0);
+    if (const auto counts = mask_by_step(call, call.values[0]))
+      mixed = ops::where(*counts, mixed, 0);
     std::vector<Value> results{{mixed, call.values[0].mask}};
     if (call.flag("return_attention_scores")) results.push_back({shares});
     return Results(results);

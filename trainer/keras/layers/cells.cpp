@@ -17,7 +17,8 @@ namespace {
 constexpr std::uint64_t kMostUnrolledSteps = 2048;
 
 // To Keras, null is linear.
-Activation parse_cell_activation(LayerOptions& options, std::string_view key, const Activation& usual) {
+Activation parse_cell_activation(LayerOptions& options, std::string_view key,
+                                 const Activation& usual) {
   const auto given = options.find(key);
   Activation chosen = options.has_null(key) ? Activation{} : usual;
   if (given) options.attempt([&] { chosen = parse_activation(given); });
@@ -70,7 +71,8 @@ class Unrolling {
       Tensor output = next[0];
       if (sequence.mask) {
         const Tensor counts = step_of(*sequence.mask, 1, step);
-        for (std::size_t i = 0; i < next.size(); ++i) next[i] = ops::where(counts, next[i], state[i]);
+        for (std::size_t i = 0; i < next.size(); ++i)
+          next[i] = ops::where(counts, next[i], state[i]);
         output = sequence.zeroes_masked_outputs ? ops::where(counts, next[0], 0) : next[0];
       }
       state = next;
@@ -87,11 +89,13 @@ class Unrolling {
   };
 
   Tensor gates_of(Tensor x, std::size_t first, std::size_t count = 1) const {
-    return ops::slice(x, x.rank() - 1, static_cast<std::int64_t>(first * cell_.units), count * cell_.units);
+    return ops::slice(x, x.rank() - 1, static_cast<std::int64_t>(first * cell_.units),
+                      count * cell_.units);
   }
 
   Tensor times(Tensor x, Tensor kernel, const std::optional<WindowOptions>& window) const {
-    return window ? ops::convolve(x, kernel, place_window(call_, *window, x)) : ops::matmul(x, kernel);
+    return window ? ops::convolve(x, kernel, place_window(call_, *window, x))
+                  : ops::matmul(x, kernel);
   }
 
   static Tensor side_by_side(const std::vector<Tensor>& parts) {
@@ -111,7 +115,8 @@ class Unrolling {
     std::vector<Tensor> parts;
     for (std::size_t gate = 0; gate < (by_gate ? cell_.gates() : 1); ++gate) {
       parts.push_back(times(ops::reshape(cell_.dropout.apply(call_, x, draws), folded),
-                            by_gate ? gates_of(weights_.kernel, gate) : weights_.kernel, cell_.window));
+                            by_gate ? gates_of(weights_.kernel, gate) : weights_.kernel,
+                            cell_.window));
     }
     const Tensor sums = side_by_side(parts);
     return ops::reshape(sums + (cell_.resets_after ? step_of(weights_.bias, 0, 0) : weights_.bias),
@@ -122,9 +127,9 @@ class Unrolling {
     std::vector<Tensor> state;
     for (const Tensor& given : sequence.first_state) {
       if (given.shape() != shape) {
-        call_.refuse(fmt::format(R"(has states of {}, but gets {} as "initial_state". Change either.)",
-                                 format_shape({shape.begin() + 1, shape.end()}),
-                                 format_shape(sample_shape(given))));
+        call_.refuse(fmt::format(
+            R"(has states of {}, but gets {} as "initial_state". Change either.)",
+            format_shape({shape.begin() + 1, shape.end()}), format_shape(sample_shape(given))));
       }
       state.push_back(ops::as_float32(given));
     }
@@ -165,7 +170,9 @@ class Unrolling {
     if (cell_.form == CellForm::kGru) return {advance_gru(input, h)};
     const Tensor sums = ops::as_float32(input + recurrence(h, blocks_));
     if (cell_.form == CellForm::kSimple) return {cell_.activation(sums)};
-    const auto gate = [&](std::size_t number) { return cell_.gate_activation(gates_of(sums, number)); };
+    const auto gate = [&](std::size_t number) {
+      return cell_.gate_activation(gates_of(sums, number));
+    };
     const Tensor carry = gate(1) * state[1] + gate(0) * cell_.activation(gates_of(sums, 2));
     return {gate(3) * cell_.activation(carry), carry};
   }
@@ -175,12 +182,14 @@ class Unrolling {
     const Tensor inner =
         recurrence(h, blocks.first(blocks.size() - (resets_first() ? 1 : 0))) + recurrent_bias_;
     const auto gate = [&](std::size_t number) {
-      return cell_.gate_activation(ops::as_float32(gates_of(input, number) + gates_of(inner, number)));
+      return cell_.gate_activation(
+          ops::as_float32(gates_of(input, number) + gates_of(inner, number)));
     };
     const Tensor update = gate(0);
-    const Tensor reset = resets_first() ? recurrence(gate(1) * h, blocks.last(1))
-                                        : gate(1) * gates_of(inner, 2);
-    return update * h + (1 - update) * cell_.activation(ops::as_float32(gates_of(input, 2) + reset));
+    const Tensor reset =
+        resets_first() ? recurrence(gate(1) * h, blocks.last(1)) : gate(1) * gates_of(inner, 2);
+    return update * h +
+           (1 - update) * cell_.activation(ops::as_float32(gates_of(input, 2) + reset));
   }
 
   const LayerCall& call_;
@@ -205,9 +214,11 @@ Cell::Cell(LayerOptions& options, CellForm its_form, std::size_t window_axes)
       dropout(options, "dropout"),
       recurrent_dropout(options, "recurrent_dropout") {
   if (form != CellForm::kSimple) {
-    gate_activation = parse_cell_activation(options, "recurrent_activation", {ops::sigmoid, "sigmoid"});
+    gate_activation =
+        parse_cell_activation(options, "recurrent_activation", {ops::sigmoid, "sigmoid"});
   }
-  if (form == CellForm::kLstm) bias.initializer.opens_forget_gate = options.boolean("unit_forget_bias", true);
+  if (form == CellForm::kLstm)
+    bias.initializer.opens_forget_gate = options.boolean("unit_forget_bias", true);
   if (window_axes > 0) window = parse_cell_window(options, window_axes);
 }
 
@@ -224,26 +235,30 @@ CellRun Cell::run(const LayerCall& call, const std::string& group, const Sequenc
   const ops::CellWeights weights{
       call.weight(group + "vars/0", kernel_shape(shape.back()), kernel),
       call.weight(group + "vars/1", kernel_shape(units), recurrent_kernel),
-      has_bias ? call.weight(group + "vars/2", bias_shape, bias) : ops::fill(call.graph(), bias_shape, 0)};
+      has_bias ? call.weight(group + "vars/2", bias_shape, bias)
+               : ops::fill(call.graph(), bias_shape, 0)};
 
   const auto built_in = built_in_activation(*this);
   if (!built_in || sequence.mask || !sequence.first_state.empty() ||
       !recurrent_dropout.is_idle(call) || (wants_state && form == CellForm::kLstm)) {
     return Unrolling(call, *this, weights).run(sequence);
   }
-  const Tensor x = ops::swap_axes(dropout.apply(call, sequence.steps, {shape[0], 1, shape[2]}), 0, 1);
-  const Tensor all = ops::recur(sequence.is_read_backwards ? ops::flip(x, 0) : x, weights,
-                                form == CellForm::kLstm ? CellKind::kLstm : CellKind::kGru, *built_in);
+  const Tensor x =
+      ops::swap_axes(dropout.apply(call, sequence.steps, {shape[0], 1, shape[2]}), 0, 1);
+  const Tensor all =
+      ops::recur(sequence.is_read_backwards ? ops::flip(x, 0) : x, weights,
+                 form == CellForm::kLstm ? CellKind::kLstm : CellKind::kGru, *built_in);
   const Tensor last = step_of(all, 0, shape[1] - 1);
   return {all, last, {last}};
 }
 
 void require_unrollable(const LayerCall& call, std::uint64_t steps) {
   if (steps <= kMostUnrolledSteps) return;
-  call.refuse(fmt::format("takes its steps one by one, as docs/wiring.md explains, and so at most {} "
-                          "of them, but gets {}. Shorten the sequences, or train this model in "
-                          "Keras, fed by Loader.keras().",
-                          format_count(kMostUnrolledSteps), format_count(steps)));
+  call.refuse(
+      fmt::format("takes its steps one by one, as docs/wiring.md explains, and so at most {} "
+                  "of them, but gets {}. Shorten the sequences, or train this model in "
+                  "Keras, fed by Loader.keras().",
+                  format_count(kMostUnrolledSteps), format_count(steps)));
 }
 
 Tensor step_of(Tensor x, std::size_t axis, std::uint64_t step) {

@@ -29,7 +29,9 @@ struct Cell {
   // With `window_axes`, it convolves along so many where another multiplies.
   Cell(LayerOptions& options, CellForm its_form, std::size_t window_axes = 0);
 
-  std::size_t gates() const { return form == CellForm::kSimple ? 1 : form == CellForm::kGru ? 3 : 4; }
+  std::size_t gates() const {
+    return form == CellForm::kSimple ? 1 : form == CellForm::kGru ? 3 : 4;
+  }
   std::size_t states() const { return form == CellForm::kLstm ? 2 : 1; }
   std::size_t sample_axes() const { return 2 + (window ? window->size.size() : 0); }
   void freeze() { kernel.trainable = recurrent_kernel.trainable = bias.trainable = false; }

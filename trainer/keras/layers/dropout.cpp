@@ -126,7 +126,8 @@ LayerFamily dropout_layers() {
       {"AlphaDropout", "alpha_dropout", parse_alpha_dropout, kPassesMask},
       {"GaussianDropout", "gaussian_dropout", parse_gaussian_dropout, kPassesMask},
       {"GaussianNoise", "gaussian_noise", parse_gaussian_noise, kPassesMask},
-      {"ActivityRegularization", "activity_regularization", parse_activity_regularization, kPassesMask},
+      {"ActivityRegularization", "activity_regularization", parse_activity_regularization,
+       kPassesMask},
   });
   return kClasses;
 }

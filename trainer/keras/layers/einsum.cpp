@@ -87,13 +87,15 @@ Equation parse_equation(const Graph& graph, std::string_view text,
                         std::span<const std::size_t> ranks) {
   const auto require_that = [&](bool holds) {
     if (holds) return;
-    ops::refuse(graph, fmt::format(R"(has the equation "{}", which does not fit its inputs, or names )"
-                                   "an axis twice in one term. Change it.",
-                                   text.substr(0, kLongestEquation)));
+    ops::refuse(graph,
+                fmt::format(R"(has the equation "{}", which does not fit its inputs, or names )"
+                            "an axis twice in one term. Change it.",
+                            text.substr(0, kLongestEquation)));
   };
   require_that(text.size() <= kLongestEquation);
   std::size_t most_elided = 0;
-  const auto labels_of = [&](std::string term, std::optional<std::size_t> rank, std::size_t elided) {
+  const auto labels_of = [&](std::string term, std::optional<std::size_t> rank,
+                             std::size_t elided) {
     const std::size_t dots = term.find("...");
     if (dots != std::string::npos) term.erase(dots, 3);
     require_that(std::ranges::all_of(term, [&](unsigned char label) {

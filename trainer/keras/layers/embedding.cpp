@@ -18,8 +18,6 @@ LayerRecipe parse_embedding(LayerOptions& options) {
     const Tensor given = call.any_input();
     const Tensor ids = ops::cast(given, Element::kInt32);
     call.trace.require_indices(given, shape[0]);
-    // As a float, an id just past so large a table may round into it.
-    if (ids.id != given.id && shape[0] > 1 << 24) call.trace.require_indices(ids, shape[0]);
     Value rows{ops::gather(call.weight("vars/0", shape, table), ids)};
     if (masks_zero) rows.mask = ops::not_equal(ids, 0);
     return Results({rows});

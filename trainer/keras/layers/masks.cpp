@@ -23,14 +23,17 @@ Tensor mask_of(const Value& value) {
 }
 
 void require_mask_fits(const LayerCall& call, Tensor mask, const Shape& shape) {
-  const auto spreads = [](std::uint64_t own, std::uint64_t other) { return own == 1 || own == other; };
+  const auto spreads = [](std::uint64_t own, std::uint64_t other) {
+    return own == 1 || own == other;
+  };
   if (mask.rank() <= shape.size() &&
       std::equal(mask.shape().rbegin(), mask.shape().rend(), shape.rbegin(), spreads)) {
     return;
   }
-  call.refuse(fmt::format("gets a mask of {} where it needs {}, the batch's axis first. Give it "
-                          "another mask, or none.",
-                          format_shape(mask.shape()), format_shape(shape)));
+  call.refuse(
+      fmt::format("gets a mask of {} where it needs {}, the batch's axis first. Give it "
+                  "another mask, or none.",
+                  format_shape(mask.shape()), format_shape(shape)));
 }
 
 std::optional<Tensor> mask_by_step(const LayerCall& call, const Value& value) {

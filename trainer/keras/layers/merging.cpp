@@ -3,8 +3,8 @@
 #include "common/text.hpp"
 #include "trainer/keras/layer_classes.hpp"
 #include "trainer/keras/layers/axes.hpp"
-#include "trainer/keras/layers/normalization.hpp"
 #include "trainer/keras/layers/masks.hpp"
+#include "trainer/keras/layers/normalization.hpp"
 #include "trainer/ops/matmul.hpp"
 #include "trainer/ops/reduce.hpp"
 

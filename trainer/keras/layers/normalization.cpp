@@ -168,7 +168,8 @@ Tensor to_unit_length(Tensor x, const Axes& axes, double epsilon) {
 
 LayerFamily normalization_layers() {
   static constexpr auto kClasses = std::to_array<LayerClass>({
-      {"BatchNormalization", "batch_normalization", parse_batch_normalization, kConvertsIntegers | kPassesMask | kReadsMask},
+      {"BatchNormalization", "batch_normalization", parse_batch_normalization,
+       kConvertsIntegers | kPassesMask | kReadsMask},
       {"LayerNormalization", "layer_normalization", parse_layer_normalization, kPassesMask},
       {"GroupNormalization", "group_normalization", parse_group_normalization, kPassesMask},
       {"RMSNormalization", "rms_normalization", parse_rms_normalization},

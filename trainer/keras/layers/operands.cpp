@@ -20,7 +20,8 @@ constexpr std::size_t kMostOperandAxes = 32;
 
 std::int64_t integer_in(const JsonValue& value) {
   const double number = value.number();
-  if (number != std::floor(number) || std::abs(number) > kLargestIndex) value.refuse("a whole number");
+  if (number != std::floor(number) || std::abs(number) > kLargestIndex)
+    value.refuse("a whole number");
   return static_cast<std::int64_t>(number);
 }
 
@@ -30,7 +31,8 @@ std::int64_t extent_of(Tensor x, std::size_t axis) {
 
 std::int64_t index_in(const Operands& op, const Argument& item) {
   if (item.kind != Argument::Kind::kNumbers || !item.shape.empty() || item.dtype != DType::kInt32) {
-    op.call.refuse("takes only whole numbers, slices, None and ... as indices. Use keras.ops.take.");
+    op.call.refuse(
+        "takes only whole numbers, slices, None and ... as indices. Use keras.ops.take.");
   }
   return static_cast<std::int64_t>(std::clamp(item.numbers[0], -kLargestIndex, kLargestIndex));
 }
@@ -55,7 +57,8 @@ std::vector<Argument> index_items(const Argument& key) {
   if (key.kind == Argument::Kind::kList) return key.items;
   if (key.shape.size() != 1 || !key.json.starts_with('[')) return {key};
   std::vector<Argument> items;
-  for (const double number : std::span(key.numbers).first(std::min(key.numbers.size(), kMostOperandAxes + 1))) {
+  for (const double number :
+       std::span(key.numbers).first(std::min(key.numbers.size(), kMostOperandAxes + 1))) {
     items.push_back({.kind = key.kind, .numbers = {number}, .dtype = key.dtype});
   }
   return items;
@@ -67,9 +70,11 @@ std::pair<Tensor, std::size_t> operand_and_axis(const Operands& op) {
   return {ops::reshape(op.x(), {op.x().size()}), 0};
 }
 
-Tensor mirrored(Tensor x, std::size_t axis, std::int64_t before, std::int64_t after, std::int64_t skipped) {
+Tensor mirrored(Tensor x, std::size_t axis, std::int64_t before, std::int64_t after,
+                std::int64_t skipped) {
   std::vector<Tensor> parts{x};
-  if (before > 0) parts.insert(parts.begin(), ops::slice(x, axis, before - 1 + skipped, before, -1));
+  if (before > 0)
+    parts.insert(parts.begin(), ops::slice(x, axis, before - 1 + skipped, before, -1));
   if (after > 0) parts.push_back(ops::slice(x, axis, extent_of(x, axis) - 1 - skipped, after, -1));
   return ops::concatenate(parts, axis);
 }
@@ -112,7 +117,8 @@ std::vector<std::int64_t> Operands::integers(std::string_view key) const {
   for (const JsonValue& item : given.is_list() ? given.items() : std::vector{given}) {
     numbers.push_back(integer_in(item));
   }
-  if (numbers.size() > kMostOperandAxes && key != "indices_or_sections") given.refuse("a shorter list");
+  if (numbers.size() > kMostOperandAxes && key != "indices_or_sections")
+    given.refuse("a shorter list");
   return numbers;
 }
 
@@ -123,7 +129,8 @@ std::int64_t Operands::integer(std::string_view key, std::optional<std::int64_t>
 std::size_t Operands::axis(std::int64_t keras_axis, std::size_t rank) const {
   const auto place = static_cast<std::size_t>(keras_axis) + (keras_axis < 0 ? rank : 0);
   if (place >= rank) {
-    call.refuse(fmt::format("cannot work along axis {} of {} axes. Change its axis.", keras_axis, rank));
+    call.refuse(
+        fmt::format("cannot work along axis {} of {} axes. Change its axis.", keras_axis, rank));
   }
   return place;
 }
@@ -148,7 +155,8 @@ DType Operands::dtype(DType fallback) const {
   if (!given) return fallback;
   if (given->is_text("float32") || given->is_text("bfloat16")) return DType::kFloat32;
   const auto named_type = given->is_text() ? dtype_named(given->text()) : std::nullopt;
-  if (!named_type || !is_whole(*named_type)) given->refuse("float32, bfloat16, bool or an integer type");
+  if (!named_type || !is_whole(*named_type))
+    given->refuse("float32, bfloat16, bool or an integer type");
   return *named_type;
 }
 
@@ -160,7 +168,8 @@ Tensor get_item(const Operands& op) {
   using enum Argument::Kind;
   const std::vector<Argument>& arguments = op.call.saved->arguments;
   if (arguments.size() != 2) op.call.refuse("takes a tensor and an index. Change its call.");
-  const std::vector<Argument> items = index_items(*std::ranges::find(arguments, "key", &Argument::name));
+  const std::vector<Argument> items =
+      index_items(*std::ranges::find(arguments, "key", &Argument::name));
   const auto dots = static_cast<std::size_t>(std::ranges::count(items, kEllipsis, &Argument::kind));
   const std::size_t taken = items.size() - dots - std::ranges::count(items, kNone, &Argument::kind);
   Tensor x = op.x();
@@ -181,7 +190,8 @@ Tensor get_item(const Operands& op) {
       x = slice_along(x, axis++, bound(0), bound(1), bound(2).value_or(1));
     } else {
       const std::int64_t index = index_in(op, item);
-      x = ops::squeeze(ops::slice(x, axis, index < 0 ? index + extent_of(x, axis) : index, 1), {axis});
+      x = ops::squeeze(ops::slice(x, axis, index < 0 ? index + extent_of(x, axis) : index, 1),
+                       {axis});
     }
   }
   return x;
@@ -205,7 +215,8 @@ Tensor expand_operand(const Operands& op) {
   Axes axes;
   for (const std::int64_t axis : named) axes.push_back(op.axis(axis, op.x().rank() + named.size()));
   std::ranges::sort(axes);
-  if (std::ranges::adjacent_find(axes) != axes.end()) op.config.at("axis").refuse("axes that differ");
+  if (std::ranges::adjacent_find(axes) != axes.end())
+    op.config.at("axis").refuse("axes that differ");
   Tensor x = op.x();
   for (const std::size_t axis : axes) x = ops::expand_dims(x, axis);
   return x;
@@ -232,11 +243,14 @@ Tensor pad_operand(const Operands& op) {
   const auto pair_of = [](const JsonValue& value) {
     const std::vector<JsonValue> sides = value.is_list() ? value.items() : std::vector{value};
     if (sides.empty() || sides.size() > 2) value.refuse("the counts before and after an axis");
-    return std::pair(sides.front().whole_number(0, kMostUnits), sides.back().whole_number(0, kMostUnits));
+    return std::pair(sides.front().whole_number(0, kMostUnits),
+                     sides.back().whole_number(0, kMostUnits));
   };
-  const bool is_by_axis = widths.is_list() && !widths.items().empty() && widths.items()[0].is_list();
+  const bool is_by_axis =
+      widths.is_list() && !widths.items().empty() && widths.items()[0].is_list();
   const std::vector<JsonValue> pairs = is_by_axis ? widths.items() : std::vector{widths};
-  if (pairs.size() != 1 && pairs.size() != x.rank()) widths.refuse("a pair of counts for each axis");
+  if (pairs.size() != 1 && pairs.size() != x.rank())
+    widths.refuse("a pair of counts for each axis");
   Shape before(x.rank());
   Shape after(x.rank());
   for (std::size_t axis = 0; axis < x.rank(); ++axis) {
@@ -248,8 +262,8 @@ Tensor pad_operand(const Operands& op) {
       mode->refuse(R"("constant", "reflect" or "symmetric")");
     }
     for (std::size_t axis = 0; axis < x.rank(); ++axis) {
-      x = mirrored(x, axis, static_cast<std::int64_t>(before[axis]), static_cast<std::int64_t>(after[axis]),
-                   mode->is_text("reflect") ? 1 : 0);
+      x = mirrored(x, axis, static_cast<std::int64_t>(before[axis]),
+                   static_cast<std::int64_t>(after[axis]), mode->is_text("reflect") ? 1 : 0);
     }
     return x;
   }
@@ -259,7 +273,8 @@ Tensor pad_operand(const Operands& op) {
   if (filler->tensor.rank() > 0 || is_integer(x.element())) {
     op.call.refuse("pads floats with one number, and integers with 0. Cast its input to float32.");
   }
-  return ops::where(ops::pad(ops::fill(*x.graph, x.shape(), 1), before, after), padded, filler->tensor);
+  return ops::where(ops::pad(ops::fill(*x.graph, x.shape(), 1), before, after), padded,
+                    filler->tensor);
 }
 
 Tensor tile_operand(const Operands& op) {
@@ -285,13 +300,15 @@ Tensor repeat_operand(const Operands& op) {
 Tensor roll_operand(const Operands& op) {
   const std::vector<std::int64_t> shifts = op.integers("shift");
   const std::vector<std::int64_t> axes = op.integers("axis");
-  if (shifts.size() != 1 && shifts.size() != axes.size()) op.config.at("shift").refuse("one for each axis");
+  if (shifts.size() != 1 && shifts.size() != axes.size())
+    op.config.at("shift").refuse("one for each axis");
   Tensor x = op.x();
   for (std::size_t i = 0; i < axes.size(); ++i) {
     const std::size_t axis = op.axis(axes[i], x.rank());
     const std::int64_t cut = -shifts[i % shifts.size()] % extent_of(x, axis);
     if (cut == 0) continue;
-    x = ops::concatenate(std::array{slice_along(x, axis, cut, std::nullopt), slice_along(x, axis, 0, cut)}, axis);
+    x = ops::concatenate(
+        std::array{slice_along(x, axis, cut, std::nullopt), slice_along(x, axis, 0, cut)}, axis);
   }
   return x;
 }
@@ -301,9 +318,11 @@ Tensor take_operand(const Operands& op) {
   const auto extent = static_cast<double>(x.shape()[axis]);
   const Value indices = op.named("indices");
   if (!is_whole(indices.dtype) || extent > 0x1p24) {
-    op.call.refuse("takes integers as indices, along an axis of at most 2^24. Cast them, or use Embedding.");
+    op.call.refuse(
+        "takes integers as indices, along an axis of at most 2^24. Cast them, or use Embedding.");
   }
-  const Tensor ids = ops::where(ops::less(indices.tensor, 0), indices.tensor + extent, indices.tensor);
+  const Tensor ids =
+      ops::where(ops::less(indices.tensor, 0), indices.tensor + extent, indices.tensor);
   op.call.trace.require_indices(ids, x.shape()[axis]);
   Axes order = axes_other_than(x, {axis});
   order.insert(order.begin(), axis);
@@ -321,7 +340,8 @@ std::vector<Tensor> split_operand(const Operands& op) {
   if (!op.config.at("indices_or_sections").is_list()) {
     const std::int64_t sections = cuts[0];
     if (sections < 1 || sections > 65536 || extent % sections != 0) {
-      op.call.refuse(fmt::format("cannot split {} values into {} equal parts. Change either.", extent, sections));
+      op.call.refuse(fmt::format("cannot split {} values into {} equal parts. Change either.",
+                                 extent, sections));
     }
     cuts.clear();
     for (std::int64_t part = 1; part < sections; ++part) cuts.push_back(extent / sections * part);

@@ -18,15 +18,18 @@ struct Operands {
   // Of another parameter, which must be given.
   Value named(std::string_view parameter) const;
 
-  // The rest read the config. An axis may be the batch's, and counts from the end if it is negative.
+  // The rest read the config. An axis may be the batch's, and counts from the end if it is
+  // negative.
   double number(std::string_view key, double fallback) const;
   bool flag(std::string_view key, bool fallback = false) const;
   std::vector<std::int64_t> integers(std::string_view key) const;  // one, or a list
-  std::int64_t integer(std::string_view key, std::optional<std::int64_t> fallback = std::nullopt) const;
+  std::int64_t integer(std::string_view key,
+                       std::optional<std::int64_t> fallback = std::nullopt) const;
   std::size_t axis(std::int64_t keras_axis, std::size_t rank) const;
   std::size_t axis(std::optional<std::int64_t> fallback) const;  // its "axis", of x()
   // All of them for null, and where there is no `fallback`.
-  Axes axes(std::string_view key = "axis", std::optional<std::int64_t> fallback = std::nullopt) const;
+  Axes axes(std::string_view key = "axis",
+            std::optional<std::int64_t> fallback = std::nullopt) const;
   // Its "dtype", which may also be bfloat16: that is float32 to a Value.
   DType dtype(DType fallback) const;
 

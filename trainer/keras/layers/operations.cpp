@@ -1,5 +1,5 @@
-// The functions of keras.ops, which a Functional model saves as if they were layers. To add one, give
-// it a row in its module's table.
+// The functions of keras.ops, which a Functional model saves as if they were layers. To add one,
+// give it a row in its module's table.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -69,7 +69,8 @@ Tensor place_of_largest(Op op, Tensor x) {
 }
 
 Tensor log_sum_exp(Op op) {
-  const Tensor largest = ops::stop_gradient(ops::clip(ops::max(op.x(), op.axes()), -FLT_MAX, FLT_MAX));
+  const Tensor largest =
+      ops::stop_gradient(ops::clip(ops::max(op.x(), op.axes()), -FLT_MAX, FLT_MAX));
   return op.as_kept(ops::log(ops::sum(ops::exp(op.x() - largest), op.axes())) + largest);
 }
 
@@ -146,7 +147,8 @@ Tensor flipped(Op op) {
 
 Tensor broadcast_of(Op op) {
   Shape shape;
-  for (const JsonValue& extent : op.config.at("shape").items()) shape.push_back(extent.whole_number(1));
+  for (const JsonValue& extent : op.config.at("shape").items())
+    shape.push_back(extent.whole_number(1));
   return ops::broadcast(op.x(), shape);
 }
 
@@ -295,12 +297,13 @@ constexpr auto kCoreFormulas = std::to_array<Formula>({
 });
 // clang-format on
 
-constexpr auto kFormulasByModule = std::to_array<std::pair<std::string_view, std::span<const Formula>>>({
-    {"keras.src.ops.numpy", kNumpyFormulas},
-    {"keras.src.ops.nn", kNnFormulas},
-    {"keras.src.ops.math", kMathFormulas},
-    {"keras.src.ops.core", kCoreFormulas},
-});
+constexpr auto kFormulasByModule =
+    std::to_array<std::pair<std::string_view, std::span<const Formula>>>({
+        {"keras.src.ops.numpy", kNumpyFormulas},
+        {"keras.src.ops.nn", kNnFormulas},
+        {"keras.src.ops.math", kMathFormulas},
+        {"keras.src.ops.core", kCoreFormulas},
+    });
 
 // An operation's operands, and what is known of their types.
 struct Typed {
@@ -332,7 +335,9 @@ struct Typed {
     if (!are_whole) return true;
     switch (rule) {
       case kIntegers: return false;
-      case kCounts: return are_bools && !has_large_number && element_count(sample_shape(values[0].tensor)) <= 1 << 24;
+      case kCounts:
+        return are_bools && !has_large_number &&
+               element_count(sample_shape(values[0].tensor)) <= 1 << 24;
       case kOneOfThem:
       case kIndices: return large_tensors == 0 && !has_large_number;
       case kCompared: return large_tensors < 2 && !has_large_number;
@@ -387,7 +392,9 @@ Results apply_formula(const Formula& formula, const LayerCall& call, const JsonV
 
 LayerRecipe parse_operation(LayerOptions& options) {
   const std::span formulas =
-      std::ranges::find(kFormulasByModule, options.kind->module, [](auto& row) { return row.first; })->second;
+      std::ranges::find(kFormulasByModule, options.kind->module, [](auto& row) {
+        return row.first;
+      })->second;
   const Formula* formula = &*std::ranges::find(formulas, options.kind->name, &Formula::name);
   const auto config = std::make_shared<Json>(Json::object());
   const std::vector<std::string> keys = words_of(formula->keys);

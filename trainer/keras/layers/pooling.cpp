@@ -1,7 +1,7 @@
 #include <array>
 #include "trainer/keras/layer_classes.hpp"
-#include "trainer/keras/layers/windows.hpp"
 #include "trainer/keras/layers/masks.hpp"
+#include "trainer/keras/layers/windows.hpp"
 #include "trainer/ops/convolution.hpp"
 #include "trainer/ops/reduce.hpp"
 
@@ -34,8 +34,8 @@ LayerRecipe parse_global_pooling(LayerOptions& options) {
     Tensor pooled = kKind == PoolingKind::kMax ? ops::max(x, axes) : ops::mean(x, axes);
     if (const auto& mask = call.values.front().mask;
         mask && kKind == PoolingKind::kAverage && kAxes == 1) {
-      const Tensor counts = format.from_channels_last(
-          *mask_by_step(call, {format.to_channels_last(x), mask}));
+      const Tensor counts =
+          format.from_channels_last(*mask_by_step(call, {format.to_channels_last(x), mask}));
       pooled = ops::sum(ops::where(counts, x, 0), axes) / ops::sum(counts, axes);
     }
     return keep_axes ? pooled : ops::squeeze(pooled, axes);
@@ -56,7 +56,8 @@ LayerFamily pooling_layers() {
       {"GlobalMaxPooling1D", "global_max_pooling1d", parse_global_pooling<kMax, 1>},
       {"GlobalMaxPooling2D", "global_max_pooling2d", parse_global_pooling<kMax, 2>},
       {"GlobalMaxPooling3D", "global_max_pooling3d", parse_global_pooling<kMax, 3>},
-      {"GlobalAveragePooling1D", "global_average_pooling1d", parse_global_pooling<kAverage, 1>, kReadsMask},
+      {"GlobalAveragePooling1D", "global_average_pooling1d", parse_global_pooling<kAverage, 1>,
+       kReadsMask},
       {"GlobalAveragePooling2D", "global_average_pooling2d", parse_global_pooling<kAverage, 2>},
       {"GlobalAveragePooling3D", "global_average_pooling3d", parse_global_pooling<kAverage, 3>},
   });

@@ -38,13 +38,15 @@ class EinsumDense {
     for (const char label : equation.inputs[1]) {
       if (!extents.contains(label)) refuse_misfit(call, x);
       shape.push_back(extents.at(label));
-      if (equation.output.find(label) != std::string::npos) fan_out *= static_cast<double>(shape.back());
+      if (equation.output.find(label) != std::string::npos)
+        fan_out *= static_cast<double>(shape.back());
     }
     const Tensor kernel = call.weight("vars/0", shape, with_fans(kernel_, shape, fan_out));
     const Tensor sums = einsum(equation, std::array{x, kernel});
     if (bias_labels_.empty()) return activation_(sums);
 
-    if (bias_labels_.find_first_not_of(equation.output) != std::string::npos) refuse_misfit(call, x);
+    if (bias_labels_.find_first_not_of(equation.output) != std::string::npos)
+      refuse_misfit(call, x);
     shape.clear();
     for (const char label : equation.output.substr(equation.output.find_first_of(bias_labels_))) {
       shape.push_back(bias_labels_.find(label) != std::string::npos ? extents.at(label) : 1);
@@ -64,7 +66,8 @@ class EinsumDense {
       refuse_misfit(call, x);
     }
     std::map<char, std::uint64_t> extents;
-    for (std::size_t axis = 0; axis < x.rank(); ++axis) extents[equation.inputs[0][axis]] = x.shape()[axis];
+    for (std::size_t axis = 0; axis < x.rank(); ++axis)
+      extents[equation.inputs[0][axis]] = x.shape()[axis];
     for (std::size_t i = 0; i < named.size(); ++i) {
       const std::uint64_t extent = extents.emplace(named[i], declared_[i]).first->second;
       if (extent == 0 || (declared_[i] != 0 && declared_[i] != extent)) refuse_misfit(call, x);

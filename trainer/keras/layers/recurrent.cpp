@@ -60,7 +60,8 @@ bool parse_part(const JsonValue& entry, LayerOptions& owner,
   const bool trainable = options.boolean("trainable", true);
   parse(options);
   options.finish();
-  if (options.training_effect != TrainingEffect::kNone) owner.training_effect = options.training_effect;
+  if (options.training_effect != TrainingEffect::kNone)
+    owner.training_effect = options.training_effect;
   if (!options.inner_policy.empty()) owner.inner_policy = options.inner_policy;
   return trainable;
 }
@@ -94,7 +95,8 @@ struct RecurrentLayer {
     const auto add_cell = [&](const JsonValue& item, LayerOptions& owner) {
       const CellClass& kind = cell_class_of(item, kCells);
       const std::string group =
-          is_stack ? fmt::format("cell/cells/{}/", numbered(kind.stem, seen[kind.stem]++)) : "cell/";
+          is_stack ? fmt::format("cell/cells/{}/", numbered(kind.stem, seen[kind.stem]++))
+                   : "cell/";
       const auto parse = [&](LayerOptions& own) { cells.push_back({Cell(own, kind.form), group}); };
       if (!parse_part(item, owner, parse)) cells.back().cell.freeze();
     };
@@ -113,8 +115,8 @@ struct RecurrentLayer {
     for (PlacedCell& placed : cells) placed.cell.freeze();
   }
 
-  // Its output, and its last state if it returns that. `group` is empty, or the place of its weights
-  // among its wrapper's.
+  // Its output, and its last state if it returns that. `group` is empty, or the place of its
+  // weights among its wrapper's.
   std::vector<Tensor> apply(const LayerCall& call, const std::string& group,
                             std::vector<Tensor> first_state) const {
     const Cell& first = cells.front().cell;
@@ -130,8 +132,10 @@ struct RecurrentLayer {
       if (run) sequence = {ops::swap_axes(run->outputs, 0, 1)};
       run = placed.cell.run(call, group + placed.group, sequence, returns_state);
     }
-    std::vector<Tensor> results{returns_sequences ? ops::swap_axes(run->outputs, 0, 1) : run->last_output};
-    if (returns_state) results.insert(results.end(), run->last_state.begin(), run->last_state.end());
+    std::vector<Tensor> results{returns_sequences ? ops::swap_axes(run->outputs, 0, 1)
+                                                  : run->last_output};
+    if (returns_state)
+      results.insert(results.end(), run->last_state.begin(), run->last_state.end());
     for (const Tensor& result : results) call.penalize(activity, result);
     return results;
   }
@@ -175,7 +179,8 @@ std::vector<Tensor> first_state_of(const LayerCall& call) {
 }
 
 // The first `sequences` of them have the input's mask.
-Results with_masks(const LayerCall& call, const std::vector<Tensor>& tensors, std::size_t sequences) {
+Results with_masks(const LayerCall& call, const std::vector<Tensor>& tensors,
+                   std::size_t sequences) {
   std::vector<Value> values;
   values.reserve(tensors.size());
   for (const Tensor& tensor : tensors) {
@@ -188,7 +193,8 @@ LayerRecipe parse_recurrent(LayerOptions& options) {
   const auto* only = std::ranges::find(kLayersOfOneCell, options.kind->name, &CellClass::name);
   const RecurrentLayer layer(options, only == kLayersOfOneCell.end() ? nullptr : only);
   return [=](const LayerCall& call) {
-    return with_masks(call, layer.apply(call, "", first_state_of(call)), layer.returns_sequences ? 1 : 0);
+    return with_masks(call, layer.apply(call, "", first_state_of(call)),
+                      layer.returns_sequences ? 1 : 0);
   };
 }
 
@@ -198,7 +204,8 @@ RecurrentLayer parse_direction(const JsonValue& entry, LayerOptions& wrapper) {
   RecurrentLayer layer;
   const bool trainable = parse_part(entry, wrapper, [&](LayerOptions& options) {
     layer = RecurrentLayer(options, only);
-    if (const auto given = options.find("activity_regularizer")) layer.activity = parse_regularizer(*given);
+    if (const auto given = options.find("activity_regularizer"))
+      layer.activity = parse_regularizer(*given);
   });
   if (!trainable) layer.freeze();
   layer.zeroes_masked_outputs = layer.returns_sequences;
@@ -215,7 +222,8 @@ std::string parse_merge_mode(LayerOptions& options) {
   mode->refuse(R"("concat", "sum", "ave", "mul" or null)");
 }
 
-std::vector<Tensor> merge_directions(const LayerCall& call, std::string_view mode, Tensor a, Tensor b) {
+std::vector<Tensor> merge_directions(const LayerCall& call, std::string_view mode, Tensor a,
+                                     Tensor b) {
   if (mode.empty()) return {a, b};
   if (mode == "concat") return {ops::concatenate(std::array{a, b}, a.rank() - 1)};
   if (a.shape() != b.shape()) {
@@ -233,12 +241,14 @@ LayerRecipe parse_bidirectional(LayerOptions& options) {
       backward.returns_sequences != forward.returns_sequences ||
       backward.returns_state != forward.returns_state) {
     options.at(given ? "backward_layer" : "layer")
-        .refuse(R"(unlike the other direction in "go_backwards", and like it in "return_sequences" )"
-                R"(and "return_state")");
+        .refuse(
+            R"(unlike the other direction in "go_backwards", and like it in "return_sequences" )"
+            R"(and "return_state")");
   }
   return [=, mode = parse_merge_mode(options)](const LayerCall& call) {
     const std::vector<Tensor> state = first_state_of(call);
-    if (state.size() == 1) call.refuse(R"(needs an "initial_state" for each direction. Give both.)");
+    if (state.size() == 1)
+      call.refuse(R"(needs an "initial_state" for each direction. Give both.)");
     const auto half = state.begin() + std::ssize(state) / 2;
     const std::vector<Tensor> there = forward.apply(call, "forward_layer/", {state.begin(), half});
     const std::vector<Tensor> back = backward.apply(call, "backward_layer/", {half, state.end()});

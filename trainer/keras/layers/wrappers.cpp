@@ -15,7 +15,8 @@ Value apply_to_steps(const LayerCall& call, std::uint64_t steps,
                      const std::function<Tensor(Tensor)>& take) {
   Value input = call.values.front();
   input.tensor = take(input.tensor);
-  input.mask = input.mask && call.wrapped->reads_mask ? std::optional(take(*input.mask)) : std::nullopt;
+  input.mask =
+      input.mask && call.wrapped->reads_mask ? std::optional(take(*input.mask)) : std::nullopt;
   const std::vector<Value> results = call.wrapped->apply(input, steps);
   const Tensor y = results.front().tensor;
   if (results.size() != 1 || y.rank() == 0 || y.shape()[0] != input.tensor.shape()[0]) {
@@ -29,9 +30,10 @@ Results distribute_over_time(const LayerCall& call) {
   const std::optional<Tensor>& mask = call.values.front().mask;
   if (x.rank() < 3 || (mask && (mask->rank() < 2 || mask->shape()[0] != x.shape()[0] ||
                                 mask->shape()[1] != x.shape()[1]))) {
-    call.refuse(fmt::format("takes samples with steps and at least one more axis, and a mask by "
-                            "steps, but gets {}. Change its input.",
-                            format_shape(sample_shape(x))));
+    call.refuse(
+        fmt::format("takes samples with steps and at least one more axis, and a mask by "
+                    "steps, but gets {}. Change its input.",
+                    format_shape(sample_shape(x))));
   }
   const std::uint64_t samples = x.shape()[0];
   const std::uint64_t steps = x.shape()[1];
@@ -51,8 +53,8 @@ Results distribute_over_time(const LayerCall& call) {
       folded[0] *= samples;
       return ops::reshape(all, folded);
     });
-    result.tensor =
-        ops::reshape(result.tensor, with_batch(samples, with_batch(steps, sample_shape(result.tensor))));
+    result.tensor = ops::reshape(
+        result.tensor, with_batch(samples, with_batch(steps, sample_shape(result.tensor))));
   }
   result.mask = mask;
   return Results({result});
