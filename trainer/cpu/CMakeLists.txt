@@ -10,9 +10,11 @@ stoker_library(stoker_cpu
     pooling_task.cpp
     tile_program.cpp
     vector_loops.cpp
+    winograd.cpp
+    winograd_tiles.cpp
   PUBLIC stoker_device
   PRIVATE ${DNNL_LIBRARY} OpenMP::OpenMP_CXX)
 target_include_directories(stoker_cpu SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})
 # What lets the loops be vectorised. None of them changes a result.
-set_source_files_properties(pooling_task.cpp vector_loops.cpp PROPERTIES
+set_source_files_properties(pooling_task.cpp vector_loops.cpp winograd_tiles.cpp PROPERTIES
   COMPILE_OPTIONS "-fno-math-errno;-fno-trapping-math;$<$<CXX_COMPILER_ID:GNU>:-funswitch-loops>")

@@ -3,6 +3,7 @@
 #include "trainer/cpu/dnnl_calls.hpp"
 #include "trainer/cpu/dnnl_versions.hpp"
 #include "trainer/cpu/library_tasks.hpp"
+#include "trainer/cpu/winograd.hpp"
 
 namespace stoker::trainer {
 namespace {
@@ -107,6 +108,9 @@ class DnnlConvolution final : public Task {
 }  // namespace
 
 std::unique_ptr<Task> make_cpu_task(const Convolution& convolution, Element element) {
+  if (element == Element::kFloat32) {
+    if (auto task = make_winograd_task(convolution)) return task;
+  }
   return std::make_unique<DnnlConvolution>(convolution, element);
 }
 

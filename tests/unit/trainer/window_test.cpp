@@ -4,7 +4,11 @@
 
 #include "tests/unit/trainer/backend_fixture.hpp"
 #include "tests/unit/trainer/reference/random_window.hpp"
+#include "trainer/cpu/cpu_backend.hpp"
 #include "trainer/ops/convolution.hpp"
+#include "trainer/ops/gradients.hpp"
+#include "trainer/ops/map.hpp"
+#include "trainer/ops/reduce.hpp"
 
 namespace stoker::trainer {
 namespace {
@@ -71,6 +75,36 @@ TEST_P(Conformance, ConvolvesForwardAndBackward) {
       expect_convolution(*backend_, shape, variant, Element::kFloat32);
     }
   }
+}
+
+// On the CPU these take Winograd's way: uneven tiles, each padding, and more tiles than one run
+// has.
+TEST(Winograd, ConvolvesWideImages) {
+  constexpr double kUsualSum = 5;
+  const auto cpu = open_cpu_backend();
+  const auto expect = [&](const WindowCase& shape, std::size_t variant) {
+    Computation computation;
+    add_convolution(computation, shape, static_cast<ConvolutionKind>(variant), Element::kFloat32);
+    EXPECT_EQ(computation.difference_on(*cpu, {1e-4, kUsualSum}), "") << shape.text();
+  };
+  expect({{{7, 7, 3, 1, 1, 1}, {3, 3, 3, 1, 1, 1}}, 32, 40, 1, 16}, 2);
+  expect({{{13, 11, 3}, {9, 11, 3, 1, 1, 2}}, 40, 32, 1, 4}, 3);
+
+  // Its samples are alike, so a few of them, which oneDNN takes, give the results for all.
+  const std::array<WindowAxis, 2> axes{{{8, 8, 3, 1, 1, 1}, {9, 7, 3}}};
+  const auto sums_for = [&](std::uint64_t copies) {
+    Computation computation;
+    const Tensor image = computation.random_input({1, 8, 9, 32});
+    const Tensor kernel = computation.random_input({3, 3, 32, 32});
+    const Tensor y = ops::convolve(ops::broadcast(image, {copies, 8, 9, 32}), kernel, axes);
+    const Tensor loss = ops::total(ops::square(y)) / static_cast<double>(copies);
+    for (const Tensor& gradient : ops::gradients(loss, std::array{image, kernel}))
+      computation.output(gradient);
+    return computation.run_on(*cpu);
+  };
+  const auto few = sums_for(1);
+  const auto many = sums_for(251);
+  for (std::size_t i = 0; i < few.size(); ++i) expect_near(many[i], few[i], {1e-4, 10 * kUsualSum});
 }
 
 TEST_P(Conformance, ConvolvesInBfloat16) {
