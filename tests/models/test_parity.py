@@ -8,7 +8,8 @@ from tests.support.parity import assert_parity
 CASES = all_cases()
 
 # Keras only warns when it can't load an optimizer's state or build a model.
-pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore:.*will therefore destroy the mask")
+# Its warning of a lost mask is about the model, not about our file.
+pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore:.*destroy the mask")
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -25,7 +25,9 @@ std::string way_out(double value, const ValueCheck& check) {
         R"(output, or the field's "offset".)",
         range.most + 1, range.most);
   }
-  return R"(This loss takes targets from 0 to 1: change it, or the field's "scale" and "offset".)";
+  return fmt::format(
+      R"(This loss takes targets from 0 to {}: change it, or the field's "scale" and "offset".)",
+      format_count(static_cast<std::uint64_t>(range.most)));
 }
 
 }  // namespace

@@ -12,8 +12,11 @@
 namespace stoker::trainer {
 namespace {
 
-ValueRange target_range(ScoreKind loss, std::size_t classes) {
+ValueRange target_range(const ScoreFormula& formula, std::size_t classes) {
   using enum ScoreKind;
+  const ScoreKind loss = formula.kind;
+  // Against counts it is a multinomial's likelihood, as in BPNet.
+  if (loss == kCategoricalCrossentropy && formula.from_logits) return {0, 0x1p32};
   if (takes_class_numbers(loss)) return {0, static_cast<double>(classes - 1), true};
   const bool takes_shares = loss == kBinaryCrossentropy || loss == kCategoricalCrossentropy ||
                             loss == kBinaryFocal || loss == kCategoricalFocal || loss == kDice ||
@@ -124,7 +127,7 @@ class StepWriter {
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       const ScoreKind loss = objective_.outputs[i].loss.formula.kind;
       Shape shape = network_.outputs[i].shape;
-      const ValueRange range = target_range(loss, shape.back());
+      const ValueRange range = target_range(objective_.outputs[i].loss.formula, shape.back());
       if (takes_class_numbers(loss)) shape.back() = 1;
       scored.push_back(
           {network_.outputs[i].name, outputs[i], read_array(shape, range, Element::kFloat32)});

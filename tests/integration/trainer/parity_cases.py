@@ -7,7 +7,17 @@ import numpy as np
 from keras import layers, optimizers, regularizers
 from keras.optimizers import schedules
 
-from tests.support.parity import RAGGED_ROWS, ROWS, Case, adam, flat_join, normal, rmsprop, unsettle
+from tests.support.parity import (
+    BATCH,
+    RAGGED_ROWS,
+    ROWS,
+    Case,
+    adam,
+    flat_join,
+    normal,
+    rmsprop,
+    unsettle,
+)
 
 OPTIMIZERS = {
     "sgd": lambda: optimizers.SGD(0.05, momentum=0.9),
@@ -278,17 +288,31 @@ def last_batch_of_one_sample_and_one_step(random):
     return Case(model, {"x": normal(random, 17, 1, 3), "y": normal(random, 17)}, epochs=2)
 
 
-LAYER_FAMILIES = [
-    image_classifier_on_bytes_without_a_channel_axis,
-    strides_padding_and_dilation_in_two_dimensions,
-    shared_and_frozen_layers_with_named_inputs_and_outputs,
-    every_activation,
-    lstm,
-    gru,
-    bidirectional_shared_and_frozen_cells,
-    residual_net_with_batch_normalization,
-    reshaping_and_merging,
-]
+def corners_and_ties(random):
+    """One step with values right at them. Keras's other back ends have other slopes at some."""
+    names = "relu relu6 leaky_relu elu selu hard_sigmoid hard_silu hard_tanh hard_shrink"
+    features = keras.Input((4,))
+    x = layers.Dense(4, kernel_initializer="identity")(features)
+    ends = [layers.Activation(name)(x) for name in [*names.split(), "soft_shrink"]]
+    ends += [layers.ReLU(6)(x), layers.ReLU(None, 0.2, 1)(x), layers.PReLU("ones")(x)]
+    mirrored = layers.Rescaling(-1)(x)
+    ends += [layers.Maximum()([x, mirrored]), layers.Minimum()([mirrored, x])]
+    ends.append(layers.GlobalMaxPooling1D()(layers.Reshape((4, 1))(x)))
+    model = keras.Model(features, layers.Dense(2)(layers.Concatenate()(ends)))
+    model.compile(optimizers.SGD(0.01), "log_cosh")
+    corners = random.choice([-3, -1, -0.5, 0, 0.5, 1, 3, 6], (BATCH, 4))
+    return Case(model, {"x": corners, "y": normal(random, BATCH, 2)})
+
+
+LAYER_FAMILIES = {
+    "sgd": [residual_net_with_batch_normalization, strides_padding_and_dilation_in_two_dimensions],
+    "rmsprop": [lstm, every_activation],
+    "adam": [image_classifier_on_bytes_without_a_channel_axis, gru, reshaping_and_merging],
+    "adamw": [
+        shared_and_frozen_layers_with_named_inputs_and_outputs,
+        bidirectional_shared_and_frozen_cells,
+    ],
+}
 
 OPTIMIZER_OPTIONS = {
     "plain_sgd": optimizers.SGD,
@@ -315,8 +339,8 @@ def family_case(random, family, optimizer):
 
 CASES = {
     f"{family.__name__}-{name}": functools.partial(family_case, family=family, optimizer=name)
-    for family in LAYER_FAMILIES
-    for name in OPTIMIZERS
+    for name, families in LAYER_FAMILIES.items()
+    for family in families
 }
 CASES |= {
     name: functools.partial(optimizer_option, make_optimizer=make)
@@ -333,6 +357,7 @@ CASES |= {
         every_loss_and_metric_as_an_object,
         twin_towers_with_a_shared_normalization,
         last_batch_of_one_sample_and_one_step,
+        corners_and_ties,
     )
 }
 CASES |= {

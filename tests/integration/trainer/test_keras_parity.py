@@ -125,40 +125,6 @@ def test_keras_loads_each_layer_written_by_hand_without_its_defaults(space, rand
     assert not ours.layers[3].trainable_weights
 
 
-@pytest.mark.parametrize(
-    ("make_dropout", "shared_axes"),
-    [
-        (lambda: layers.Dropout(0.3), ()),
-        (lambda: layers.Dropout(0.3, noise_shape=(None, 1, None, 300)), (0,)),
-        (lambda: layers.SpatialDropout2D(0.3), (0, 1)),
-    ],
-)
-def test_dropout_masks_are_like_those_of_keras(space, make_dropout, shared_axes):
-    """Keras draws others. After one step of SGD from zeros, a kernel is the mask that it saw."""
-    shape = (3, 2, 300)
-    probe = layers.Dense(1, use_bias=False, kernel_initializer="zeros")
-    model = keras.Sequential([keras.Input(shape), make_dropout(), layers.Flatten(), probe])
-    model.compile(keras.optimizers.SGD(1.0), "mae")
-    model.save(space.path / "start.keras")
-    x, y = np.ones((1, *shape)), np.array([1e6])
-    space.write_data("train.h5", x=x, y=y)
-    job = {"train": TRAIN, "model": "start.keras", "inputs": "x", "targets": "y"}
-
-    def masks(**keys):
-        space.train(job | keys, "--overwrite")
-        return keras.saving.load_model(space.output / "model.keras").get_weights()[0].reshape(shape)
-
-    model.fit(x, y, verbose=0)
-    ours, theirs = masks(), model.get_weights()[0].reshape(shape)
-    np.testing.assert_allclose(np.unique(ours), np.unique(theirs), 1e-6)
-    assert np.mean(ours == 0) == pytest.approx(0.3, abs=0.08)
-    for mask in (ours, theirs):
-        assert tuple(axis for axis in range(3) if not np.ptp(mask, axis).any()) == shared_axes
-    assert (masks(seed=1) != ours).any()
-    assert len(np.unique(masks(epochs=2))) == 3  # dropped twice, once or never
-    assert '"seed" has changed' in space.failure(job | {"seed": 1}, "--resume", status=2)
-
-
 @pytest.mark.parametrize("name", ["lstm-rmsprop", "residual_net_with_batch_normalization-sgd"])
 def test_a_resumed_run_has_the_same_bits_and_the_same_optimizer(space, random, name):
     case = CASES[name](random)

@@ -213,14 +213,13 @@ def test_a_sum_that_would_wrap_around_in_keras_is_refused(space, data):
 
 
 def test_a_refusal_lists_all_that_is_missing_and_suggests_no_other_option(space, data):
-    options = {"activity_regularizer": "l1", "kernel_constraint": "non_neg"}
     stack = [
-        layers.Dense(4, "mish", **options),
-        layers.LayerNormalization(),
-        layers.GaussianNoise(1),
+        layers.Dense(4, "threshold", lora_rank=2),
+        layers.SpectralNormalization(layers.Dense(4)),
+        layers.CategoryEncoding(3),
     ]
-    line = refusal_of(space, regressor(*stack, optimizer="lion", loss="poisson"))
-    for named in (*options, "mish", "LayerNormalization", "GaussianNoise", "Lion", "poisson"):
+    line = refusal_of(space, regressor(*stack, optimizer="lion", loss="circle"))
+    for named in ("lora_rank", "threshold", "SpectralNorm", "CategoryEncoding", "Lion", "circle"):
         assert named in line
     assert "Did you mean" not in line
 

@@ -33,11 +33,10 @@ def spoil(space, name, dataset, index, value):
     [
         (lambda: layers.SimpleRNN(3), 'the layer "SimpleRNN"'),
         (lambda: layers.LSTM(3, recurrent_dropout=0.5), '"recurrent_dropout": 0.5'),
-        (lambda: layers.Conv1D(2, 3, groups=2), '"groups": 2'),
-        (lambda: layers.Dense(3, kernel_constraint="non_neg"), '"kernel_constraint"'),
-        (lambda: layers.Dense(3, activation="mish"), 'the activation "mish"'),
+        (lambda: layers.Conv1D(2, 3, lora_rank=1), '"lora_rank": 1'),
+        (lambda: layers.Dense(3, activation="threshold"), 'the activation "threshold"'),
         (lambda: keras.Sequential([layers.Dense(3)]), 'the layer "Sequential"'),
-        (lambda: layers.Dense(3, layers.LeakyReLU()), "Put the layer after this one"),
+        (lambda: layers.Dense(3, layers.PReLU()), "put a layer after this one"),
         (lambda: layers.Dense(3, dtype="mixed_float16"), "computes in float32"),
         (lambda: own_dropout("__main__"), 'the layer "__main__.Dropout"'),
         (lambda: own_dropout("keras_layers"), 'the layer "keras_layers.Dropout"'),
@@ -59,7 +58,6 @@ def test_what_is_not_implemented_is_refused_before_data_is_opened(
     [
         (keras.ops.average, 'the layer "keras.ops.Average"'),  # unlike the layer, of all values
         (lambda x: x + 1, "is called with a constant"),
-        (lambda x: x + layers.Dense(1)(x), "does not broadcast"),
         (lambda x: layers.Dropout(0.5)(x, training=True), '"training": true'),
         (lambda x: layers.GRU(24)(x, initial_state=layers.Flatten()(x)), '"initial_state"'),
     ],
