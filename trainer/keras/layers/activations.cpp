@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <cmath>
 
 #include "trainer/keras/layer_classes.hpp"
 #include "trainer/keras/layers/activation_functions.hpp"
@@ -32,7 +33,7 @@ Activation parse_relu(KerasOptions& options) {
   const auto rectify = [=](Tensor x) {
     if (threshold == 0 && most == 6) return relu6(x);
     x = threshold == 0 ? ops::relu(x) : ops::where(ops::less_equal(x, threshold), 0, x);
-    return ops::clip(x, -INFINITY, most);
+    return ops::clip(x, -HUGE_VAL, most);
   };
   if (slope == 0) return {rectify, ""};
   return {[=](Tensor x) { return ops::multiply_add(ops::relu(threshold - x), -slope, rectify(x)); },

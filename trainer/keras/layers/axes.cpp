@@ -51,6 +51,7 @@ Axes axes_other_than(Tensor x, const Axes& axes) {
 
 Shape extents_along(Tensor x, const Axes& axes) {
   Shape extents;
+  extents.reserve(axes.size());
   for (const std::size_t axis : axes) extents.push_back(x.shape()[axis]);
   return extents;
 }
