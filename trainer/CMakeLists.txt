@@ -6,13 +6,9 @@ find_library(DNNL_LIBRARY dnnl REQUIRED)
 
 # From the programs' directory, in the build tree as when installed.
 set(module_directory ../lib/stoker)
-foreach(part IN ITEMS graph ops device cpu model check files keras)
+foreach(part IN ITEMS graph ops device cpu cuda model check files keras)
   add_subdirectory(${part})
 endforeach()
-# include(cuda.cmake)
-if(TARGET stoker_cuda)
-  add_dependencies(stoker_device stoker_cuda)
-endif()
 
 stoker_library(stoker_training
   SOURCES

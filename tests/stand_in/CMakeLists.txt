@@ -1,5 +1,5 @@
 # The CUDA back end's own sources, linked to a stand-in for NVIDIA's libraries. Nothing here is
-# installed, and tests/gpu/stand_in.py is what puts it where a trainer would load it.
+# installed, and tests/gpu/assemble.py is what puts it where a trainer would load it.
 find_package(Boost 1.74 CONFIG REQUIRED COMPONENTS context)
 set(stand_in_folder ${PROJECT_BINARY_DIR}/stand-in)
 get_target_property(nvidia_folders stoker_cuda INSTALL_RPATH)
@@ -11,10 +11,11 @@ stoker_library(stand_in
     cells.cpp
     dnn.cpp
     dnn_convolution.cpp
-    dnn_normalization.cpp
     dnn_recurrence.cpp
+    graphs.cpp
     grid.cpp
     memory.cpp
+    numbers.cpp
     runtime.cpp
     settings.cpp
     streams.cpp
@@ -31,7 +32,7 @@ function(stand_in_module name)
   add_library(${name} MODULE ${ARGN})
   set_source_files_properties(${ARGN} PROPERTIES LANGUAGE CXX)
   stoker_configure_target(${name})
-  target_compile_options(${name} PRIVATE
+  target_compile_options(${name} PRIVATE -Wno-unknown-pragmas -fno-strict-aliasing
     "SHELL:-include ${CMAKE_CURRENT_SOURCE_DIR}/device_language.hpp"
     "SHELL:-include ${CMAKE_CURRENT_SOURCE_DIR}/settings.hpp")
   # Whole, so that each of its calls takes the place of the real cuDNN's.
@@ -44,7 +45,9 @@ function(stand_in_module name)
     PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${stand_in_folder} EXPORT_COMPILE_COMMANDS OFF)
 endfunction()
 
-stand_in_module(stand_in_cuda ${cuda_sources}/launch.cu)
+get_target_property(kernel_sources stoker_cuda SOURCES)
+list(TRANSFORM kernel_sources PREPEND ${cuda_sources}/ OUTPUT_VARIABLE kernel_files)
+stand_in_module(stand_in_cuda ${kernel_files})
 
 # A second module tests the tests. Its copies of the sources have these faults, and
 # STAND_IN_PLANTED switches one on.
@@ -69,16 +72,23 @@ plant(no_wait_for_a_free_slot cuda_uploader.cpp
       "cudaStreamWaitEvent(copying_.get(), slot.consumed.get(), 0)" cudaSuccess)
 plant(no_wait_for_the_staging_buffer cuda_uploader.cpp
       "cudaEventSynchronize(slot.arrived.get())" cudaSuccess)
-plant(no_wait_for_a_result cuda_backend.cpp "cudaStreamSynchronize(stream_.get())" cudaSuccess)
-plant(wrong_leading_dimension cuda_backend.cpp "product.b_transposed ? depth : columns" columns)
+plant(no_wait_for_a_result cuda_context.cpp "cudaStreamSynchronize(stream())" cudaSuccess)
+plant(no_wait_for_an_answer cuda_mailbox.cpp
+      "cudaEventSynchronize(answer->answered.get())" cudaSuccess)
+plant(wrong_leading_dimension cublas_product.cpp "as_int(product_.b.leading)" columns)
 plant(wrong_gate_order cudnn_recurrence.cpp "cudnn_gate(shape_.cell, gate)" gate)
-plant(no_barrier launch.cu "__syncthreads()" "void()")
+plant(no_barrier interpreter.cu "__syncthreads()" "void()")
+plant(frozen_argument interpreted_task.cpp "arrays[i]" "stand_in::by_value(arrays[i])")
 
-# The copies take the places of its object files.
-set_target_properties(stoker_cuda_calls PROPERTIES UNITY_BUILD OFF)
+# It has all of the sources, so that it takes nothing from stoker_cuda_calls.
+get_target_property(call_sources stoker_cuda_calls SOURCES)
 set(planted_files "")
-foreach(source IN LISTS planted_sources)
-  file(GENERATE OUTPUT planted/${source} CONTENT "${text_of_${source}}")
-  list(APPEND planted_files ${CMAKE_CURRENT_BINARY_DIR}/planted/${source})
+foreach(source IN LISTS call_sources kernel_sources)
+  if(source IN_LIST planted_sources)
+    file(GENERATE OUTPUT planted/${source} CONTENT "${text_of_${source}}")
+    list(APPEND planted_files ${CMAKE_CURRENT_BINARY_DIR}/planted/${source})
+  else()
+    list(APPEND planted_files ${cuda_sources}/${source})
+  endif()
 endforeach()
 stand_in_module(planted_cuda ${planted_files})

@@ -15,9 +15,13 @@ constexpr std::size_t kMemory = 8;
 constexpr std::size_t kKeptFloats = 9;
 using Kept = std::span<float, kKeptFloats>;
 
-// Its last value says which call has filled it.
+// Its last value says which call has filled it, and its sign by which algorithm.
 constexpr float kAfterForward = 1;
 constexpr float kAfterBackward = 2;
+
+float stamp(const Cell& cell, float stage) {
+  return cell.is_persistent ? -stage : stage;
+}
 
 float logistic(float x) {
   return 1 / (1 + std::exp(-x));
@@ -136,13 +140,14 @@ void Recurrence::forward(std::span<const float> weights, std::span<const float> 
       }
     }
   }
-  reserve.back() = kAfterForward;
+  reserve.back() = stamp(cell, kAfterForward);
 }
 
 void Recurrence::backward(std::span<const float> weights, std::span<const float> states,
                           std::span<const float> state_gradients, std::span<float> input_gradient,
                           std::span<float> reserve) const {
-  insist(reserve.back() == kAfterForward, "the data's gradient follows a forward pass, once");
+  insist(reserve.back() == stamp(cell, kAfterForward),
+         "the data's gradient follows a forward pass of its algorithm, once");
   const std::size_t step = samples * cell.units;
   std::vector<float> slopes(state_gradients.begin(), state_gradients.end());
   std::vector<float> memory_slopes(step);
@@ -162,13 +167,13 @@ void Recurrence::backward(std::span<const float> weights, std::span<const float>
       (is_input ? input_gradient[other] : slopes[other]) += reserve[sum] * weights[weight];
     });
   }
-  reserve.back() = kAfterBackward;
+  reserve.back() = stamp(cell, kAfterBackward);
 }
 
 void Recurrence::add_weight_gradients(std::span<const float> input, std::span<const float> states,
                                       std::span<const float> reserve,
                                       std::span<float> gradients) const {
-  insist(reserve.back() == kAfterBackward, "the weights' gradient follows the data's");
+  insist(reserve.back() == stamp(cell, kAfterBackward), "the weights' gradient follows the data's");
   for (std::size_t row = 0; row < rows(); ++row) {
     for_each_term(*this, row, [&](auto sum, auto weight, bool is_input, auto other) {
       gradients[weight] += reserve[sum] * (is_input ? input[other] : states[other]);

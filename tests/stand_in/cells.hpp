@@ -5,6 +5,8 @@
 #include <cstddef>
 #include <span>
 
+#include "tests/stand_in/numbers.hpp"
+
 namespace stand_in {
 
 // One layer in one direction. Its matrices are numbered as cuDNN's `linLayerID`: one for each gate
@@ -13,6 +15,8 @@ struct Cell {
   bool is_lstm;
   std::size_t width;
   std::size_t units;
+  bool is_persistent;
+  Format factors;
 
   std::size_t gates() const { return is_lstm ? 4 : 3; }
   std::size_t matrices() const { return 2 * gates(); }

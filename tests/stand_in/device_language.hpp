@@ -1,4 +1,4 @@
-// What nvcc adds to C++. The build includes this before launch.cu, so that g++ compiles it.
+// What nvcc adds to C++. The build includes this before the kernels' files, for g++.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -7,9 +7,11 @@
 #include <tuple>
 #include <utility>
 
-// Blocks run one after another, so they can share an array. Each finds what the last one left.
+// Blocks run one after another, so one array in grid.cpp is the shared memory of them all.
 #undef __shared__
-#define __shared__ static
+#define __shared__
+#undef __launch_bounds__
+#define __launch_bounds__(threads)
 
 inline uint3 threadIdx;
 inline uint3 blockIdx;
@@ -22,16 +24,18 @@ void __syncthreads();
 
 namespace stand_in {
 
-cudaError_t launch_grid(dim3 grid, dim3 block, cudaStream_t stream, std::function<void()> thread);
+cudaError_t launch_grid(dim3 grid, dim3 block, std::size_t shared_bytes, cudaStream_t stream,
+                        std::function<void()> thread);
 
 }  // namespace stand_in
 
 template <typename... Parameters>
 cudaError_t cudaLaunchKernel(void (*kernel)(Parameters...), dim3 grid, dim3 block, void** arguments,
-                             std::size_t /*shared_bytes*/, cudaStream_t stream) {
+                             std::size_t shared_bytes, cudaStream_t stream) {
   static_assert((sizeof(Parameters) + ...) <= 4096);
   const auto copies = [&]<std::size_t... kPlaces>(std::index_sequence<kPlaces...>) {
     return std::tuple(*static_cast<Parameters*>(arguments[kPlaces])...);
   }(std::index_sequence_for<Parameters...>());
-  return stand_in::launch_grid(grid, block, stream, [=] { std::apply(kernel, copies); });
+  return stand_in::launch_grid(grid, block, shared_bytes, stream,
+                               [=] { std::apply(kernel, copies); });
 }

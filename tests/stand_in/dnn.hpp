@@ -10,24 +10,14 @@
 #include <span>
 #include <string_view>
 
+#include "tests/stand_in/numbers.hpp"
+
 namespace stand_in {
 
-// A dense tensor or filter of floats, with its channels last.
-struct Extents {
-  std::size_t samples;  // or filters
-  std::size_t channels;
-  std::size_t rows;
-  std::size_t columns;
-
-  std::size_t size() const { return samples * channels * rows * columns; }
-  bool operator==(const Extents&) const = default;
-};
-
-Extents extents_of(cudnnTensorDescriptor_t tensor);
-Extents extents_of(cudnnFilterDescriptor_t filter);
-
 void insist_on_success(cudnnStatus_t status);
-void insist_on_overwriting(const void* alpha, const void* beta);
+
+// How factors are read under that arithmetic.
+Format format_of(cudnnDataType_t type, cudnnMathType_t math);
 
 struct Workspace {
   void* start = nullptr;
@@ -35,7 +25,7 @@ struct Workspace {
 };
 
 // Queues `work`, which fills `result` and spoils `workspace`. Or refuses, if that is the fault.
-cudnnStatus_t submit(cudnnHandle_t handle, std::string_view call, std::span<float> result,
+cudnnStatus_t submit(cudnnHandle_t handle, std::string_view call, Numbers result,
                      Workspace workspace, std::function<void()> work);
 
 }  // namespace stand_in

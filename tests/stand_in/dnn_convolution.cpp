@@ -1,11 +1,10 @@
 // cuDNN's convolutions.
 #include <algorithm>
 #include <cmath>
+#include <optional>
 #include <random>
-#include <utility>
 
 #include "tests/stand_in/dnn.hpp"
-#include "tests/stand_in/memory.hpp"
 #include "tests/stand_in/settings.hpp"
 
 namespace stand_in {
@@ -13,6 +12,53 @@ namespace {
 
 // Each pass has these algorithms, ranked in this order, so that only the last is a right choice.
 enum Algorithm : std::uint8_t { kUnsupported, kVarying, kGreedy, kSound, kAlgorithms };
+
+// A dense tensor or filter, with its channels last. One of four axes has a single layer.
+struct Extents {
+  Extents(cudnnDataType_t element, std::span<const int> numbers)
+      : type(element), samples(numbers[0]), channels(numbers[1]) {
+    insist(numbers.size() == 4 || numbers.size() == 5, "a tensor has four axes or five");
+    std::ranges::copy_backward(numbers.subspan(2), space.end());
+  }
+
+  cudnnDataType_t type;
+  std::size_t samples;  // or filters
+  std::size_t channels;
+  std::array<std::size_t, 3> space{1, 1, 1};
+
+  std::size_t positions() const { return space[0] * space[1] * space[2]; }
+  std::size_t size() const { return samples * positions() * channels; }
+  std::array<std::size_t, 3> place_of(std::size_t position) const {
+    return {position / space[2] / space[1], position / space[2] % space[1], position % space[2]};
+  }
+  bool operator==(const Extents&) const = default;
+};
+
+Extents extents_of(cudnnTensorDescriptor_t tensor) {
+  cudnnDataType_t type{};
+  int axes = 0;
+  std::array<int, 5> extents{};
+  std::array<int, 5> strides{};
+  insist_on_success(
+      cudnnGetTensorNdDescriptor(tensor, 5, &type, &axes, extents.data(), strides.data()));
+  int stride = 1;
+  for (const int axis : {1, 4, 3, 2, 0}) {
+    if (axis >= axes) continue;
+    insist(strides[axis] == stride, "a tensor is dense, with channels last");
+    stride *= extents[axis];
+  }
+  return {type, std::span(extents).first(axes)};
+}
+
+Extents extents_of(cudnnFilterDescriptor_t filter) {
+  cudnnDataType_t type{};
+  cudnnTensorFormat_t format{};
+  int axes = 0;
+  std::array<int, 5> extents{};
+  insist_on_success(cudnnGetFilterNdDescriptor(filter, 5, &type, &format, &axes, extents.data()));
+  insist(format == CUDNN_TENSOR_NHWC, "a filter has its channels last");
+  return {type, std::span(extents).first(axes)};
+}
 
 class Convolution {
  public:
@@ -23,17 +69,20 @@ class Convolution {
     cudnnConvolutionMode_t mode{};
     cudnnDataType_t type{};
     cudnnMathType_t math{};
-    insist_on_success(cudnnGetConvolutionNdDescriptor(rule, 2, &axes, pads_.data(), strides_.data(),
+    insist_on_success(cudnnGetConvolutionNdDescriptor(rule, 3, &axes, pads_.data(), strides_.data(),
                                                       dilations_.data(), &mode, &type));
+    for (auto* numbers : {&pads_, &strides_, &dilations_}) {
+      if (axes == 2) *numbers = {0, (*numbers)[0], (*numbers)[1]};
+    }
     insist_on_success(cudnnGetConvolutionMathType(rule, &math));
-    insist(mode == CUDNN_CROSS_CORRELATION && type == CUDNN_DATA_FLOAT && math == CUDNN_FMA_MATH,
-           "a convolution is a cross-correlation in full float32");
-    std::array<int, 4> due{};
-    insist_on_success(cudnnGetConvolutionNdForwardOutputDim(rule, x, w, 4, due.data()));
-    insist(std::ranges::equal(
-               due, std::array{output.samples, output.channels, output.rows, output.columns},
-               [](int a, std::size_t b) { return std::cmp_equal(a, b); }) &&
-               filter.channels == input.channels,
+    insist_on_success(cudnnGetConvolutionGroupCount(rule, &groups_));
+    insist(mode == CUDNN_CROSS_CORRELATION && type == CUDNN_DATA_FLOAT && filter.type == input.type,
+           "a convolution is a cross-correlation of one type, with float32 sums");
+    factors = format_of(input.type, math);
+    std::array<int, 5> due{};
+    insist_on_success(cudnnGetConvolutionNdForwardOutputDim(rule, x, w, axes + 2, due.data()));
+    insist(output == Extents(input.type, std::span(due).first(axes + 2)) &&
+               filter.channels * groups_ == input.channels,
            "a convolution's output has the shape that cuDNN works out");
   }
 
@@ -44,18 +93,20 @@ class Convolution {
   // Calls `term` with the places in the input, the filter and the output of each product.
   template <typename Term>
   void for_each_term(Term term) const {
-    for (std::size_t at = 0; at < output.size() / output.channels; ++at) {
-      const std::size_t sample = at / output.columns / output.rows;
-      for (std::size_t tap = 0; tap < filter.rows * filter.columns; ++tap) {
-        const std::size_t row = place(0, at / output.columns % output.rows, tap / filter.columns);
-        const std::size_t column = place(1, at % output.columns, tap % filter.columns);
-        if (row >= input.rows || column >= input.columns) continue;
-        const std::size_t x =
-            ((sample * input.rows + row) * input.columns + column) * input.channels;
-        for (std::size_t k = 0; k < output.channels; ++k) {
-          const std::size_t w = (k * filter.rows * filter.columns + tap) * input.channels;
-          const std::size_t y = at * output.channels + k;
-          for (std::size_t c = 0; c < input.channels; ++c) term(x + c, w + c, y);
+    const std::size_t group_filters = output.channels / groups_;
+    for (std::size_t tap = 0; tap < filter.positions(); ++tap) {
+      for (std::size_t window = 0; window < output.positions(); ++window) {
+        const auto position = position_under(output.place_of(window), filter.place_of(tap));
+        for (std::size_t sample = 0; position && sample < input.samples; ++sample) {
+          std::size_t x = (sample * input.positions() + *position) * input.channels;
+          const std::size_t y = (sample * output.positions() + window) * output.channels;
+          for (std::size_t first = 0; first < output.channels; first += group_filters) {
+            for (std::size_t k = first; k < first + group_filters; ++k) {
+              const std::size_t w = (k * filter.positions() + tap) * filter.channels;
+              for (std::size_t c = 0; c < filter.channels; ++c) term(x + c, w + c, y + k);
+            }
+            x += filter.channels;
+          }
         }
       }
     }
@@ -64,22 +115,38 @@ class Convolution {
   Extents input;
   Extents filter;
   Extents output;
+  Format factors;
 
  private:
-  // In the padding before the input, it wraps around.
-  std::size_t place(std::size_t axis, std::size_t window, std::size_t tap) const {
-    return window * strides_[axis] + tap * dilations_[axis] - pads_[axis];
+  std::optional<std::size_t> position_under(std::array<std::size_t, 3> window,
+                                            std::array<std::size_t, 3> tap) const {
+    std::size_t position = 0;
+    for (std::size_t axis = 0; axis < 3; ++axis) {
+      // In the padding before the input, it wraps around.
+      const std::size_t place =
+          window[axis] * strides_[axis] + tap[axis] * dilations_[axis] - pads_[axis];
+      if (place >= input.space[axis]) return std::nullopt;
+      position = position * input.space[axis] + place;
+    }
+    return position;
   }
 
-  std::array<int, 2> pads_{};
-  std::array<int, 2> strides_{};
-  std::array<int, 2> dilations_{};
+  std::array<int, 3> pads_{};
+  std::array<int, 3> strides_{};
+  std::array<int, 3> dilations_{};
+  int groups_ = 0;
 };
 
+// It has no grouped convolution in bfloat16, so that the way round that is taken too.
 template <typename Result>
-cudnnStatus_t rank(std::string_view call, int most, int* count, Result* results) {
+cudnnStatus_t rank(std::string_view call, const Convolution& shape, int most, int* count,
+                   Result* results) {
   if (has_fault("refuse", call)) return CUDNN_STATUS_NOT_SUPPORTED;
   *count = std::min<int>(most, has_fault("vary", call) ? kGreedy : kAlgorithms);
+  if (shape.factors == Format::kBfloat16 &&
+      (mode() == Mode::kBare || shape.filter.channels != shape.input.channels)) {
+    *count = 1;
+  }
   for (int i = 0; i < *count; ++i) {
     results[i] = {.algo = static_cast<decltype(Result::algo)>(i),
                   .status = i == kUnsupported ? CUDNN_STATUS_NOT_SUPPORTED : CUDNN_STATUS_SUCCESS,
@@ -88,49 +155,78 @@ cudnnStatus_t rank(std::string_view call, int most, int* count, Result* results)
   return CUDNN_STATUS_SUCCESS;
 }
 
-template <typename Term>
-cudnnStatus_t convolve(cudnnHandle_t handle, std::string_view call, const Convolution& convolution,
-                       int algorithm, Workspace workspace, std::span<float> result, Term term) {
-  if (algorithm == kUnsupported) return CUDNN_STATUS_NOT_SUPPORTED;
-  if (workspace.bytes < convolution.workspace_bytes(algorithm)) return CUDNN_STATUS_BAD_PARAM;
-  return submit(handle, call, result, workspace, [=] {
-    std::ranges::fill(result, 0.0F);
-    convolution.for_each_term(term);
-    if (algorithm != kVarying) return;
-    std::minstd_rand random(std::random_device{}());
-    for (float& value : result) value = random() % 2 == 0 ? value : std::nextafter(value, 0.0F);
-  });
-}
+// What the three passes are all given. Their arrays are the input, the filter and the output, or
+// the gradients of those, and each pass works out one from the other two.
+struct ConvolutionCall {
+  std::string_view name;
+  cudnnHandle_t handle;
+  Convolution shape;
+  std::array<const void*, 3> arrays;
+  int algorithm;
+  Workspace workspace;
+
+  template <std::size_t kResult>
+  cudnnStatus_t find(const void* alpha, const void* beta) const {
+    insist(*static_cast<const float*>(alpha) == 1 && *static_cast<const float*>(beta) == 0,
+           "a result is overwritten");
+    if (algorithm == kUnsupported) return CUDNN_STATUS_NOT_SUPPORTED;
+    if (workspace.bytes < shape.workspace_bytes(algorithm)) return CUDNN_STATUS_BAD_PARAM;
+    constexpr std::size_t kFirst = (kResult + 1) % 3;
+    constexpr std::size_t kSecond = (kResult + 2) % 3;
+    const Numbers result =
+        numbers(kResult, shape.factors == Format::kTf32 ? Format::kFloat32 : shape.factors);
+    const std::array factors{numbers(kFirst, shape.factors), numbers(kSecond, shape.factors)};
+    return submit(handle, name, result, workspace, [*this, result, factors] {
+      const std::vector<float> first = factors[0].read();
+      const std::vector<float> second = factors[1].read();
+      std::vector<float> sums(result.size());
+      shape.for_each_term([&](auto... places) {
+        const std::array at{places...};
+        sums[at[kResult]] += first[at[kFirst]] * second[at[kSecond]];
+      });
+      if (algorithm == kVarying) {
+        std::minstd_rand random(std::random_device{}());
+        for (float& sum : sums) sum = random() % 2 == 0 ? sum : std::nextafter(sum, 0.0F);
+      }
+      result.write(sums);
+    });
+  }
+
+  Numbers numbers(std::size_t array, Format format) const {
+    insist(reinterpret_cast<std::uintptr_t>(arrays[array]) % 16 == 0,
+           "a convolution's arrays are aligned");
+    return {arrays[array], std::array{shape.input, shape.filter, shape.output}[array].size(),
+            format};
+  }
+};
 
 }  // namespace
 }  // namespace stand_in
 
 using namespace stand_in;
 
-cudnnStatus_t cudnnGetConvolutionForwardAlgorithm_v7(cudnnHandle_t /*handle*/,
-                                                     cudnnTensorDescriptor_t /*srcDesc*/,
-                                                     cudnnFilterDescriptor_t /*filterDesc*/,
-                                                     cudnnConvolutionDescriptor_t /*convDesc*/,
-                                                     cudnnTensorDescriptor_t /*destDesc*/,
-                                                     int requestedAlgoCount, int* returnedAlgoCount,
-                                                     cudnnConvolutionFwdAlgoPerf_t* perfResults) {
-  return rank("cudnnConvolutionForward", requestedAlgoCount, returnedAlgoCount, perfResults);
+cudnnStatus_t cudnnGetConvolutionForwardAlgorithm_v7(
+    cudnnHandle_t /*handle*/, cudnnTensorDescriptor_t srcDesc, cudnnFilterDescriptor_t filterDesc,
+    cudnnConvolutionDescriptor_t convDesc, cudnnTensorDescriptor_t destDesc, int requestedAlgoCount,
+    int* returnedAlgoCount, cudnnConvolutionFwdAlgoPerf_t* perfResults) {
+  return rank("cudnnConvolutionForward", {srcDesc, filterDesc, convDesc, destDesc},
+              requestedAlgoCount, returnedAlgoCount, perfResults);
 }
 
 cudnnStatus_t cudnnGetConvolutionBackwardDataAlgorithm_v7(
-    cudnnHandle_t /*handle*/, cudnnFilterDescriptor_t /*filterDesc*/,
-    cudnnTensorDescriptor_t /*diffDesc*/, cudnnConvolutionDescriptor_t /*convDesc*/,
-    cudnnTensorDescriptor_t /*gradDesc*/, int requestedAlgoCount, int* returnedAlgoCount,
-    cudnnConvolutionBwdDataAlgoPerf_t* perfResults) {
-  return rank("cudnnConvolutionBackwardData", requestedAlgoCount, returnedAlgoCount, perfResults);
+    cudnnHandle_t /*handle*/, cudnnFilterDescriptor_t filterDesc, cudnnTensorDescriptor_t diffDesc,
+    cudnnConvolutionDescriptor_t convDesc, cudnnTensorDescriptor_t gradDesc, int requestedAlgoCount,
+    int* returnedAlgoCount, cudnnConvolutionBwdDataAlgoPerf_t* perfResults) {
+  return rank("cudnnConvolutionBackwardData", {gradDesc, filterDesc, convDesc, diffDesc},
+              requestedAlgoCount, returnedAlgoCount, perfResults);
 }
 
 cudnnStatus_t cudnnGetConvolutionBackwardFilterAlgorithm_v7(
-    cudnnHandle_t /*handle*/, cudnnTensorDescriptor_t /*srcDesc*/,
-    cudnnTensorDescriptor_t /*diffDesc*/, cudnnConvolutionDescriptor_t /*convDesc*/,
-    cudnnFilterDescriptor_t /*gradDesc*/, int requestedAlgoCount, int* returnedAlgoCount,
-    cudnnConvolutionBwdFilterAlgoPerf_t* perfResults) {
-  return rank("cudnnConvolutionBackwardFilter", requestedAlgoCount, returnedAlgoCount, perfResults);
+    cudnnHandle_t /*handle*/, cudnnTensorDescriptor_t srcDesc, cudnnTensorDescriptor_t diffDesc,
+    cudnnConvolutionDescriptor_t convDesc, cudnnFilterDescriptor_t gradDesc, int requestedAlgoCount,
+    int* returnedAlgoCount, cudnnConvolutionBwdFilterAlgoPerf_t* perfResults) {
+  return rank("cudnnConvolutionBackwardFilter", {srcDesc, gradDesc, convDesc, diffDesc},
+              requestedAlgoCount, returnedAlgoCount, perfResults);
 }
 
 cudnnStatus_t cudnnGetConvolutionForwardWorkspaceSize(
@@ -164,13 +260,9 @@ cudnnStatus_t cudnnConvolutionForward(cudnnHandle_t handle, const void* alpha,
                                       cudnnConvolutionFwdAlgo_t algo, void* workSpace,
                                       std::size_t workSpaceSizeInBytes, const void* beta,
                                       cudnnTensorDescriptor_t yDesc, void* y) {
-  insist_on_overwriting(alpha, beta);
-  const Convolution shape(xDesc, wDesc, convDesc, yDesc);
-  const std::span input = floats_at(x, shape.input.size());
-  const std::span filter = floats_at(w, shape.filter.size());
-  const std::span result = floats_at(y, shape.output.size());
-  return convolve(handle, __func__, shape, algo, {workSpace, workSpaceSizeInBytes}, result,
-                  [=](auto i, auto f, auto o) { result[o] += input[i] * filter[f]; });
+  const ConvolutionCall call{__func__,  handle, {xDesc, wDesc, convDesc, yDesc},
+                             {x, w, y}, algo,   {workSpace, workSpaceSizeInBytes}};
+  return call.find<2>(alpha, beta);
 }
 
 cudnnStatus_t cudnnConvolutionBackwardData(cudnnHandle_t handle, const void* alpha,
@@ -180,13 +272,9 @@ cudnnStatus_t cudnnConvolutionBackwardData(cudnnHandle_t handle, const void* alp
                                            cudnnConvolutionBwdDataAlgo_t algo, void* workSpace,
                                            std::size_t workSpaceSizeInBytes, const void* beta,
                                            cudnnTensorDescriptor_t dxDesc, void* dx) {
-  insist_on_overwriting(alpha, beta);
-  const Convolution shape(dxDesc, wDesc, convDesc, dyDesc);
-  const std::span filter = floats_at(w, shape.filter.size());
-  const std::span slopes = floats_at(dy, shape.output.size());
-  const std::span result = floats_at(dx, shape.input.size());
-  return convolve(handle, __func__, shape, algo, {workSpace, workSpaceSizeInBytes}, result,
-                  [=](auto i, auto f, auto o) { result[i] += filter[f] * slopes[o]; });
+  const ConvolutionCall call{__func__,    handle, {dxDesc, wDesc, convDesc, dyDesc},
+                             {dx, w, dy}, algo,   {workSpace, workSpaceSizeInBytes}};
+  return call.find<0>(alpha, beta);
 }
 
 cudnnStatus_t cudnnConvolutionBackwardFilter(cudnnHandle_t handle, const void* alpha,
@@ -196,26 +284,7 @@ cudnnStatus_t cudnnConvolutionBackwardFilter(cudnnHandle_t handle, const void* a
                                              cudnnConvolutionBwdFilterAlgo_t algo, void* workSpace,
                                              std::size_t workSpaceSizeInBytes, const void* beta,
                                              cudnnFilterDescriptor_t dwDesc, void* dw) {
-  insist_on_overwriting(alpha, beta);
-  const Convolution shape(xDesc, dwDesc, convDesc, dyDesc);
-  const std::span input = floats_at(x, shape.input.size());
-  const std::span slopes = floats_at(dy, shape.output.size());
-  const std::span result = floats_at(dw, shape.filter.size());
-  return convolve(handle, __func__, shape, algo, {workSpace, workSpaceSizeInBytes}, result,
-                  [=](auto i, auto f, auto o) { result[f] += input[i] * slopes[o]; });
-}
-
-cudnnStatus_t cudnnConvolutionBackwardBias(cudnnHandle_t handle, const void* alpha,
-                                           cudnnTensorDescriptor_t dyDesc, const void* dy,
-                                           const void* beta, cudnnTensorDescriptor_t dbDesc,
-                                           void* db) {
-  insist_on_overwriting(alpha, beta);
-  const Extents output = extents_of(dyDesc);
-  if (extents_of(dbDesc) != Extents{1, output.channels, 1, 1}) return CUDNN_STATUS_BAD_PARAM;
-  const std::span slopes = floats_at(dy, output.size());
-  const std::span result = floats_at(db, output.channels);
-  return submit(handle, __func__, result, {}, [=] {
-    std::ranges::fill(result, 0.0F);
-    for (std::size_t i = 0; i < slopes.size(); ++i) result[i % result.size()] += slopes[i];
-  });
+  const ConvolutionCall call{__func__,    handle, {xDesc, dwDesc, convDesc, dyDesc},
+                             {x, dw, dy}, algo,   {workSpace, workSpaceSizeInBytes}};
+  return call.find<1>(alpha, beta);
 }

@@ -11,6 +11,7 @@ namespace stand_in {
 namespace {
 
 Cell cell_of(cudnnRNNDescriptor_t rule) {
+  cudnnRNNAlgo_t algorithm{};
   cudnnRNNMode_t kind{};
   cudnnRNNBiasMode_t biases{};
   cudnnDirectionMode_t direction{};
@@ -21,15 +22,15 @@ Cell cell_of(cudnnRNNDescriptor_t rule) {
   std::int32_t units = 0;
   std::int32_t projected = 0;
   std::int32_t layers = 0;
-  insist_on_success(cudnnGetRNNDescriptor_v8(rule, nullptr, &kind, &biases, &direction, &input,
+  insist_on_success(cudnnGetRNNDescriptor_v8(rule, &algorithm, &kind, &biases, &direction, &input,
                                              &type, nullptr, &math, &width, &units, &projected,
                                              &layers, nullptr, nullptr));
   insist((kind == CUDNN_LSTM || kind == CUDNN_GRU) && biases == CUDNN_RNN_DOUBLE_BIAS &&
              direction == CUDNN_UNIDIRECTIONAL && input == CUDNN_LINEAR_INPUT &&
-             type == CUDNN_DATA_FLOAT && math == CUDNN_FMA_MATH && projected == units &&
-             layers == 1,
-         "a cell is one plain LSTM or GRU in full float32");
-  return {kind == CUDNN_LSTM, static_cast<std::size_t>(width), static_cast<std::size_t>(units)};
+             type == CUDNN_DATA_FLOAT && projected == units && layers == 1,
+         "a cell is one plain LSTM or GRU in float32");
+  return {kind == CUDNN_LSTM, static_cast<std::size_t>(width), static_cast<std::size_t>(units),
+          algorithm != CUDNN_RNN_ALGO_STANDARD, format_of(type, math)};
 }
 
 // Its steps, samples and width.
@@ -83,6 +84,9 @@ struct Pass {
     return floats_at(at, run.rows() * run.cell.units);
   }
   std::span<float> weights(const void* at) const { return floats_at(at, run.cell.weight_floats()); }
+  std::vector<float> factors(std::span<const float> values) const {
+    return Numbers(values.data(), values.size(), run.cell.factors).read();
+  }
 
   cudnnStatus_t start(cudnnHandle_t handle, std::string_view call, std::span<float> result,
                       std::initializer_list<const void*> outer_states,
@@ -101,8 +105,15 @@ struct Pass {
         workspace.bytes < workspace_bytes(run) || reserve_space.bytes < reserve.size_bytes()) {
       return CUDNN_STATUS_BAD_PARAM;
     }
+    if (run.cell.is_persistent) {
+      // The worst place to be refused is the last.
+      if (mode() == Mode::kBare && call == "cudnnRNNBackwardWeights_v8")
+        return CUDNN_STATUS_NOT_SUPPORTED;
+      log_call("persistent");
+    }
     floats_at(device_lengths, run.samples);
-    return submit(handle, call, result, workspace, [*this, work = std::move(work)] {
+    const Numbers written(result.data(), result.size(), Format::kFloat32);
+    return submit(handle, call, written, workspace, [*this, work = std::move(work)] {
       insist(std::all_of(device_lengths, device_lengths + run.samples,
                          [&](std::size_t length) { return length == run.steps; }),
              "the lengths on the device are those of the descriptor");
@@ -173,7 +184,8 @@ cudnnStatus_t cudnnRNNForward(cudnnHandle_t handle, cudnnRNNDescriptor_t rnnDesc
                   {workSpace, workSpaceSize},
                   {reserveSpace, reserveSpaceSize}};
   return pass.start(handle, __func__, pass.states(y), {hx, hy, cx, cy}, [=] {
-    pass.run.forward(pass.weights(weightSpace), pass.input(x), pass.states(y), pass.reserve);
+    pass.run.forward(pass.factors(pass.weights(weightSpace)), pass.factors(pass.input(x)),
+                     pass.states(y), pass.reserve);
   });
 }
 
@@ -193,8 +205,8 @@ cudnnStatus_t cudnnRNNBackwardData_v8(
                   {workSpace, workSpaceSize},
                   {reserveSpace, reserveSpaceSize}};
   return pass.start(handle, __func__, pass.input(dx), {hx, dhy, dhx, cx, dcy, dcx}, [=] {
-    pass.run.backward(pass.weights(weightSpace), pass.states(y), pass.states(dy), pass.input(dx),
-                      pass.reserve);
+    pass.run.backward(pass.factors(pass.weights(weightSpace)), pass.states(y), pass.states(dy),
+                      pass.input(dx), pass.reserve);
   });
 }
 
@@ -214,7 +226,7 @@ cudnnStatus_t cudnnRNNBackwardWeights_v8(
                   {workSpace, workSpaceSize},
                   {reserveSpace, reserveSpaceSize}};
   return pass.start(handle, __func__, pass.weights(dweightSpace), {hx}, [=] {
-    pass.run.add_weight_gradients(pass.input(x), pass.states(y), pass.reserve,
-                                  pass.weights(dweightSpace));
+    pass.run.add_weight_gradients(pass.factors(pass.input(x)), pass.factors(pass.states(y)),
+                                  pass.reserve, pass.weights(dweightSpace));
   });
 }

@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <deque>
 #include <utility>
 #include <vector>
 
@@ -20,22 +21,58 @@ namespace {
 
 cudaError_t last_error = cudaSuccess;
 
-void upload(void* destination, const void* source, std::size_t bytes, cudaStream_t stream) {
+// From page-locked memory.
+struct LatestUpload {
+  char* destination = nullptr;
+  std::vector<char> bytes;
+} latest_upload;
+
+// For the calls that a capture forbids.
+cudaError_t outside_capture(std::string_view kind, const std::function<cudaError_t()>& call) {
+  if (spoil_capture()) return fail_with(cudaErrorStreamCaptureUnsupported);
+  log_call(kind);
+  return call();
+}
+
+cudaError_t wait_for(const Mark& mark) {
+  return outside_capture("wait", [&] {
+    reach(mark);
+    return cudaSuccess;
+  });
+}
+
+cudaError_t upload(void* destination, const void* source, std::size_t bytes, cudaStream_t stream) {
   const bool was_locked = is_page_locked(source, bytes);
   const auto* first = static_cast<const char*>(source);
-  enqueue(stream, [=, as_given = std::vector(first, first + bytes)] {
-    insist(is_page_locked(source, bytes) || !was_locked, "a source stays locked until it is read");
-    insist(std::memcmp(source, as_given.data(), bytes) == 0,
-           "a source doesn't change before it is read");
-    std::memcpy(destination, source, bytes);
-  });
+  const std::vector as_given(first, first + bytes);
+  latest_upload =
+      was_locked ? LatestUpload{static_cast<char*>(destination), as_given} : LatestUpload{};
+  enqueue(
+      stream,
+      [=] {
+        insist(is_page_locked(source, bytes) || !was_locked,
+               "a source stays locked until it is read");
+        insist(std::memcmp(source, as_given.data(), bytes) == 0,
+               "a source doesn't change before it is read");
+        std::memcpy(destination, source, bytes);
+      },
+      "copy");
   if (mode() == Mode::kEager) reach(end_of(stream));
+  return cudaSuccess;
 }
 
 }  // namespace
 
 cudaError_t fail_with(cudaError_t error) {
   return last_error = error;
+}
+
+void* by_value(void* array) {
+  static std::deque<std::vector<char>> copies;
+  const auto& [start, bytes] = latest_upload;
+  const std::size_t place =
+      reinterpret_cast<std::uintptr_t>(array) - reinterpret_cast<std::uintptr_t>(start);
+  return place < bytes.size() ? &copies.emplace_back(bytes)[place] : array;
 }
 
 }  // namespace stand_in
@@ -50,6 +87,8 @@ const char* cudaGetErrorString(cudaError_t error) {
   switch (error) {
     case cudaErrorMemoryAllocation: return "out of memory";
     case cudaErrorNoKernelImageForDevice: return "no kernel image";
+    case cudaErrorStreamCaptureInvalidated: return "the capture has failed";
+    case cudaErrorStreamCaptureUnsupported: return "not allowed during a capture";
     default: return "invalid argument";
   }
 }
@@ -68,40 +107,58 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* prop, int /*device*/) {
   return cudaSuccess;
 }
 
+cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attr, int /*device*/) {
+  insist(attr == cudaDevAttrComputeCapabilityMajor, "only a GPU's generation is asked for");
+  *value = mode() == Mode::kBare ? 7 : 8;
+  return cudaSuccess;
+}
+
 cudaError_t cudaDeviceGetPCIBusId(char* pciBusId, int len, int /*device*/) {
   std::snprintf(pciBusId, len, "FFFF:FF:1F.0");
   return cudaSuccess;
 }
 
 cudaError_t cudaMalloc(void** devPtr, std::size_t size) {
-  *devPtr = size > 0 ? allocate_on_device(size) : nullptr;
-  return *devPtr != nullptr || size == 0 ? cudaSuccess : fail_with(cudaErrorMemoryAllocation);
+  return outside_capture("allocation", [&] {
+    *devPtr = size > 0 ? allocate_on_device(size) : nullptr;
+    return *devPtr != nullptr || size == 0 ? cudaSuccess : fail_with(cudaErrorMemoryAllocation);
+  });
 }
 
 // Freeing waits for the device, as NVIDIA's does.
 cudaError_t cudaFree(void* devPtr) {
-  finish_all_streams();
-  free_on_device(devPtr);
-  return cudaSuccess;
+  return outside_capture("wait", [&] {
+    finish_all_streams();
+    free_on_device(devPtr);
+    latest_upload = {};
+    return cudaSuccess;
+  });
 }
 
 cudaError_t cudaHostAlloc(void** pHost, std::size_t size, unsigned /*flags*/) {
-  *pHost = std::malloc(size);
-  fill_with_nan(*pHost, size);
-  lock_pages(*pHost, size);
-  return cudaSuccess;
+  return outside_capture("allocation", [&] {
+    *pHost = std::malloc(size);
+    fill_with_nan(*pHost, size);
+    lock_pages(*pHost, size);
+    return cudaSuccess;
+  });
 }
 
 cudaError_t cudaFreeHost(void* ptr) {
-  finish_all_streams();
-  unlock_pages(ptr);
-  std::free(ptr);
-  return cudaSuccess;
+  return outside_capture("wait", [&] {
+    finish_all_streams();
+    unlock_pages(ptr);
+    std::free(ptr);
+    return cudaSuccess;
+  });
 }
 
 cudaError_t cudaHostRegister(void* ptr, std::size_t size, unsigned /*flags*/) {
-  if (mode() == Mode::kUnlocked) return fail_with(cudaErrorInvalidValue);
-  return lock_pages(ptr, size) ? cudaSuccess : fail_with(cudaErrorHostMemoryAlreadyRegistered);
+  if (mode() == Mode::kBare || has_fault("refuse", __func__))
+    return fail_with(cudaErrorInvalidValue);
+  return outside_capture("allocation", [&] {
+    return lock_pages(ptr, size) ? cudaSuccess : fail_with(cudaErrorHostMemoryAlreadyRegistered);
+  });
 }
 
 cudaError_t cudaHostUnregister(void* ptr) {
@@ -120,13 +177,13 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
-  reach(end_of(stream));
-  return cudaSuccess;
+  return wait_for(end_of(stream));
 }
 
+// A capture may have no part in what lies outside it.
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
-  enqueue(stream, [mark = event->mark] { reach(mark); });
-  return cudaSuccess;
+  if (spoil_capture()) return fail_with(cudaErrorStreamCaptureIsolation);
+  return enqueue(stream, [mark = event->mark] { reach(mark); }, "event");
 }
 
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
@@ -140,50 +197,35 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
 }
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
-  event->mark = end_of(stream);
-  return cudaSuccess;
+  return outside_capture("event", [&] {
+    event->mark = end_of(stream);
+    return cudaSuccess;
+  });
 }
 
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
-  reach(event->mark);
-  return cudaSuccess;
+  return wait_for(event->mark);
 }
 
 cudaError_t cudaMemsetAsync(void* devPtr, int value, std::size_t count, cudaStream_t stream) {
   insist(is_on_device(devPtr, count), "what is set lies within one of the device's arrays");
-  enqueue(stream, [=] { std::memset(devPtr, value, count); });
-  return cudaSuccess;
+  return enqueue(stream, [=] { std::memset(devPtr, value, count); });
 }
 
+// A graph would keep the host's address, so none that has one is let into a capture.
 cudaError_t cudaMemcpyAsync(void* dst, const void* src, std::size_t count, cudaMemcpyKind kind,
                             cudaStream_t stream) {
   if (count == 0) return cudaSuccess;
   insist(is_on_device(dst, count) == (kind != cudaMemcpyDeviceToHost) &&
              is_on_device(src, count) == (kind != cudaMemcpyHostToDevice),
          "both ends of a copy lie where it says");
-  if (kind == cudaMemcpyHostToDevice) {
-    upload(dst, src, count, stream);
-  } else {
-    enqueue(stream, [=] { std::memcpy(dst, src, count); });
+  if (kind != cudaMemcpyDeviceToDevice && spoil_capture())
+    return fail_with(cudaErrorStreamCaptureUnsupported);
+  // One from or to pageable memory may wait for the stream, or may not.
+  if (kind != cudaMemcpyDeviceToDevice &&
+      !is_page_locked(kind == cudaMemcpyHostToDevice ? src : dst, count)) {
+    log_call("wait");
   }
-  return cudaSuccess;
-}
-
-cudaError_t cudaMemcpy2DAsync(void* dst, std::size_t dpitch, const void* src, std::size_t spitch,
-                              std::size_t width, std::size_t height, cudaMemcpyKind kind,
-                              cudaStream_t stream) {
-  constexpr std::size_t kLargestPitch = (std::size_t{1} << 31) - 1;
-  if (width > std::min(dpitch, spitch) || std::max(dpitch, spitch) > kLargestPitch) {
-    return fail_with(cudaErrorInvalidPitchValue);
-  }
-  insist(kind == cudaMemcpyDeviceToDevice && is_on_device(dst, (height - 1) * dpitch + width) &&
-             is_on_device(src, (height - 1) * spitch + width),
-         "rows are copied within the device's arrays");
-  enqueue(stream, [=] {
-    for (std::size_t row = 0; row < height; ++row) {
-      std::memcpy(static_cast<char*>(dst) + row * dpitch,
-                  static_cast<const char*>(src) + row * spitch, width);
-    }
-  });
-  return cudaSuccess;
+  if (kind == cudaMemcpyHostToDevice) return upload(dst, src, count, stream);
+  return enqueue(stream, [=] { std::memcpy(dst, src, count); }, "copy");
 }

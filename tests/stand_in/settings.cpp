@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <cstdlib>
+#include <fstream>
 #include <string>
 
 namespace stand_in {
@@ -16,8 +17,8 @@ std::string variable(const char* name) {
 
 Mode parse_mode(const std::string& name) {
   if (name == "eager") return Mode::kEager;
-  if (name == "unlocked") return Mode::kUnlocked;
-  insist(name.empty() || name == "late", "STAND_IN_MODE is late, eager or unlocked");
+  if (name == "bare") return Mode::kBare;
+  insist(name.empty() || name == "late", "STAND_IN_MODE is late, eager or bare");
   return Mode::kLate;
 }
 
@@ -43,6 +44,11 @@ void apply_fault(std::string_view call, std::span<float> result) {
   }
   if (has_fault("wrong_inside", call) && result.size() >= kLargeResult)
     result[result.size() / 2] += 1;
+}
+
+void log_call(std::string_view kind) {
+  static std::ofstream log(variable("STAND_IN_LOG"), std::ios::app);
+  if (log) log << kind << '\n' << std::flush;
 }
 
 void insist(bool holds, std::string_view rule) {

@@ -2,8 +2,10 @@
 
 #include <deque>
 #include <map>
+#include <utility>
 
 #include "tests/stand_in/memory.hpp"
+#include "tests/stand_in/runtime.hpp"
 #include "tests/stand_in/settings.hpp"
 
 namespace stand_in {
@@ -16,6 +18,8 @@ struct Queue {
 namespace {
 
 std::map<cudaStream_t, std::shared_ptr<Queue>> queues;
+cudaStream_t capturing = nullptr;
+std::optional<WorkList> captured;
 
 const std::shared_ptr<Queue>& queue_of(cudaStream_t stream) {
   const auto found = queues.find(stream);
@@ -37,8 +41,16 @@ void destroy_stream(cudaStream_t stream) {
   queues.erase(stream);
 }
 
-void enqueue(cudaStream_t stream, std::function<void()> work) {
+cudaError_t enqueue(cudaStream_t stream, std::function<void()> work, std::string_view kind) {
+  if (capturing != nullptr) {
+    insist(stream == capturing, "nothing goes to another stream during a capture");
+    if (!captured) return fail_with(cudaErrorStreamCaptureInvalidated);
+    captured->push_back(std::move(work));
+    return cudaSuccess;
+  }
+  log_call(kind);
   queue_of(stream)->waiting.push_back(std::move(work));
+  return cudaSuccess;
 }
 
 Mark end_of(cudaStream_t stream) {
@@ -57,6 +69,22 @@ void reach(const Mark& mark) {
 
 void finish_all_streams() {
   for (const auto& [stream, queue] : queues) reach(end_of(stream));
+}
+
+void begin_capture(cudaStream_t stream) {
+  insist(capturing == nullptr, "one capture ends before another begins");
+  capturing = stream;
+  captured.emplace();
+}
+
+std::optional<WorkList> end_capture(cudaStream_t stream) {
+  insist(std::exchange(capturing, nullptr) == stream, "a capture that ends has begun");
+  return std::exchange(captured, std::nullopt);
+}
+
+bool spoil_capture() {
+  captured.reset();
+  return capturing != nullptr;
 }
 
 }  // namespace stand_in

@@ -6,6 +6,9 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
+#include <string_view>
+#include <vector>
 
 namespace stand_in {
 
@@ -20,11 +23,21 @@ struct Mark {
 cudaStream_t create_stream();
 void destroy_stream(cudaStream_t stream);
 
-void enqueue(cudaStream_t stream, std::function<void()> work);
+// `kind` is for the log. Under capture the work is only noted, or it fails if the capture has.
+cudaError_t enqueue(cudaStream_t stream, std::function<void()> work,
+                    std::string_view kind = "launch");
 Mark end_of(cudaStream_t stream);
 
 // Runs that work, and of other streams' only what it waits for.
 void reach(const Mark& mark);
 void finish_all_streams();
+
+using WorkList = std::vector<std::function<void()>>;
+
+void begin_capture(cudaStream_t stream);
+// Nothing if it was spoilt.
+std::optional<WorkList> end_capture(cudaStream_t stream);
+// For a call that a capture forbids. True if one is under way.
+bool spoil_capture();
 
 }  // namespace stand_in

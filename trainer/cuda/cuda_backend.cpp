@@ -3,18 +3,18 @@
 #include <cstdlib>
 
 #include "common/error.hpp"
+#include "trainer/cuda/cuda_graph.hpp"
+#include "trainer/cuda/cuda_mailbox.hpp"
 #include "trainer/cuda/cuda_uploader.hpp"
-#include "trainer/cuda/cudnn_operations.hpp"
-#include "trainer/cuda/cudnn_recurrence.hpp"
-#include "trainer/cuda/launch.hpp"
+#include "trainer/cuda/interpreted_task.hpp"
+#include "trainer/cuda/library_tasks.hpp"
 #include "trainer/device/cuda_module.hpp"
+#include "trainer/device/widened_task.hpp"
 
 namespace stoker::trainer {
 namespace {
 
 constexpr int kCudaMajor = CUDART_VERSION / 1000;
-// cuDNN takes no longer sequence, and has been seen to refuse batch norms not much larger.
-constexpr std::size_t kLargestCudnnExtent = 65535;
 
 void select_device(int device) {
   int count = 0;
@@ -34,19 +34,14 @@ void select_device(int device) {
   check(cudaSetDevice(device), "be selected");
 }
 
-// All computing is queued on one stream.
 class CudaBackend final : public Backend {
  public:
-  explicit CudaBackend(int device)
-      : device_(device),
-        stream_(create_stream()),
-        blas_(create<BlasHandle>("start cuBLAS", cublasCreate)),
-        cudnn_(stream_.get()),
-        partial_sums_(allocate_on_device(kPartialSumCount * sizeof(float))) {
-    check(cublasSetStream(blas_.get(), stream_.get()), "give cuBLAS its stream");
+  explicit CudaBackend(int device) : device_(device), context_(device) {
     // A GPU that the kernels weren't compiled for fails here, while "auto" can still take the CPU.
-    check(launch(AddTo{0, nullptr, nullptr}, stream_.get()), "run Stoker's kernels");
-    finish();
+    const DeviceMemory state = allocate_on_device(sizeof(float));
+    check(launch_places(ClearStates{1, 1, {}, static_cast<float*>(state.get())}, context_.stream()),
+          "run Stoker's kernels");
+    context_.finish();
   }
 
   std::string name() const override { return fmt::format("cuda:{}", device_); }
@@ -68,94 +63,87 @@ class CudaBackend final : public Backend {
   }
 
   bool computes_on_host() const override { return false; }
-  bool is_repeatable() const override { return cudnn_.is_repeatable(); }
+  bool is_repeatable() const override { return context_.is_repeatable; }
+  bool has_bfloat16() const override { return context_.is_ampere_or_later(); }
 
-  DeviceArray allocate(std::size_t floats) override {
-    const std::size_t bytes = saturating_product(std::max<std::size_t>(floats, 1), sizeof(float));
+  void allow_tf32(bool is_allowed) override {
+    context_.uses_tf32 = is_allowed && context_.is_ampere_or_later();
+  }
+
+  DeviceArray allocate(std::size_t bytes) override {
+    bytes = std::max<std::size_t>(bytes, 1);
     DeviceMemory memory = allocate_on_device(bytes);
-    check(cudaMemsetAsync(memory.get(), 0, bytes, stream_.get()), "clear memory");
-    return {static_cast<float*>(memory.release()),
-            [](float* array) { DeviceMemory::deleter_type()(array); }};
+    context_.clear(memory.get(), bytes);
+    return {static_cast<std::byte*>(memory.release()),
+            [](std::byte* array) { DeviceMemory::deleter_type()(array); }};
   }
 
-  void write(std::span<const float> values, float* destination) override {
-    check(cudaMemcpyAsync(destination, values.data(), values.size_bytes(), cudaMemcpyHostToDevice,
-                          stream_.get()),
+  void write(std::span<const std::byte> bytes, void* destination) override {
+    check(cudaMemcpyAsync(destination, bytes.data(), bytes.size(), cudaMemcpyHostToDevice,
+                          context_.stream()),
           "receive an array");
-    finish();
+    context_.finish();
   }
 
-  void read(const float* source, std::span<float> values) override {
-    check(cudaMemcpyAsync(values.data(), source, values.size_bytes(), cudaMemcpyDeviceToHost,
-                          stream_.get()),
+  void read(const void* source, std::span<std::byte> bytes) override {
+    check(cudaMemcpyAsync(bytes.data(), source, bytes.size(), cudaMemcpyDeviceToHost,
+                          context_.stream()),
           "send an array");
-    finish();
+    context_.finish();
   }
 
   std::unique_ptr<Uploader> uploader(std::span<std::byte> ring,
                                      std::span<const std::size_t> field_bytes) override {
-    return make_cuda_uploader(stream_.get(), ring, field_bytes);
+    return make_cuda_uploader(context_.stream(), ring, field_bytes);
   }
 
-  void run(const Kernel& kernel) override {
-    check(launch(kernel, stream_.get()), "start a kernel");
+  std::unique_ptr<Mailbox> mailbox() override { return make_cuda_mailbox(context_.stream()); }
+
+  std::unique_ptr<Task> prepare(const Step& step) override {
+    return std::visit([&](const auto& work) { return task_for(work, step); }, step.work);
   }
 
-  void sum(const SumKernel& kernel, float* total) override {
-    check(launch_sum(kernel, static_cast<float*>(partial_sums_.get()), total, stream_.get()),
-          "start a kernel");
+  void run(const CellKernel& kernel) override {
+    std::visit([&](const auto& chosen) { context_.run(chosen); }, kernel);
   }
 
-  void sum_columns(const ColumnKernel& kernel, float* firsts, float* seconds) override {
-    check(launch_column_sums(kernel, floats_of(partial_sums_), firsts, seconds, stream_.get()),
-          "start a kernel");
-  }
-
-  // cuBLAS reads matrices in column order, that is transposed, and C' = B' A'.
   void multiply(const MatrixProduct& product, const float* a, const float* b, float* c) override {
-    const int rows = as_int(product.rows);
-    const int columns = as_int(product.columns);
-    const int depth = as_int(product.depth);
-    const float one = 1;
-    const float kept = product.accumulate ? 1 : 0;
-    check(cublasSgemm(blas_.get(), product.b_transposed ? CUBLAS_OP_T : CUBLAS_OP_N,
-                      product.a_transposed ? CUBLAS_OP_T : CUBLAS_OP_N, columns, rows, depth, &one,
-                      b, product.b_transposed ? depth : columns, a,
-                      product.a_transposed ? rows : depth, &kept, c, columns),
-          "multiply two matrices");
+    multiply_on_gpu(context_, product, a, b, c);
   }
 
-  void copy_rows(const RowCopy& copy, const float* source, float* destination) override {
-    check(cudaMemcpy2DAsync(destination, copy.destination_stride * sizeof(float), source,
-                            copy.source_stride * sizeof(float), copy.width * sizeof(float),
-                            copy.rows, cudaMemcpyDeviceToDevice, stream_.get()),
-          "copy rows");
-  }
-
-  std::unique_ptr<Convolution> convolution(const ConvolutionShape& shape) override {
-    return make_cudnn_convolution(cudnn_, shape);
-  }
-
-  // cuDNN divides by one less than the number of rows.
-  std::unique_ptr<Normalization> normalization(const NormalizationShape& shape) override {
-    if (shape.rows() == 1 || shape.samples > kLargestCudnnExtent) return nullptr;
-    return make_cudnn_normalization(cudnn_, shape);
-  }
-
-  std::unique_ptr<Recurrence> recurrence(const RecurrenceShape& shape) override {
-    if (shape.activation != CellActivation::kTanh) return nullptr;  // cuDNN's cells have no other
-    if (shape.steps > kLargestCudnnExtent) return nullptr;
-    return make_cudnn_recurrence(cudnn_, shape);
+  std::unique_ptr<Recording> record(const std::function<void()>& calls) override {
+    return capture_graph(context_.stream(), calls);
   }
 
  private:
-  void finish() { check(cudaStreamSynchronize(stream_.get()), "finish its work"); }
+  template <typename Kind>
+  std::unique_ptr<Task> task_for(const Kind& work, const Step& step) {
+    if constexpr (std::is_same_v<Kind, MapKernel>) {
+      return make_interpreted_task(context_.stream(), work);
+    } else if constexpr (std::is_same_v<Kind, Pooling>) {
+      return make_cuda_task(context_, work, step.arrays.front().element);
+    } else if constexpr (std::is_same_v<Kind, Gather> || std::is_same_v<Kind, Recurrence>) {
+      return make_cuda_task(context_, work);
+    } else {
+      return product_task(work, step);
+    }
+  }
+
+  // What the GPU or cuDNN can't do in bfloat16 is done in float32, and rounded alike.
+  template <typename Kind>
+  std::unique_ptr<Task> product_task(const Kind& work, const Step& step) {
+    if (step.arrays.front().element == Element::kFloat32)
+      return make_cuda_task(context_, work, Element::kFloat32);
+    try {
+      if (has_bfloat16()) return make_cuda_task(context_, work, Element::kBfloat16);
+    } catch (const Error&) {
+      forget_last_error();
+    }
+    return widen_task(*this, step, make_cuda_task(context_, work, Element::kFloat32));
+  }
 
   int device_;
-  CudaStream stream_;
-  BlasHandle blas_;
-  CudnnContext cudnn_;
-  DeviceMemory partial_sums_;
+  CudaContext context_;
 };
 
 }  // namespace

@@ -5,15 +5,10 @@
 #include <functional>
 
 #include "trainer/cuda/handles.hpp"
+#include "trainer/graph/memory_plan.hpp"
 
 namespace stoker::trainer {
 namespace {
-
-constexpr std::size_t kFieldAlignment = 256;  // as cudaMalloc gives, and cuDNN likes
-
-CudaEvent create_event() {
-  return create<CudaEvent>("create an event", cudaEventCreateWithFlags, cudaEventDisableTiming);
-}
 
 // Empty if the driver refuses, as it may for some kinds of mapping.
 PageLock lock_pages(std::span<std::byte> memory) {
@@ -21,7 +16,7 @@ PageLock lock_pages(std::span<std::byte> memory) {
   if (cudaHostRegister(memory.data(), memory.size(), cudaHostRegisterDefault) == cudaSuccess) {
     return PageLock(memory.data());
   }
-  static_cast<void>(cudaGetLastError());  // or the next kernel launch would report it
+  forget_last_error();
   return {};
 }
 
@@ -32,11 +27,11 @@ class CudaUploader final : public Uploader {
       : compute_(compute), ring_(ring), ring_lock_(lock_pages(ring)), copying_(create_stream()) {
     for (const std::size_t bytes : field_bytes) {
       offsets_.push_back(slot_bytes_);
-      slot_bytes_ += (bytes + kFieldAlignment - 1) / kFieldAlignment * kFieldAlignment;
+      slot_bytes_ += aligned_bytes(bytes);
     }
     for (Slot& slot : slots_) {
       slot = {allocate_on_device(slot_bytes_), {}, create_event(), create_event()};
-      if (!ring_lock_) allocate_staging(slot);
+      if (!ring_lock_) slot.staging = allocate_locked(slot_bytes_);
     }
   }
 
@@ -92,14 +87,9 @@ class CudaUploader final : public Uploader {
            not_after(field.data() + field.size(), ring_.data() + ring_.size());
   }
 
-  void allocate_staging(Slot& slot) const {
-    slot.staging = create<LockedMemory>("allocate page-locked memory", cudaHostAlloc, slot_bytes_,
-                                        cudaHostAllocDefault);
-  }
-
   // Only a copy from page-locked memory overlaps with computing.
   const void* stage(Slot& slot, std::size_t index, std::span<const std::byte> field) {
-    if (!slot.staging) allocate_staging(slot);
+    if (!slot.staging) slot.staging = allocate_locked(slot_bytes_);
     check(cudaEventSynchronize(slot.arrived.get()), "finish receiving a batch");
     return std::memcpy(static_cast<std::byte*>(slot.staging.get()) + offsets_[index], field.data(),
                        field.size());

@@ -41,12 +41,17 @@ inline CudaStream create_stream() {
   return create<CudaStream>("create a stream", cudaStreamCreateWithFlags, cudaStreamNonBlocking);
 }
 
+inline CudaEvent create_event() {
+  return create<CudaEvent>("create an event", cudaEventCreateWithFlags, cudaEventDisableTiming);
+}
+
 inline DeviceMemory allocate_on_device(std::size_t bytes) {
   return create<DeviceMemory>("allocate memory", cudaMalloc, bytes);
 }
 
-inline float* floats_of(const DeviceMemory& memory) {
-  return static_cast<float*>(memory.get());
+inline LockedMemory allocate_locked(std::size_t bytes) {
+  return create<LockedMemory>("allocate page-locked memory", cudaHostAlloc, bytes,
+                              cudaHostAllocDefault);
 }
 
 }  // namespace stoker::trainer

@@ -1,151 +1,124 @@
 // Pooling. Padding takes no part, a NaN wins a maximum, and of equal values the first does.
+// Neighbouring threads have neighbouring channels.
 #pragma once
 
-#include <cstdint>
-
-#include "trainer/device/portable.hpp"
-#include "trainer/device/window.hpp"
+#include "trainer/cuda/divisor.hpp"
+#include "trainer/graph/element.hpp"
 
 namespace stoker::trainer {
 
 struct IndexRange {
-  std::size_t first;
-  std::size_t end;
+  std::uint32_t first;
+  std::uint32_t end;
 
-  STOKER_PORTABLE std::size_t size() const { return end - first; }
+  STOKER_PORTABLE std::uint32_t size() const { return end - first; }
 };
 
-// The places of the input under the window `number`.
-STOKER_PORTABLE inline IndexRange places_under(const WindowAxis& axis, std::size_t number) {
-  const std::size_t start = number * axis.stride;
-  const std::size_t end = start + axis.size - axis.pad_before;
-  return {start > axis.pad_before ? start - axis.pad_before : 0,
-          end < axis.input ? end : axis.input};
-}
+struct PoolingAxis {
+  Divisor input;
+  Divisor output;
+  Divisor stride;
+  std::uint32_t size;
+  std::uint32_t pad_before;
 
-STOKER_PORTABLE inline IndexRange windows_over(const WindowAxis& axis, std::size_t place) {
-  const std::size_t padded = place + axis.pad_before;
-  const std::size_t end = padded / axis.stride + 1;
-  return {padded < axis.size ? 0 : (padded - axis.size) / axis.stride + 1,
-          end < axis.output ? end : axis.output};
-}
-
-// What a window, or a slice of one, comes to.
-struct Pooled {
-  float value;
-  std::uint32_t winner;  // a maximum's position in its image
-
-  STOKER_PORTABLE static Pooled of_nothing(PoolingKind kind, std::size_t position) {
-    return {kind == PoolingKind::kMax ? -INFINITY : 0, static_cast<std::uint32_t>(position)};
+  STOKER_PORTABLE IndexRange places_under(std::uint32_t window) const {
+    const std::uint32_t start = window * stride.value;
+    const std::uint32_t end = start + size - pad_before;
+    return {start > pad_before ? start - pad_before : 0, end < input.value ? end : input.value};
   }
 
-  STOKER_PORTABLE void take(PoolingKind kind, float other, std::size_t position) {
-    if (kind == PoolingKind::kAverage) {
-      value += other;
-    } else if (!(other <= value) && !std::isnan(value)) {
-      *this = {other, static_cast<std::uint32_t>(position)};
+  STOKER_PORTABLE IndexRange windows_over(std::uint32_t place) const {
+    const std::uint32_t padded = place + pad_before;
+    const std::uint32_t end = stride.quotient(padded) + 1;
+    return {padded < size ? 0 : stride.quotient(padded - size) + 1,
+            end < output.value ? end : output.value};
+  }
+};
+
+// A position counts through the samples, layers, rows and columns.
+struct PoolingArrays {
+  PoolingAxis layers;
+  PoolingAxis rows;
+  PoolingAxis columns;
+  Element element;  // float32 or bfloat16
+  const void* from;
+  void* to;
+  std::uint32_t* winners;  // each maximum's position; null for averages
+
+  STOKER_PORTABLE float read(std::uint32_t i) const {
+    return element == Element::kBfloat16 ? read_number(Element::kBfloat16, from, i)
+                                         : read_number(Element::kFloat32, from, i);
+  }
+};
+
+struct Pool : PoolingArrays {
+  std::uint32_t count;  // the output's positions
+  std::uint32_t width;  // channels
+
+  STOKER_PORTABLE void operator()(std::uint32_t position, std::uint32_t channel) const {
+    std::uint32_t sample = position;
+    const IndexRange across = columns.places_under(columns.output.split(sample));
+    const IndexRange down = rows.places_under(rows.output.split(sample));
+    const IndexRange deep = layers.places_under(layers.output.split(sample));
+    const auto start_of_row = [&](std::uint32_t layer, std::uint32_t row) {
+      return ((sample * layers.input.value + layer) * rows.input.value + row) * columns.input.value;
+    };
+    float pooled = winners != nullptr ? -INFINITY : 0;
+    std::uint32_t winner = start_of_row(deep.first, down.first) + across.first;
+    for (std::uint32_t layer = deep.first; layer < deep.end; ++layer) {
+      for (std::uint32_t row = down.first; row < down.end; ++row) {
+        const std::uint32_t start = start_of_row(layer, row);
+        for (std::uint32_t at = start + across.first; at < start + across.end; ++at) {
+          const float value = read(at * width + channel);
+          if (winners == nullptr) {
+            pooled += value;
+          } else if (!(value <= pooled) && !std::isnan(pooled)) {
+            pooled = value;
+            winner = at;
+          }
+        }
+      }
     }
-  }
-};
-
-struct PooledArrays {
-  float* values;
-  std::uint32_t* winners;  // null for averages
-
-  STOKER_PORTABLE void store(std::size_t i, Pooled pooled) const {
-    values[i] = pooled.value;
-    if (winners != nullptr) winners[i] = pooled.winner;
-  }
-};
-
-// A large window, such as a global pooling's, is shared out in slices, which JoinSlices then joins.
-struct PoolSlices {
-  std::size_t count;  // samples times windows times slices
-  std::size_t width;  // channels
-  Window window;
-  PoolingKind kind;
-  std::size_t slices;
-  const float* input;
-  PooledArrays output;
-
-  STOKER_PORTABLE void operator()(std::size_t slice, std::size_t c) const {
-    const std::size_t number = slice / slices;
-    const std::size_t across = window.columns.output;
-    const IndexRange rows = places_under(window.rows, number / across % window.rows.output);
-    const IndexRange columns = places_under(window.columns, number % across);
-    const std::size_t sample = number / across / window.rows.output;
-    const float* image = input + sample * window.rows.input * window.columns.input * width;
-
-    const std::size_t taps = rows.size() * columns.size();
-    const std::size_t end = (slice % slices + 1) * taps / slices;
-    std::size_t tap = slice % slices * taps / slices;
-    std::size_t row_start = (rows.first + tap / columns.size()) * window.columns.input;
-    std::size_t column = columns.first + tap % columns.size();
-    Pooled pooled = Pooled::of_nothing(kind, row_start + column);
-    for (; tap < end; ++tap) {
-      pooled.take(kind, image[(row_start + column) * width + c], row_start + column);
-      if (++column < columns.end) continue;
-      column = columns.first;
-      row_start += window.columns.input;
+    const std::uint32_t i = position * width + channel;
+    if (winners != nullptr) {
+      winners[i] = winner;
+    } else {
+      pooled /= static_cast<float>(deep.size() * down.size() * across.size());
     }
-    if (kind == PoolingKind::kAverage) pooled.value /= static_cast<float>(taps);
-    output.store(slice * width + c, pooled);
-  }
-};
-
-struct JoinSlices {
-  std::size_t count;  // samples times windows
-  std::size_t width;
-  PoolingKind kind;
-  std::size_t slices;
-  PooledArrays input;
-  PooledArrays output;
-
-  STOKER_PORTABLE void operator()(std::size_t number, std::size_t c) const {
-    const std::size_t first = number * slices * width + c;
-    Pooled pooled = Pooled::of_nothing(kind, winner_at(first));
-    for (std::size_t i = first; i < first + slices * width; i += width) {
-      pooled.take(kind, input.values[i], winner_at(i));
-    }
-    output.store(number * width + c, pooled);
-  }
-
- private:
-  STOKER_PORTABLE std::size_t winner_at(std::size_t i) const {
-    return input.winners != nullptr ? input.winners[i] : 0;
+    store(element, pooled, to, i);
   }
 };
 
 // Each value gathers from the windows over it, so no two threads add to one place.
-struct PoolBackward {
-  std::size_t count;  // samples times the input's positions
-  std::size_t width;
-  Window window;
-  const std::uint32_t* winners;  // null for averages
-  const float* output_gradient;
-  float* input_gradient;
+struct PoolBackward : PoolingArrays {
+  std::uint32_t count;  // the input's positions
+  std::uint32_t width;
 
-  STOKER_PORTABLE void operator()(std::size_t place, std::size_t c) const {
-    const std::size_t positions = window.rows.input * window.columns.input;
-    const std::size_t position = place % positions;
-    const IndexRange rows = windows_over(window.rows, position / window.columns.input);
-    const IndexRange columns = windows_over(window.columns, position % window.columns.input);
+  STOKER_PORTABLE void operator()(std::uint32_t position, std::uint32_t channel) const {
+    std::uint32_t sample = position;
+    const IndexRange across = columns.windows_over(columns.input.split(sample));
+    const IndexRange down = rows.windows_over(rows.input.split(sample));
+    const IndexRange deep = layers.windows_over(layers.input.split(sample));
     float total = 0;
-    for (std::size_t row = rows.first; row < rows.end; ++row) {
-      const std::size_t start =
-          (place / positions * window.rows.output + row) * window.columns.output;
-      for (std::size_t column = columns.first; column < columns.end; ++column) {
-        const std::size_t i = (start + column) * width + c;
-        if (winners == nullptr) {
-          const std::size_t taps =
-              places_under(window.rows, row).size() * places_under(window.columns, column).size();
-          total += output_gradient[i] / static_cast<float>(taps);
-        } else if (winners[i] == position) {
-          total += output_gradient[i];
+    for (std::uint32_t layer = deep.first; layer < deep.end; ++layer) {
+      for (std::uint32_t row = down.first; row < down.end; ++row) {
+        const std::uint32_t start =
+            ((sample * layers.output.value + layer) * rows.output.value + row) *
+            columns.output.value;
+        for (std::uint32_t column = across.first; column < across.end; ++column) {
+          const std::uint32_t i = (start + column) * width + channel;
+          if (winners == nullptr) {
+            total += read(i) / static_cast<float>(layers.places_under(layer).size() *
+                                                  rows.places_under(row).size() *
+                                                  columns.places_under(column).size());
+          } else if (winners[i] == position) {
+            total += read(i);
+          }
         }
       }
     }
-    input_gradient[place * width + c] = total;
+    const std::uint32_t own = position * width + channel;
+    store(element, total, to, own);
   }
 };
 

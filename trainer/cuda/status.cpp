@@ -59,10 +59,15 @@ void check(cudnnStatus_t status, const char* action) {
   fail(action, text, is_unsupported ? kWhenUnsupported : kOtherwise);
 }
 
+void forget_last_error() {
+  static_cast<void>(cudaGetLastError());
+}
+
 int as_int(std::size_t count) {
   if (count > static_cast<std::size_t>(std::numeric_limits<int>::max())) {
-    throw Error(fmt::format(R"(an extent of {} is beyond cuBLAS and cuDNN. Lower "batch_size".)",
-                            format_count(count)));
+    throw Error(
+        fmt::format(R"(an extent of {} is more than the GPU can count. Lower "batch_size".)",
+                    format_count(count)));
   }
   return static_cast<int>(count);
 }

@@ -12,7 +12,10 @@ void check(cudaError_t status, const char* action);
 void check(cublasStatus_t status, const char* action);
 void check(cudnnStatus_t status, const char* action);
 
-// NVIDIA's libraries count in int. Throws an Error for more.
+// After a failure that has been dealt with, or the next launch would report it.
+void forget_last_error();
+
+// NVIDIA's libraries count in int, and so do the kernels. Throws an Error for more.
 int as_int(std::size_t count);
 
 }  // namespace stoker::trainer

@@ -63,6 +63,7 @@ class Fit {
           fmt::format(R"("validation_freq" first validates after epoch {}, and "epochs" is {}.)",
                       job_.validation_freq.epoch_of(0), job_.epochs));
     }
+    resources.agree_on_capture(learner_);
     train_.prepare(learner_, Purpose::kLearn);
     if (validation_) validation_->prepare(learner_, Purpose::kScore);
     if (!validation_ || !job_.validation_freq.is_every_epoch())
@@ -94,13 +95,7 @@ class Fit {
     const Backend& backend = *resources_.backend;
     display_.say(fmt::format("device      {} ({}), {} {}", backend.name(), backend.description(),
                              counted(*job_.threads, "thread"), on_cores(*job_.cpus)));
-    if (const auto& check = resources_.check) {
-      display_.say(fmt::format(
-          "checked     {} against the CPU in {}; the ring is {}page-locked; a run {} bit for bit",
-          counted(check->operations, "operation"), format_duration(check->elapsed),
-          train_.has_locked_ring() ? "" : "not ",
-          backend.is_repeatable() ? "repeats" : "does not repeat"));
-    }
+    if (resources_.check) display_.say("checked     " + describe_check());
     display_.say(fmt::format("model       {}, {}", job_.model.architecture().name,
                              counted(resources_.model.parameters().count(), "parameter")) +
                  describe(resources_.model.precision, backend));
@@ -113,6 +108,20 @@ class Fit {
   }
 
  private:
+  std::string describe_check() const {
+    const Backend& backend = *resources_.backend;
+    const std::string operations = counted(resources_.check->operations, "operation");
+    const std::string time = format_duration(resources_.check->elapsed);
+    if (backend.computes_on_host())
+      return fmt::format("{} in bfloat16 against float32 in {}", operations, time);
+    return fmt::format(
+        "{} against the CPU in {}; steps are {}captured; the ring is {}page-locked; a run {} bit "
+        "for bit",
+        operations, time, resources_.captures_steps() ? "" : "not ",
+        train_.has_locked_ring() ? "" : "not ",
+        backend.is_repeatable() ? "repeats" : "does not repeat");
+  }
+
   Feed make_feed(Stream& stream, const std::string& name) const {
     return {*resources_.backend, stream, name, used_fields(job_, stream.fields(), name)};
   }
@@ -249,6 +258,7 @@ class Fit {
   }
 
   FitReport conclude(bool is_done) {
+    resources_.agree_on_capture(learner_);
     FitReport report{.history = state_.history,
                      .stopped_early = verdict().stop && epochs_done() < job_.epochs,
                      .saved_epoch = checkpointer_.restored_epoch().value_or(epochs_done()),

@@ -42,6 +42,7 @@ Resources::Resources(const TrainedJob& trained, JobReporter& job_reporter)
 Json Resources::device_report(bool has_locked_ring) const {
   return {{"device", backend->name()},
           {"device_description", backend->description()},
+          {"captured", backend->computes_on_host() ? Json() : Json(captures_steps())},
           {"device_check",
            check ? Json{{"operations", check->operations}, {"seconds", check->elapsed.count()}}
                  : Json()},
@@ -84,7 +85,7 @@ void Resources::open_on_sound_device(const std::function<void()>& open_streams) 
   }
   open_all();
   try {
-    if (!backend->computes_on_host()) check_against_cpu(requested);
+    if (!backend->computes_on_host()) check_gpu(requested);
   } catch (const UnsoundDevice& error) {
     take_cpu(error);
     for (auto* stream : {&test, &validation, &train}) stream->reset();
@@ -94,17 +95,44 @@ void Resources::open_on_sound_device(const std::function<void()>& open_streams) 
   }
   // Last, since workers may use only the cores of the thread that opens their stream.
   start_compute_threads(*job.cpus, *job.threads);
+  if (backend->computes_on_host()) check_native_bfloat16();
 }
 
 // A trainer on a GPU keeps one core, but for this it borrows those that it would have on the CPU.
-void Resources::check_against_cpu(const Job& requested) {
+void Resources::check_gpu(const Job& requested) {
   constexpr std::size_t kMostThreads = 16;
   const CpuList cpus = requested.cpus.value_or(allowed_);
   start_compute_threads(cpus, std::min({cpus.size(), default_thread_limit(), kMostThreads}));
+  run_check();
+  if (check->capture != Capture::kDiffers) return;
+  warnings.push_back(fmt::format(
+      "steps will be plain launches, which are slower, since a captured step on {} differs from a "
+      "plain one. Update NVIDIA's driver, cuDNN and cuBLAS.",
+      backend->name()));
+}
+
+// With the job's own threads, by which oneDNN chooses its algorithms.
+void Resources::check_native_bfloat16() {
+  if (model.precision != Precision::kMixedBfloat16 || !backend->has_bfloat16()) return;
+  try {
+    run_check();
+  } catch (const UnsoundDevice& error) {
+    warnings.push_back(
+        fmt::format("doing bfloat16 by way of float32, which is slower, since {}", error.what()));
+    backend = open_reference_backend();
+  }
+}
+
+void Resources::run_check() {
   check = check_device(*backend, model.network, job.objective, step_forms(), [this] {
     reporter.beat();
     throw_if_asked_to_stop();
   });
+}
+
+void Resources::agree_on_capture(Learner& learner) {
+  if (!captures_steps()) learner.stop_recording();
+  if (captures_steps() && !learner.records()) check->capture = Capture::kRefused;
 }
 
 Purpose Resources::purpose_of(const Stream& stream) const {

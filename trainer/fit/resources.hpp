@@ -12,6 +12,7 @@
 #include "trainer/fit/job_reporter.hpp"
 #include "trainer/job/trained_job.hpp"
 #include "trainer/keras/built_model.hpp"
+#include "trainer/model/learner.hpp"
 
 namespace stoker::trainer {
 
@@ -25,6 +26,11 @@ struct Resources {
   // The keys of a report that tell of the device.
   Json device_report(bool has_locked_ring) const;
 
+  bool captures_steps() const { return check && check->capture == Capture::kAgrees; }
+  // Before a learner's steps, so that it records only if the check allows. And after them, so that
+  // the report knows of a refusal.
+  void agree_on_capture(Learner& learner);
+
   Purpose purpose_of(const Stream& stream) const;
   // Of each size of batch in each open stream.
   std::set<StepForm> step_forms() const;
@@ -34,7 +40,7 @@ struct Resources {
   std::function<void()> while_waiting;  // for a batch; may be empty
   std::vector<std::string> warnings;
   std::unique_ptr<Backend> backend;
-  std::optional<DeviceCheck> check;  // that a GPU has passed
+  std::optional<DeviceCheck> check;  // that a GPU has passed, or a CPU's bfloat16
   std::optional<Stream> train;
   std::optional<Stream> validation;
   std::optional<Stream> test;
@@ -43,7 +49,9 @@ struct Resources {
 
  private:
   void open_on_sound_device(const std::function<void()>& open_streams);
-  void check_against_cpu(const Job& requested);
+  void check_gpu(const Job& requested);
+  void check_native_bfloat16();
+  void run_check();
   void require_memory() const;
   void open_for_training();
   void open_for_inference(bool is_on_file);

@@ -47,6 +47,7 @@ SavedModel::SavedModel(Resources& resources, ProgressDisplay& display)
   const ModelSource saved(JsonValue(file, "model"), resources.job.output, problems);
   problems.throw_if_any();
   learner_.load(saved.starting_state(resources.model, 0, nullptr, resources.warnings));
+  resources.agree_on_capture(learner_);
   feed_.prepare(learner_, resources.purpose_of(*resources.test));
 }
 
@@ -96,6 +97,7 @@ void SavedModel::begin(Phase phase) {
 }
 
 void SavedModel::show_progress() {
+  resources_.agree_on_capture(learner_);
   JobProgress& progress = resources_.reporter.progress();
   progress.step = pace_.steps;
   progress.samples_per_second = pace_.samples_per_second();

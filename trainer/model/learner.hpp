@@ -36,6 +36,8 @@ class Learner {
 
   // From now on each step is plain calls.
   void stop_recording();
+  // False after that, or once the device has refused.
+  bool records() const { return records_; }
   // True if the latest step was replayed.
   bool replays() const { return replays_; }
 

@@ -30,13 +30,13 @@ endforeach()
 # It leaves out the links that have no version.
 list(APPEND CMAKE_FIND_LIBRARY_SUFFIXES .so.13 .so.9)
 
-find_package(CUDAToolkit 11.5 QUIET)
+find_package(CUDAToolkit 11.7 QUIET)
 if(NOT CUDAToolkit_NVCC_EXECUTABLE)
   find_program(CUDAToolkit_NVCC_EXECUTABLE nvcc PATHS ${pip_folders} PATH_SUFFIXES bin)
-  find_package(CUDAToolkit 11.5 QUIET)
+  find_package(CUDAToolkit 11.7 QUIET)
 endif()
 if(NOT CUDAToolkit_FOUND OR NOT TARGET CUDA::cublas OR NOT TARGET CUDA::cudart_static)
-  stoker_without_cuda("CUDA Toolkit (11.5 or later, with cuBLAS)")
+  stoker_without_cuda("CUDA Toolkit (11.7 or later, with cuBLAS)")
   return()
 endif()
 
@@ -77,19 +77,26 @@ list(APPEND nvidia_folders ${CUDAToolkit_LIBRARY_DIR})
 # All of the module but its kernels.
 stoker_library(stoker_cuda_calls
   SOURCES
-    cuda/cuda_backend.cpp
-    cuda/cuda_uploader.cpp
-    cuda/cudnn_context.cpp
-    cuda/cudnn_operations.cpp
-    cuda/cudnn_recurrence.cpp
-    cuda/status.cpp
-  PUBLIC stoker_common ${CUDNN_LIBRARY})
+    cublas_product.cpp
+    cuda_backend.cpp
+    cuda_context.cpp
+    cuda_graph.cpp
+    cuda_mailbox.cpp
+    cuda_uploader.cpp
+    cudnn_convolution.cpp
+    cudnn_recurrence.cpp
+    gather_task.cpp
+    interpreted_task.cpp
+    map_orders.cpp
+    pooling_task.cpp
+    status.cpp
+  PUBLIC stoker_device ${CUDNN_LIBRARY})
 target_include_directories(stoker_cuda_calls SYSTEM
                            PUBLIC ${CUDNN_INCLUDE_DIR} ${CUDAToolkit_INCLUDE_DIRS})
 target_link_options(stoker_cuda_calls
                     INTERFACE LINKER:--no-undefined,--undefined=stoker_cuda_open)
 
-add_library(stoker_cuda MODULE cuda/launch.cu)
+add_library(stoker_cuda MODULE interpreter.cu launch.cu)
 stoker_configure_target(stoker_cuda)
 target_link_libraries(stoker_cuda PRIVATE stoker_cuda_calls CUDA::cudart_static CUDA::cublas)
 set_target_properties(stoker_cuda PROPERTIES
