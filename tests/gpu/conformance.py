@@ -8,7 +8,7 @@ import shutil
 from .trial import KIT, Failure, Unavailable, with_our_libraries
 
 PROGRAM = KIT / "bin/trainer_tests"
-STAND_IN_MODES = ("late", "eager", "unlocked")
+STAND_IN_MODES = ("late", "eager", "bare")
 # Only sums use shared memory and barriers, and a search for races in cuDNN's kernels is slow.
 OUR_SUMS = ["--kernel-name", "kns=sum_each"]
 SANITIZERS = {"memcheck": [], "racecheck": OUR_SUMS, "synccheck": OUR_SUMS}

@@ -24,7 +24,7 @@ def short_job(environment, trial):
     trial.figures |= {key: report[key] for key in ("page_locked", "repeatable", "device_check")}
     if gap > LOSS_TOLERANCE:
         raise Failure(f"its history is {ours}, and the CPU back end's {on_cpu}")
-    if environment and report["page_locked"] == (environment["STAND_IN_MODE"] == "unlocked"):
+    if environment and report["page_locked"] == (environment["STAND_IN_MODE"] == "bare"):
         raise Failure(f"the report has page_locked {report['page_locked']}")
     return (
         f"loss {ours['loss'][0]:.4f} to {ours['loss'][-1]:.4f}, within {gap:.0e} of the CPU back "
