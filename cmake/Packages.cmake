@@ -23,7 +23,8 @@ if(TARGET stoker_cuda)
   set(CPACK_DEBIAN_CUDA_PACKAGE_NAME stoker-cuda)
   # cuDNN and cuBLAS come from too many places to be named as packages.
   set(CPACK_DEBIAN_CUDA_PACKAGE_DEPENDS "stoker (= ${PROJECT_VERSION})")
+  get_directory_property(cuda_major DIRECTORY trainer/cuda DEFINITION CUDAToolkit_VERSION_MAJOR)
   set(CPACK_DEBIAN_CUDA_DESCRIPTION
-      "The GPU back end. It needs cuDNN, and the cuBLAS of CUDA ${CUDAToolkit_VERSION_MAJOR}.")
+      "The GPU back end. It needs cuDNN, and the cuBLAS of CUDA ${cuda_major}.")
 endif()
 include(CPack)

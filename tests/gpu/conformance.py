@@ -9,9 +9,9 @@ from .trial import KIT, Failure, Unavailable, with_our_libraries
 
 PROGRAM = KIT / "bin/trainer_tests"
 STAND_IN_MODES = ("late", "eager", "bare")
-# Only sums use shared memory and barriers, and a search for races in cuDNN's kernels is slow.
-OUR_SUMS = ["--kernel-name", "kns=sum_each"]
-SANITIZERS = {"memcheck": [], "racecheck": OUR_SUMS, "synccheck": OUR_SUMS}
+# Those with shared memory and barriers. A search for races in cuDNN's kernels is slow.
+OUR_KERNELS = ["--kernel-name", "kns=interpret", "--kernel-name", "kns=transpose_tiles"]
+SANITIZERS = {"memcheck": [], "racecheck": OUR_KERNELS, "synccheck": OUR_KERNELS}
 # Thousands of tiny steps, which show a sanitizer nothing that the other tests don't.
 TOO_SLOW_TO_SANITIZE = "NetworkGradients"
 

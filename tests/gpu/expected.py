@@ -10,6 +10,7 @@ import io
 import json
 import os
 import shutil
+import subprocess
 import sys
 import tempfile
 import zipfile
@@ -18,11 +19,23 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-CASES = Path(__file__).resolve().parents[1] / "integration/trainer/parity_cases.py"
+TESTS = Path(__file__).resolve().parents[1]
+CASES = TESTS / "integration/trainer/parity_cases.py"
+# Of tests/models/cases, a few that have each kind of step which those above lack.
+MODEL_CASES = (
+    "convolution-grouped_depthwise_and_separable_images",
+    "convolution-transposed_images",
+    "convolution-volumes",
+    "merging-dot_products",
+    "normalization-by_group",
+    "pooling-volumes",
+    "shaping-images",
+)
 
 
 def cache_in(build):
-    sources = (CASES, CASES.parents[2] / "support/parity.py", Path(__file__))
+    sources = [CASES, TESTS / "support/parity.py", Path(__file__)]
+    sources += [TESTS / f"models/cases/{name.split('-')[0]}.py" for name in MODEL_CASES]
     recipe = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
     return build / "parity-cases" / f"{importlib.metadata.version('keras')}-{recipe[:16]}"
 
@@ -48,7 +61,7 @@ def keep(folder, source, case, job, history):
     if folder.exists():
         return
     folder.parent.mkdir(parents=True, exist_ok=True)
-    partial = Path(tempfile.mkdtemp(dir=folder.parent))
+    partial = Path(tempfile.mkdtemp(prefix=".", dir=folder.parent))
     for name in ("train.h5", "test.h5", "start.keras"):
         shutil.copy(source / name, partial)
     (partial / "job.json").write_text(json.dumps(job))
@@ -60,18 +73,47 @@ def keep(folder, source, case, job, history):
     partial.rename(folder)
 
 
-def folders_of_cases(build):
-    os.environ |= {"KERAS_BACKEND": "jax", "JAX_PLATFORMS": "cpu"}
-    os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
-    sys.path.insert(0, str(CASES.parent))
-    keras, cases = map(importlib.import_module, ("keras", CASES.stem))
-    folders = [cache_in(build) / name for name in cases.CASES]
-    if missing := [folder for folder in folders if not folder.exists()]:
+def train_missing(build, cases):
+    import keras
+
+    if missing := [name for name in cases if not (cache_in(build) / name).exists()]:
         print(f"Training {len(missing)} cases in Keras, for their expected values.", flush=True)
-    for folder in missing:
+    for name in missing:
         keras.utils.set_random_seed(0)
-        case = cases.CASES[folder.name](np.random.default_rng(0))
+        case = cases[name](np.random.default_rng(0))
         with tempfile.TemporaryDirectory() as source:
             job = case.write_files(Path(source))
-            keep(folder, Path(source), case, job, case.fit_in_keras())
-    return folders
+            keep(cache_in(build) / name, Path(source), case, job, case.fit_in_keras())
+
+
+def folders_of_cases(build):
+    """Each table is trained on its own tests' back end of Keras, and a process has only one."""
+    complete = cache_in(build) / "complete"
+    if not complete.exists():
+        settings = {"JAX_PLATFORMS": "cpu", "JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}
+        settings |= {"KERAS_TORCH_DEVICE": "cpu"}
+        command = [sys.executable, "-m", __name__, build.resolve()]
+        trainers = [
+            subprocess.Popen(
+                command, cwd=TESTS.parent, env=os.environ | settings | {"KERAS_BACKEND": name}
+            )
+            for name in ("jax", "torch")
+        ]
+        if any([trainer.wait() for trainer in trainers]):
+            sys.exit("gpu-check: Keras could not train the parity cases.")
+        complete.touch()
+    return sorted(file.parent for file in cache_in(build).glob("[!.]*/expected.npz"))
+
+
+def main(build):
+    if os.environ["KERAS_BACKEND"] == "jax":
+        sys.path.insert(0, str(CASES.parent))
+        cases = importlib.import_module(CASES.stem).CASES
+    else:
+        every = importlib.import_module("tests.models.cases").all_cases()
+        cases = {name: every[name] for name in MODEL_CASES}
+    train_missing(Path(build), cases)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,6 +1,7 @@
 """Whole jobs, through real workers and a real ring."""
 
 import functools
+import itertools
 import sys
 
 import numpy as np
@@ -10,31 +11,43 @@ from .conformance import modes_of
 from .trial import KIT, Failure
 
 FASHION_MNIST = KIT / "examples/fashion_mnist"
-SHORT = {"epochs": 3, "train": {"steps_per_epoch": 8}, "validation": {"split": [0, 0.03]}}
+SHORT = {
+    "epochs": 3,
+    "train": {"steps_per_epoch": 8, "batch_size": 32},
+    "validation": {"split": [0, 0.015]},
+}
 # For 24 steps. Rounding tips a ReLU now and then, and Adam magnifies that.
-LOSS_TOLERANCE = 2e-3
+LOSS_TOLERANCES = {"float32": 2e-3, "tf32": 1e-2, "mixed_bfloat16": 2e-2}
 
 
-def short_job(environment, trial):
+def short_job(precision, environment, trial):
+    keys = SHORT | {"precision": precision}
     trial.environment |= environment
-    report = trial.train(trial.copy_job(FASHION_MNIST, **SHORT))
+    report = trial.train(trial.copy_job(FASHION_MNIST, **keys))
     ours = report["history"]
-    on_cpu = trial.train(trial.copy_job(FASHION_MNIST, **SHORT, device="cpu"))["history"]
+    on_cpu = trial.train(trial.copy_job(FASHION_MNIST, **keys, device="cpu"))["history"]
     gap = max(np.abs(np.divide(ours[key], on_cpu[key]) - 1).max() for key in ("loss", "val_loss"))
-    trial.figures |= {key: report[key] for key in ("page_locked", "repeatable", "device_check")}
-    if gap > LOSS_TOLERANCE:
+    facts = ("page_locked", "captured", "repeatable", "device_check")
+    trial.figures |= {key: report[key] for key in facts}
+    if gap > LOSS_TOLERANCES[precision]:
         raise Failure(f"its history is {ours}, and the CPU back end's {on_cpu}")
-    if environment and report["page_locked"] == (environment["STAND_IN_MODE"] == "bare"):
-        raise Failure(f"the report has page_locked {report['page_locked']}")
+    said = f"page_locked {report['page_locked']}, captured {report['captured']}"
+    has_both = environment.get("STAND_IN_MODE") != "bare"
+    if environment and (report["page_locked"], report["captured"]) != (has_both, has_both):
+        raise Failure(f"the report has {said}")
     return (
         f"loss {ours['loss'][0]:.4f} to {ours['loss'][-1]:.4f}, within {gap:.0e} of the CPU back "
-        f"end's; on {report['device_description']}; page_locked {report['page_locked']}"
+        f"end's; on {report['device_description']}; {said}"
     )
 
 
 def short_jobs(trial):
-    modes = modes_of(trial).items()
-    return {"fashion_mnist" + mode: functools.partial(short_job, keys) for mode, keys in modes}
+    """On the stand-in, each precision has one of the modes."""
+    modes = itertools.cycle(reversed(modes_of(trial).items()))
+    return {
+        precision + mode: functools.partial(short_job, precision, environment)
+        for precision, (mode, environment) in zip(LOSS_TOLERANCES, modes, strict=False)
+    }
 
 
 def example(name, score, least, most, trial):

@@ -25,7 +25,8 @@ class Net:
     outputs: list
     loss: str
     batch_size: int
-    steps: int  # that take a GPU about half a second
+    steps: int  # that take a GPU a second or so
+    precision: str = "tf32"
 
     def input_shapes(self):
         inputs = [layer for layer in self.layers if layer.kind == "InputLayer"]
@@ -103,43 +104,46 @@ def lstm():
     return Net(stack, [stack.add("Dense", units=1)], "mse", 256, 300)
 
 
-def resnet18(pixels=224):
+def resnet50(pixels=224):
+    """With its strides where keras.applications has them."""
     stack = Stack(pixels, pixels, 3)
 
-    def convolve(source, filters, size, strides):
+    def convolve(source, filters, size, strides=1):
         keys = {"filters": filters, "kernel_size": size, "strides": strides}
         stack.add("Conv2D", source, **keys, padding="same", use_bias=False)
         return stack.add("BatchNormalization")
 
     stack.add("ReLU", convolve("x", 64, 7, 2))
     x = stack.add("MaxPooling2D", pool_size=3, strides=2, padding="same")
-    for block, filters in enumerate((64, 64, 128, 128, 256, 256, 512, 512)):
-        strides = 2 if block in (2, 4, 6) else 1
-        branch = convolve(stack.add("ReLU", convolve(x, filters, 3, strides)), filters, 3, 1)
-        stack.add("Add", branch, x if strides == 1 else convolve(x, filters, 1, strides))
-        x = stack.add("ReLU")
+    for filters, blocks in {64: 3, 128: 4, 256: 6, 512: 3}.items():
+        for block in range(blocks):
+            strides = 2 if block == 0 and filters > 64 else 1
+            branch = stack.add("ReLU", convolve(x, filters, 1, strides))
+            branch = convolve(stack.add("ReLU", convolve(branch, filters, 3)), 4 * filters, 1)
+            stack.add("Add", branch, x if block > 0 else convolve(x, 4 * filters, 1, strides))
+            x = stack.add("ReLU")
     stack.add("GlobalAveragePooling2D")
-    return Net(
-        stack, [stack.add("Dense", units=CLASSES, activation="softmax")], CROSSENTROPY, 64, 24
-    )
+    last = stack.add("Dense", units=CLASSES, activation="softmax")
+    return Net(stack, [last], CROSSENTROPY, 128, 24, "mixed_bfloat16")
 
 
-NETS = {net.__name__: net for net in (mlp, five_inputs, lstm, resnet18)}
+SMALL_NETS = {net.__name__: net for net in (mlp, five_inputs, lstm)}
+NETS = SMALL_NETS | {"resnet50": resnet50}
 
 
-def make(name, is_small):
-    """A small one has the same layers, and is for a CPU."""
-    net = resnet18(32) if is_small and name == "resnet18" else NETS[name]()
-    if is_small:
-        net.batch_size, net.steps = 16, 8
+def make(name, is_for_cpu):
+    """For a CPU it has the same layers, and far less work."""
+    net = resnet50(32) if is_for_cpu and name == "resnet50" else NETS[name]()
+    if is_for_cpu:
+        net.batch_size, net.steps, net.precision = 16, min(8, net.steps // 12), "float32"
     return net
 
 
-def write_job(name, work, is_small):
+def write_job(name, work, is_for_cpu):
     """Returns its folder."""
     from . import plain_hdf5  # not for the peers, whose own libraries it might displace
 
-    net, folder = make(name, is_small), work / name
+    net, folder = make(name, is_for_cpu), work / name
     folder.mkdir()
     inputs, target = net.random_data(8 * net.batch_size)
     plain_hdf5.write(folder / "train.h5", **inputs, y=target)
@@ -147,5 +151,6 @@ def write_job(name, work, is_small):
         "train": {"files": "train.h5", "batch_size": net.batch_size, "steps_per_epoch": net.steps}
     }
     job |= {"model": net.keras_json(), "inputs": list(inputs), "targets": ["y"] * len(net.outputs)}
-    (folder / "job.json").write_text(json.dumps(job | {"loss": net.loss, "epochs": 2}))
+    job |= {"loss": net.loss, "precision": net.precision, "epochs": 2}
+    (folder / "job.json").write_text(json.dumps(job))
     return folder

@@ -45,10 +45,6 @@ def apply_layer(weights, layer, x, *others):
 
     padding = config.get("padding", "valid").upper()
     match layer.kind.removesuffix(f"{axes}D"):
-        case "Add":
-            return x + others[0]
-        case "ReLU":
-            return jax.nn.relu(x)
         case "Concatenate":
             return jnp.concatenate([x, *others], -1)
         case "GlobalAveragePooling":
@@ -57,9 +53,6 @@ def apply_layer(weights, layer, x, *others):
             size = config["pool_size"]
             window, strides = ((1, *[n] * axes, 1) for n in (size, config.get("strides", size)))
             return lax.reduce_window(x, -np.inf, lax.max, window, strides, padding)
-        case "BatchNormalization":
-            normal = jax.nn.standardize(x, tuple(range(axes + 1)), epsilon=1e-3)
-            return biased(normal * weight("gamma", x.shape[-1]))
         case "LSTM":
             units = config["units"]
             y = lstm(x, functools.partial(dense, 4 * units), weight("recurrent", units, 4 * units))
@@ -102,8 +95,7 @@ def main(name, device):
     net, weights = nets.make(name, device == "cpu"), {}
     batch = jax.device_put(net.random_data(net.batch_size))
     jax.eval_shape(functools.partial(loss_of, net, weights), *batch)
-    # Keras counts two moving statistics beside each gamma.
-    count = sum(x.size * (3 if key.endswith("gamma") else 1) for key, x in weights.items())
+    count = sum(x.size for x in weights.values())
     report_figures(version=jax.__version__, parameters=count)
 
     slots = [jax.tree.map(np.zeros_like, weights) for _ in range(2)]

@@ -78,9 +78,13 @@ def make_step(net, device, is_captured):
     optimizer = torch.optim.Adam(model.parameters(), fused=True, capturable=is_captured)
     report_figures(parameters=model.parameters_in_keras())
 
+    is_mixed = net.precision == "mixed_bfloat16"
+
     def step():
         optimizer.zero_grad()
-        first, *others = (loss(output, target) for output in model(inputs))
+        # A graph can't keep autocast's copies of the weights from step to step.
+        with torch.autocast(device, torch.bfloat16, is_mixed, cache_enabled=False):
+            first, *others = (loss(output, target) for output in model(inputs))
         sum(others, first).backward()
         optimizer.step()
 
@@ -115,6 +119,8 @@ def seconds_of(step, steps, device):
 def main(name, device):
     net = nets.make(name, device == "cpu")
     torch.backends.cudnn.benchmark = True
+    if device == "cuda":
+        torch.set_float32_matmul_precision("high")  # TF32, as in its convolutions and in JAX
     report_figures(version=torch.__version__)
     report_figures(eager=seconds_of(make_step(net, device, False), net.steps, device))
     if device == "cuda":

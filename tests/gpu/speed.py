@@ -8,6 +8,7 @@ import numpy as np
 
 from . import nets, plain_hdf5
 from .jobs import FASHION_MNIST
+from .targets import against_targets
 from .trial import Failure, Unavailable
 
 # Each column's title, its test, and its figure.
@@ -33,7 +34,9 @@ def torch_uploads(_trial):
 def time_stoker(name, sizes, trial):
     report = trial.train(trial.copy_job(nets.write_job(name, trial.work, trial.device == "cpu")))
     sizes[name] = report["parameters"]
-    trial.figures |= {**report["last_epoch"], "device_check": report["device_check"]}
+    trial.figures |= report["last_epoch"] | {
+        key: report[key] for key in ("captured", "device_check")
+    }
 
 
 def time_peer(peer, name, sizes, trial):
@@ -56,8 +59,8 @@ def tests(_trial):
     sizes = {}
     found = {f"stoker-{name}": functools.partial(time_stoker, name, sizes) for name in nets.NETS}
     found["feeding"] = time_feeding
-    for peer in ("torch", "jax"):
-        for name in nets.NETS:
+    for peer, names in {"torch": nets.NETS, "jax": nets.SMALL_NETS}.items():
+        for name in names:
             found[f"{peer}-{name}"] = functools.partial(time_peer, peer, name, sizes)
     return found
 
@@ -74,6 +77,7 @@ def table(results):
         waits = figures.get(f"stoker-{name}", {}).get("waiting_share")
         cells = ["-" if seconds is None else f"{1000 * seconds:.3f}" for seconds in times]
         lines.append(row(name, [*cells, "-" if waits is None else f"{waits:.1%}"]))
+    lines += [f"  {line}" for name in nets.NETS for line in against_targets(name, figures)]
     lines.append(row("samples of 48 KiB a second", ["alone", "training"]))
     for name, rates in figures.get("feeding", {}).items():
         lines.append(row(name, [f"{rate:,.0f}" for rate in rates.values()]))

@@ -111,6 +111,8 @@ class Trial:
         report = self.stoker("train", job, *flags)
         if not report["device"].startswith(json.loads(job.read_text())["device"]):
             raise Failure(f"it ran on {report['device']}")
+        if any("captured step" in warning for warning in report["warnings"]):
+            raise Failure("a captured step differs from a plain one")
         return report
 
     def _read(self, pipe, kept):

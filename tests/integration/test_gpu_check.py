@@ -10,6 +10,7 @@ import pytest
 from tests.gpu import assemble
 from tests.gpu.evidence import Evidence
 from tests.gpu.runner import Runner
+from tests.gpu.targets import against_targets
 from tests.gpu.trial import Unavailable
 
 
@@ -51,6 +52,24 @@ while "so far" not in pathlib.Path({str(tmp_path)!r}, "output.log").read_text():
 """
     result = Runner("cpu", Evidence(tmp_path)).attempt("test", python(code), time.monotonic() + 60)
     assert result["verdict"] == "passed"
+
+
+def test_speeds_are_held_against_their_targets_by_the_fastest_peer():
+    figures = {
+        "stoker-mlp": {"step_seconds": 2, "waiting_share": 0.005},
+        "torch-mlp": {"eager": 7, "graphs": 3},
+        "jax-mlp": {"compiled": 1},
+        "stoker-resnet50": {"step_seconds": 10.5, "waiting_share": 0.02},
+        "torch-resnet50": {"eager": 10},
+        "torch-lstm": {"eager": 1, "graphs": 1},
+    }
+
+    def found(net):
+        return [line.split(": ")[-1] for line in against_targets(net, figures)]
+
+    assert found("mlp") == ["3.50, met", "0.50, MISSED", "0.50%, met"]
+    assert found("resnet50") == ["0.95, met", "2.00%, MISSED"]
+    assert found("lstm") == ["not measured"] * 3
 
 
 def test_a_mend_has_all_that_changed_since_the_pack(tmp_path):

@@ -10,6 +10,9 @@
 // Blocks run one after another, so one array in grid.cpp is the shared memory of them all.
 #undef __shared__
 #define __shared__
+// All threads read one copy of such a parameter.
+#undef __grid_constant__
+#define __grid_constant__ &
 #undef __launch_bounds__
 #define __launch_bounds__(threads)
 
@@ -34,7 +37,7 @@ cudaError_t cudaLaunchKernel(void (*kernel)(Parameters...), dim3 grid, dim3 bloc
                              std::size_t shared_bytes, cudaStream_t stream) {
   static_assert((sizeof(Parameters) + ...) <= 4096);
   const auto copies = [&]<std::size_t... kPlaces>(std::index_sequence<kPlaces...>) {
-    return std::tuple(*static_cast<Parameters*>(arguments[kPlaces])...);
+    return std::tuple(*static_cast<std::decay_t<Parameters>*>(arguments[kPlaces])...);
   }(std::index_sequence_for<Parameters...>());
   return stand_in::launch_grid(grid, block, shared_bytes, stream,
                                [=] { std::apply(kernel, copies); });

@@ -90,7 +90,8 @@ class Convolution {
     return algorithm == kGreedy ? std::size_t{3} << 30 : filter.size() + output.size();
   }
 
-  // Calls `term` with the places in the input, the filter and the output of each product.
+  // Calls `term` with the places in the input, the filter and the output of each product. It takes
+  // the filters to be last, where the processor can do several at once.
   template <typename Term>
   void for_each_term(Term term) const {
     const std::size_t group_filters = output.channels / groups_;
@@ -101,9 +102,9 @@ class Convolution {
           std::size_t x = (sample * input.positions() + *position) * input.channels;
           const std::size_t y = (sample * output.positions() + window) * output.channels;
           for (std::size_t first = 0; first < output.channels; first += group_filters) {
-            for (std::size_t k = first; k < first + group_filters; ++k) {
-              const std::size_t w = (k * filter.positions() + tap) * filter.channels;
-              for (std::size_t c = 0; c < filter.channels; ++c) term(x + c, w + c, y + k);
+            for (std::size_t c = 0; c < filter.channels; ++c) {
+              const std::size_t w = (tap * filter.channels + c) * output.channels;
+              for (std::size_t k = first; k < first + group_filters; ++k) term(x + c, w + k, y + k);
             }
             x += filter.channels;
           }
@@ -155,6 +156,15 @@ cudnnStatus_t rank(std::string_view call, const Convolution& shape, int most, in
   return CUDNN_STATUS_SUCCESS;
 }
 
+std::vector<float> transposed(std::vector<float> matrix, std::size_t rows) {
+  if (rows == 1) return matrix;
+  const std::size_t columns = matrix.size() / rows;
+  std::vector<float> result(matrix.size());
+  for (std::size_t i = 0; i < matrix.size(); ++i)
+    result[i % columns * rows + i / columns] = matrix[i];
+  return result;
+}
+
 // What the three passes are all given. Their arrays are the input, the filter and the output, or
 // the gradients of those, and each pass works out one from the other two.
 struct ConvolutionCall {
@@ -177,8 +187,9 @@ struct ConvolutionCall {
         numbers(kResult, shape.factors == Format::kTf32 ? Format::kFloat32 : shape.factors);
     const std::array factors{numbers(kFirst, shape.factors), numbers(kSecond, shape.factors)};
     return submit(handle, name, result, workspace, [*this, result, factors] {
-      const std::vector<float> first = factors[0].read();
-      const std::vector<float> second = factors[1].read();
+      const std::size_t filters = shape.filter.samples;
+      const std::vector<float> first = transposed(factors[0].read(), kFirst == 1 ? filters : 1);
+      const std::vector<float> second = transposed(factors[1].read(), kSecond == 1 ? filters : 1);
       std::vector<float> sums(result.size());
       shape.for_each_term([&](auto... places) {
         const std::array at{places...};
@@ -188,7 +199,7 @@ struct ConvolutionCall {
         std::minstd_rand random(std::random_device{}());
         for (float& sum : sums) sum = random() % 2 == 0 ? sum : std::nextafter(sum, 0.0F);
       }
-      result.write(sums);
+      result.write(transposed(sums, kResult == 1 ? sums.size() / filters : 1));
     });
   }
 

@@ -25,7 +25,8 @@ constexpr std::size_t kStackBytes = 64 << 10;
 fiber* scheduler = nullptr;  // of the thread that is running
 
 unsigned in_turn(unsigned turn, unsigned count) {
-  return mode() == Mode::kEager ? count - 1 - turn : turn;
+  static const bool is_reversed = mode() == Mode::kEager;
+  return is_reversed ? count - 1 - turn : turn;
 }
 
 struct WaitingThread {

@@ -2,6 +2,8 @@
 
 #include <cuda_runtime_api.h>
 
+#include <type_traits>
+
 // A block's shared memory, which has the size that its launch asks for.
 extern __shared__ float4 block_memory[];
 
@@ -20,7 +22,7 @@ inline unsigned blocks_for(std::size_t count, std::size_t each) {
 // Not <<<>>>, so that any C++ compiler can read the kernels' files.
 template <typename... Parameters>
 cudaError_t start_grid(void (*kernel)(Parameters...), const Grid& grid, cudaStream_t stream,
-                       Parameters... arguments) {
+                       std::decay_t<Parameters>... arguments) {
   void* addresses[] = {&arguments...};
   static_cast<void>(cudaLaunchKernel(kernel, grid.blocks, dim3(grid.threads), addresses,
                                      grid.shared_bytes, stream));

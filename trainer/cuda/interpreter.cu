@@ -271,7 +271,7 @@ class Interpreter {
 // Without __grid_constant__, each thread would have a copy of the program to take addresses in.
 template <unsigned kLanes>
 __global__ void __launch_bounds__(MapProgram::kMostThreads)
-    interpret(const __grid_constant__ MapProgram program) {
+    interpret(const MapProgram __grid_constant__ program) {
   Interpreter<kLanes>(program).run();
 }
 

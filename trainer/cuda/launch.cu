@@ -9,7 +9,7 @@ constexpr unsigned kTileSide = 32;
 constexpr unsigned kTileStride = kTileSide + 1;  // so that a column lies in different banks
 
 template <typename Kernel>
-__global__ void run_at_each_place(const __grid_constant__ Kernel kernel, Divisor width) {
+__global__ void run_at_each_place(const Kernel __grid_constant__ kernel, Divisor width) {
   std::uint32_t row = blockIdx.x * kBlockThreads + threadIdx.x;
   const std::uint32_t column = width.split(row);
   if (row < kernel.count) kernel(row, column);

@@ -56,7 +56,8 @@ void Feed::prepare(Learner& learner, Purpose purpose) const {
 }
 
 FedBatch Feed::next() {
-  FedBatch fed{stream_.next()};
+  const Instant asked = Clock::now();
+  FedBatch fed{stream_.next(), Clock::now() - asked};
   std::vector<std::span<const std::byte>> bytes;
   bytes.reserve(fields_.size());
   for (const UsedField& field : fields_) bytes.emplace_back(fed.batch.fields[field.place]);

@@ -6,12 +6,14 @@
 #include <vector>
 
 #include "client/opening/stream.hpp"
+#include "common/os/clock.hpp"
 #include "trainer/model/learner.hpp"
 
 namespace stoker::trainer {
 
 struct FedBatch {
   Batch batch;                      // holds the buffer that `arrays` may point into
+  Clock::duration waited;           // for the stream, without the calls that upload it
   std::vector<const void*> arrays;  // on the device
 };
 

@@ -27,7 +27,8 @@ Pass::Pass(Learner& learner, Feed& feed, PassSums& sums, const PassOptions& opti
     : learner_(learner), feed_(feed), sums_(sums), options_(options) {}
 
 void Pass::step() {
-  FedBatch fed = fetch();
+  FedBatch fed = feed_.next();
+  pace_.waited += fed.waited;
   is_sound_ = false;
   learner_.start_step(
       feed_.form(options_.learn ? Purpose::kLearn : Purpose::kScore, fed.batch.size()), fed.arrays);
@@ -60,13 +61,6 @@ void Pass::finish_oldest() {
   pace_.samples += fed.batch.size();
   pace_.elapsed = Clock::now() - start_;
   under_way_.pop_front();
-}
-
-FedBatch Pass::fetch() {
-  const Instant asked = Clock::now();
-  FedBatch fed = feed_.next();
-  pace_.waited += Clock::now() - asked;
-  return fed;
 }
 
 void Pass::require_finite(const StepResult& result, std::string_view when) const {

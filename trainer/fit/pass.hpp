@@ -53,7 +53,6 @@ class Pass {
   void leave_out(Clock::duration pause) { start_ += pause; }
 
  private:
-  FedBatch fetch();
   void finish_oldest();
   void require_finite(const StepResult& result, std::string_view when) const;
 

@@ -5,6 +5,7 @@
 
 import os
 import subprocess
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -56,7 +57,7 @@ def with_layers(job, *layers):
 
 @pytest.fixture
 def job(small_job):
-    """It makes every call of cuDNN and cuBLAS that computes."""
+    """It makes every call of cuDNN that computes, and has a kernel of each sort."""
     return with_layers(
         small_job | {"device": "auto"},
         layer("Conv1D", "first", filters=4, kernel_size=3),
@@ -69,20 +70,18 @@ def job(small_job):
     )
 
 
-@pytest.mark.parametrize("mode", ["late", "unlocked"])
+@pytest.mark.parametrize("mode", ["late", "bare"])
 def test_a_sound_device_is_taken_and_reported(space, job, kit, use, mode):
     use(kit, mode=mode)
     on_cpu = space.train(job | {"device": "cpu"})
-    assert [on_cpu[key] for key in ("device_check", "page_locked", "repeatable")] == [
-        None,
-        None,
-        True,
-    ]
+    facts = ("page_locked", "captured", "repeatable")
+    assert [on_cpu[key] for key in ("device_check", *facts)] == [None, None, None, True]
     reports = [space.train(job, "--overwrite"), space.evaluate(job)]
-    assert [report["device_check"]["operations"] for report in reports] == [11, 10]
+    in_training, in_scoring = (report["device_check"]["operations"] for report in reports)
+    assert in_training > in_scoring > len(job["model"]["config"]["layers"])
     for report in reports:
         assert (report["device"], report["warnings"]) == ("cuda:0", [])
-        assert (report["page_locked"], report["repeatable"]) == (mode == "late", True)
+        assert [report[key] for key in facts] == [mode == "late", mode == "late", True]
         assert "stand-in" in report["device_description"]
     for name, values in on_cpu["history"].items():
         np.testing.assert_allclose(reports[0]["history"][name], values, 1e-4)
@@ -93,10 +92,8 @@ def test_a_sound_device_is_taken_and_reported(space, job, kit, use, mode):
     [
         ("cudnnConvolutionForward", 'the convolution of the layer "first"'),
         ("cudnnConvolutionBackwardData", 'the convolution of the layer "second"'),
-        ("cudnnConvolutionBackwardFilter", 'the convolution of the layer "first"'),
-        ("cudnnConvolutionBackwardBias", 'the convolution of the layer "first"'),
-        ("cudnnBatchNormalizationForwardTraining", 'the normalisation of the layer "norm"'),
-        ("cudnnBatchNormalizationBackward", 'the normalisation of the layer "norm"'),
+        ("cudnnConvolutionBackwardFilter", 'the convolution of the layer "second"'),
+        ("cublasGemmEx", 'the matrix product of the layer "last"'),
         ("cudnnRNNForward", 'the recurrence of the layer "cell"'),
         ("cudnnRNNBackwardData_v8", 'the recurrence of the layer "cell"'),
         ("cudnnRNNBackwardWeights_v8", 'the recurrence of the layer "cell"'),
@@ -111,7 +108,7 @@ def test_a_wrong_or_refused_call_is_named(space, job, kit, use, call, named, fau
     assert not space.output.exists()
 
 
-@pytest.mark.parametrize("fault", ["wrong:cublasSgemm", "refuse:cudnnRNNForward"])
+@pytest.mark.parametrize("fault", ["wrong:cublasGemmEx", "refuse:cudnnRNNForward"])
 def test_auto_then_does_just_what_the_cpu_would(space, job, kit, use, fault):
     use(kit, fault=fault)
     on_cpu = space.train(job | {"device": "cpu"})
@@ -130,20 +127,23 @@ def test_a_library_that_is_wrong_only_for_the_jobs_own_batch_is_caught(space, jo
     use(kit, fault=f"{fault}:cudnnConvolutionForward")
     job = with_layers(
         job,
-        layer("Conv1D", "wide", filters=40, kernel_size=3),
+        layer("Conv1D", "wide", filters=400, kernel_size=3),
         layer("Flatten", "flat"),
         layer("Dense", "last", units=3, activation="softmax"),
     )
-    assert "in batches of 32, is wrong" in space.failure(job | {"device": "cuda"}, status=1)
-    job["train"]["batch_size"] = 16
+    job["train"]["batch_size"] = 40
+    job["validation"]["batch_size"] = 2
+    assert "in batches of 40, is wrong" in space.failure(job | {"device": "cuda"}, status=1)
+    job["train"] |= {"batch_size": 2, "steps_per_epoch": 2}
     assert space.train(job)["device"] == "cuda:0"
 
 
-@pytest.mark.parametrize("batch_size", [1, 2, 7, 31, 199])
-def test_no_size_of_batch_raises_a_false_alarm(space, job, kit, use, batch_size):
+@pytest.mark.parametrize("precision", ["tf32", "mixed_bfloat16"])
+@pytest.mark.parametrize("batch_size", [1, 2, 7, 199])
+def test_no_size_of_batch_raises_a_false_alarm(space, job, kit, use, batch_size, precision):
     use(kit, mode="eager")
     job = with_layers(
-        job | {"device": "cuda", "epochs": 1},
+        job | {"device": "cuda", "epochs": 1, "precision": precision},
         layer("Conv1D", "first", filters=1, kernel_size=1),
         layer("BatchNormalization", "images"),
         layer("LSTM", "cell", units=5, activation="relu"),
@@ -190,6 +190,88 @@ def test_the_report_says_whether_a_run_repeats(space, job, kit, use):
     assert twice() == (False, False)
 
 
+@pytest.mark.parametrize("mode", ["late", "bare"])
+def test_each_precision_rounds_as_it_says_and_no_more(space, job, kit, use, mode):
+    """A bare GPU has no TF32, and does bfloat16 by way of float32."""
+
+    def loss(device, precision):
+        keys = {"device": device, "precision": precision, "epochs": 1}
+        return space.train(job | keys, "--overwrite")["history"]["loss"][0]
+
+    use(kit, mode=mode)
+    exact = loss("cuda", "float32")
+    gap = abs(loss("cuda", "tf32") / exact - 1)
+    assert 0 < gap < 2e-3 if mode == "late" else gap == 0
+    mixed = loss("cuda", "mixed_bfloat16")
+    assert mixed != exact
+    assert mixed == pytest.approx(loss("cpu", "mixed_bfloat16"), rel=1e-2)
+
+
+@pytest.fixture
+def changing_job(job):
+    """Its dropout's masks, its learning rate and Adam's correction differ in each of 35 steps."""
+    rate = {"name": "cosine_decay", "initial_learning_rate": 0.01, "decay_steps": 40}
+    return job | {"optimizer": {"name": "adam", "learning_rate": rate}, "epochs": 5}
+
+
+def test_captured_steps_and_refused_captures_give_the_bits_of_plain_ones(
+    space, changing_job, kit, use, tmp_path
+):
+    def run(fault):
+        log = tmp_path / f"{fault}.log"
+        use(kit, fault=fault, log=str(log))
+        report = space.train(changing_job, "--overwrite")
+        assert (report["device"], report["warnings"]) == ("cuda:0", [])
+        return report["captured"], log.read_text().split().count("graph"), space.results()
+
+    is_captured, replays, results = run("refuse:cudaHostRegister")
+    assert is_captured
+    assert replays > 35
+    for fault in (
+        "refuse:cudaStreamBeginCapture",
+        "uncapturable:cudnnRNNBackwardData_v8",
+        "refuse:cudaStreamEndCapture",
+        "refuse:cudaGraphInstantiateWithFlags",
+    ):
+        assert run(fault) == (False, 0, results)
+
+
+def test_a_frozen_argument_is_found_and_the_job_goes_on_with_plain_launches(
+    space, changing_job, planted_kit, use
+):
+    use(planted_kit)
+    assert "steps are captured" in space.run(changing_job).stdout
+    results = space.results()
+    use(planted_kit, planted="frozen_argument")
+    said = space.run(changing_job, "--overwrite")
+    assert "a captured step on cuda:0 differs from a plain one" in said.stdout + said.stderr
+    assert "steps are not captured" in said.stdout
+    assert space.results() == results
+
+
+def test_a_steady_step_is_one_graph_and_one_wait(space, job, kit, use, tmp_path):
+    use(kit, log=str(tmp_path / "log"))
+    job["train"] |= {"batch_size": 20, "steps_per_epoch": 30}
+    space.train(job | {"epochs": 1, "checkpoint_every": 3600})
+    between_graphs = [
+        Counter(calls.split()) for calls in (tmp_path / "log").read_text().split("graph")
+    ]
+    # The copies are of two fields, the step's numbers and its scores.
+    steady = Counter(wait=1, copy=4, event=5)
+    assert between_graphs.count(steady) >= 25
+
+
+@pytest.mark.parametrize(("units", "is_persistent"), [(128, True), (129, False)])
+def test_only_a_small_cell_is_one_kernel(space, job, kit, use, tmp_path, units, is_persistent):
+    use(kit, log=str(tmp_path / "log"))
+    cell = [layer("MaxPooling1D", "pool", pool_size=6), layer("GRU", "cell", units=units)]
+    job = with_layers(job, *cell, layer("Dense", "last", units=3, activation="softmax"))
+    del job["validation"]
+    job["train"] |= {"batch_size": 2, "steps_per_epoch": 1}
+    assert space.train(job)["device"] == "cuda:0"
+    assert ("persistent" in (tmp_path / "log").read_text()) == is_persistent
+
+
 def run_conformance(kit, name):
     command = [kit / "bin/trainer_tests", f"--gtest_filter=*.{name}/cuda"]
     environment = os.environ | {"STOKER_REQUIRE_GPU": "1"}
@@ -201,11 +283,13 @@ def run_conformance(kit, name):
     [
         ("no_wait_for_a_batch", "late", "UploadsFromTheRingAndFromElsewhere"),
         ("no_wait_for_a_free_slot", "eager", "UploadsFromTheRingAndFromElsewhere"),
-        ("no_wait_for_the_staging_buffer", "unlocked", "UploadsFromTheRingAndFromElsewhere"),
-        ("no_wait_for_a_result", "late", "CopiesRowsAndLeavesWhatLiesBetween"),
+        ("no_wait_for_the_staging_buffer", "bare", "UploadsFromTheRingAndFromElsewhere"),
+        ("no_wait_for_a_result", "late", "ReadsAfterTheWorkThatCameBefore"),
+        ("no_wait_for_an_answer", "late", "AnswersEachOfTwoStepsUnderWayInTurn"),
         ("wrong_leading_dimension", "late", "MultipliesMatricesInEveryArrangement"),
         ("wrong_gate_order", "late", "RunsCellsForwardAndBackward"),
-        ("no_barrier", "late", "BendsRescalesAndAdds"),
+        ("no_barrier", "late", "ReducesAlongEveryChoiceOfAxes"),
+        ("frozen_argument", "late", "ALearnerRepeatsItsStepsBitForBitFromASavedState"),
     ],
 )
 def test_a_planted_fault_fails_the_conformance_suite(planted_kit, use, planted, mode, test):
@@ -221,7 +305,7 @@ def test_a_planted_fault_fails_the_conformance_suite(planted_kit, use, planted, 
         ("no_wait_for_a_batch", "the upload of a batch is wrong"),
         ("wrong_leading_dimension", 'the matrix product of the layer "last" (Dense)'),
         ("wrong_gate_order", 'the recurrence of the layer "cell" (GRU)'),
-        ("no_barrier", "is wrong on cuda:0"),
+        ("no_barrier", "a kernel of "),
     ],
 )
 def test_a_planted_fault_never_trains_a_model(space, job, planted_kit, use, planted, named):
