@@ -26,15 +26,17 @@ MODEL_CASES = (
     "convolution-grouped_depthwise_and_separable_images",
     "convolution-transposed_images",
     "convolution-volumes",
-    "merging-dot_products",
+    "nets_records-masked_words",
+    "nets_signals-transformer_encoder",
     "normalization-by_group",
     "pooling-volumes",
+    "recurrent-other_cells_and_merges",
     "shaping-images",
 )
 
 
 def cache_in(build):
-    sources = [CASES, TESTS / "support/parity.py", Path(__file__)]
+    sources = [CASES, TESTS / "support/parity.py", TESTS / "models/nets.py", Path(__file__)]
     sources += [TESTS / f"models/cases/{name.split('-')[0]}.py" for name in MODEL_CASES]
     recipe = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
     return build / "parity-cases" / f"{importlib.metadata.version('keras')}-{recipe[:16]}"

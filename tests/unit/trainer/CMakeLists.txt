@@ -14,6 +14,7 @@ stoker_unit_test(trainer_tests
   SOURCES
     backend_fixture.cpp
     checkpoint_test.cpp
+    device_check_test.cpp
     function_test.cpp
     gradient_test.cpp
     job_test.cpp

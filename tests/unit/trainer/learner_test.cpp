@@ -6,6 +6,7 @@
 
 #include "common/plan/permutation.hpp"
 #include "tests/unit/trainer/backend_fixture.hpp"
+#include "tests/unit/trainer/forwarding_backend.hpp"
 #include "tests/unit/trainer/small_networks.hpp"
 
 namespace stoker::trainer {
@@ -41,30 +42,11 @@ TEST_P(Conformance, ALearnerRepeatsItsStepsBitForBitFromASavedState) {
 }
 
 // Counts what would make a GPU's host wait.
-class WatchedBackend final : public Backend {
+class WatchedBackend final : public ForwardingBackend {
  public:
-  explicit WatchedBackend(Backend& real) : real_(real) {}
+  using ForwardingBackend::ForwardingBackend;
 
-  std::string name() const override { return real_.name(); }
-  std::string description() const override { return real_.description(); }
-  bool computes_on_host() const override { return real_.computes_on_host(); }
-  bool has_bfloat16() const override { return real_.has_bfloat16(); }
-  DeviceArray allocate(std::size_t bytes) override { return waiting().allocate(bytes); }
-  void write(std::span<const std::byte> bytes, void* to) override { waiting().write(bytes, to); }
-  void read(const void* from, std::span<std::byte> bytes) override { waiting().read(from, bytes); }
-  std::unique_ptr<Uploader> uploader(std::span<std::byte> ring,
-                                     std::span<const std::size_t> field_bytes) override {
-    return waiting().uploader(ring, field_bytes);
-  }
   std::unique_ptr<Mailbox> mailbox() override { return std::make_unique<WatchedMailbox>(*this); }
-  std::unique_ptr<Task> prepare(const Step& step) override { return waiting().prepare(step); }
-  void run(const CellKernel& kernel) override { real_.run(kernel); }
-  void multiply(const MatrixProduct& product, const float* a, const float* b, float* c) override {
-    real_.multiply(product, a, b, c);
-  }
-  std::unique_ptr<Recording> record(const std::function<void()>& calls) override {
-    return real_.record(calls);
-  }
 
   int take_waits() { return std::exchange(waits_, 0); }
 
@@ -86,12 +68,11 @@ class WatchedBackend final : public Backend {
     std::unique_ptr<Mailbox> real_;
   };
 
-  Backend& waiting() {
+  Backend& waiting() override {
     ++waits_;
-    return real_;
+    return ForwardingBackend::waiting();
   }
 
-  Backend& real_;
   int waits_ = 0;
 };
 
