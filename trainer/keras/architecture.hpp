@@ -17,6 +17,7 @@ using OpenShape = std::vector<std::optional<std::uint64_t>>;
 // Of a model with all the models and wrappers in it.
 inline constexpr std::size_t kMostLayersInAll = 8192;
 inline constexpr std::size_t kDeepestModel = 16;
+inline constexpr std::size_t kMostInlinedBytes = 2 * kLargestJsonBytes;  // with each use in full
 
 struct Architecture;
 

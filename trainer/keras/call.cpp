@@ -149,7 +149,7 @@ const Argument* Call::find(std::string_view name) const {
 // easier to write by hand.
 Call parse_call(const JsonValue& node, KerasOptions& keywords, const Signature& signature,
                 const ReferenceReader& read_reference) {
-  Call call;
+  Call call{.json_bytes = dump_json(node.json()).size()};
   ArgumentReader reader(call, read_reference);
   if (!node.is_list()) node.allow_keys({"args", "kwargs"});
   for (const JsonValue& item : (node.is_list() ? node : node.at("args")).items()) {

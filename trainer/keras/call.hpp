@@ -52,6 +52,7 @@ struct Call {
   std::vector<ResultId> reads;  // in the order in which Keras flattens them
   std::vector<Argument> arguments;
   bool is_pinned = false;  // by training=False, where that changes anything
+  std::size_t json_bytes = 0;
 
   // The call of a layer in a Sequential model or in a wrapper.
   static Call of_one_tensor(ResultId read);

@@ -164,9 +164,12 @@ class ModelTracer {
 
   std::vector<Value> apply(const Layer& layer, const Call& saved, std::vector<Value> reads,
                            const Circumstances& own) {
-    if (++calls_ > kMostTracedCalls) {
-      throw SpecError(fmt::format("the model and those in it make more than {} calls. Shrink it.",
-                                  format_count(kMostTracedCalls)));
+    json_bytes_ += layer.config.size() + saved.json_bytes;
+    if (++calls_ > kMostTracedCalls || json_bytes_ > kMostInlinedBytes) {
+      throw SpecError(
+          fmt::format("the model and those in it make more than {} calls, or repeat too "
+                      "many constants. Shrink it.",
+                      format_count(kMostTracedCalls)));
     }
     const Scope scope{layer.subject(), products_of(layer, reads, own.gives_output)};
     trace_.graph().enter(scope);
@@ -245,6 +248,7 @@ class ModelTracer {
   const std::function<void(const Layer&)>& on_call_;
   std::set<TensorId> unmasked_;
   std::size_t calls_ = 0;
+  std::size_t json_bytes_ = 0;
 };
 
 }  // namespace

@@ -80,7 +80,10 @@ class GroupWalk {
 
   // A shared model counts at each use, since each is traced and saved in full.
   void count(const Layer& layer, std::size_t depth) {
-    if (++repeated_ > kMostLayersInAll || depth > kDeepestModel) {
+    repeated_bytes_ += layer.config.size();
+    for (const Call& call : layer.calls) repeated_bytes_ += call.json_bytes;
+    if (++repeated_ > kMostLayersInAll || repeated_bytes_ > kMostInlinedBytes ||
+        depth > kDeepestModel) {
       throw SpecError("the model's shared models make it too large or too deep. Shrink it.");
     }
     if (layer.wrapped) count(*layer.wrapped, depth + 1);
@@ -89,6 +92,7 @@ class GroupWalk {
   }
 
   std::size_t repeated_ = 0;
+  std::size_t repeated_bytes_ = 0;
   std::map<std::string, Layer*> marked_;
   std::map<std::pair<std::string, const LayerClass*>, std::vector<Layer*>> unmarked_;
   std::size_t ranks_ = 0;

@@ -53,7 +53,7 @@ def convolutional_cells(random):
         layers.ConvLSTM2D(2, (3, 2), strides=(2, 1), return_sequences=True, go_backwards=True),
         with_state,
         lambda x: layers.ConvLSTM3D(1, 2, use_bias=False)(x[..., None]),
-        layers.Bidirectional(layers.ConvLSTM2D(1, 2, activation="relu", return_sequences=True)),
+        layers.Bidirectional(layers.ConvLSTM2D(1, 2, activation="relu")),
     )
 
 

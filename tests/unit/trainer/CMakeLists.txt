@@ -29,6 +29,7 @@ stoker_unit_test(trainer_tests
     training_rules_test.cpp
     transfer_test.cpp
     window_test.cpp
+    wiring_test.cpp
   PRIVATE trainer_reference stoker_training OpenMP::OpenMP_CXX)
 if(TARGET stoker_cuda)
   target_compile_definitions(trainer_tests PRIVATE STOKER_HAS_CUDA_MODULE)

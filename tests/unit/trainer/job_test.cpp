@@ -116,17 +116,15 @@ TEST(Job, RefusesAWrongKeyByName) {
 
 TEST(Job, RefusesALayerOrOptionByName) {
   const std::vector<std::array<std::string, 3>> cases{
-      {"1/class_name", R"("SimpleRNN")", R"(the layer "SimpleRNN" at "model.config.layers[1]")"},
+      {"1/class_name", R"("Hashing")", R"(the layer "Hashing" at "model.config.layers[1]")"},
+      {"1/class_name", R"("Lambda")", "docs/wiring.md"},
+      {"1/module", R"("keras.src.ops.nn")", R"(the operation "keras.ops.Conv1D")"},
+      {"1/config/activity_regularizer", R"("orthogonal")", R"(the regularizer "orthogonal")"},
       {"1/module", R"("mine")", R"(the layer "mine.Conv1D")"},
-      {"1/config/groups", "2", R"(the layer "conv1d" (Conv1D) has "groups": 2)"},
-      {"1/config/data_format", R"("channels_first")", "channels_first"},
-      {"1/config/activity_regularizer", R"("l2")", R"(has "activity_regularizer")"},
-      {"1/config/kernel_constraint", R"({"class_name": "MaxNorm"})", R"(has "kernel_constraint")"},
       {"1/config/kernel_regularizer", R"("orthogonal")", R"(the regularizer "orthogonal")"},
-      {"1/config/kernel_initializer", R"("identity")", R"(the initializer "identity")"},
       {"1/config/bias_initializer", R"("orthogonal")", "only a matrix can be"},
-      {"1/config/activation", R"("mish")", R"(the activation "mish")"},
-      {"1/config/dtype", R"("mixed_float16")", "computes in float32"},
+      {"1/config/activation", R"("mine")", R"(the activation "mine")"},
+      {"1/config/dtype", R"("mixed_float16")", "does not compute in"},
       {"1/config/stride", "2", R"(Did you mean "strides"?)"},
       {"1/config/kernel_size", "[3, 3]", "a list of 1"},
       {"1/config/kernel_size", "9", "does not fit its input of (8, 2)"},
@@ -141,20 +139,20 @@ TEST(Job, RefusesALayerOrOptionByName) {
 TEST(Job, RefusesWhatALayerWouldOtherwiseIgnore) {
   const std::vector<std::array<std::string, 3>> cases{
       {"LSTM", R"("units": 2, "stateful": true)", R"("stateful": true)"},
-      {"LSTM", R"("units": 2, "return_state": true)", R"("return_state": true)"},
-      {"LSTM", R"("units": 2, "recurrent_dropout": 0.5)", R"("recurrent_dropout": 0.5)"},
-      {"LSTM", R"("units": 2, "activation": "elu")", R"("activation": "elu")"},
-      {"GRU", R"("units": 2, "recurrent_activation": "hard_sigmoid")", "hard_sigmoid"},
-      {"GRU", R"("units": 2, "reset_after": false)", R"("reset_after": false)"},
-      {"Bidirectional", R"("layer": {"class_name": "SimpleRNN"})", R"(the layer "SimpleRNN")"},
+      {"Bidirectional", R"("layer": {"class_name": "Dense"})", R"(the layer "Dense")"},
       {"Bidirectional",
-       R"("layer": {"class_name": "GRU", "config": {"units": 2}}, "merge_mode": null)",
-       R"("merge_mode": null)"},
-      {"BatchNormalization", R"("axis": 1)", R"("axis": 1)"},
-      {"BatchNormalization", R"("renorm": true)", R"("renorm": true)"},
-      {"Dropout", R"("rate": 0.5, "noise_shape": [null, 8, 1])", R"("noise_shape")"},
-      {"Dropout", R"("rate": 0.5, "noise_shape": [1, 8, 2])", R"("noise_shape")"},
-      {"PReLU", R"("shared_axes": [2])", R"("shared_axes": [2])"}};
+       R"("layer": {"class_name": "GRU", "config": {"units": 2, "dtype": "float16"}})",
+       R"(the dtype "float16")"},
+      {"RNN", R"("cell": {"class_name": "MyCell"})", R"(the layer "MyCell")"},
+      {"RNN", R"("return_state": true, "cell": {"class_name": "StackedRNNCells", "config": {
+          "cells": [{"class_name": "GRUCell", "config": {"units": 2}}]}})",
+       "returns no state"},
+      {"TimeDistributed", R"("layer": {"class_name": "ReLU", "config": {"dtype": "float16"}})",
+       R"("time_distributed/re_lu" (ReLU) has the dtype "float16")"},
+      {"Sequential", R"("layers": [{"class_name": "ReLU", "config": {"dtype": "float16"}}])",
+       R"("sequential/re_lu" (ReLU) has the dtype "float16")"},
+      {"Embedding", R"("input_dim": 3, "output_dim": 2, "lora_rank": 1)", R"("lora_rank": 1)"},
+      {"BatchNormalization", R"("renorm": true)", R"("renorm": true)"}};
   for (const auto& [name, config, message] : cases) {
     const std::string line = layer_refusal(
         "1", fmt::format(R"({{"class_name": "{}", "config": {{{}}}}})", name, config));
@@ -171,37 +169,20 @@ TEST(Job, RefusesALayerThatMakesNoSense) {
       {R"({"class_name": "Reshape", "config": {"target_shape": [-1, -1]}})", "target_shape[1]"},
       {R"({"class_name": "Rescaling", "config": {"scale": [1, 2, 3]}})", "has 3 values"},
       {R"({"class_name": "Subtract"})", "takes two inputs, not 1"},
-      {R"({"class_name": "Softmax", "config": {"axis": 0}})", "along axis 0"}};
+      {R"({"class_name": "Softmax", "config": {"axis": 0}})", "along axis 0"},
+      {R"({"class_name": "GRU", "config": {"units": 1, "return_state": true}})", "gives 2 results"},
+      {R"({"class_name": "MultiHeadAttention", "config": {"num_heads": 1, "key_dim": 1}})",
+       R"(needs a "value")"},
+      {R"({"class_name": "Attention"})", "takes a query, a value"},
+      {R"({"class_name": "EinsumDense", "config": {"equation": "ab,bc->ac", "output_shape": 2}})",
+       "does not fit its inputs"},
+      {R"({"class_name": "EinsumDense", "config": {"equation": "abc,cd->abd", "output_shape": [7, 2]}})",
+       "do not fit each other"},
+      {R"({"class_name": "Sequential", "config": {"layers": [{"class_name": "InputLayer", "config": {"shape": [7, 2]}}]}})",
+       "gets samples of (8, 2)"}};
   for (const auto& [layer, message] : cases) {
     EXPECT_THAT(layer_refusal("1", layer), HasSubstr(message));
   }
-}
-
-// Keras before 3.16 writes the flag for every Dropout, and overrides it.
-TEST(Job, RefusesACallThatPinsALayerToOneMode) {
-  const auto refusal_of = [](std::string_view layer, bool training, bool means_flags) {
-    Json model = Json::parse(kTwoOutputs)["model"];
-    Json& entry = model["config"]["layers"][0];
-    entry.update(Json::parse(layer));
-    entry["inbound_nodes"] =
-        Json::parse(R"([{"args": [{"config": {"keras_history": ["a", 0, 0]}}]}])");
-    entry["inbound_nodes"][0]["kwargs"] = {{"training", training}, {"mask", nullptr}};
-    try {
-      parse_architecture(JsonValue(model, "model"), true, means_flags);
-    } catch (const SpecError& error) {
-      return std::string(error.what());
-    }
-    return std::string();
-  };
-  constexpr std::string_view kDropout = R"({"class_name": "Dropout", "config": {"rate": 0.5}})";
-  EXPECT_EQ(refusal_of(kDropout, false, false), "");
-  EXPECT_THAT(refusal_of(kDropout, false, true), HasSubstr(R"("training": false)"));
-  EXPECT_THAT(refusal_of(kDropout, true, false), HasSubstr(R"("training": true)"));
-  EXPECT_THAT(refusal_of(R"({"class_name": "BatchNormalization", "config": {}})", false, false),
-              HasSubstr(R"("training": false)"));
-  EXPECT_EQ(refusal_of(R"({"class_name": "BatchNormalization", "config": {"trainable": false}})",
-                       false, true),
-            "");
 }
 
 TEST(Job, RefusesBrokenWiring) {
@@ -211,6 +192,7 @@ TEST(Job, RefusesBrokenWiring) {
       {"1/inbound_nodes", R"([[["w", 0, 0]]])", "the name of one of the model's layers"},
       {"1/inbound_nodes", R"([[["x", 0, 0], ["x", 0, 0]]])", "takes one input, not 2"},
       {"1/inbound_nodes", R"([[["x", 0, 0, {"mask": 1}]]])", R"(has "mask")"},
+      {"1/inbound_nodes", R"([[["x", 0, 1]]])", "gives 1 result"},
       {"1/name", R"("b")", R"(two layers named "b")"},
       {"3", R"({"class_name": "Flatten", "inbound_nodes": [[["x", 0, 0]]]})", "leads to no output"},
       {"3", R"({"class_name": "InputLayer", "config": {"shape": [1]}})", "is listed 0 times"}};

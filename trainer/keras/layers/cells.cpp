@@ -58,7 +58,10 @@ class Unrolling {
   CellRun run(const Sequence& sequence) {
     const std::uint64_t steps = sequence.steps.shape()[1];
     require_unrollable(call_, steps);
-    const Tensor inputs = projected(sequence.steps);
+    const Tensor inputs = ops::as_float32(projected(sequence.steps));
+    // A recurrence is float32, whatever the layer's other products are.
+    const Scope scope = call_.graph().scope();
+    call_.graph().enter({scope.name});
     Shape shape = sample_shape(inputs);
     shape.back() = cell_.units;
     std::vector<Tensor> state = first_state(sequence, shape);
@@ -73,11 +76,16 @@ class Unrolling {
         const Tensor counts = step_of(*sequence.mask, 1, step);
         for (std::size_t i = 0; i < next.size(); ++i)
           next[i] = ops::where(counts, next[i], state[i]);
-        output = sequence.zeroes_masked_outputs ? ops::where(counts, next[0], 0) : next[0];
+        // A masked step repeats the last output, which is the state unless one was given.
+        const bool repeats = !sequence.zeroes_masked_outputs;
+        output = repeats && sequence.first_state.empty()
+                     ? next[0]
+                     : ops::where(counts, next[0], repeats && count > 0 ? Term(outputs.back()) : 0);
       }
       state = next;
       outputs.push_back(output);
     }
+    call_.graph().enter(scope);
     return {ops::stack(outputs, 0), outputs.back(), state};
   }
 
@@ -164,11 +172,10 @@ class Unrolling {
     return side_by_side(parts);
   }
 
-  // States stay float32, whatever the products are.
   std::vector<Tensor> advance(Tensor input, const std::vector<Tensor>& state) const {
     const Tensor h = state[0];
     if (cell_.form == CellForm::kGru) return {advance_gru(input, h)};
-    const Tensor sums = ops::as_float32(input + recurrence(h, blocks_));
+    const Tensor sums = input + recurrence(h, blocks_);
     if (cell_.form == CellForm::kSimple) return {cell_.activation(sums)};
     const auto gate = [&](std::size_t number) {
       return cell_.gate_activation(gates_of(sums, number));
@@ -182,14 +189,12 @@ class Unrolling {
     const Tensor inner =
         recurrence(h, blocks.first(blocks.size() - (resets_first() ? 1 : 0))) + recurrent_bias_;
     const auto gate = [&](std::size_t number) {
-      return cell_.gate_activation(
-          ops::as_float32(gates_of(input, number) + gates_of(inner, number)));
+      return cell_.gate_activation(gates_of(input, number) + gates_of(inner, number));
     };
     const Tensor update = gate(0);
     const Tensor reset =
         resets_first() ? recurrence(gate(1) * h, blocks.last(1)) : gate(1) * gates_of(inner, 2);
-    return update * h +
-           (1 - update) * cell_.activation(ops::as_float32(gates_of(input, 2) + reset));
+    return update * h + (1 - update) * cell_.activation(gates_of(input, 2) + reset);
   }
 
   const LayerCall& call_;

@@ -40,7 +40,7 @@ enum class OfIntegers : std::uint8_t {
 struct Formula {
   std::string_view name;
   std::string_view parameters;  // of its call. Its operands' start with x.
-  std::string_view keys;        // of its config
+  std::string_view keys;        // of its config. One with "!" may be null, but not left out.
   OfIntegers of_integers;
   Tensor (*one)(Op);
   std::vector<Tensor> (*several)(Op) = nullptr;
@@ -201,7 +201,7 @@ constexpr auto kNumpyFormulas = std::to_array<Formula>({
     {"Round", "x", "decimals", kIntegers, [](Op op) {
        const double scale = std::pow(10, op.integer("decimals", 0));
        return ops::round(op.x() * scale) / scale; }},
-    {"Clip", "x", "x_min x_max", kIntegers, [](Op op) {
+    {"Clip", "x", "x_min! x_max!", kIntegers, [](Op op) {
        return ops::clip(op.x(), op.number("x_min", -INFINITY), op.number("x_max", INFINITY)); }},
     {"Where", "condition x1 x2", "", kOneOfThem, [](Op op) {
        return ops::where(op.named("condition").tensor, op.x(), op.x(1)); }},
@@ -290,8 +290,8 @@ constexpr auto kMathFormulas = std::to_array<Formula>({
 });
 
 constexpr auto kCoreFormulas = std::to_array<Formula>({
-    {"Cast", "x", "dtype", kByDtype, converted},
-    {"ConvertToTensor", "x", "dtype", kByDtype, converted},
+    {"Cast", "x", "dtype!", kByDtype, converted},
+    {"ConvertToTensor", "x", "dtype sparse", kByDtype, converted},
     {"StopGradient", "x", "", kMoved, [](Op op) { return ops::stop_gradient(op.x()); }},
     {"Unstack", "x", "num axis", kMoved, nullptr, unstacked},
 });
@@ -397,12 +397,12 @@ LayerRecipe parse_operation(LayerOptions& options) {
       })->second;
   const Formula* formula = &*std::ranges::find(formulas, options.kind->name, &Formula::name);
   const auto config = std::make_shared<Json>(Json::object());
-  const std::vector<std::string> keys = words_of(formula->keys);
-  for (const std::string& key : keys) {
+  for (std::string key : words_of(formula->keys)) {
+    if (std::erase(key, '!') > 0 && !options.has_null(key)) options.at(key);
     const auto given = options.find(key);
     if (given || options.has_null(key)) (*config)[key] = given ? given->json() : Json();
   }
-  if (std::ranges::count(keys, "dtype") == 0) options.require_float32();
+  if (formula->of_integers != kByDtype) options.require_float32();
   return [formula, config](const LayerCall& call) {
     try {
       return apply_formula(*formula, call, JsonValue(*config, "config"));

@@ -78,14 +78,14 @@ struct RecurrentLayer {
       : returns_sequences(options.boolean("return_sequences", false)),
         returns_state(options.boolean("return_state", false)),
         reads_backwards(options.boolean("go_backwards", false)),
-        zeroes_masked_outputs(options.boolean("zero_output_for_mask", false)),
-        is_unrolled_by_keras(options.boolean("unroll", false)) {
+        zeroes_masked_outputs(options.boolean("zero_output_for_mask", false)) {
+    options.skip("unroll");  // how Keras computes, not what
     options.require_default("stateful", "false");
     if (only == nullptr) {
       parse_cells(options.at("cell"), options);
       return;
     }
-    options.skip("use_cudnn");  // how Keras computes, not what
+    options.skip("use_cudnn");  // likewise
     cells.push_back({Cell(options, only->form, only->window_axes), "cell/"});
   }
 
@@ -150,8 +150,6 @@ struct RecurrentLayer {
     refuse_if(is_stack && (sequence.mask || has_state || returns_state),
               "stacks cells, and so takes no mask or state, and returns no state. Stack layers");
     refuse_if(sequence.mask && first.window, "convolves, and so takes no mask. Leave that out");
-    refuse_if(sequence.mask && is_unrolled_by_keras && (has_state || zeroes_masked_outputs),
-              R"(has a mask and "unroll", where Keras's back ends disagree. Remove "unroll")");
     if (has_state && sequence.first_state.size() != first.states()) {
       call.refuse(fmt::format(R"(has {}, but gets {} as "initial_state". Change its call.)",
                               counted(first.states(), "state"), sequence.first_state.size()));
@@ -164,7 +162,6 @@ struct RecurrentLayer {
   bool returns_state = false;
   bool reads_backwards = false;
   bool zeroes_masked_outputs = false;
-  bool is_unrolled_by_keras = false;
   bool is_stack = false;
   std::vector<PlacedCell> cells;
   Regularizer activity;  // of a wrapped one
