@@ -24,7 +24,8 @@ STILL = JOB | {"optimizer": {"name": "sgd", "learning_rate": 0}}
 def predictions(space, x, y, job=STILL):
     space.write_data("train.h5", x=x, y=y)
     space.train(job, "--overwrite")
-    (values,) = space.predict(job, "--on", space.path / "train.h5").values()
+    space.write_data("new.h5", x=x)
+    (values,) = space.predict(job, "--on", space.path / "new.h5").values()
     return values
 
 
@@ -43,6 +44,15 @@ def test_slices_run_backwards_as_in_numpy(space, random):
     values = normal(random, 3, 7)
     expected = np.concatenate([values[key] for key in keys], 1)
     np.testing.assert_array_equal(predictions(space, values, expected), expected)
+
+
+def test_an_operation_may_work_across_the_batch(space, random):
+    x = keras.Input((3,))
+    same = layers.Dense(3, kernel_initializer="identity")(x)
+    keras.Model(x, same - ops.mean(same, 0) + ops.max(same)).save(space.path / "start.keras")
+    values = normal(random, 5, 3)
+    expected = values - values.mean(0) + values.max()
+    np.testing.assert_allclose(predictions(space, values, expected), expected, 1e-5, 1e-6)
 
 
 def test_an_id_that_no_float_holds_has_a_row_of_its_own(space):

@@ -52,32 +52,39 @@ void complete_for_keras(Json& config, bool trainable) {
 // Keras's loader numbers a shared layer's calls through all models, in the order of making them.
 class SharedCalls {
  public:
-  explicit SharedCalls(const Architecture& model) { load(model); }
+  explicit SharedCalls(const Architecture& model) { load(model, false); }
 
   std::size_t first_in(const Architecture& model, const Layer& layer) const {
     return layer.is_shared ? firsts_.at({&model, layer.weight_group}) : 0;
   }
 
  private:
-  void load(const Layer& layer) {
-    if (layer.wrapped) load(*layer.wrapped);
-    if (layer.model && loaded_.insert(layer.model.get()).second) load(*layer.model);
+  // Within a wrapper or a Sequential model, Keras puts off building a Sequential one.
+  void load(const Layer& layer, bool is_put_off) {
+    if (layer.wrapped) load(*layer.wrapped, true);
+    if (layer.model && loaded_.insert(layer.model.get()).second) load(*layer.model, is_put_off);
   }
 
-  // A Sequential model calls its layers only when a Functional one needs it built.
-  void load(const Architecture& model) {
+  void load(const Architecture& model, bool is_put_off) {
+    is_put_off |= model.sequential;
     const std::size_t outer = unbuilt_.size();
-    for (const Layer& layer : model.layers) load(layer);
+    for (const Layer& layer : model.layers) {
+      load(layer, is_put_off);
+      if (!is_put_off) build_from(outer);
+    }
     unbuilt_.push_back(&model);
-    if (model.sequential) return;
-    for (const Architecture* built : std::span(unbuilt_).subspan(outer)) {
-      for (const Layer& layer : built->layers) {
+    if (!model.sequential) build_from(outer);
+  }
+
+  void build_from(std::size_t first) {
+    for (const Architecture* model : std::span(unbuilt_).subspan(first)) {
+      for (const Layer& layer : model->layers) {
         if (!layer.is_shared) continue;
-        firsts_[{built, layer.weight_group}] = made_[layer.weight_group];
+        firsts_[{model, layer.weight_group}] = made_[layer.weight_group];
         made_[layer.weight_group] += layer.calls.size();
       }
     }
-    unbuilt_.resize(outer);
+    unbuilt_.resize(first);
   }
 
   std::set<const Architecture*> loaded_;

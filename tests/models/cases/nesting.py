@@ -40,6 +40,7 @@ def layers_and_models_shared_between_models(random):
         lambda x: keras.Sequential([layers.Dense(3), dense])(dense(dense(x))),
         lambda x: functional((3,), dense, block)(functional((3,), other, block)(x)),
         lambda x: functional((3,), other, other)(layers.Dense(3)(x)),
+        keras.Sequential([keras.Sequential([layers.Dense(3), other]), functional((3,), other)]),
     )
 
 

@@ -55,7 +55,7 @@ def reductions_and_logic(random):
         (3, 4),
         reduced,
         truths,
-        lambda x: [x - ops.mean(x), x - ops.mean(x, 0), ops.max(x, 2, initial=0.5)],
+        lambda x: [ops.max(x, 2, initial=0.5)],
         lambda x: [ops.softmax(x, 1), ops.cast(ops.cast(x, "int32"), "float32")],
     )
 

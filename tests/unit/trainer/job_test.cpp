@@ -167,7 +167,7 @@ TEST(Job, RefusesALayerThatMakesNoSense) {
       {R"({"class_name": "Dropout"})", R"(has no "rate")"},
       {R"({"class_name": "Reshape", "config": {"target_shape": [-1, 3]}})", "cannot make [-1,3]"},
       {R"({"class_name": "Reshape", "config": {"target_shape": [-1, -1]}})", "target_shape[1]"},
-      {R"({"class_name": "Rescaling", "config": {"scale": [1, 2, 3]}})", "has 3 values"},
+      {R"({"class_name": "Rescaling", "config": {"scale": [1, 2, 3]}})", "the shape (3,)"},
       {R"({"class_name": "Subtract"})", "takes two inputs, not 1"},
       {R"({"class_name": "Softmax", "config": {"axis": 0}})", "along axis 0"},
       {R"({"class_name": "GRU", "config": {"units": 1, "return_state": true}})", "gives 2 results"},
