@@ -16,11 +16,11 @@ def test_a_sound_job_passes_and_leaves_no_trace(space, small_job):
 
 
 def test_all_that_is_wrong_is_listed(space, small_job):
-    small_job["model"]["config"]["layers"][2:2] = [{"class_name": "SimpleRNN"}]
+    small_job["model"]["config"]["layers"][2:2] = [{"class_name": "Hashing"}]
     wrong = {"epoch": 3, "sed": 1, "optimizer": "lion", "test": {"files": "absent.h5"}}
     status, problems = check(space, small_job | wrong | {"output": "train.h5/out"})
     assert status == 2
-    for named in ('"epoch"', '"sed"', "SimpleRNN", "lion", "absent.h5", "Not a directory"):
+    for named in ('"epoch"', '"sed"', "Hashing", "lion", "absent.h5", "Not a directory"):
         assert sum(named in problem for problem in problems) == 1, (named, problems)
 
 

@@ -31,13 +31,13 @@ def spoil(space, name, dataset, index, value):
 @pytest.mark.parametrize(
     ("make_layer", "named"),
     [
-        (lambda: layers.SimpleRNN(3), 'the layer "SimpleRNN"'),
-        (lambda: layers.LSTM(3, recurrent_dropout=0.5), '"recurrent_dropout": 0.5'),
+        (lambda: layers.Hashing(3), 'the layer "Hashing"'),
+        (lambda: layers.Lambda(keras.ops.tanh), "as docs/wiring.md shows"),
         (lambda: layers.Conv1D(2, 3, lora_rank=1), '"lora_rank": 1'),
         (lambda: layers.Dense(3, activation="threshold"), 'the activation "threshold"'),
-        (lambda: keras.Sequential([layers.Dense(3)]), 'the layer "Sequential"'),
+        (lambda: keras.Sequential([layers.Dense(3, lora_rank=1)]), '"lora_rank": 1'),
         (lambda: layers.Dense(3, layers.PReLU()), "put a layer after this one"),
-        (lambda: layers.Dense(3, dtype="mixed_float16"), "computes in float32"),
+        (lambda: layers.Dense(3, dtype="mixed_float16"), "does not compute in"),
         (lambda: own_dropout("__main__"), 'the layer "__main__.Dropout"'),
         (lambda: own_dropout("keras_layers"), 'the layer "keras_layers.Dropout"'),
     ],
@@ -56,10 +56,9 @@ def test_what_is_not_implemented_is_refused_before_data_is_opened(
 @pytest.mark.parametrize(
     ("apply", "named"),
     [
-        (keras.ops.average, 'the layer "keras.ops.Average"'),  # unlike the layer, of all values
-        (lambda x: x + 1, "is called with a constant"),
+        (keras.ops.average, 'the operation "keras.ops.Average"'),  # unlike the layer, of all values
+        (lambda x: layers.Add()([x, keras.ops.ones((1, 12, 2))]), "is called with a constant"),
         (lambda x: layers.Dropout(0.5)(x, training=True), '"training": true'),
-        (lambda x: layers.GRU(24)(x, initial_state=layers.Flatten()(x)), '"initial_state"'),
     ],
 )
 def test_a_call_that_is_not_implemented_is_refused(space, small_job, apply, named):
