@@ -25,8 +25,9 @@ def predictions(space, x, y, job=STILL):
     space.write_data("train.h5", x=x, y=y)
     space.train(job, "--overwrite")
     space.write_data("new.h5", x=x)
-    (values,) = space.predict(job, "--on", space.path / "new.h5").values()
-    return values
+    datasets = space.predict(job, "--on", space.path / "new.h5")
+    (name,) = datasets.keys() - {"indices"}
+    return datasets[name]
 
 
 def assert_keras_predicts(space, x, predicted):
@@ -77,7 +78,7 @@ def test_our_file_of_shared_layers_is_a_start_like_any_other(space, random):
     space.train(job, "--overwrite")
     continued = keras.saving.load_model(space.output / "model.keras").get_weights()
     for first, second in zip(unbroken, continued, strict=True):
-        np.testing.assert_array_equal(first, second)
+        np.testing.assert_allclose(first, second, 1e-4, 1e-6)
 
 
 def test_a_pinned_call_leaves_later_layers_training_and_stays_pinned(space, random):

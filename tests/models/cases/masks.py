@@ -51,7 +51,7 @@ def passed_dropped_and_merged(random):
 
 def read_by_recurrent_layers(random):
     def beside_a_state(a, b):
-        state, mask = layers.Dense(2)(b[:, 2]), b[..., 0] > 0.2
+        state, mask = layers.Dense(2)(b[:, 2]), (b[..., 0] > 0.2) | (np.arange(STEPS) == 2)
         layer = layers.GRU(2, return_sequences=True)
         return [layer(a, initial_state=state), layer(a, initial_state=state, mask=mask)]
 

@@ -350,6 +350,8 @@ LayerFamily attention_layers() {
        kConvertsIntegers | kUnmasksInputs | kSavesOnlyGivenTraining, kOfHeads},
       {"GroupedQueryAttention", "grouped_query_attention", parse_headed_attention<true>,
        kConvertsIntegers | kSavesOnlyGivenTraining, kOfHeads},
+      {"GroupQueryAttention", "grouped_query_attention", parse_headed_attention<true>,
+       kConvertsIntegers | kSavesOnlyGivenTraining, kOfHeads},  // as Keras before 3.16 saves it
       {"Attention", "attention", parse_attention, kTakesList | kReadsMask, kOfLists},
       {"AdditiveAttention", "additive_attention", parse_additive_attention, kTakesList | kReadsMask,
        kOfLists},

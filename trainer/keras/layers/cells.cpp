@@ -121,7 +121,8 @@ class Unrolling {
     const bool by_gate =
         !cell_.dropout.is_idle(call_) && (cell_.window || cell_.recurrent_dropout.rate() > 0);
     std::vector<Tensor> parts;
-    for (std::size_t gate = 0; gate < (by_gate ? cell_.gates() : 1); ++gate) {
+    while (parts.size() < (by_gate ? cell_.gates() : 1)) {
+      const std::size_t gate = parts.size();
       parts.push_back(times(ops::reshape(cell_.dropout.apply(call_, x, draws), folded),
                             by_gate ? gates_of(weights_.kernel, gate) : weights_.kernel,
                             cell_.window));

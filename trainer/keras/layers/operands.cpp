@@ -213,6 +213,7 @@ Tensor reshape_operand(const Operands& op) {
 Tensor expand_operand(const Operands& op) {
   const std::vector<std::int64_t> named = op.integers("axis");
   Axes axes;
+  axes.reserve(named.size());
   for (const std::int64_t axis : named) axes.push_back(op.axis(axis, op.x().rank() + named.size()));
   std::ranges::sort(axes);
   if (std::ranges::adjacent_find(axes) != axes.end())
@@ -348,6 +349,7 @@ std::vector<Tensor> split_operand(const Operands& op) {
   }
   cuts.push_back(extent);
   std::vector<Tensor> parts;
+  parts.reserve(cuts.size());
   for (std::size_t i = 0; i < cuts.size(); ++i) {
     parts.push_back(slice_along(op.x(), axis, i > 0 ? cuts[i - 1] : 0, cuts[i]));
   }

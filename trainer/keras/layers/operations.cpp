@@ -88,6 +88,7 @@ Tensor product_of(Op op) {
 Tensor einsum_of(Op op) {
   const std::vector<Tensor> inputs = op.all();
   Axes ranks;
+  ranks.reserve(inputs.size());
   for (const Tensor& x : inputs) ranks.push_back(x.rank());
   return einsum(parse_equation(op.call.graph(), op.config.at("subscripts").text(), ranks), inputs);
 }
