@@ -107,7 +107,8 @@ class ModelReader {
   // One whose class is unknown has no `kind`.
   std::vector<Layer> read_layers(const std::vector<JsonValue>& entries, const Surroundings& around,
                                  Problems& problems) {
-    if ((layers_ += entries.size()) > kMostLayersInAll) {
+    layers_ += entries.size();
+    if (layers_ > kMostLayersInAll) {
       throw SpecError(fmt::format("the model and those in it have more than {} layers. Shrink it.",
                                   format_count(kMostLayersInAll)));
     }

@@ -203,7 +203,7 @@ constexpr auto kNumpyFormulas = std::to_array<Formula>({
        const double scale = std::pow(10, op.integer("decimals", 0));
        return ops::round(op.x() * scale) / scale; }},
     {"Clip", "x", "x_min! x_max!", kIntegers, [](Op op) {
-       return ops::clip(op.x(), op.number("x_min", -INFINITY), op.number("x_max", INFINITY)); }},
+       return ops::clip(op.x(), op.number("x_min", -HUGE_VAL), op.number("x_max", HUGE_VAL)); }},
     {"Where", "condition x1 x2", "", kOneOfThem, [](Op op) {
        return ops::where(op.named("condition").tensor, op.x(), op.x(1)); }},
     {"Tril", "x", "k", kOneOfThem, [](Op op) { return ops::where(ops::less(0, above_diagonal(op)), 0, op.x()); }},
