@@ -52,3 +52,6 @@ stoker_program(stoker-trainer INSTALL
     results/real_units.cpp
     train_command.cpp
   PRIVATE stoker_training CLI11::CLI11 ${DEFLATE_LIBRARY})
+if(TARGET stoker_cuda)
+  add_dependencies(stoker-trainer stoker_cuda)
+endif()

@@ -12,7 +12,7 @@
 #define __shared__
 // All threads read one copy of such a parameter.
 #undef __grid_constant__
-#define __grid_constant__ &
+#define __grid_constant__ &  // NOLINT(bugprone-macro-parentheses)
 #undef __launch_bounds__
 #define __launch_bounds__(threads)
 

@@ -7,6 +7,7 @@
 #include "trainer/check/seeded_data.hpp"
 #include "trainer/check/trials.hpp"
 #include "trainer/device/program.hpp"
+#include "trainer/graph/memory_plan.hpp"
 #include "trainer/graph/stores.hpp"
 
 namespace stoker::trainer {
@@ -109,7 +110,7 @@ class TrialRun {
 
   // Full of NaN, as either type, which shows what is read before it is written.
   DeviceArray spoilt(std::size_t bytes) {
-    const std::size_t words = bytes / sizeof(float) + 1;
+    const std::size_t words = aligned_bytes(bytes + 1) / sizeof(float);
     DeviceArray array = backend_.allocate(words * sizeof(float));
     MapKernel kernel = clearing_kernel(Element::kFloat32, words);
     kernel.instructions[0].constant = float_of(~0U);

@@ -84,8 +84,8 @@ struct SumPieces {
     float sum = 0;
     std::uint32_t use = start;
     do {
-      sum += rows[sorted[use].place * width + column];
-    } while (++use % kPieceUses != 0 && use < count && sorted[use].id == id);
+      sum += rows[sorted[use++].place * width + column];
+    } while (use % kPieceUses != 0 && use < count && sorted[use].id == id);
     sums[start * width + column] = sum;
   }
 };

@@ -32,5 +32,6 @@ stoker_unit_test(trainer_tests
     wiring_test.cpp
   PRIVATE trainer_reference stoker_training OpenMP::OpenMP_CXX)
 if(TARGET stoker_cuda)
+  add_dependencies(trainer_tests stoker_cuda)
   target_compile_definitions(trainer_tests PRIVATE STOKER_HAS_CUDA_MODULE)
 endif()
