@@ -1,7 +1,6 @@
-#!/usr/bin/env python3
 """Times a training step on the CPU, in Stoker and in each Keras back end.
 
-    python bench/training_step.py [NET ...]
+    python -m bench.training_step [NET ...]
 
 The nets are the examples' four and three large ones. Both get the same random data and all the
 cores that this script may use. Stoker reads an HDF5 file as it trains, and Keras has arrays in
@@ -26,7 +25,8 @@ from typing import Any
 
 import h5py
 import numpy as np
-from large_nets import LARGE_NETS
+
+from bench.large_nets import LARGE_NETS
 
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
 # Each net's job, and the steps that make an epoch of about half a second.
@@ -37,12 +37,12 @@ NETS = {
     "forecasting": ("forecasting/job.json", 60),
 }
 # A name, the back end, and whether XLA compiles the step. PyTorch runs eagerly.
-KERAS_RUNS = [
-    ("TensorFlow", "tensorflow", False),
-    ("TensorFlow, XLA", "tensorflow", True),
-    ("JAX", "jax", True),
-    ("PyTorch", "torch", False),
-]
+KERAS_RUNS = {
+    "tensorflow": ("TensorFlow", "tensorflow", False),
+    "xla": ("TensorFlow, XLA", "tensorflow", True),
+    "jax": ("JAX", "jax", True),
+    "torch": ("PyTorch", "torch", False),
+}
 LARGE_STEPS = 2
 TIMED_EPOCHS = 3
 WATCHED_EPOCHS = 40
@@ -170,7 +170,8 @@ def keras_rate(path: Path, use_xla: bool) -> float:
 
 def measure_keras(path: Path, backend: str, use_xla: bool, seconds: float) -> Measured | None:
     """None if Keras fails, or is not done in time."""
-    command = [sys.executable, __file__, "--keras", str(path), *["--xla"] * use_xla]
+    command = [sys.executable, "-m", "bench.training_step", "--keras", str(path)]
+    command += ["--xla"] * use_xla
     settings = {"KERAS_BACKEND": backend, "CUDA_VISIBLE_DEVICES": "", "TF_CPP_MIN_LOG_LEVEL": "2"}
     try:
         output = subprocess.check_output(command, env=os.environ | settings, timeout=seconds)
@@ -208,7 +209,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("nets", nargs="*", default=names, help=", ".join(names))
     parser.add_argument("--programs", type=Path, default=Path("build/release/bin"))
-    parser.add_argument("--backends", nargs="*", default=["tensorflow", "jax", "torch"])
+    parser.add_argument("--backends", nargs="*", choices=KERAS_RUNS, default=list(KERAS_RUNS))
     parser.add_argument("--only", choices=["speed", "memory"])
     parser.add_argument("--seconds", type=float, default=600, help="for each run of Keras")
     parser.add_argument("--keras", type=Path, help=argparse.SUPPRESS)
@@ -220,12 +221,14 @@ def main() -> None:
     if unknown := set(arguments.nets) - set(names):
         parser.error(f"no net is named {unknown.pop()}; there are {', '.join(names)}")
 
-    installed = [name for name in arguments.backends if importlib.util.find_spec(name)]
-    for name in sorted(set(arguments.backends) - set(installed)):
-        print(f"{name} is not installed, and is left out")
+    runs = []
+    for name in arguments.backends:
+        if importlib.util.find_spec(KERAS_RUNS[name][1]):
+            runs.append(KERAS_RUNS[name])
+        else:
+            print(f"{name} is not installed, and is left out")
     with tempfile.TemporaryDirectory() as directory:
         paths = [write_job(net, Path(directory)) for net in arguments.nets]
-        runs = [run for run in KERAS_RUNS if run[1] in installed]
         for path in paths if arguments.only != "memory" else []:
             compare(arguments.programs, path, runs, arguments.seconds)
         for path in paths if arguments.only != "speed" else []:

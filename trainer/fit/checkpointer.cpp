@@ -99,7 +99,7 @@ void Checkpointer::review_history() {
 
 std::optional<std::size_t> Checkpointer::restored_epoch() const {
   if (state_.best_weights.empty()) return std::nullopt;
-  return review_.best_epoch().value();
+  return review_.best_epoch();
 }
 
 void Checkpointer::capture() {

@@ -164,7 +164,8 @@ class Lowering {
     do {
       accesses_[id] = new_buffer(id);
       arrays.push_back(array_of(accesses_[id], id));
-    } while (++id < accesses_.size() && node(id).as<Part>());
+      ++id;
+    } while (id < accesses_.size() && node(id).as<Part>());
     return arrays;
   }
 

@@ -105,7 +105,7 @@ Tensor overlap_loss(const ScoreFormula& formula, Tensor predicted, Tensor target
 Tensor is_among_top(const ScoreFormula& formula, Tensor predicted, Tensor classes) {
   const Axes axis = last_axis(predicted);
   const Tensor own =
-      ops::max(ops::where(one_hot_like(predicted, classes), predicted, -INFINITY), axis);
+      ops::max(ops::where(one_hot_like(predicted, classes), predicted, -HUGE_VAL), axis);
   return ops::less(ops::sum(ops::less(own, predicted), axis), formula.top);
 }
 

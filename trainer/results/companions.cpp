@@ -87,8 +87,9 @@ void Companions::append(const Batch& batch, std::span<const std::vector<float>> 
       continue;
     }
     const std::span<const std::byte> bytes = batch.fields[column.source];
-    const auto* values = reinterpret_cast<const double*>(bytes.data());
-    append_column(column, {values, values + bytes.size() / sizeof(double)});
+    const std::span values(reinterpret_cast<const double*>(bytes.data()),
+                           bytes.size() / sizeof(double));
+    append_column(column, {values.begin(), values.end()});
   }
 }
 

@@ -120,9 +120,12 @@ void EventFile::flush() {
   // If someone has removed it, the next run fills in what is lacking.
   const off_t found_bytes = file ? lseek(file.get(), 0, SEEK_END) : -1;
   const off_t end = std::min(found_bytes, static_cast<off_t>(file_bytes_));
-  if (end < 0 || ftruncate(file.get(), end) != 0 ||
-      (errno = write_at(file.get(), end, std::as_bytes(std::span(records)))) != 0 ||
-      fdatasync(file.get()) != 0 || (end == 0 && !sync_directory(folder_))) {
+  const auto append = [&] {
+    errno = write_at(file.get(), end, std::as_bytes(std::span(records)));
+    return errno == 0;
+  };
+  if (end < 0 || ftruncate(file.get(), end) != 0 || !append() || fdatasync(file.get()) != 0 ||
+      (end == 0 && !sync_directory(folder_))) {
     throw_errno(fmt::format("cannot write {}", file_.string()));
   }
   file_bytes_ = end + records.size();
