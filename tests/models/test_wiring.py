@@ -1,9 +1,11 @@
 """What no parity case shows of operations, nested models, masks and recurrent layers."""
 
+import io
 import json
 import re
 import zipfile
 
+import h5py
 import keras
 import numpy as np
 import pytest
@@ -66,6 +68,47 @@ def test_an_id_that_no_float_holds_has_a_row_of_its_own(space):
     job["optimizer"] = {"name": "sgd", "learning_rate": 1}
     predicted = predictions(space, np.array([last - 1, last]), np.array([1.0, 2.0]), job)
     np.testing.assert_array_equal(predicted, [[1], [2]])
+
+
+@pytest.mark.parametrize(
+    "large", [[2**24 + 1, 0, 0], [2**23 + 1, 2**23, -(2**23)], [0, 0, 2**23]], ids=str
+)
+def test_integers_that_a_float_would_round_stop_the_job(space, large):
+    """As an operand, on the way to a sum, and as a result."""
+    x = keras.Input((3,), dtype="int32")
+    total = 2 * ops.sum(x, 1, keepdims=True)
+    keras.Model(x, layers.Dense(1, kernel_initializer="ones")(total)).save(
+        space.path / "start.keras"
+    )
+    small = np.array([[2**23 - 2, -1, 0]])
+    np.testing.assert_array_equal(predictions(space, small, np.zeros(1)), [[2**24 - 6]])
+    space.write_data("train.h5", x=[large], y=np.zeros(1))
+    assert "too large for float32" in space.failure(STILL, "--overwrite", status=3)
+
+
+def test_a_number_leaves_bytes_as_bytes_which_would_wrap_around(space):
+    x = keras.Input((3,), dtype="uint8")
+    keras.Model(x, layers.Dense(1)(ops.maximum(x, 100) + 200)).save(space.path / "start.keras")
+    assert "would compute in its input's integers" in space.failure(JOB, status=2)
+
+
+def test_our_file_has_what_an_older_keras_needs(space, random):
+    """Its operations take no name unless they saved one, and 3.4 opens the model's own group."""
+    x = keras.Input((3,))
+    model = json.loads(keras.Model(x, ops.mean(layers.Dense(2)(x), 1, True)).to_json())
+    config = model["config"]["layers"][-1]["config"]
+    del config["name"]
+    predictions(space, normal(random, 2, 3), normal(random, 2, 1), JOB | {"model": model})
+    with zipfile.ZipFile(space.output / "model.keras") as ours:
+        assert json.loads(ours.read("config.json"))["config"]["layers"][-1]["config"] == config
+        with h5py.File(io.BytesIO(ours.read("model.weights.h5"))) as weights:
+            assert len(weights["vars"]) == 0
+
+
+def test_an_array_as_an_initializer_needs_a_keras_file(space):
+    table = layers.Embedding(2, 2, keras.initializers.Constant(np.eye(2)))
+    job = JOB | {"model": keras.Sequential([keras.Input((1,)), table]).to_json()}
+    assert "start from a .keras file" in space.failure(job, status=2)
 
 
 def test_our_file_of_shared_layers_is_a_start_like_any_other(space, random):

@@ -177,6 +177,16 @@ void Hdf5File::write_text(const std::string& path, const std::string& text) {
   state_->write(path, {}, text_type(text.size() + 1).get(), text.c_str());
 }
 
+void Hdf5File::add_group(const std::string& name) {
+  const Id untimed(H5Pcreate(H5P_GROUP_CREATE));
+  H5Pset_obj_track_times(untimed.get(), false);
+  const Id group(
+      H5Gcreate2(state_->file.get(), name.c_str(), H5P_DEFAULT, untimed.get(), H5P_DEFAULT));
+  if (group.get() < 0) {
+    throw Error(fmt::format("{}: libhdf5 could not add to it. Free some memory.", state_->origin));
+  }
+}
+
 std::string Hdf5File::bytes() const {
   const hid_t file = state_->file.get();
   const ssize_t size =

@@ -29,6 +29,7 @@ class Hdf5File {
   void write(const std::string& path, const Shape& shape, std::span<const float> values);
   void write_integer(const std::string& path, std::int64_t value);
   void write_text(const std::string& path, const std::string& text);
+  void add_group(const std::string& name);  // an empty one, at the root
   std::string bytes() const;
 
   // Empty if there is no such dataset.

@@ -68,6 +68,11 @@ FedBatch Feed::next() {
 }
 
 void Feed::refuse_values(const FedBatch& fed, const ValueCheck& check) const {
+  if (check.are_magnitudes) {
+    throw DataError(fmt::format(
+        R"({} met an integer too large for float32, in which the trainer computes, in the batch of "{}" that starts with row {}. Keep them below 2^24, or cast them to float32 first.)",
+        check.layer, name_, format_count(fed.batch.indices.front())));
+  }
   if (!check.array) {
     throw DataError(fmt::format(
         R"({} takes whole numbers from 0 to {} as ids, and got another in the batch of "{}" that starts with row {}. Change the layer, or what it reads.)",

@@ -29,6 +29,21 @@ std::optional<std::string> given_name(const JsonValue& entry) {
   return name->text();
 }
 
+// Keras goes back to mark a shared layer's first use, so there the mark follows the calls.
+bool is_marked_as_it_was_saved(const JsonValue& entry) {
+  bool is_marked = false;
+  for (const auto& [key, value] : entry.members()) {
+    if (key == "inbound_nodes") return is_marked;
+    is_marked |= key == "shared_object_id";
+  }
+  return false;
+}
+
+bool has_no_name_from_keras(const JsonValue& entry) {
+  const auto config = entry.find("config");
+  return entry.at("module").text().starts_with("keras.src.") && config && !config->find("name");
+}
+
 OpenShape parse_open_shape(const JsonValue& value, bool has_batch_axis) {
   const std::vector<JsonValue> items = value.items();
   if (has_batch_axis && items.empty()) value.refuse("a list that starts with null, for the batch");
@@ -133,6 +148,8 @@ class ModelReader {
     if (layer.name.empty()) layer.name = take_free_name(layer.kind->stem, taken);
     layer.owners = around.owners;
     if (const auto id = entry.find("shared_object_id")) layer.shared_id = dump_json(id->json());
+    layer.is_later_use = is_marked_as_it_was_saved(entry);
+    layer.refuses_name = layer.kind->is_operation() && has_no_name_from_keras(entry);
     around.is_built |= entry.find("build_config").has_value();
     around.owners += layer.name + "/";
     layer.draws_weights = !from_archive_ || !around.is_built;

@@ -30,6 +30,7 @@ struct Layer {
   bool trainable = true;
   std::string policy = "float32";  // its "dtype"
   bool draws_weights = true;       // false if a file must have them
+  bool refuses_name = false;       // in its config, as many operations do in an older Keras
   LayerRecipe recipe;
   TrainingEffect training_effect = TrainingEffect::kNone;
   Regularizer activity;
@@ -40,10 +41,11 @@ struct Layer {
   std::shared_ptr<Architecture> model;  // if it is one
   std::shared_ptr<Layer> wrapped;
 
-  std::string shared_id;     // Keras's "shared_object_id", as JSON text
-  bool is_shared = false;    // with another model or a wrapper
-  std::string weight_group;  // such as "layers/dense_1"
-  std::size_t rank = 0;      // its weights' place in Keras's `model.weights`
+  std::string shared_id;      // Keras's "shared_object_id", as JSON text
+  bool is_later_use = false;  // of a shared layer, where the file shows that
+  bool is_shared = false;     // with another model or a wrapper
+  std::string weight_group;   // such as "layers/dense_1"
+  std::size_t rank = 0;       // its weights' place in Keras's `model.weights`
 
   bool is_input() const { return kind == &input_layer_class(); }
   bool is_functional() const { return kind->name == "Functional"; }

@@ -74,7 +74,12 @@ constexpr auto kClasses = std::to_array<InitializerClass>({
     {"zeros", [](KerasOptions&) { return Initializer{}; }},
     {"ones", [](KerasOptions&) { return Initializer{kConstant, 1}; }},
     {"constant",
-     [](KerasOptions& options) { return Initializer{kConstant, options.number("value", 0)}; }},
+     [](KerasOptions& options) {
+       if (const auto value = options.find("value"); value && !value->is_number()) {
+         value->refuse("a number (for an array, start from a .keras file of the built model)");
+       }
+       return Initializer{kConstant, options.number("value", 0)};
+     }},
 });
 
 }  // namespace

@@ -131,7 +131,7 @@ class ConfigWriter {
 
   Json plain_layer_json(const Layer& layer) const {
     Json config = Json::parse(layer.config);
-    config["name"] = layer.name;
+    if (!layer.refuses_name) config["name"] = layer.name;
     if (layer.kind->is_operation()) {
       return keras_object_json(layer.kind->module, layer.kind->name, config);
     }
@@ -216,6 +216,7 @@ std::string make_keras_file(const Architecture& architecture, const BuiltModel& 
                       {"stoker_version", STOKER_VERSION}};
 
   Hdf5File file = Hdf5File::create("model.weights.h5");
+  file.add_group("vars");  // the model's own, without which early releases of Keras 3 load nothing
   write_weights(file, "", model.parameters(), weights);
   write_optimizer_state(file, model, objective.optimizer, state);
   return make_zip(std::array{ZipMember{"metadata.json", dump_json(metadata)},

@@ -54,7 +54,7 @@ class GroupWalk {
       });
     };
     if (namesakes.empty() || layer.shared_id.starts_with('"') ||
-        std::ranges::any_of(siblings, has_mark)) {
+        (!layer.is_later_use && std::ranges::any_of(siblings, has_mark))) {
       return nullptr;
     }
     if (namesakes.size() > 1) {

@@ -22,6 +22,7 @@ struct IndexUse {
   Tensor ids;
   std::uint64_t end;
   std::string layer;
+  bool are_magnitudes = false;  // of integers that it computes with, and no ids
 };
 
 // One pass of a model over one batch, as it is written into a graph.
@@ -44,6 +45,10 @@ class Trace {
   // Has the step refuse a batch unless each is a whole number from 0 to `end` - 1.
   void require_indices(Tensor ids, std::uint64_t end) {
     index_uses_.push_back({ids, end, graph_.scope().name});
+  }
+  // Likewise unless float32 holds each of these integers, and those next to it.
+  void require_exact(Tensor integers) {
+    index_uses_.push_back({ops::abs(integers), 1 << 24, graph_.scope().name, true});
   }
 
   const Parameters& parameters() const { return parameters_; }

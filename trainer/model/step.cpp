@@ -105,8 +105,9 @@ class StepWriter {
     require(trace_.parameters().weights.size() == network_.parameters.weights.size(),
             "each pass of a model has the same weights");
     graph_.enter({"the check of a batch"});
-    for (const auto& [ids, end, layer] : trace_.index_uses()) {
-      check(ids, {array_behind(ids), {0, static_cast<double>(end - 1), true}, layer});
+    for (const auto& [ids, end, layer, are_magnitudes] : trace_.index_uses()) {
+      check(ids,
+            {array_behind(ids), {0, static_cast<double>(end - 1), true}, layer, are_magnitudes});
     }
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       const Port& port = network_.outputs[i];

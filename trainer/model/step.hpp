@@ -43,7 +43,8 @@ struct ValueRange {
 struct ValueCheck {
   std::optional<std::size_t> array;  // unless the model has worked the values out
   ValueRange range;
-  std::string layer;  // that reads them as ids, if one does
+  std::string layer;            // that reads them as ids, if one does
+  bool are_magnitudes = false;  // see IndexUse
 };
 
 // Its results are a float for each check, which is 0 if that holds. Then come the tallies (see

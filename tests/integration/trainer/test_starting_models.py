@@ -216,10 +216,10 @@ def test_a_refusal_lists_all_that_is_missing_and_suggests_no_other_option(space,
     stack = [
         layers.Dense(4, "threshold", lora_rank=2),
         layers.SpectralNormalization(layers.Dense(4)),
-        layers.CategoryEncoding(3),
+        layers.Discretization([0.0]),
     ]
     line = refusal_of(space, regressor(*stack, optimizer="lion", loss="circle"))
-    for named in ("lora_rank", "threshold", "SpectralNorm", "CategoryEncoding", "Lion", "circle"):
+    for named in ("lora_rank", "threshold", "SpectralNorm", "Discretization", "Lion", "circle"):
         assert named in line
     assert "Did you mean" not in line
 

@@ -99,7 +99,35 @@ def integer_inputs(random):
     return Case(model, data, ["ids", "pixels"])
 
 
+def positions_and_offsets_in_integers(random):
+    ids = keras.Input((5,), dtype="int32")
+    places = [ops.cumsum(ops.ones_like(ids), 1) - 1, ops.zeros_like(ids) + np.arange(5, dtype="i4")]
+    places += [ops.cumsum(ids > 0, -1), ops.maximum(ids - 2, 0), ops.sum(ids * ids, 1), abs(-ids)]
+    ends = [layers.Embedding(46, 2)(place) for place in places]
+    ends += [layers.CategoryEncoding(4, mode)(ids) for mode in ("one_hot", "multi_hot", "count")]
+    ends += [layers.CategoryEncoding(4, "one_hot")(ids[:, :1]) + 0.1 * (1 - ids[:, 1:])]
+    model = keras.Model(ids, layers.Dense(2)(flat_join(ends)))
+    model.compile(keras.optimizers.SGD(0.02), "log_cosh")
+    data = {"x": random.integers(0, 4, (RAGGED_ROWS, 5)), "y": normal(random, RAGGED_ROWS, 2)}
+    return Case(model, data)
+
+
+def on_images(random):
+    return side_by_side(
+        random,
+        (3, 6, 4),
+        lambda x: [layers.Resizing(7, 4)(x), layers.Resizing(5, 2, "nearest")(x)],
+        lambda x: ops.image.resize(x, (6, 9), data_format="channels_first"),
+        lambda x: [ops.nn.depth_to_space(x, 2), ops.moveaxis(x, (1, -1), (2, 1))],
+        lambda x: [0.3 * ops.cumsum(x, 2), *ops.moments(x, [1, 2]), ops.norm(x, axis=-1)],
+        lambda x: [ops.norm(x, 1, 1, True), ops.norm(x, "fro", (1, 2))],
+        lambda x: [layers.Dense(1, f)(x) for f in (ops.gelu, ops.sin, ops.leaky_relu, ops.swish)],
+    )
+
+
 CASES = by_name(
+    positions_and_offsets_in_integers,
+    on_images,
     arithmetic_with_constants,
     functions_of_each_value,
     reductions_and_logic,

@@ -90,6 +90,10 @@ TEST(Wiring, RefusesAnOperationThatMakesNoSense) {
       {"Reshape", R"("newshape": [-1, 0])", "X", "one may be -1"},
       {"Squeeze", R"("axis": 1)", "X", "cannot make"},
       {"Transpose", R"("axes": [0, 1])", "X", "each axis of its input once"},
+      {"Moveaxis", R"("source": [1, 2], "destination": 1)", "X", "a place for each axis"},
+      {"DepthToSpace", R"("block_size": 2)", "X", "fill its blocks"},
+      {"Norm", R"("ord": 2, "axis": [1, 2])", "X", "along one axis"},
+      {"Resize", R"("size": [2, 2])", "X", "takes images"},
       {"Split", R"("indices_or_sections": 3, "axis": 1)", "X", "cannot split 4 values into 3"},
       {"Pad", R"("pad_width": [[0, 0], [4, 0], [0, 0]], "mode": "reflect")", "X",
        "more than there is"},
@@ -106,11 +110,13 @@ TEST(Wiring, RefusesAnOperationThatMakesNoSense) {
 
 TEST(Wiring, RefusesIntegersWhereFloatsWouldGiveOtherResults) {
   const std::vector<std::tuple<std::string, std::string, std::string, bool>> cases{
-      {"Add", "X, 1", "uint8", false},          {"Add", "X, 1.0", "uint8", true},
-      {"Multiply", "X, X", "int32", false},     {"Multiply", "X, X", "bool", true},
-      {"Divide", "X, X", "int32", true},        {"Maximum", "X, 3", "int32", false},
-      {"Maximum", "X, 3", "int16", true},       {"Equal", "X, X", "int32", false},
-      {"Equal", "X, 16777216", "int64", false}, {"Equal", "X, 16777215", "int64", true}};
+      {"Add", "X, 1", "uint8", false},        {"Add", "X, 1.0", "uint8", true},
+      {"Multiply", "X, X", "int16", false},   {"Multiply", "X, X", "bool", true},
+      {"Divide", "X, X", "int32", true},      {"Maximum", "X, 3", "uint32", false},
+      {"Maximum", "X, 3", "int16", true},     {"Add", "X, X", "bool", false},
+      {"Power", "X, 2", "int32", false},      {"Add", "X, 1", "int32", true},
+      {"Equal", "X, X", "uint32", false},     {"Equal", "X, 16777216", "int64", false},
+      {"Equal", "X, 16777215", "int64", true}};
   for (const auto& [name, arguments, dtype, is_taken] : cases) {
     EXPECT_THAT(refusal_of_model(operation_model(name, "", arguments, dtype)),
                 HasSubstr(is_taken ? "accepted" : "would compute in its input's integers"))

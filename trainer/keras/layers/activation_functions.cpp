@@ -73,6 +73,11 @@ Tensor relu6(Tensor x) {
   return from_zero_to(6, x);
 }
 
+Tensor approximate_gelu(Tensor x) {
+  const double scale = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  return x * ops::multiply_add(ops::tanh(scale * (x + 0.044715 * x * x * x)), 0.5, 0.5);
+}
+
 std::span<const ActivationFunction> activation_functions() {
   static constexpr auto kFunctions = std::to_array<ActivationFunction>({
       {"linear", nullptr},

@@ -18,6 +18,7 @@ std::span<const ActivationFunction> activation_functions();
 Tensor leaky_relu(Tensor x, double slope);
 Tensor elu(Tensor x, double alpha);
 Tensor relu6(Tensor x);
+Tensor approximate_gelu(Tensor x);  // the default of keras.ops.gelu
 
 inline constexpr double kSeluAlpha = 1.6732632423543772;
 inline constexpr double kSeluScale = 1.0507009873554805;

@@ -55,6 +55,19 @@ Activation parse_softmax(KerasOptions& options) {
   return {[=](Tensor x) { return ops::softmax(x, axes_of(x, axes)); }, ""};
 }
 
+std::optional<Activation> function_of_keras_ops(const JsonValue& value) {
+  const auto module = value.find("module");
+  if (!module || !module->is_text("keras.ops")) return std::nullopt;
+  const JsonValue name = value.at("config");
+  if (name.is_text("gelu")) return Activation{approximate_gelu, ""};
+  if (name.is_text("sin")) return Activation{ops::sin, ""};
+  for (const char* same : {"relu", "relu6", "leaky_relu", "elu", "selu", "silu", "sigmoid", "tanh",
+                           "softplus", "softmax"}) {
+    if (name.is_text(same)) return activation_named(name);
+  }
+  return std::nullopt;
+}
+
 Activation parse_activation_object(const JsonValue& value) {
   using Parser = Activation (*)(KerasOptions&);
   static constexpr auto kLayers = std::to_array<std::pair<std::string_view, Parser>>({
@@ -65,6 +78,9 @@ Activation parse_activation_object(const JsonValue& value) {
       {"Softmax", parse_softmax},
   });
   const std::string name = keras_class_of(value);
+  if (name == "function") {
+    if (const auto known = function_of_keras_ops(value)) return *known;
+  }
   for (const auto& [candidate, parse] : kLayers) {
     // Without its module, Keras could not load the trained model.
     if (candidate != name || !value.at("module").is_text("keras.layers")) continue;

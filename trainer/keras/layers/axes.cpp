@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "common/text.hpp"
+#include "trainer/ops/gather.hpp"
 #include "trainer/ops/reduce.hpp"
 
 namespace stoker::trainer {
@@ -60,6 +61,23 @@ Shape spread_along(Tensor x, const Axes& axes) {
   Shape shape(x.rank(), 1);
   for (const std::size_t axis : axes) shape[axis] = x.shape()[axis];
   return shape;
+}
+
+Tensor take_along(Tensor x, std::size_t axis, Tensor ids) {
+  Axes order = axes_other_than(x, {axis});
+  order.insert(order.begin(), axis);
+  const Tensor taken = ops::gather(ops::permute(x, order), ids);
+  order = ops::all_axes(taken);
+  const auto rest = order.begin() + static_cast<std::ptrdiff_t>(ids.rank());
+  std::rotate(order.begin(), rest, rest + static_cast<std::ptrdiff_t>(axis));
+  return ops::permute(taken, order);
+}
+
+Tensor one_hot_along(Tensor ids, std::size_t axis, std::uint64_t classes) {
+  Shape shape(ids.rank() + 1, 1);
+  shape[axis] = classes;
+  return ops::equal(ops::expand_dims(ids, axis),
+                    ops::count_along(ops::fill(*ids.graph, shape, 0), axis));
 }
 
 }  // namespace stoker::trainer

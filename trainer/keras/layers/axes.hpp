@@ -23,4 +23,9 @@ Axes axes_other_than(Tensor x, const Axes& axes);
 Shape extents_along(Tensor x, const Axes& axes);
 Shape spread_along(Tensor x, const Axes& axes);
 
+// The entries along `axis` that `ids` name. Their axes take its place.
+Tensor take_along(Tensor x, std::size_t axis, Tensor ids);
+// With a new `axis` of `classes`, which are at most 2^24.
+Tensor one_hot_along(Tensor ids, std::size_t axis, std::uint64_t classes);
+
 }  // namespace stoker::trainer

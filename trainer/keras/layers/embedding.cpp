@@ -1,7 +1,8 @@
-// The layers that make masks.
+// The layers that read ids or make masks.
 #include <array>
 
 #include "trainer/keras/layer_classes.hpp"
+#include "trainer/keras/layers/axes.hpp"
 #include "trainer/ops/gather.hpp"
 #include "trainer/ops/reduce.hpp"
 
@@ -24,6 +25,25 @@ LayerRecipe parse_embedding(LayerOptions& options) {
   };
 }
 
+LayerRecipe parse_category_encoding(LayerOptions& options) {
+  const std::uint64_t tokens = options.at("num_tokens").whole_number(1, 1 << 24);
+  options.require_default("sparse", "false");
+  const auto given = options.find("output_mode");
+  const std::string mode = given ? given->text() : "multi_hot";
+  if (mode != "one_hot" && mode != "multi_hot" && mode != "count") options.refuse("output_mode");
+  return [=](const LayerCall& call) {
+    Tensor ids = mode == "one_hot" ? call.any_input() : call.input(1);
+    call.trace.require_indices(ids, tokens);
+    ids = ops::cast(ids, Element::kInt32);
+    if (mode == "one_hot") {
+      if (ids.rank() > 1 && ids.shape().back() == 1) ids = ops::squeeze(ids, {ids.rank() - 1});
+      return one_hot_along(ids, ids.rank(), tokens);
+    }
+    const Tensor each = one_hot_along(ids, 2, tokens);
+    return ops::squeeze(mode == "count" ? ops::sum(each, {1}) : ops::max(each, {1}), {1});
+  };
+}
+
 LayerRecipe parse_masking(LayerOptions& options) {
   return [padding = options.number("mask_value", 0)](const LayerCall& call) {
     const Tensor x = call.input();
@@ -38,6 +58,7 @@ LayerRecipe parse_masking(LayerOptions& options) {
 LayerFamily embedding_layers() {
   static constexpr auto kClasses = std::to_array<LayerClass>({
       {"Embedding", "embedding", parse_embedding, kKeepsIntegers},
+      {"CategoryEncoding", "category_encoding", parse_category_encoding, kKeepsIntegers},
       {"Masking", "masking", parse_masking},
   });
   return kClasses;

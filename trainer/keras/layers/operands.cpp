@@ -9,7 +9,6 @@
 
 #include "common/text.hpp"
 #include "trainer/keras/layers/axes.hpp"
-#include "trainer/ops/gather.hpp"
 #include "trainer/ops/reduce.hpp"
 
 namespace stoker::trainer {
@@ -160,8 +159,8 @@ DType Operands::dtype(DType fallback) const {
   return *named_type;
 }
 
-Tensor Operands::as_kept(Tensor reduced) const {
-  return flag("keepdims") ? reduced : ops::squeeze(reduced, axes());
+Tensor Operands::as_kept(Tensor reduced, std::string_view key) const {
+  return flag("keepdims") ? reduced : ops::squeeze(reduced, axes(key));
 }
 
 Tensor get_item(const Operands& op) {
@@ -236,6 +235,46 @@ Tensor transpose_operand(const Operands& op) {
   Axes order = op.axes("axes");
   if (!op.config.find("axes")) std::ranges::reverse(order);
   return ops::permute(op.x(), order);
+}
+
+Tensor move_axes(const Operands& op) {
+  const Axes sources = op.axes("source");
+  const Axes places = op.axes("destination");
+  if (sources.size() != places.size()) op.call.refuse("needs a place for each axis. Give them.");
+  const Axes others = axes_other_than(op.x(), sources);
+  const Axes other_places = axes_other_than(op.x(), places);
+  Axes order(op.x().rank());
+  for (std::size_t i = 0; i < sources.size(); ++i) order[places[i]] = sources[i];
+  for (std::size_t i = 0; i < others.size(); ++i) order[other_places[i]] = others[i];
+  return ops::permute(op.x(), order);
+}
+
+// With channels first, Keras's back ends disagree.
+Tensor depth_to_space(const Operands& op) {
+  const auto format = op.config.find("data_format");
+  if (format && !format->is_text("channels_last")) format->refuse(R"("channels_last")");
+  const std::uint64_t side = op.config.at("block_size").whole_number(1, 1 << 15);
+  const Shape shape = op.x().shape();
+  if (shape.size() != 4 || shape[3] % (side * side) != 0) {
+    op.call.refuse(R"(takes images whose channels fill its blocks. Change "block_size".)");
+  }
+  const std::uint64_t channels = shape[3] / (side * side);
+  const Tensor blocks = ops::reshape(op.x(), {shape[0], shape[1], shape[2], side, side, channels});
+  return ops::reshape(ops::swap_axes(blocks, 2, 3),
+                      {shape[0], shape[1] * side, shape[2] * side, channels});
+}
+
+// Each round doubles how many values a sum has.
+Tensor running_sum(const Operands& op) {
+  const auto [x, axis] = operand_and_axis(op);
+  const std::uint64_t extent = x.shape()[axis];
+  const Shape none(x.rank(), 0);
+  Tensor sums = ops::as_float32(x);
+  Shape shift = none;
+  for (shift[axis] = 1; shift[axis] < extent; shift[axis] *= 2) {
+    sums = sums + ops::pad(ops::slice(sums, axis, 0, extent - shift[axis]), shift, none);
+  }
+  return sums;
 }
 
 Tensor pad_operand(const Operands& op) {
@@ -325,13 +364,7 @@ Tensor take_operand(const Operands& op) {
   const Tensor ids =
       ops::where(ops::less(indices.tensor, 0), indices.tensor + extent, indices.tensor);
   op.call.trace.require_indices(ids, x.shape()[axis]);
-  Axes order = axes_other_than(x, {axis});
-  order.insert(order.begin(), axis);
-  const Tensor taken = ops::gather(ops::permute(x, order), ids);
-  order = ops::all_axes(taken);
-  const auto rest = order.begin() + static_cast<std::ptrdiff_t>(ids.rank());
-  std::rotate(order.begin(), rest, rest + static_cast<std::ptrdiff_t>(axis));
-  return ops::permute(taken, order);
+  return take_along(x, axis, ids);
 }
 
 std::vector<Tensor> split_operand(const Operands& op) {

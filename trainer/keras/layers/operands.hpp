@@ -33,16 +33,19 @@ struct Operands {
   // Its "dtype", which may also be bfloat16: that is float32 to a Value.
   DType dtype(DType fallback) const;
 
-  // For the result of a reduction along axes().
-  Tensor as_kept(Tensor reduced) const;
+  // For the result of a reduction along axes(key).
+  Tensor as_kept(Tensor reduced, std::string_view key = "axis") const;
 };
 
-// The formulas that only move values, and take more than a line.
+// The formulas that move values, and take more than a line.
 Tensor get_item(const Operands& op);
 Tensor reshape_operand(const Operands& op);
 Tensor expand_operand(const Operands& op);
 Tensor squeeze_operand(const Operands& op);
 Tensor transpose_operand(const Operands& op);
+Tensor move_axes(const Operands& op);
+Tensor depth_to_space(const Operands& op);
+Tensor running_sum(const Operands& op);
 Tensor pad_operand(const Operands& op);
 Tensor tile_operand(const Operands& op);
 Tensor repeat_operand(const Operands& op);

@@ -10,11 +10,13 @@
 
 #include "trainer/keras/layer_classes.hpp"
 #include "trainer/keras/layers/activation_functions.hpp"
+#include "trainer/keras/layers/axes.hpp"
 #include "trainer/keras/layers/cells.hpp"
 #include "trainer/keras/layers/einsum.hpp"
 #include "trainer/keras/layers/masks.hpp"
 #include "trainer/keras/layers/normalization.hpp"
 #include "trainer/keras/layers/operands.hpp"
+#include "trainer/keras/layers/resizing.hpp"
 #include "trainer/ops/matmul.hpp"
 #include "trainer/ops/reduce.hpp"
 #include "trainer/ops/softmax.hpp"
@@ -28,7 +30,8 @@ using Op = const Operands&;
 enum class OfIntegers : std::uint8_t {
   kFloats,
   kIntegers,   // which may wrap around, so it is refused
-  kCounts,     // the same, but of bools they can't
+  kTerms,      // the same, but int32 and int64 are taken, and each step checks their size
+  kCounts,     // as kTerms, and of bools they can't wrap around
   kOneOfThem,  // exact for the small ones
   kMoved,      // exact for all
   kCompared,   // bools; of floats too
@@ -51,8 +54,28 @@ Tensor truth_of(Op op, std::size_t number = 0) {
   return mask_of({x, std::nullopt, op.values[number].dtype});
 }
 
-Tensor variance_of(Op op) {
-  return ops::mean(ops::square(op.x() - ops::mean(op.x(), op.axes())), op.axes());
+Tensor variance_of(Op op, std::string_view key = "axis") {
+  return ops::mean(ops::square(op.x() - ops::mean(op.x(), op.axes(key))), op.axes(key));
+}
+
+std::vector<Tensor> moments_of(Op op) {
+  return {op.as_kept(ops::mean(op.x(), op.axes("axes")), "axes"),
+          op.as_kept(variance_of(op, "axes"), "axes")};
+}
+
+// At 0 it has no slope, as on PyTorch. The other back ends have NaN there.
+Tensor norm_of(Op op) {
+  const auto order = op.config.find("ord");
+  if (order && !order->is_text("fro")) {
+    if (op.axes().size() != 1 || !order->is_number() ||
+        (order->number() != 1 && order->number() != 2)) {
+      order->refuse(R"(null or "fro", or along one axis 1 or 2)");
+    }
+    if (order->number() == 1) return op.as_kept(ops::sum(ops::abs(op.x()), op.axes()));
+  }
+  const Tensor squares = ops::sum(ops::square(op.x()), op.axes());
+  const Tensor is_zero = ops::equal(squares, 0);
+  return op.as_kept(ops::where(is_zero, 0, ops::sqrt(ops::where(is_zero, 1, squares))));
 }
 
 Tensor extreme_of(Op op, bool is_largest) {
@@ -118,10 +141,7 @@ Tensor converted(Op op) {
 Tensor one_hot(Op op) {
   if (op.flag("sparse")) op.config.at("sparse").refuse("false");
   const std::size_t axis = op.axis(op.integer("axis", -1), op.x().rank() + 1);
-  const Tensor ids = ops::expand_dims(op.x(), axis);
-  Shape classes(ids.rank(), 1);
-  classes[axis] = op.config.at("num_classes").whole_number(1, 1 << 24);
-  return ops::equal(ids, ops::count_along(ops::fill(op.call.graph(), classes, 0), axis));
+  return one_hot_along(op.x(), axis, op.config.at("num_classes").whole_number(1, 1 << 24));
 }
 
 Tensor activation_of(std::string_view name, Tensor x) {
@@ -129,10 +149,7 @@ Tensor activation_of(std::string_view name, Tensor x) {
 }
 
 Tensor gelu_of(Op op) {
-  const Tensor x = op.x();
-  if (!op.flag("approximate", true)) return activation_of("gelu", x);
-  const double scale = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  return x * ops::multiply_add(ops::tanh(scale * (x + 0.044715 * x * x * x)), 0.5, 0.5);
+  return op.flag("approximate", true) ? approximate_gelu(op.x()) : activation_of("gelu", op.x());
 }
 
 Tensor unit_length_of(Op op) {
@@ -169,8 +186,8 @@ constexpr std::string_view kAlong = "axis keepdims";
 
 // clang-format off
 constexpr auto kNumpyFormulas = std::to_array<Formula>({
-    {"Add", kPair, "", kIntegers, [](Op op) { return op.x() + op.x(1); }},
-    {"Subtract", kPair, "", kIntegers, [](Op op) { return op.x() - op.x(1); }},
+    {"Add", kPair, "", kTerms, [](Op op) { return op.x() + op.x(1); }},
+    {"Subtract", kPair, "", kTerms, [](Op op) { return op.x() - op.x(1); }},
     {"Multiply", kPair, "", kCounts, [](Op op) { return op.x() * op.x(1); }},
     {"Divide", kPair, "", kFloats, [](Op op) { return op.x() / op.x(1); }},
     {"TrueDivide", kPair, "", kFloats, [](Op op) { return op.x() / op.x(1); }},
@@ -178,11 +195,11 @@ constexpr auto kNumpyFormulas = std::to_array<Formula>({
     {"Power", kPair, "", kIntegers, raised},
     {"Maximum", kPair, "", kOneOfThem, [](Op op) { return ops::maximum(op.x(), op.x(1)); }},
     {"Minimum", kPair, "", kOneOfThem, [](Op op) { return ops::minimum(op.x(), op.x(1)); }},
-    {"Negative", "x", "", kIntegers, [](Op op) { return -op.x(); }},
-    {"Absolute", "x", "", kIntegers, [](Op op) { return ops::abs(op.x()); }},
-    {"Abs", "x", "", kIntegers, [](Op op) { return ops::abs(op.x()); }},
-    {"Sign", "x", "", kIntegers, [](Op op) { return ops::sign(op.x()); }},
-    {"Square", "x", "", kIntegers, [](Op op) { return ops::square(op.x()); }},
+    {"Negative", "x", "", kTerms, [](Op op) { return -op.x(); }},
+    {"Absolute", "x", "", kTerms, [](Op op) { return ops::abs(op.x()); }},
+    {"Abs", "x", "", kTerms, [](Op op) { return ops::abs(op.x()); }},
+    {"Sign", "x", "", kTerms, [](Op op) { return ops::sign(op.x()); }},
+    {"Square", "x", "", kTerms, [](Op op) { return ops::square(op.x()); }},
     {"Sqrt", "x", "", kFloats, [](Op op) { return ops::sqrt(op.x()); }},
     {"Reciprocal", "x", "", kFloats, [](Op op) { return 1 / op.x(); }},
     {"Exp", "x", "", kFloats, [](Op op) { return ops::exp(op.x()); }},
@@ -223,6 +240,7 @@ constexpr auto kNumpyFormulas = std::to_array<Formula>({
     {"Any", "x", kAlong, kBools, [](Op op) { return op.as_kept(ops::max(truth_of(op), op.axes())); }},
     {"All", "x", kAlong, kBools, [](Op op) { return op.as_kept(ops::min(truth_of(op), op.axes())); }},
     {"Sum", "x", kAlong, kCounts, [](Op op) { return op.as_kept(ops::sum(op.x(), op.axes())); }},
+    {"Cumsum", "x", "axis", kCounts, running_sum},
     {"Mean", "x", kAlong, kFloats, [](Op op) { return op.as_kept(ops::mean(op.x(), op.axes())); }},
     {"Var", "x", kAlong, kFloats, [](Op op) { return op.as_kept(variance_of(op)); }},
     {"Std", "x", kAlong, kFloats, [](Op op) { return op.as_kept(ops::sqrt(variance_of(op))); }},
@@ -243,6 +261,7 @@ constexpr auto kNumpyFormulas = std::to_array<Formula>({
     {"Swapaxes", "x", "axis1 axis2", kMoved, [](Op op) {
        const std::size_t rank = op.x().rank();
        return ops::swap_axes(op.x(), op.axis(op.integer("axis1"), rank), op.axis(op.integer("axis2"), rank)); }},
+    {"Moveaxis", "x", "source! destination!", kMoved, move_axes},
     {"BroadcastTo", "x", "shape", kMoved, broadcast_of},
     {"Concatenate", "xs", "axis", kMoved, [](Op op) { return ops::concatenate(op.all(), op.axis(0)); }},
     {"Stack", "xs", "axis", kMoved, [](Op op) {
@@ -281,6 +300,8 @@ constexpr auto kNnFormulas = std::to_array<Formula>({
     {"Softmax", "x", "axis", kIntegers, [](Op op) { return ops::softmax(op.x(), op.axes("axis", -1)); }},
     {"LogSoftmax", "x", "axis", kIntegers, [](Op op) { return ops::log_softmax(op.x(), op.axes("axis", -1)); }},
     {"Normalize", "x", "axis order epsilon", kFloats, unit_length_of},
+    {"Moments", "x", "axes! keepdims synchronized", kIntegers, nullptr, moments_of},
+    {"DepthToSpace", "x", "block_size data_format", kMoved, depth_to_space},
     {"OneHot", "x", "num_classes axis dtype sparse", kByDtype, one_hot},
 });
 
@@ -288,6 +309,10 @@ constexpr auto kMathFormulas = std::to_array<Formula>({
     {"Rsqrt", "x", "", kIntegers, [](Op op) { return 1 / ops::sqrt(op.x()); }},
     {"Erf", "x", "", kIntegers, [](Op op) { return ops::erf(op.x()); }},
     {"Logsumexp", "x", kAlong, kIntegers, log_sum_exp},
+});
+
+constexpr auto kLinalgFormulas = std::to_array<Formula>({
+    {"Norm", "x", "ord axis keepdims", kFloats, norm_of},
 });
 
 constexpr auto kCoreFormulas = std::to_array<Formula>({
@@ -303,8 +328,24 @@ constexpr auto kFormulasByModule =
         {"keras.src.ops.numpy", kNumpyFormulas},
         {"keras.src.ops.nn", kNnFormulas},
         {"keras.src.ops.math", kMathFormulas},
+        {"keras.src.ops.linalg", kLinalgFormulas},
         {"keras.src.ops.core", kCoreFormulas},
     });
+
+bool adds_up(const Formula& formula) {
+  return formula.name == "Sum" || formula.one == running_sum;
+}
+
+// Of its operands, of its result, and of each sum on the way there.
+void require_small_integers(const Formula& formula, Operands op) {
+  for (Value& value : op.values) {
+    op.call.trace.require_exact(value.tensor);
+    if (adds_up(formula)) value.tensor = ops::abs(value.tensor);
+  }
+  if (formula.of_integers == kTerms || formula.of_integers == kCounts) {
+    op.call.trace.require_exact(formula.one(op));
+  }
+}
 
 // An operation's operands, and what is known of their types.
 struct Typed {
@@ -328,14 +369,27 @@ struct Typed {
       large_tensors += dtype_size(value.dtype) > 2 ? 1 : 0;
     }
     for (const double number : argument.numbers) has_large_number |= std::abs(number) >= 0x1p24;
-    if (are_whole) common = promote_dtypes(common, value.dtype);
+    if (!are_whole) return;
+    const bool is_number = argument.kind != Argument::Kind::kTensor && argument.shape.empty();
+    DType& so_far = is_number ? of_numbers : of_arrays;
+    so_far = promote_dtypes(so_far, value.dtype);
+  }
+
+  // A number takes on the type of the integers that it meets.
+  DType common() const { return of_arrays == DType::kBool ? of_numbers : of_arrays; }
+
+  // Whether it is exact for integers below 2^24.
+  bool is_exact_if_small(OfIntegers rule) const {
+    return rule != kIntegers && !has_large_number &&
+           (common() == DType::kInt32 || common() == DType::kInt64);
   }
 
   // Whether float32 gives just what Keras's integers do.
   bool is_exact(OfIntegers rule) const {
     if (!are_whole) return true;
     switch (rule) {
-      case kIntegers: return false;
+      case kIntegers:
+      case kTerms: return false;
       case kCounts:
         return are_bools && !has_large_number &&
                element_count(sample_shape(values[0].tensor)) <= 1 << 24;
@@ -356,7 +410,7 @@ struct Typed {
       case kFloats: return DType::kFloat32;
       default:
         if (!are_whole) return DType::kFloat32;
-        return formula.name == "Sum" || !is_whole(common) ? DType::kInt32 : common;
+        return adds_up(formula) || !is_whole(common()) ? DType::kInt32 : common();
     }
   }
 
@@ -365,16 +419,19 @@ struct Typed {
   bool are_bools = true;  // those that are no constants
   bool has_large_number = false;
   int large_tensors = 0;
-  DType common = DType::kBool;
+  DType of_arrays = DType::kBool;
+  DType of_numbers = DType::kBool;
 };
 
 Results apply_formula(const Formula& formula, const LayerCall& call, const JsonValue& config) {
   const Typed typed(call, formula);
-  if (!typed.is_exact(formula.of_integers)) {
+  const bool is_exact = typed.is_exact(formula.of_integers);
+  if (!is_exact && !typed.is_exact_if_small(formula.of_integers)) {
     call.refuse(R"(would compute in its input's integers, and the trainer computes in float32. )"
                 R"(Put keras.ops.cast before it, or give the Input the dtype "float32".)");
   }
   Operands op{call, config, typed.values};
+  if (!is_exact) require_small_integers(formula, op);
   if (typed.are_whole && formula.of_integers == kMoved) {
     for (Value& value : op.values) value.tensor = ops::cast(value.tensor, Element::kInt32);
   }
@@ -426,6 +483,7 @@ LayerFamily operations() {
                            formula.parameters, module});
       }
     }
+    classes.push_back(resize_operation());
     return classes;
   }();
   return kClasses;

@@ -1,10 +1,15 @@
-// Layers that pad, crop or enlarge the axes between the batch and the channels.
+// Layers that pad, crop or resize the axes between the batch and the channels.
+#include "trainer/keras/layers/resizing.hpp"
+
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "common/text.hpp"
 #include "trainer/keras/layer_classes.hpp"
+#include "trainer/keras/layers/axes.hpp"
 #include "trainer/keras/layers/windows.hpp"
 #include "trainer/ops/views.hpp"
 
@@ -101,13 +106,18 @@ Tensor interpolate_along(Tensor x, std::size_t axis, std::uint64_t factor) {
   return ops::reshape(mixed, shape);
 }
 
+bool parse_is_bilinear(LayerOptions& options, bool fallback) {
+  const auto method = options.find("interpolation");
+  if (!method) return fallback;
+  if (!method->is_text("bilinear") && !method->is_text("nearest")) options.refuse("interpolation");
+  return method->is_text("bilinear");
+}
+
 template <std::size_t kAxes>
 LayerRecipe parse_up_sampling(LayerOptions& options) {
   const std::size_t first = (kAxes > 1 ? DataFormat(options) : DataFormat()).first_spatial_axis();
   const Shape factors = parse_extents(options, "size", Shape(kAxes, 2));
-  const auto method = kAxes == 2 ? options.find("interpolation") : std::nullopt;
-  const bool is_bilinear = method && method->is_text("bilinear");
-  if (method && !is_bilinear && !method->is_text("nearest")) options.refuse("interpolation");
+  const bool is_bilinear = kAxes == 2 && parse_is_bilinear(options, false);
   return [=](const LayerCall& call) {
     Tensor x = call.input(kAxes + 1);
     if (!is_bilinear) return repeat_along(x, first, factors);
@@ -116,7 +126,57 @@ LayerRecipe parse_up_sampling(LayerOptions& options) {
   };
 }
 
+constexpr std::uint64_t kLongestSide = 1 << 16;
+
+// As interpolate_along(), but by any ratio.
+Tensor resize_along(Tensor x, std::size_t axis, std::uint64_t extent, bool is_bilinear) {
+  const std::uint64_t given = x.shape()[axis];
+  if (given == extent) return x;
+  if (given > kLongestSide) ops::refuse(*x.graph, "takes sides of at most 65,536. Crop them.");
+  std::vector<float> lows(extent);
+  std::vector<float> highs(extent);
+  std::vector<float> shares(extent);
+  const auto last = static_cast<double>(given - 1);
+  for (std::uint64_t i = 0; i < extent; ++i) {
+    const double centre =
+        static_cast<double>((2 * i + 1) * given) / static_cast<double>(2 * extent);
+    const double place = is_bilinear ? std::clamp(centre - 0.5, 0.0, last) : centre;
+    lows[i] = static_cast<float>(std::floor(place));
+    highs[i] = static_cast<float>(std::ceil(place));
+    shares[i] = static_cast<float>(place - std::floor(place));
+  }
+  const Tensor low = take_along(x, axis, ops::table(*x.graph, {extent}, lows));
+  if (!is_bilinear) return low;
+  const Tensor high = take_along(x, axis, ops::table(*x.graph, {extent}, highs));
+  return ops::multiply_add(high - low, ops::table(*x.graph, spread_along(low, {axis}), shares),
+                           low);
+}
+
+LayerRecipe parse_resizing(LayerOptions& options) {
+  const Shape sides = options.kind->is_operation() ? parse_extents(options.at("size"), 2)
+                                                   : Shape{options.at("height").whole_number(1),
+                                                           options.at("width").whole_number(1)};
+  const bool is_bilinear = parse_is_bilinear(options, true);
+  for (const char* key : {"antialias", "crop_to_aspect_ratio", "pad_to_aspect_ratio"}) {
+    options.require_default(key, "false");
+  }
+  for (const char* key : {"fill_mode", "fill_value"}) options.skip(key);  // for that padding
+  return [=, first = DataFormat(options).first_spatial_axis()](const LayerCall& call) {
+    const auto images = call.argument("images");
+    Tensor x = images ? images->tensor : call.any_input();
+    if (x.rank() != 4 || is_integer(x.element()) || std::ranges::max(sides) > kLongestSide) {
+      call.refuse("takes images of floats, and gives sides of at most 65,536. Change either.");
+    }
+    for (std::size_t i = 0; i < 2; ++i) x = resize_along(x, first + i, sides[i], is_bilinear);
+    return x;
+  };
+}
+
 }  // namespace
+
+LayerClass resize_operation() {
+  return {"Resize", "operation", parse_resizing, 0, "images", "keras.src.ops.image"};
+}
 
 LayerFamily resizing_layers() {
   static constexpr auto kClasses = std::to_array<LayerClass>({
@@ -129,6 +189,7 @@ LayerFamily resizing_layers() {
       {"UpSampling1D", "up_sampling1d", parse_up_sampling<1>},
       {"UpSampling2D", "up_sampling2d", parse_up_sampling<2>},
       {"UpSampling3D", "up_sampling3d", parse_up_sampling<3>},
+      {"Resizing", "resizing", parse_resizing},
   });
   return kClasses;
 }
