@@ -83,7 +83,7 @@ def test_integers_that_a_float_would_round_stop_the_job(space, large):
     small = np.array([[2**23 - 2, -1, 0]])
     np.testing.assert_array_equal(predictions(space, small, np.zeros(1)), [[2**24 - 6]])
     space.write_data("train.h5", x=[large], y=np.zeros(1))
-    assert "too large for float32" in space.failure(STILL, "--overwrite", status=3)
+    assert "too large for float32" in space.failure(STILL, "--overwrite", status=1)
 
 
 def test_a_number_leaves_bytes_as_bytes_which_would_wrap_around(space):
@@ -109,6 +109,17 @@ def test_an_array_as_an_initializer_needs_a_keras_file(space):
     table = layers.Embedding(2, 2, keras.initializers.Constant(np.eye(2)))
     job = JOB | {"model": keras.Sequential([keras.Input((1,)), table]).to_json()}
     assert "start from a .keras file" in space.failure(job, status=2)
+
+
+def test_a_shared_layer_is_not_taken_for_its_namesake(space, random):
+    """No parity case, since Keras on PyTorch trains this one unlike on JAX and TensorFlow."""
+    own, shared = layers.Dense(3, name="same"), layers.Dense(3, name="same")
+    model = nesting.functional(
+        (3,), nesting.functional((3,), own), shared, nesting.functional((3,), shared)
+    )
+    model.save(space.path / "start.keras")
+    x = normal(random, 4, 3)
+    np.testing.assert_allclose(predictions(space, x, x), model.predict(x, verbose=0), 1e-4, 1e-5)
 
 
 def test_our_file_of_shared_layers_is_a_start_like_any_other(space, random):

@@ -52,13 +52,6 @@ def a_layer_shared_before_in_and_after_a_model(random):
     )
 
 
-def a_shared_layer_with_a_namesake(random):
-    own, shared = layers.Dense(3, name="same"), layers.Dense(3, name="same")
-    return side_by_side(
-        random, (3,), lambda x: functional((3,), shared)(shared(functional((3,), own)(x)))
-    )
-
-
 def calls_pinned_to_inference(random):
     """Keras leaves `training` false for all that follows, so nothing here follows that minds it."""
     base = keras.Sequential([layers.Dense(3), layers.BatchNormalization(), layers.Dropout(0.5)])
@@ -111,7 +104,6 @@ CASES = by_name(
     shared_and_frozen_models_with_several_ports,
     layers_and_models_shared_between_models,
     a_layer_shared_before_in_and_after_a_model,
-    a_shared_layer_with_a_namesake,
     calls_pinned_to_inference,
     time_distributed_layers_and_models,
     activity_regularizers,
