@@ -1,6 +1,7 @@
 #include "trainer/cpu/cpu_backend.hpp"
 
 #include <fmt/core.h>
+#include <omp.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -118,7 +119,7 @@ class CpuBackend final : public Backend {
         std::visit([](auto& one) { return std::pair(one.count, one.width); }, kernel);
     const std::size_t end = rows;
     const std::size_t block = std::max<std::size_t>(kCellBlockValues / width, 1);
-    if (rows < 2 * block) return run_cell_rows(kernel, 0, rows);
+    if (rows < 2 * block || omp_in_parallel() != 0) return run_cell_rows(kernel, 0, rows);
 #pragma omp parallel for schedule(static)
     for (std::size_t first = 0; first < end; first += block) {
       run_cell_rows(kernel, first, std::min(end, first + block));
@@ -127,6 +128,23 @@ class CpuBackend final : public Backend {
 
   void multiply(const MatrixProduct& product, const float* a, const float* b, float* c) override {
     multiply_on_cpu(product, a, b, c);
+  }
+
+  // Threads that have samples of their own never wait for each other between steps. But each reads
+  // all of the recurrent kernel, which must be small or have many samples to serve.
+  void share_samples(const Recurrence& recurrence,
+                     const std::function<void(std::size_t, std::size_t)>& work) override {
+    constexpr std::size_t kSmallKernelFloats = 1 << 16;
+    const std::size_t least =
+        recurrence.units * recurrence.gate_floats() <= kSmallKernelFloats ? 4 : 32;
+    const std::size_t samples = recurrence.samples;
+    const auto threads = static_cast<std::size_t>(omp_get_max_threads());
+    if (samples < least * threads) return work(0, samples);
+#pragma omp parallel for schedule(static)
+    for (std::size_t run = 0; run < threads; ++run) {
+      const std::size_t first = samples * run / threads;
+      work(first, samples * (run + 1) / threads - first);
+    }
   }
 
  private:

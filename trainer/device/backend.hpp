@@ -93,10 +93,17 @@ class Backend {
                                              std::span<const std::size_t> field_bytes) = 0;
   virtual std::unique_ptr<Mailbox> mailbox() = 0;
 
-  // Null only for a Recurrence, which is then composed of the two calls below.
+  // Null only for a Recurrence, which is then composed of the three calls below.
   virtual std::unique_ptr<Task> prepare(const Step& step) = 0;
   virtual void run(const CellKernel& kernel) = 0;
   virtual void multiply(const MatrixProduct& product, const float* a, const float* b, float* c) = 0;
+
+  // Has `work` take all of a recurrence's samples, in runs that may go side by side.
+  virtual void share_samples(
+      const Recurrence& recurrence,
+      const std::function<void(std::size_t first, std::size_t count)>& work) {
+    work(0, recurrence.samples);
+  }
 
   // Runs nothing. Null if the device doesn't record, or has refused to.
   virtual std::unique_ptr<Recording> record(const std::function<void()>& /*calls*/) {

@@ -45,8 +45,17 @@ class ComposedRecurrence final : public Task {
     kept_ = gates_ + rows_ * width_;
     zeros_ = reinterpret_cast<float*>(workspace);
     clear(zeros_, 3 * shape_.samples);
-    if (!shape_.is_gradient) return forward();
-    backward();
+    if (!shape_.is_gradient) {
+      backend_.multiply(MatrixProduct::dense(rows_, width_, shape_.width), array(kInput),
+                        array(kKernel), gates_);
+      return backend_.share_samples(shape_,
+                                    [this](auto first, auto count) { forward(first, count); });
+    }
+    backend_.share_samples(shape_, [this](auto first, auto count) { backward(first, count); });
+    if (shape_.wants_input) {
+      backend_.multiply(MatrixProduct::dense(rows_, shape_.width, width_, false, true), gates_,
+                        array(kKernel), array(kToInput));
+    }
     if (shape_.wants_weights) find_weight_gradients(workspace + own_bytes());
   }
 
@@ -74,45 +83,42 @@ class ComposedRecurrence final : public Task {
     backend_.run(ClearStates{rows, shape_.units, shape_.activation, states});
   }
 
-  void forward() {
-    backend_.multiply(MatrixProduct::dense(rows_, width_, shape_.width), array(kInput),
-                      array(kKernel), gates_);
-    auto echo = MatrixProduct::dense(shape_.samples, width_, shape_.units);
+  // These two take `count` samples from `first`.
+  void forward(std::size_t first, std::size_t count) {
+    auto echo = MatrixProduct::dense(count, width_, shape_.units);
     echo.accumulate = is_lstm_;
     for (std::size_t step = 0; step < shape_.steps; ++step) {
-      const float* previous = before(array(kStates), step);
-      float* state = at(array(kStates), step);
-      backend_.multiply(echo, previous, array(kRecurrentKernel), state_sums(step));
+      const float* previous = before(array(kStates), step, first);
+      float* state = at(array(kStates), step, first);
+      backend_.multiply(echo, previous, array(kRecurrentKernel), state_sums(step, first));
       if (is_lstm_) {
-        backend_.run(LstmStep{shape_.samples, shape_.units, shape_.activation, array(kBias),
-                              before(kept_, step), gates(step), at(kept_, step), state});
+        backend_.run(LstmStep{count, shape_.units, shape_.activation, array(kBias),
+                              before(kept_, step, first), gates(step, first),
+                              at(kept_, step, first), state});
       } else {
-        backend_.run(GruStep{shape_.samples, shape_.units, shape_.activation, array(kBias),
-                             previous, gates(step), state_sums(step), state});
+        backend_.run(GruStep{count, shape_.units, shape_.activation, array(kBias), previous,
+                             gates(step, first), state_sums(step, first), state});
       }
     }
   }
 
-  void backward() {
-    float* carried = at(zeros_, 1);
-    auto back = MatrixProduct::dense(shape_.samples, shape_.units, width_, false, true);
+  void backward(std::size_t first, std::size_t count) {
+    float* carried = at(zeros_, 1, first);
+    auto back = MatrixProduct::dense(count, shape_.units, width_, false, true);
     back.accumulate = !is_lstm_;
     for (std::size_t step = shape_.steps; step-- > 0;) {
-      const float* pull = at(array(kStateGradients), step);
+      const float* pull = at(array(kStateGradients), step, first);
       if (is_lstm_) {
-        backend_.run(LstmStepBackward{shape_.samples, shape_.units, shape_.activation,
-                                      before(kept_, step), at(kept_, step), pull, carried,
-                                      at(zeros_, 2), gates(step)});
+        backend_.run(LstmStepBackward{count, shape_.units, shape_.activation,
+                                      before(kept_, step, first), at(kept_, step, first), pull,
+                                      carried, at(zeros_, 2, first), gates(step, first)});
       } else {
-        backend_.run(GruStepBackward{shape_.samples, shape_.units, shape_.activation,
-                                     before(array(kStates), step), pull, carried, gates(step),
-                                     state_sums(step)});
+        backend_.run(GruStepBackward{count, shape_.units, shape_.activation,
+                                     before(array(kStates), step, first), pull, carried,
+                                     gates(step, first), state_sums(step, first)});
       }
-      if (step > 0) backend_.multiply(back, state_sums(step), array(kRecurrentKernel), carried);
-    }
-    if (shape_.wants_input) {
-      backend_.multiply(MatrixProduct::dense(rows_, shape_.width, width_, false, true), gates_,
-                        array(kKernel), array(kToInput));
+      if (step > 0)
+        backend_.multiply(back, state_sums(step, first), array(kRecurrentKernel), carried);
     }
   }
 
@@ -121,7 +127,7 @@ class ComposedRecurrence final : public Task {
                       gates_, array(kToKernel));
     if (shape_.steps > 1) {
       backend_.multiply(MatrixProduct::dense(shape_.units, width_, rows_ - shape_.samples, true),
-                        array(kStates), state_sums(1), array(kToRecurrentKernel));
+                        array(kStates), state_sums(1, 0), array(kToRecurrentKernel));
     } else {
       clear(array(kToRecurrentKernel), width_);
     }
@@ -130,15 +136,19 @@ class ComposedRecurrence final : public Task {
       sum_columns_->run(std::array<void*, 2>{kept_, array(kToBias) + width_}, workspace);
   }
 
-  float* at(float* states, std::size_t step) const { return states + step * state_floats_; }
-  float* before(float* states, std::size_t step) const {
-    return step == 0 ? zeros_ : at(states, step - 1);
+  float* at(float* states, std::size_t step, std::size_t sample) const {
+    return states + (step * shape_.samples + sample) * shape_.units;
   }
-  float* gates(std::size_t step) const { return at(gates_, step * shape_.gates()); }
+  float* before(float* states, std::size_t step, std::size_t sample) const {
+    return step == 0 ? zeros_ : at(states, step - 1, sample);
+  }
+  float* gates(std::size_t step, std::size_t sample) const {
+    return gates_ + (step * shape_.samples + sample) * width_;
+  }
 
   // Where the previous state's product goes. A GRU needs it apart from the input's.
-  float* state_sums(std::size_t step) const {
-    return is_lstm_ ? gates(step) : at(kept_, step * shape_.gates());
+  float* state_sums(std::size_t step, std::size_t sample) const {
+    return (is_lstm_ ? gates_ : kept_) + (step * shape_.samples + sample) * width_;
   }
 
   Backend& backend_;

@@ -66,11 +66,12 @@ std::string make_zip(std::span<const ZipMember> members) {
   expect(zip_close(archive.get()) == 0);
   std::ignore = archive.release();
 
-  expect(zip_source_open(buffer.get()) == 0);
-  auto bytes = read_all(
-      [&](char* block, std::size_t size) { return zip_source_read(buffer.get(), block, size); });
-  expect(zip_source_close(buffer.get()) == 0 && bytes.has_value());
-  return std::move(*bytes);
+  zip_stat_t facts{};
+  expect(zip_source_stat(buffer.get(), &facts) == 0 && zip_source_open(buffer.get()) == 0);
+  std::string bytes(facts.size, '\0');
+  expect(zip_source_read(buffer.get(), bytes.data(), bytes.size()) == std::ssize(bytes));
+  expect(zip_source_close(buffer.get()) == 0);
+  return bytes;
 }
 
 ZipArchive::ZipArchive(std::filesystem::path path) : path_(std::move(path)) {

@@ -153,7 +153,7 @@ std::set<StepForm> Resources::step_forms() const {
 
 // The kernel would grant it all, and kill some process once it is used. A GPU refuses by itself.
 void Resources::require_memory() const {
-  // The state, libhdf5's image of it, that file's bytes, and the archive around them.
+  // The state, its file's bytes, libzip's archive around them, and that one's bytes.
   constexpr std::size_t kCopiesWhileSaving = 4;
   std::size_t most_samples = 0;
   std::uint64_t bytes = 0;

@@ -215,13 +215,18 @@ std::string make_keras_file(const Architecture& architecture, const BuiltModel& 
   const Json metadata{{"keras_version", architecture.is_before_316 ? "3.0.0" : "3.16.0"},
                       {"stoker_version", STOKER_VERSION}};
 
-  Hdf5File file = Hdf5File::create("model.weights.h5");
-  file.add_group("vars");  // the model's own, without which early releases of Keras 3 load nothing
-  write_weights(file, "", model.parameters(), weights);
-  write_optimizer_state(file, model, objective.optimizer, state);
+  // libhdf5's own image is gone before the archive takes its room.
+  const std::string weight_file = [&] {
+    Hdf5File file = Hdf5File::create("model.weights.h5");
+    // The model's own, without which early releases of Keras 3 load nothing.
+    file.add_group("vars");
+    write_weights(file, "", model.parameters(), weights);
+    write_optimizer_state(file, model, objective.optimizer, state);
+    return file.bytes();
+  }();
   return make_zip(std::array{ZipMember{"metadata.json", dump_json(metadata)},
                              ZipMember{"config.json", dump_python_json(config)},
-                             ZipMember{"model.weights.h5", file.bytes()}});
+                             ZipMember{"model.weights.h5", weight_file}});
 }
 
 }  // namespace stoker::trainer
