@@ -67,6 +67,14 @@ void parse_focal_options(KerasOptions& options, ScoreFormula& formula) {
   }
 }
 
+std::optional<int> parse_ignored_class(KerasOptions& options) {
+  const auto given = options.find("ignore_class");
+  if (!given) return std::nullopt;
+  const double number = given->number();
+  if (std::abs(number) >= 0x1p24 || number != std::floor(number)) given->refuse("a class's number");
+  return static_cast<int>(number);
+}
+
 void parse_overlap_options(KerasOptions& options, ScoreFormula& formula) {
   constexpr double kMostAxes = 64;
   if (formula.kind == kTversky) {
@@ -113,6 +121,8 @@ ScoreFormula parse_formula(ScoreKind kind, bool is_loss, KerasOptions& options) 
       if (is_loss || kind != kSparseCrossentropy) {  // as in Keras
         formula.label_smoothing = share("label_smoothing", 0);
       }
+      if (is_loss && kind == kSparseCrossentropy)
+        formula.ignored_class = parse_ignored_class(options);
       formula.from_logits = options.boolean("from_logits", false);
       options.require_default("axis", "-1");
       break;
@@ -209,6 +219,7 @@ Json measure_json(const Measure& measure, bool is_loss) {
   if (formula.top != usual.top) config["k"] = formula.top;
   if (formula.thresholds != usual.thresholds) config["num_thresholds"] = formula.thresholds;
   if (formula.gamma != usual.gamma) config["gamma"] = formula.gamma;
+  if (formula.ignored_class) config["ignore_class"] = *formula.ignored_class;
   if (formula.axes) config["axis"] = *formula.axes;
   if (formula.kind == kBinaryFocal && !formula.alphas.empty())
     config["apply_class_balancing"] = true;

@@ -67,6 +67,7 @@ struct ScoreFormula {
   // Tversky's for false positives and false negatives.
   std::vector<float> alphas;
   float gamma = 2;
+  std::optional<int> ignored_class;      // whose rows are no part of a sparse loss
   std::optional<std::vector<int>> axes;  // over which Dice and Tversky add up; else all
 };
 

@@ -17,7 +17,8 @@ ValueRange target_range(const ScoreFormula& formula, std::size_t classes) {
   const ScoreKind loss = formula.kind;
   // Against counts it is a multinomial's likelihood, as in BPNet.
   if (loss == kCategoricalCrossentropy && formula.from_logits) return {0, 0x1p32};
-  if (takes_class_numbers(loss)) return {0, static_cast<double>(classes - 1), true};
+  if (takes_class_numbers(loss))
+    return {0, static_cast<double>(classes - 1), true, formula.ignored_class};
   const bool takes_shares = loss == kBinaryCrossentropy || loss == kCategoricalCrossentropy ||
                             loss == kBinaryFocal || loss == kCategoricalFocal || loss == kDice ||
                             loss == kTversky;
@@ -29,8 +30,8 @@ Tensor count_outside(Tensor x, const ValueRange& range) {
   using namespace ops;
   // Before any float, which would round an id above 2^24.
   if (range.whole) {
-    const Tensor within =
-        is_index(cast(x, Element::kInt32), static_cast<std::uint32_t>(range.most) + 1);
+    Tensor within = is_index(cast(x, Element::kInt32), static_cast<std::uint32_t>(range.most) + 1);
+    if (range.exception) within = maximum(within, equal(x, *range.exception));
     return total(1 - (is_integer(x.element()) ? within : within * equal(floor(x), x)));
   }
   x = as_float32(x);

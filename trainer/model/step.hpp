@@ -33,8 +33,10 @@ struct ValueRange {
   double least = -FLT_MAX;
   double most = FLT_MAX;
   bool whole = false;
+  std::optional<double> exception;  // a whole number that is allowed too
 
   bool holds(double value) const {
+    if (value == exception) return true;
     return value >= least && value <= most && (!whole || value == std::floor(value));
   }
 };

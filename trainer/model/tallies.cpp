@@ -103,9 +103,13 @@ Tensor class_weights_for(const Objective& objective, const Scored& scored) {
 Tensor loss_of(const Measure& loss, const Scored& scored) {
   Tensor terms = terms_of(loss, scored);
   if (scored.weights) terms = terms * sample_weights_for(terms, scored);
-  if (!scored.output.mask) return mean_of_all(terms);
-  const Tensor mask = mask_for(terms, scored);
-  return ops::divide_no_nan(mean_of_all(terms * mask), mean_of_all(mask));
+  std::optional<Tensor> mask;
+  if (scored.output.mask) mask = mask_for(terms, scored);
+  if (const auto ignored = loss.formula.ignored_class) {
+    mask = ops::not_equal(scored.target, *ignored) * (mask ? Term(*mask) : 1);
+  }
+  if (!mask) return mean_of_all(terms);
+  return ops::divide_no_nan(mean_of_all(terms * *mask), mean_of_all(*mask));
 }
 
 }  // namespace

@@ -63,6 +63,17 @@ def counts_and_distributions(random):
     return case
 
 
+def ignored_classes(random):
+    """One is no class of the model's, and one is. The last batch has no other."""
+    outputs = []
+    for ignored in (255, -1, 0):
+        numbers = random.choice([ignored, 1, 2], RAGGED_ROWS)
+        numbers[-8:] = ignored
+        loss = losses.SparseCategoricalCrossentropy(from_logits=True, ignore_class=ignored)
+        outputs.append((None, loss, numbers))
+    return heads(random, (), *outputs)
+
+
 def weighted(random, shape, weights):
     """`weights` has the shape of a sample's for each output, or one for all."""
     bits, one_hot = targets_of(random, *shape)
@@ -78,7 +89,7 @@ def weighted(random, shape, weights):
     return case
 
 
-CASES = by_name(overlap, focal, counts_and_distributions) | {
+CASES = by_name(overlap, focal, counts_and_distributions, ignored_classes) | {
     "one_weight_a_sample": functools.partial(weighted, shape=(), weights=[()]),
     "weights_by_pixel": functools.partial(weighted, shape=(4, 5), weights=[(4, 5), (4, 5)]),
 }
