@@ -14,6 +14,15 @@ PACKAGE = str(BIN.resolve().parent / "python")
 sys.path.insert(0, PACKAGE)
 os.environ["PYTHONPATH"] = os.pathsep.join([PACKAGE, str(Path(__file__).parents[1])])
 
+# Hundreds of processes import NumPy or a framework. uv installs no bytecode and containers often
+# forbid writing it, so each would compile them again, and then spin OpenBLAS's idle threads.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
+sys.pycache_prefix = os.environ.setdefault(
+    "PYTHONPYCACHEPREFIX", str(Path(__file__).parents[1] / "build/bytecode")
+)
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+
 # The tests see only the daemons that they start.
 RUNTIME_DIRECTORY = os.environ["XDG_RUNTIME_DIR"] = tempfile.mkdtemp(prefix="stoker-tests-")
 os.environ["XDG_STATE_HOME"] = os.path.join(RUNTIME_DIRECTORY, "state")
