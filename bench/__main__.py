@@ -28,6 +28,7 @@ SECTIONS = {
 }
 ON_REQUEST = {
     "beyond-ram": ("throughput", "run_beyond_ram"),
+    "distant": ("distant", "run"),
     "chart": ("chart", "run"),
 }
 

@@ -3,6 +3,7 @@
 #include <sys/prctl.h>
 
 #include <csignal>
+#include <deque>
 #include <string>
 
 #include "common/shm/control.hpp"
@@ -21,9 +22,10 @@ void die_without_core(int signal) {
   std::raise(signal);
 }
 
-void carry_out(const Claim& claim, Tasks& tasks, Board& board) {
+// False if it was deferred.
+bool carry_out(const Claim& claim, bool may_defer, Tasks& tasks, Board& board) {
   try {
-    tasks.carry_out(claim.work);
+    if (!tasks.carry_out(claim, may_defer)) return false;
     finish_streaming_copies();
     board.finish(claim);
   } catch (const std::exception& error) {
@@ -32,16 +34,42 @@ void carry_out(const Claim& claim, Tasks& tasks, Board& board) {
     board.fail(claim, known != nullptr ? known->kind() : ErrorKind::kOther,
                known != nullptr ? error.what() : describe_work(claim.work) + ": " + error.what());
   }
+  return true;
 }
 
 [[noreturn]] void work_until_killed(ControlBlock& control, std::uint32_t worker) {
-  Pulse pulse(control.board, control.workers[worker]);
+  WorkerSlot& slot = control.workers[worker];
+  Pulse pulse(control.board, slot);
   Tasks tasks(control, pulse);
-  while (const std::optional<Claim> claim = pulse.await_claim(worker, [] { return false; })) {
-    carry_out(*claim, tasks, control.board);
-    pulse.end();
+  std::deque<Claim> deferred;
+  for (;;) {
+    std::optional<Claim> claim;
+    if (deferred.empty()) {
+      claim = pulse.await_claim(worker, [] { return false; });
+      if (!claim) _exit(0);
+    } else if (!deferred.back().is_retry && tasks.wants_more_work() &&
+               !slot.should_retire.load(std::memory_order_relaxed) &&
+               !control.has_idle_worker_besides(worker)) {
+      claim = control.board.claim(worker);
+      if (claim) pulse.begin(*claim);
+    }
+    // Work that a worker was lost over is begun beside no other, so a second loss is laid at its
+    // door.
+    const bool is_new = claim.has_value();
+    if (is_new && claim->is_retry && !deferred.empty()) {
+      deferred.push_back(*claim);
+      continue;
+    }
+    if (!is_new) {
+      claim = deferred.front();
+      deferred.pop_front();
+      pulse.begin(*claim);
+    }
+    if (carry_out(*claim, is_new && !claim->is_retry, tasks, control.board))
+      pulse.end();
+    else
+      deferred.push_back(*claim);
   }
-  _exit(0);
 }
 
 int run_worker(int count, char** arguments) {

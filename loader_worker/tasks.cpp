@@ -13,11 +13,11 @@
 namespace stoker {
 namespace {
 
-void use_cache(WorkKind kind, const Memo& memo, Pulse& pulse) {
+void use_cache(WorkKind kind, const Memo& memo, Store& store, Pulse& pulse) {
   const int catalog = segment_descriptor(kCatalogSegment);
   const Mapping index(segment_descriptor(kIndexSegment));
   const std::span<std::byte> value = memo.answer().empty() ? index.bytes() : memo.answer();
-  if (kind == WorkKind::kRemember) return remember(memo, value, catalog, pulse);
+  if (kind == WorkKind::kRemember) return remember(memo, value, catalog, store, pulse);
   memo.set_answered(recall(memo, value, catalog, pulse));
 }
 
@@ -64,8 +64,8 @@ struct Tasks::Readers {
 Tasks::Tasks(ControlBlock& control, Pulse& pulse)
     : control_(control),
       pulse_(pulse),
-      store_(pulse),
-      format_(pulse),
+      store_(control, pulse),
+      format_([this](const std::string& path) { return store_.open(path); }, pulse),
       surveyor_({segment_descriptor(kCatalogSegment), segment_descriptor(kReportSegment),
                  segment_descriptor(kFindingsSegment), segment_descriptor(kWriteWatch)},
                 store_, format_, pulse) {}
@@ -75,6 +75,21 @@ Tasks::~Tasks() = default;
 Tasks::Readers& Tasks::readers() {
   if (!readers_) readers_ = std::make_unique<Readers>(store_, format_, pulse_);
   return *readers_;
+}
+
+bool Tasks::carry_out(const Claim& claim, bool may_defer) try {
+  const Work& work = claim.work;
+  const bool is_read_ahead = work.kind == WorkKind::kBatch || work.is_load();
+  if (is_read_ahead || readers_)
+    readers().chunks.fetcher->begin_work(claim.ticket.serial, may_defer && is_read_ahead);
+  carry_out(work);
+  return true;
+} catch (const Deferred&) {
+  return false;
+}
+
+bool Tasks::wants_more_work() {
+  return readers_ && readers_->chunks.fetcher->wants_more_work();
 }
 
 void Tasks::carry_out(const Work& work) {
@@ -94,8 +109,11 @@ void Tasks::carry_out(const Work& work) {
     case WorkKind::kSurveyShare: return surveyor_.do_share(work);
     case WorkKind::kMergeSurvey: return surveyor_.merge();
     case WorkKind::kRecall:
-    case WorkKind::kRemember: return use_cache(work.kind, Memo(report), pulse_);
-    case WorkKind::kIndex: return readers().indexer.build(work);
+    case WorkKind::kRemember: return use_cache(work.kind, Memo(report), store_, pulse_);
+    case WorkKind::kIndex:
+      if (!readers().indexer.build(work, readers().reader.rows()))
+        control_.is_index_distrusted = true;
+      return;
     case WorkKind::kCheckIndex:
       if (!readers().indexer.check(work, readers().reader.rows()))
         control_.is_index_distrusted = true;

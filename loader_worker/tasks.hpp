@@ -4,8 +4,8 @@
 
 #include "common/shm/pulse.hpp"
 #include "common/shm/work.hpp"
+#include "loader_worker/distant/distant_store.hpp"
 #include "loader_worker/format/any/any_format.hpp"
-#include "loader_worker/store/file_store.hpp"
 #include "loader_worker/survey/surveyor.hpp"
 
 namespace stoker {
@@ -18,15 +18,19 @@ class Tasks {
   Tasks& operator=(const Tasks&) = delete;
   ~Tasks();
 
-  void carry_out(const Work& work);
+  // False if it was deferred: its bytes are on their way, and it is to be carried out again.
+  bool carry_out(const Claim& claim, bool may_defer);
+  // Whether more work should be begun before any that was deferred is finished.
+  bool wants_more_work();
 
  private:
+  void carry_out(const Work& work);
   struct Readers;
   Readers& readers();
 
   ControlBlock& control_;
   Pulse& pulse_;
-  FileStore store_;
+  DistantStore store_;
   AnyFormat format_;
   Surveyor surveyor_;
   std::unique_ptr<Readers> readers_;

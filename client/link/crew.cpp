@@ -31,6 +31,18 @@ std::uint32_t cores_to_plan_for(const CrewRequest& request) {
   return std::max(std::min(cores, cores_within_quota() / request.local.ranks_on_machine), 1U);
 }
 
+// Here, since a service's workers have neither this environment nor this working directory.
+std::string cache_directory_of(const StreamSpec& spec) {
+  const char* setting = std::getenv("STOKER_CACHE_DIR");
+  const std::string named = spec.cache.directory.value_or(setting == nullptr ? "" : setting);
+  if (named.empty()) return "";
+  const std::string path =
+      resolve_path(named, spec.cache.directory ? spec.directory : std::filesystem::current_path());
+  if (path.size() <= CacheSpec::kMostPathBytes) return path;
+  throw SpecError(fmt::format(R"(the path of "cache_dir" has over {} bytes. Choose a shorter one.)",
+                              CacheSpec::kMostPathBytes));
+}
+
 const char* task_of(WorkKind kind) {
   switch (kind) {
     case WorkKind::kSurvey:
@@ -55,6 +67,8 @@ Crew::Crew(std::shared_ptr<DaemonLink> daemon, const StreamSpec& spec, StreamOpt
                .hang_timeout = spec.hang_timeout,
                .give_up_after = spec.give_up_after},
       usable_cores_(cores_to_plan_for(request_)),
+      cache_(spec.cache),
+      cache_directory_(cache_directory_of(spec)),
       owner_(getpid()) {
   for (UnforkedDescriptor& segment : segments_) segment.exchange(create_growing_segment());
   // A user may have only so many.
@@ -89,6 +103,9 @@ std::vector<int> Crew::start(const CrewSize& size, std::uint32_t most_workers,
   unforked_control_.emplace(control_mapping_.bytes());
   control_ = &ControlBlock::create_in(control_mapping_, most_workers);
   control_->runs_python = options_.runs_python;
+  control_->cache.directory.set(cache_directory_);
+  control_->cache.bytes = cache_.bytes.value_or(0);
+  control_->cache.keeps_local_files = cache_.directory.has_value();
   is_control_handed_out_ = false;
   losses_ = 0;
   if (earlier != nullptr) control_->restarts = earlier->restarts.load();

@@ -99,7 +99,9 @@ class Crew {
   StreamOptions options_;
   CrewRequest request_;
   std::uint32_t usable_cores_;
-  std::optional<int> node_;  // of the workers' memory, on a machine with several
+  CacheSpec cache_;              // as the keys say
+  std::string cache_directory_;  // absolute, or empty
+  std::optional<int> node_;      // of the workers' memory, on a machine with several
   pid_t owner_;
   std::array<UnforkedDescriptor, kSegmentCount> segments_;
   Mapping control_mapping_;

@@ -142,6 +142,7 @@ StreamSpec with_found_keys(const StreamSpec& given, const Json& keys) {
   spec.prefetch = given.prefetch;
   spec.hang_timeout = given.hang_timeout;
   spec.give_up_after = given.give_up_after;
+  spec.cache = given.cache;
   return spec;
 }
 

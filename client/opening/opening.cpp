@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 #include "client/opening/statistics.hpp"
+#include "client/running/indexing.hpp"
 #include "common/arithmetic.hpp"
 #include "common/error.hpp"
 #include "common/plan/planner.hpp"
@@ -56,7 +57,10 @@ Survey run_survey(Crew& crew, const StreamSpec& spec) {
   crew.run(WorkKind::kSurvey);
   Survey survey = read_survey(crew.segment(kReportSegment));
   if (const std::uint32_t shares = survey.shares_to_do; shares > 0) {
-    crew.start(std::min(shares, surveying_workers(crew, spec)), "opening");
+    // Whatever "workers" says, since these hardly compute.
+    const std::uint32_t openers =
+        survey.is_distant ? workers_for_distant_files(shares, spec.memory_bytes / 2) : 0;
+    crew.start(std::clamp(surveying_workers(crew, spec), openers, shares), "opening");
     crew.run(WorkKind::kSurveyShare, shares);
     crew.start(1, "opening");
     crew.run(WorkKind::kMergeSurvey);

@@ -1,6 +1,6 @@
 stoker_library(stoker_running
   SOURCES
-    memos.cpp
+    indexing.cpp memos.cpp
     pipeline.cpp
     read_ahead.cpp
     ring.cpp

@@ -5,33 +5,13 @@
 
 #include <cstring>
 #include "client/link/progress_display.hpp"
-#include "client/running/memos.hpp"
+#include "client/running/indexing.hpp"
 #include "common/arithmetic.hpp"
 #include "common/os/aligned_buffer.hpp"
 #include "common/protocol/documents.hpp"
 
 namespace stoker {
 namespace {
-
-void build_index(Crew& crew, const Survey& survey, const Plan& plan) {
-  constexpr std::uint64_t kLeastChunksInPart = 4096;
-  const bool is_worth_keeping =
-      survey.can_be_remembered &&
-      (survey.indexed_chunks > kLeastChunksInPart || survey.indexed_datasets > 64);
-  if (is_worth_keeping && recall(crew, "index")) return;
-  const std::uint64_t most_parts = std::min(4 * plan.workers, Board::kEntries);
-  const std::uint64_t parts = std::max(divide_up(survey.indexed_chunks, kLeastChunksInPart),
-                                       divide_up(survey.indexed_datasets, 8));
-  crew.run(WorkKind::kIndex, std::min(parts, most_parts));
-  crew.run(WorkKind::kCheckIndex, std::min(survey.indexed_datasets, most_parts));
-  if (!crew.control().is_index_distrusted) {
-    if (is_worth_keeping) remember(crew, "index");
-    return;
-  }
-  crew.warnings.emplace_back(
-      "libhdf5 disagrees with the index of a dataset's chunks, so that is read through libhdf5, "
-      "more slowly. \"stoker repack\" makes a copy that needs no index.");
-}
 
 // On small pages, a small sample from a random place takes up to twice as long. So does putting a
 // tile in its place, since it has a little of each of many rows.
@@ -66,13 +46,14 @@ Pipeline::Pipeline(Crew& crew, const Survey& survey, Plan plan, SampleTable samp
       crew.allocate(role, 0);
     crew.start(0, stage);
   }
-  const bool needs_index = survey.indexed_chunks > 0 && crew.is_empty(kIndexSegment);
+  bool needs_index = survey.indexed_chunks > 0 && crew.is_empty(kIndexSegment);
   if (needs_index) crew.allocate(kIndexSegment, survey.indexed_chunks * kIndexBytesPerChunk);
   crew.allocate(kBriefSegment, 0);
   write_plan(crew.segment(kBriefSegment), plan_);
   crew.allocate(kSamplesSegment, samples.summary.table_bytes);
   samples.write_to(Mapping(crew.segment(kSamplesSegment)).bytes());
   samples = {};  // before the pools are taken
+  if (needs_index) needs_index = !build_index_apart(crew, survey, plan_);
   crew.allocate(kPoolSegment, plan_.pools.segment_bytes(), huge_pages_for(survey, plan_));
   crew.allocate(kRingSegment, plan_.buffers * plan_.buffer_bytes);
 
@@ -83,7 +64,10 @@ Pipeline::Pipeline(Crew& crew, const Survey& survey, Plan plan, SampleTable samp
   plan_.workers = cpus_.size();
   std::ranges::sort(cpus_);
   cpus_.erase(std::ranges::unique(cpus_).begin(), cpus_.end());
-  if (needs_index) build_index(crew, survey, plan_);
+  if (needs_index) build_index(crew, survey, plan_.workers);
+  crew.control().is_read_by_row =
+      plan_.order == Order::kGlobal &&
+      std::ranges::count(plan_.fields, Access::kByRow, &FieldPlan::access) > 0;
   plan_.warnings.insert(plan_.warnings.end(), crew.warnings.begin(), crew.warnings.end());
   ring_.emplace(plan_, Mapping(crew.segment(kRingSegment)));
   read_ahead_.emplace(plan_, crew.control().board, *ring_).top_up();

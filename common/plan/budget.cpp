@@ -19,6 +19,9 @@ constexpr std::uint64_t kWorkerBaseBytes = 6 * kMiB;
 // Keras keeps two batches for good, and any loop holds one while it asks for the next.
 constexpr std::uint32_t kLentBuffers = 4;
 
+// Half is for reads in flight, enough for 500 MB/s at 30 ms, and half for the threads that wait.
+constexpr std::uint64_t kDistantReadBytes = 32 * kMiB;
+
 constexpr std::uint64_t kLeastBatchPartBytes = 16 * kMiB;
 constexpr std::uint64_t kMostBatchParts = 16;
 constexpr std::uint64_t kBeyondAnyMemory = std::uint64_t{1} << 56;
@@ -32,12 +35,22 @@ std::uint32_t wanted_workers(const StreamSpec& spec, std::uint32_t cores) {
   return cores <= 2 ? cores : std::clamp(cores / 2, 2U, 8U);
 }
 
-std::uint32_t wanted_prefetch(const StreamSpec& spec, const Plan& plan) {
+// What goes through "cache_dir" is read as if it were.
+bool is_distant(const StreamSpec& spec, const Survey& survey) {
+  return survey.is_distant || !spec.cache.directory.value_or("").empty();
+}
+
+std::uint32_t wanted_prefetch(const StreamSpec& spec, const Survey& survey, const Plan& plan) {
   if (spec.workers == 0U) return 0;
   if (spec.prefetch) return *spec.prefetch;
   // Small batches are soon consumed, so it takes more of them to cover a worker's wake-up or a
-  // load.
-  const std::uint32_t cover = std::min<std::uint64_t>(16 * kMiB / plan.buffer_bytes, 32);
+  // load. From distant storage, they are also all that can be in flight.
+  const std::uint32_t cover =
+      is_distant(spec, survey)
+          ? std::min<std::uint64_t>(
+                std::min(kDistantReadBytes, spec.memory_bytes / 16) / plan.buffer_bytes,
+                kMostPrefetch)
+          : std::min<std::uint64_t>(16 * kMiB / plan.buffer_bytes, 32);
   return std::min(std::max({2 * plan.workers, 4U, cover}), kMostPrefetch);
 }
 
@@ -99,7 +112,8 @@ std::uint64_t worker_bytes(const Survey& survey, const Plan& plan) {
   const std::uint64_t order_bytes =
       plan.batch_size * 16 + blocks * 32 + plan.pools.runs * kBytesPerPoolRun;
   // A chunk is held as stored, and in two buffers between which its filters alternate.
-  return kWorkerBaseBytes + std::max(kReadArenaBytes, chunk_bytes) + 2 * chunk_bytes +
+  return kWorkerBaseBytes + std::max(kReadArenaBytes, chunk_bytes) +
+         (std::max(plan.distant_bytes, kReadArenaBytes) - kReadArenaBytes) + 2 * chunk_bytes +
          staging_bytes + slice_bytes + order_bytes;
 }
 
@@ -177,7 +191,7 @@ bool fit_to_memory(const StreamSpec& spec, const Survey& survey, std::uint32_t c
       std::min(kReadArenaBytes, saturating_product(most_staged_bytes(plan), plan.batch_size - 1));
   if (plan.buffer_bytes > spec.memory_bytes) return false;
   plan.workers = wanted_workers(spec, cores);
-  plan.prefetch = wanted_prefetch(spec, plan);
+  plan.prefetch = wanted_prefetch(spec, survey, plan);
   plan.buffers = plan.prefetch + kLentBuffers;
   while (total_bytes(survey, plan, plan.workers) > spec.memory_bytes) {
     if (!shrink(plan)) return false;
@@ -188,7 +202,11 @@ bool fit_to_memory(const StreamSpec& spec, const Survey& survey, std::uint32_t c
   leave_room_to_grow(spec, survey, cores, plan);
   const std::uint32_t workers = plan.most_auto_workers;
   const std::uint64_t spare = (spec.memory_bytes - total_bytes(survey, plan, workers)) / workers;
-  plan.mappable_bytes = std::min(survey.file_bytes, spare * kBytesPerPageTableByte);
+  if (is_distant(spec, survey))
+    plan.distant_bytes = std::min(kReadArenaBytes + spare, kDistantReadBytes);
+  plan.mappable_bytes = std::min(
+      survey.file_bytes, (spare + kReadArenaBytes - std::max(plan.distant_bytes, kReadArenaBytes)) *
+                             kBytesPerPageTableByte);
   plan.memory_bytes = total_bytes(survey, plan, workers);
   plan.most_workers = most_workers_that_fit(spec, survey, plan, kMostWorkers);
   for (const FieldPlan& field : plan.fields) {

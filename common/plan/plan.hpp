@@ -80,6 +80,7 @@ struct Plan {
   std::uint32_t buffers = 0;
   std::uint64_t buffer_bytes = 0;    // a buffer starts with its samples' row numbers
   std::uint64_t mappable_bytes = 0;  // of files, by each worker: page tables count as memory
+  std::uint64_t distant_bytes = 0;   // each worker's room for reads, if the files are distant
   std::uint64_t disk_bytes = 0;      // that passes read again and again, at most
   std::uint64_t memory_bytes = 0;    // the most that all this takes
   double decodes_per_byte = 1;       // bytes read or decoded for each byte that is needed

@@ -97,13 +97,14 @@ struct Survey {
   std::uint64_t indexed_chunks = 0;
   std::uint64_t indexed_datasets = 0;
   bool can_be_remembered = false;  // the disk cache is on, and would notice any change of the files
+  bool is_distant = false;         // any of its files
   // Unless 0, this is all that is known yet: there is so much to find that workers should share it.
   std::uint32_t shares_to_do = 0;
 
   void serialize(auto& archive) {
     archive(files, fields, rows, series_starts, file_bytes, catalog_bytes, indexed_chunks,
             indexed_datasets, can_be_remembered, shares_to_do, serving_fields, parts, homes,
-            home_files, patch, warnings);
+            home_files, patch, warnings, is_distant);
   }
 };
 
@@ -112,5 +113,7 @@ inline constexpr std::uint64_t kSmallestReadBytes = 4096;
 // A list's rows don't end where its chunks do, so `chunk_rows` is those of this many chunks.
 inline constexpr std::uint64_t kChunksInListBlock = 8;
 inline constexpr std::uint64_t kIndexBytesPerChunk = 12;
+// One worker indexes and checks a dataset of up to so many chunks, in one visit to its file.
+inline constexpr std::uint64_t kChunksIndexedTogether = 4096;
 
 }  // namespace stoker

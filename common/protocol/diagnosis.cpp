@@ -28,6 +28,39 @@ std::string cause_in_python(const TimeUse& use, const Circumstances& given) {
                      has_free_cores ? more_workers : "give it more cores");
 }
 
+// Many file systems serve only a dozen reads at a time, which short reads make look like a thin
+// link.
+std::string cause_on_network(const TimeUse& use, const Circumstances& given) {
+  const DistantUse& distant = use.distant;
+  const double reads_per_second = static_cast<double>(distant.reads) / use.elapsed.count();
+  const double bytes_per_second = static_cast<double>(distant.bytes) / use.elapsed.count();
+  const std::uint64_t read_bytes = distant.bytes / distant.reads;
+  const std::string rate = fmt::format("{:.3g} MB/s", bytes_per_second / 1e6);
+  const std::string latency = fmt::format("{:.3g} ms", 1e3 * distant.latency.count());
+  const char* keep = distant.has_cache
+                         ? R"(later epochs come from "cache_dir", as far as "cache_size" goes)"
+                         : R"(set "cache_dir" to a local disk for later epochs)";
+  const bool is_short = distant.is_read_by_row && read_bytes < 100'000;
+  if (!distant.is_saturated()) {
+    return fmt::format(
+        R"(The storage's latency of {} holds it to {}, as too few reads are in flight: {}raise "prefetch", "workers" or "memory"; {}.)",
+        latency, rate, is_short ? R"(set "shuffle" to "pooled" for longer ones, or )" : "", keep);
+  }
+  if (is_short && reads_per_second * distant.latency.count() < 100 && bytes_per_second < 100e6) {
+    return fmt::format(
+        R"(The storage answers only {:.0f} reads a second, at a latency of {}. Unless {} is all its bandwidth, set "shuffle" to "pooled" for longer ones; {}.)",
+        reads_per_second, latency, rate, keep);
+  }
+  return fmt::format(
+      "The storage's bandwidth is used up at {}: {}{}.", rate,
+      given.decodes_per_byte >= 1.5
+          ? fmt::format(
+                R"({:.1f} bytes are read for each one delivered, so raise "memory" or run "stoker repack"; )",
+                given.decodes_per_byte)
+          : "",
+      keep);
+}
+
 std::string cause_of_waiting(const TimeUse& use, const Circumstances& given) {
   using enum Activity;
   const std::string workers = workers_are(given.workers);
@@ -43,6 +76,7 @@ std::string cause_of_waiting(const TimeUse& use, const Circumstances& given) {
       R"(, {:.1f} bytes for each one delivered: raise "memory", lower "mixing", or run "stoker repack".)",
       given.decodes_per_byte);
   if (use.waits_for_disk()) {
+    if (use.distant.reads > 0) return cause_on_network(use, given);
     if (repeats) return workers + " waiting for the disk" + fewer_repeats;
     return fmt::format(R"({} waiting for the disk: move the files to a faster one{}.)", workers,
                        given.are_workers_fixed ? R"(, or set "workers" to "auto")"

@@ -23,7 +23,7 @@ void serialize(auto& archive, Plan& plan) {
           plan.world_size, plan.pad, plan.steps_per_epoch, plan.fields, plan.pools, plan.workers,
           plan.prefetch, plan.buffers, plan.buffer_bytes, plan.mappable_bytes, plan.disk_bytes,
           plan.memory_bytes, plan.patch, plan.validity_fields, plan.batch_parts,
-          plan.bytes_staged_together);
+          plan.bytes_staged_together, plan.distant_bytes);
 }
 
 void serialize(auto& archive, HostCommand& command) {

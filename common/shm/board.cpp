@@ -183,14 +183,16 @@ void Board::fail(const Claim& claim, ErrorKind kind, std::string_view message) {
 }
 
 std::optional<Claim> Board::held_by(std::uint32_t worker) const {
+  std::optional<Claim> oldest;
   const std::uint32_t used = entries_used();
   for (std::uint32_t index = 0; index < used; ++index) {
     const Word word = load_word(entries_[index].word);
-    if (word.state() == WorkState::kClaimed && word.owner == worker) {
-      return word.claim_on(index, entries_[index].work);
+    if (word.state() == WorkState::kClaimed && word.owner == worker &&
+        (!oldest || word.serial < oldest->ticket.serial)) {
+      oldest = word.claim_on(index, entries_[index].work);
     }
   }
-  return std::nullopt;
+  return oldest;
 }
 
 void Board::hand_on(const Claim& claim, bool suspects_page_cache) {

@@ -68,6 +68,7 @@ class Board {
 
   // --- The daemon's calls.
 
+  // The oldest, if it has several because it reads ahead.
   std::optional<Claim> held_by(std::uint32_t worker) const;
   // Only once the owner can execute no further instruction, or as its own last deed.
   void hand_on(const Claim& claim, bool suspects_page_cache = false);

@@ -39,6 +39,8 @@ void ControlBlock::move_to(const Mapping& mapping) {
   fresh.created_ = created_;
   fresh.last_hang = last_hang;
   fresh.last_stack = last_stack;
+  fresh.cache = cache;
+  copy(is_read_by_row, fresh.is_read_by_row);
   copy(runs_python, fresh.runs_python);
   copy(transforming_ns, fresh.transforming_ns);
   copy(consumer_waiting_ns, fresh.consumer_waiting_ns);
@@ -52,6 +54,10 @@ void ControlBlock::move_to(const Mapping& mapping) {
     copy(workers[worker].progress, fresh.workers[worker].progress);
     copy(workers[worker].repeated_steps, fresh.workers[worker].repeated_steps);
     copy(workers[worker].python_asleep_ns, fresh.workers[worker].python_asleep_ns);
+    copy(workers[worker].distant.reads, fresh.workers[worker].distant.reads);
+    copy(workers[worker].distant.bytes, fresh.workers[worker].distant.bytes);
+    copy(workers[worker].distant.reading_ns, fresh.workers[worker].distant.reading_ns);
+    copy(workers[worker].distant.kept_bytes, fresh.workers[worker].distant.kept_bytes);
     for (std::size_t activity = 0; activity < workers[worker].activity_ns.size(); ++activity)
       copy(workers[worker].activity_ns[activity], fresh.workers[worker].activity_ns[activity]);
   }
@@ -81,7 +87,37 @@ TimeUse ControlBlock::time_use(Instant now) const {
   use.transforming = std::chrono::nanoseconds(transforming_ns.load(std::memory_order_relaxed));
   use.batches = delivered_batches.load(std::memory_order_relaxed);
   use.samples = delivered_samples.load(std::memory_order_relaxed);
+  use.distant = distant_use();
   return use;
+}
+
+DistantUse ControlBlock::distant_use() const {
+  const auto time_in = [](const Shared<std::uint64_t>& counter) {
+    return Seconds(std::chrono::nanoseconds(counter.load(std::memory_order_relaxed)));
+  };
+  DistantUse use{.has_cache = !cache.directory.get().empty(),
+                 .is_read_by_row = is_read_by_row.load(std::memory_order_relaxed)};
+  for (const WorkerSlot& slot : std::span(workers).first(worker_count())) {
+    use.reads += slot.distant.reads.load(std::memory_order_relaxed);
+    use.bytes += slot.distant.bytes.load(std::memory_order_relaxed);
+    use.kept_bytes += slot.distant.kept_bytes.load(std::memory_order_relaxed);
+    use.reading += time_in(slot.distant.reading_ns);
+    const Seconds latency = time_in(slot.distant.latency_ns);
+    if (latency > Seconds{} && (use.latency == Seconds{} || latency < use.latency))
+      use.latency = latency;
+  }
+  return use;
+}
+
+bool ControlBlock::has_idle_worker_besides(std::uint32_t worker) const {
+  const std::uint32_t employed =
+      std::min(employed_workers.load(std::memory_order_relaxed), worker_count());
+  for (std::uint32_t other = 0; other < employed; ++other) {
+    const Activity activity = workers[other].activity.load(std::memory_order_relaxed);
+    if (other != worker && (activity == Activity::kStarting || activity == Activity::kIdle))
+      return true;
+  }
+  return false;
 }
 
 std::string ControlBlock::describe_stall(Seconds silence, bool is_computing) const {

@@ -52,6 +52,9 @@ class ControlBlock {
   std::uint32_t worker_count() const { return std::min(worker_count_, kMostWorkers); }
   Headway headway() const;
   TimeUse time_use(Instant now) const;
+  DistantUse distant_use() const;
+  // Whether an employed worker other than that one is starting or idle.
+  bool has_idle_worker_besides(std::uint32_t worker) const;
   // The message for `silence` without progress, with the place where workers are stuck.
   std::string describe_stall(Seconds silence, bool is_computing = false) const;
   void add_transforming(Seconds time);
@@ -78,6 +81,12 @@ class ControlBlock {
   Shared<std::uint64_t> transforming_ns{0};
   Shared<bool> runs_python{false};
   Shared<std::uint64_t> oldest_live_loop{0};  // Python's workers drop what earlier ones loaded
+  Shared<bool> is_read_by_row{false};         // as in DistantUse
+  struct {                                    // before any worker starts
+    SharedText<CacheSpec::kMostPathBytes + 1> directory;
+    std::uint64_t bytes = 0;
+    bool keeps_local_files = false;
+  } cache;
 
   // Set by any worker that finds libhdf5 disagreeing with a dataset's index.
   Shared<bool> is_index_distrusted{false};

@@ -42,11 +42,16 @@ class Pulse {
     beat();
   }
 
+  // With no step since `begin`, so that it is worth nothing.
+  bool has_just_begun() const { return steps_ == 0; }
+
   void end() {
     add_as_sole_writer(slot_.progress, 1);
     claim_.reset();
     beat();
   }
+
+  WorkerSlot& slot() const { return slot_; }
 
   void beat() { add_as_sole_writer(slot_.heartbeats, 1); }
 

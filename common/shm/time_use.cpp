@@ -1,5 +1,7 @@
 #include "common/shm/time_use.hpp"
 
+#include <utility>
+
 namespace stoker {
 
 Seconds TimeUse::decoding() const {
@@ -24,7 +26,12 @@ TimeUse TimeUse::since(const TimeUse& earlier) const {
               .batches = batches - earlier.batches,
               .samples = samples - earlier.samples,
               .python_asleep = python_asleep - earlier.python_asleep,
-              .transforming = transforming - earlier.transforming};
+              .transforming = transforming - earlier.transforming,
+              .distant = distant};
+  use.distant.reads -= earlier.distant.reads;
+  use.distant.bytes -= earlier.distant.bytes;
+  use.distant.reading -= earlier.distant.reading;
+  use.distant.kept_bytes -= earlier.distant.kept_bytes;
   // A worker's times are read while it writes them, so one look may see a moment twice.
   for (std::size_t index = 0; index < kActivityCount; ++index)
     use.workers[index] = std::max(workers[index] - earlier.workers[index], Seconds{});
@@ -40,6 +47,11 @@ TimeUse& TimeUse::operator+=(const TimeUse& later) {
   samples += later.samples;
   python_asleep += later.python_asleep;
   transforming += later.transforming;
+  const DistantUse earlier = std::exchange(distant, later.distant);
+  distant.reads += earlier.reads;
+  distant.bytes += earlier.bytes;
+  distant.reading += earlier.reading;
+  distant.kept_bytes += earlier.kept_bytes;
   return *this;
 }
 

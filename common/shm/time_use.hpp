@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "common/os/clock.hpp"
+#include "common/shm/distant_use.hpp"
 
 namespace stoker {
 
@@ -36,6 +37,7 @@ struct TimeUse {
   std::uint64_t samples = 0;
   Seconds python_asleep{};  // the part of kPython in which it wanted no core
   Seconds transforming{};   // in the consumer's "transform"
+  DistantUse distant;
 
   Seconds in(Activity activity) const { return workers.at(static_cast<std::size_t>(activity)); }
   Seconds decoding() const;

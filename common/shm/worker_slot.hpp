@@ -40,6 +40,14 @@ struct alignas(kCacheLineBytes) WorkerSlot {
   Shared<bool> should_retire{false};  // the daemon's to write: exit, between two pieces of work
   Shared<Instant> activity_start{};
   std::array<Shared<std::uint64_t>, kActivityCount> activity_ns{};
+  Shared<bool> may_wait_on_network{false};
+  struct {  // as in DistantUse
+    Shared<std::uint64_t> reads{0};
+    Shared<std::uint64_t> bytes{0};
+    Shared<std::uint64_t> reading_ns{0};
+    Shared<std::uint64_t> latency_ns{0};
+    Shared<std::uint64_t> kept_bytes{0};
+  } distant;
   SharedText<400> file;
 };
 

@@ -95,13 +95,20 @@ PartNames parse_part_names(const JsonValue& value) {
   return parts;
 }
 
+std::string parse_cache_directory(const JsonValue& value) {
+  if (value.is_boolean() && !value.boolean()) return "";
+  if (!value.is_text() || value.text().empty() || value.text().find('\0') != std::string::npos)
+    value.refuse("the path of a folder, or false for none");
+  return value.text();
+}
+
 void apply_keys(const JsonValue& keys, StreamSpec& spec) {
   keys.allow_keys({"files",    "fields",     "rows",         "group",         "split",
                    "split_by", "split_seed", "window",       "batch_size",    "drop_last",
                    "shuffle",  "mixing",     "seed",         "sample_by",     "steps_per_epoch",
                    "rank",     "world_size", "pad",          "memory",        "workers",
                    "cpus",     "prefetch",   "hang_timeout", "give_up_after", "sort",
-                   "join",     "parts",      "patch"});
+                   "join",     "parts",      "patch",        "cache_dir",     "cache_size"});
   constexpr std::uint64_t kMostCounted = std::uint64_t{1} << 40;
   if (const auto key = keys.find("files")) spec.files = parse_files(*key);
   if (const auto key = keys.find("fields")) spec.fields = parse_fields(*key);
@@ -137,6 +144,8 @@ void apply_keys(const JsonValue& keys, StreamSpec& spec) {
     spec.hang_timeout = key->is_text("auto") ? std::nullopt : std::optional(parse_seconds(*key));
   }
   if (const auto key = keys.find("give_up_after")) spec.give_up_after = parse_seconds(*key);
+  if (const auto key = keys.find("cache_dir")) spec.cache.directory = parse_cache_directory(*key);
+  if (const auto key = keys.find("cache_size")) spec.cache.bytes = parse_size(*key);
   apply_sample_keys(keys, spec.samples);
   if (spec.samples.is_weighted() && spec.shuffle == Shuffle::kOff) {
     throw SpecError(R"("sample_by" draws at random, so "shuffle" can't be false. Set it to true.)");
@@ -318,6 +327,9 @@ Json stream_spec_json(const StreamSpec& spec) {
   json["prefetch"] = spec.prefetch ? Json(*spec.prefetch) : Json("auto");
   json["hang_timeout"] = spec.hang_timeout ? Json(spec.hang_timeout->count()) : Json("auto");
   json["give_up_after"] = spec.give_up_after.count();
+  if (const auto& directory = spec.cache.directory)
+    json["cache_dir"] = directory->empty() ? Json(false) : Json(*directory);
+  if (spec.cache.bytes) json["cache_size"] = *spec.cache.bytes;
   return json;
 }
 

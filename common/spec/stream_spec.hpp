@@ -20,6 +20,14 @@ inline constexpr std::uint32_t kMostPrefetch = 256;
 enum class Shuffle : std::uint8_t { kOff, kAuto, kGlobal, kPooled };
 enum class Sort : std::uint8_t { kBytes, kNumeric };
 
+// A local folder that keeps what is read.
+struct CacheSpec {
+  static constexpr std::size_t kMostPathBytes = 1023;
+
+  std::optional<std::string> directory;  // else $STOKER_CACHE_DIR; "" for none
+  std::optional<std::uint64_t> bytes;    // else half of the free space
+};
+
 // An empty optional is "auto", or the default that depends on the data.
 struct StreamSpec {
   std::filesystem::path directory;   // absolute; where relative `files` start
@@ -50,6 +58,7 @@ struct StreamSpec {
   std::optional<std::uint32_t> prefetch;
   std::optional<Seconds> hang_timeout;
   Seconds give_up_after{120};
+  CacheSpec cache;
 };
 
 StreamSpec parse_stream_spec(const JsonValue& keys, const std::filesystem::path& directory);

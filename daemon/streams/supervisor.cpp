@@ -15,6 +15,8 @@ namespace {
 
 // Replacing a worker takes milliseconds, so a false alarm costs less than a long wait.
 constexpr Seconds kFirstDeadline{0.75};
+// A healthy server may take seconds over a request, and a replacement would only ask it again.
+constexpr Seconds kFirstNetworkDeadline{5};
 constexpr double kSlowestBytesPerSecond = 20e6;
 // Idle workers beat ten times a second, whatever "hang_timeout" says.
 constexpr Seconds kLeastIdleDeadline{0.5};
@@ -226,8 +228,13 @@ Seconds Supervisor::deadline(std::uint32_t index, const std::optional<Claim>& cl
   const auto step_bytes = control_.workers[index].step_bytes.load(std::memory_order_relaxed);
   const Seconds allowance(claim ? static_cast<double>(step_bytes) / kSlowestBytesPerSecond : 0);
   // A slow disk must not cost a restart for every batch.
-  const Seconds first =
-      timeouts_.hang.value_or(std::max(kFirstDeadline + allowance, 2 * slowest_step_));
+  const bool is_on_network =
+      claim && control_.workers[index].may_wait_on_network.load(std::memory_order_relaxed) &&
+      workers_[index].exertion.state() != ProcessUsage::State::kStopped;
+  const Seconds patience =
+      is_on_network ? std::min(kFirstNetworkDeadline, timeouts_.give_up_after / 4) : Seconds{};
+  const Seconds first = timeouts_.hang.value_or(
+      std::max(std::max(kFirstDeadline, patience) + allowance, 2 * slowest_step_));
   if (!claim) return std::max(first, kLeastIdleDeadline) * std::exp2(workers_[index].failed_starts);
   return first * std::exp2(setbacks_of(*claim).hangs);
 }
@@ -282,13 +289,14 @@ void Supervisor::count_death(std::uint32_t index, int wait_status) {
 
 void Supervisor::vacate(std::uint32_t index, Instant now) {
   // Reading past the page cache is many times slower for metadata, so it needs a reason.
-  if (const auto claim = control_.board.held_by(index))
+  while (const auto claim = control_.board.held_by(index))
     control_.board.hand_on(*claim, workers_[index].may_have_met_bad_page);
   WorkerSlot& slot = control_.workers[index];
   slot.switch_to(Activity::kStarting, now);
   slot.obeys_membarrier.store(false, std::memory_order_relaxed);
   slot.should_retire.store(false, std::memory_order_relaxed);
   slot.step_bytes.store(0, std::memory_order_relaxed);
+  slot.may_wait_on_network.store(false, std::memory_order_relaxed);
   slot.file.set("");
   slot.sample.store(-1, std::memory_order_relaxed);
   slot.has_resigned.store(false, std::memory_order_relaxed);

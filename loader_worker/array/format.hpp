@@ -114,6 +114,8 @@ class Node {
   virtual void refuse_hidden_damage(const Box& /*box*/) {}
   virtual ElementType type_as(Reading /*reading*/) { return array()->element; }
 
+  // A hint that `locate` will be asked for them all.
+  virtual void expect_all_chunks() {}
   // Nothing if the chunk that starts there was never written.
   virtual std::optional<ChunkLocation> locate(const Coordinates& /*origin*/) { return {}; }
   // Of the lists in a box, in C order.
@@ -154,7 +156,7 @@ class Format {
 
   // `wanted` is the array that it is opened for, which messages name.
   virtual std::unique_ptr<File> open(const std::string& path, const std::string& wanted) = 0;
-  // Throws if a program has it open for writing, as `open` does.
+  // Throws if a program has it open for writing, as `open` does. Any thread may ask.
   virtual void refuse_live_writer(const std::string& /*path*/) {}
   // Whether anything was ever looked for in a file that `open` was not given.
   virtual bool has_followed_links() const { return false; }

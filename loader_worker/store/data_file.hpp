@@ -1,7 +1,5 @@
 #pragma once
 
-#include <sys/stat.h>
-
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -9,33 +7,38 @@
 #include <span>
 #include <string>
 
-#include "common/os/aligned_buffer.hpp"
-#include "common/os/descriptor.hpp"
 #include "common/shm/pulse.hpp"
-#include "loader_worker/store/stamp.hpp"
+#include "loader_worker/store/raw_file.hpp"
 
 namespace stoker {
 
-// An open data file. Every failure is a DataError that names it.
+// Another way to a file's bytes than its descriptor. It checks the file's stamp by itself.
+class Detour {
+ public:
+  virtual ~Detour() = default;
+
+  virtual void read(std::uint64_t offset, std::span<std::byte> bytes) = 0;
+  // Those bytes may soon be read.
+  virtual void expect(std::uint64_t offset, std::uint64_t bytes) = 0;
+};
+
+// An open data file, as a worker's main thread reads it: with heartbeats. Copies share it.
 class DataFile {
  public:
   DataFile(std::string path, Pulse& pulse);
+  DataFile(std::shared_ptr<RawFile> raw, Pulse& pulse, std::shared_ptr<Detour> detour = {})
+      : raw_(std::move(raw)), pulse_(&pulse), detour_(std::move(detour)) {}
 
-  const std::string& path() const { return path_; }
-  const FileStamp& stamp() const { return stamp_; }
-  KnownFile known() const { return {path_, stamp_}; }
-  std::uint64_t identity() const { return identity_; }  // equal for two names of one file
-
-  int descriptor() const { return descriptor_.get(); }
-  // One that bypasses the page cache, or -1 where the file system has none.
-  int direct_descriptor();
-  // What direct reads' offsets and sizes must be multiples of. At most kDirectAlignment.
-  std::uint64_t sector_bytes() const { return sector_bytes_; }
-  void give_up_direct_reads() { direct_ = Descriptor(); }
+  RawFile& raw() const { return *raw_; }
+  const std::string& path() const { return raw_->path(); }
+  std::uint64_t bytes() const { return raw_->bytes(); }
+  KnownFile known() const { return {path(), raw_->stamp()}; }
 
   void read(std::uint64_t offset, std::span<std::byte> bytes);
   // Fewer where the file ends sooner.
   std::string read_up_to(std::uint64_t offset, std::uint64_t count);
+  // A hint, for which any place will do.
+  void expect(std::uint64_t offset, std::uint64_t count);
 
   // Whether that byte is in the page cache, if the file system will say.
   std::optional<bool> is_cached(std::uint64_t offset);
@@ -45,22 +48,16 @@ class DataFile {
   const std::byte* mapped() const { return mapping_.get(); }
 
   // Call after reading, and before using what was read.
-  void require_unchanged();
-  bool is_locked_by_writer() const;
+  void require_unchanged() {
+    if (!detour_) raw_->require_unchanged();
+  }
 
  private:
-  bool read_directly(std::uint64_t offset, std::span<std::byte> bytes);
-  std::string real_path() const;
-  [[noreturn]] void throw_read_failure(std::uint64_t offset, int code);
+  void read_part(std::uint64_t offset, std::span<std::byte> part);
 
-  std::string path_;
+  std::shared_ptr<RawFile> raw_;
   Pulse* pulse_;
-  Descriptor descriptor_;
-  std::optional<Descriptor> direct_;
-  std::uint64_t sector_bytes_ = kDirectAlignment;
-  FileStamp stamp_;
-  std::string real_path_;  // when the stamp was taken
-  std::uint64_t identity_ = 0;
+  std::shared_ptr<Detour> detour_;
   bool tells_what_is_cached_ = true;
   std::shared_ptr<const std::byte> mapping_;
 };

@@ -1,14 +1,11 @@
 #include "loader_worker/store/file_fetcher.hpp"
 
 #include <fcntl.h>
-#include <fmt/core.h>
 #include <sys/resource.h>
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "common/arithmetic.hpp"
-#include "common/os/cgroup.hpp"
 #include "common/plan/budget.hpp"
 #include "common/plan/permutation.hpp"
 
@@ -16,7 +13,6 @@ namespace stoker {
 namespace {
 
 constexpr std::uint64_t kLargestMergedBytes = 512 * kKiB;
-constexpr std::uint64_t kLargestGapBytes = 4 * kKiB;
 
 long major_faults() {
   rusage usage{};
@@ -30,20 +26,7 @@ FileFetcher::FileFetcher(KnownFiles files, const Plan& plan, Pulse& pulse)
     : pulse_(pulse),
       files_(std::move(files), plan.mappable_bytes, pulse),
       forced_(forced_method()),
-      // Such data would only churn the cache, and push out everything else.
-      exceeds_memory_(plan.disk_bytes + plan.memory_bytes > memory_limit_bytes()) {}
-
-std::optional<FileFetcher::Method> FileFetcher::forced_method() {
-  const char* setting = std::getenv("STOKER_IO");
-  const std::string_view name = setting == nullptr ? "" : setting;
-  if (name.empty() || name == "auto") return std::nullopt;
-  if (name == "mapped") return Method::kMapped;
-  if (name == "buffered") return Method::kBuffered;
-  if (name == "direct") return Method::kDirect;
-  if (name == "pread") return Method::kPread;
-  throw SpecError(
-      fmt::format("STOKER_IO is \"{}\". Set it to auto, mapped, buffered, direct or pread.", name));
-}
+      exceeds_memory_(exceeds_page_cache(plan)) {}
 
 void FileFetcher::fetch(std::span<const Extent> extents, const Consume& consume) {
   for (std::size_t first = 0; first < extents.size();) {
@@ -78,13 +61,9 @@ std::size_t FileFetcher::merge_round(std::span<const Extent> extents) {
   for (const Extent& extent : extents) {
     DataFile* file = files_.use(extent.file);
     if (file == nullptr) break;
-    require(extent.offset + extent.bytes <= file->stamp().bytes, "the index points into the file");
+    require(extent.offset + extent.bytes <= file->bytes(), "the index points into the file");
     Read* last = reads_.empty() ? nullptr : &reads_.back();
-    if (last != nullptr && last->file == file && extent.offset >= last->offset &&
-        extent.offset <= last->offset + last->bytes + kLargestGapBytes &&
-        extent.offset + extent.bytes <= last->offset + kLargestMergedBytes) {
-      last->bytes = std::max(last->bytes, extent.offset + extent.bytes - last->offset);
-    } else {
+    if (last == nullptr || last->file != file || !join(*last, extent, kLargestMergedBytes)) {
       reads_.push_back({file, extent.offset, extent.bytes});
       first_extents_.push_back(count);
     }
@@ -94,7 +73,7 @@ std::size_t FileFetcher::merge_round(std::span<const Extent> extents) {
   return count;
 }
 
-FileFetcher::Method FileFetcher::choose_method() {
+Method FileFetcher::choose_method() {
   if (pulse_.should_bypass_page_cache())
     return forced_ == Method::kPread ? *forced_ : Method::kDirect;
   if (forced_) return *forced_;
@@ -172,7 +151,7 @@ void FileFetcher::read_with_pread(const Consume& consume) {
       const Read& coming = reads_[announced];
       pulse_.set_place(coming.file->path(), coming.offset);
       pulse_.while_reading([&] {
-        return posix_fadvise(coming.file->descriptor(), static_cast<off_t>(coming.offset),
+        return posix_fadvise(coming.file->raw().descriptor(), static_cast<off_t>(coming.offset),
                              static_cast<off_t>(coming.bytes), POSIX_FADV_WILLNEED);
       });
       announced_bytes += coming.bytes;

@@ -9,13 +9,14 @@
 #include "common/os/aligned_buffer.hpp"
 #include "common/plan/plan.hpp"
 #include "loader_worker/store/file_table.hpp"
+#include "loader_worker/store/method.hpp"
 #include "loader_worker/store/store.hpp"
 #include "loader_worker/store/uring_reader.hpp"
 
 namespace stoker {
 
 // Gets bytes from files the fastest way there is: from a mapping if they are in the page cache,
-// else by io_uring, else by pread. $STOKER_IO forces "mapped", "buffered", "direct" or "pread".
+// else by io_uring, else by pread.
 class FileFetcher final : public Fetcher {
  public:
   FileFetcher(KnownFiles files, const Plan& plan, Pulse& pulse);
@@ -25,9 +26,6 @@ class FileFetcher final : public Fetcher {
   const std::byte* mapped_address(const Extent& extent) const override;
 
  private:
-  enum class Method : std::uint8_t { kMapped, kBuffered, kDirect, kPread };
-
-  static std::optional<Method> forced_method();
   std::size_t merge_round(std::span<const Extent> extents);
   Method choose_method();
   bool seems_cached();

@@ -37,6 +37,14 @@ std::string FileStore::find(const KnownFile& file) {
   return present_path(file);
 }
 
+void FileStore::for_each_file(const KnownFiles& files, const VisitFile& visit) {
+  Store::for_each_file(files, [&](const KnownFile& file) {
+    pulse_.set_place(file.path, 0);
+    pulse_.step();
+    visit(file);
+  });
+}
+
 std::unique_ptr<Fetcher> FileStore::fetcher(KnownFiles files, const Plan& plan) {
   return std::make_unique<FileFetcher>(std::move(files), plan, pulse_);
 }

@@ -6,7 +6,7 @@
 namespace stoker {
 
 // The machine's file systems.
-class FileStore final : public Store {
+class FileStore : public Store {
  public:
   explicit FileStore(Pulse& pulse) : pulse_(pulse) {}
 
@@ -14,6 +14,7 @@ class FileStore final : public Store {
   std::vector<std::string> list(const std::string& pattern) override;
   std::string find(const KnownFile& file) override;
   std::unique_ptr<Fetcher> fetcher(KnownFiles files, const Plan& plan) override;
+  void for_each_file(const KnownFiles& files, const VisitFile& visit) override;
 
  private:
   Pulse& pulse_;

@@ -1,28 +1,24 @@
 #include "loader_worker/store/file_table.hpp"
 
-#include <fcntl.h>
 #include <sys/resource.h>
 
 #include <algorithm>
 
 namespace stoker {
-namespace {
 
-std::size_t most_open_files() {
+std::size_t most_open_files(std::size_t descriptors_each) {
   constexpr rlim_t kKeptForLibhdf5 = 64;
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);
-  // A file may take two: one through the page cache, and one past it.
-  return std::clamp<rlim_t>((std::max(limit.rlim_cur, kKeptForLibhdf5) - kKeptForLibhdf5) / 2, 1,
-                            8192);
+  return std::clamp<rlim_t>(
+      (std::max(limit.rlim_cur, kKeptForLibhdf5) - kKeptForLibhdf5) / descriptors_each, 1, 8192);
 }
-
-}  // namespace
 
 FileTable::FileTable(KnownFiles files, std::uint64_t mappable_bytes, Pulse& pulse)
     : files_(std::move(files)),
       pulse_(pulse),
-      most_open_(most_open_files()),
+      // A file may take two: one through the page cache, and one past it.
+      most_open_(most_open_files(2)),
       // A mapping that is soon closed again costs more than it saves.
       mappable_bytes_(files_.count <= most_open_ ? mappable_bytes : 0),
       slots_(files_.count) {}
@@ -35,11 +31,9 @@ DataFile* FileTable::use(std::uint32_t file) {
     if (open_.size() == most_open_) close_one();
     const KnownFile known = files_.at(file);
     pulse_.set_place(known.path, 0);
-    auto opened = std::make_unique<DataFile>(present_path(known), pulse_);
-    if (!has_same_content(known.stamp, opened->stamp(), opened->path() != known.path))
-      throw_file_changed(known.path);
-    posix_fadvise(opened->descriptor(), 0, 0, POSIX_FADV_RANDOM);  // we do our own reading ahead
-    slot.file = std::move(opened);
+    pulse_.step();
+    slot.file =
+        std::make_unique<DataFile>(pulse_.while_reading([&] { return reopen(known); }), pulse_);
     open_.push_back(file);
   }
   slot.round = round_;
@@ -55,8 +49,8 @@ void FileTable::close_one() {
 }
 
 const std::byte* FileTable::map(DataFile& file) {
-  if (file.mapped() != nullptr || file.stamp().bytes > mappable_bytes_) return file.mapped();
-  mappable_bytes_ -= file.stamp().bytes;
+  if (file.mapped() != nullptr || file.bytes() > mappable_bytes_) return file.mapped();
+  mappable_bytes_ -= file.bytes();
   return file.map();
 }
 

@@ -9,6 +9,9 @@
 
 namespace stoker {
 
+// As the limit on descriptors allows.
+std::size_t most_open_files(std::size_t descriptors_each);
+
 // Keeps as many of a stream's files open as the limit on descriptors allows, and as many mapped
 // as the budget for page tables does.
 class FileTable {

@@ -1,18 +1,17 @@
 #include "loader_worker/store/stamp.hpp"
 
+#include <fcntl.h>
 #include <fmt/core.h>
-#include <linux/magic.h>
 #include <sys/inotify.h>
 #include <sys/ioctl.h>
-#include <sys/vfs.h>
+#include <sys/sysmacros.h>
 
-#include <algorithm>
-#include <array>
 #include <filesystem>
 #include <fstream>
 
 #include "common/error.hpp"
 #include "common/plan/permutation.hpp"
+#include "loader_worker/store/mount.hpp"
 
 namespace stoker {
 namespace {
@@ -28,18 +27,23 @@ std::uint64_t most_watched_files() {
   return watches / 8;
 }
 
-std::int64_t nanoseconds(const timespec& time) {
+std::int64_t nanoseconds(const statx_timestamp& time) {
   return time.tv_sec * 1'000'000'000 + time.tv_nsec;
 }
 
-bool is_on_local_disk(const std::string& path) {
-  constexpr std::uint32_t kZfsMagic = 0x2fc12fc1;
-  constexpr std::array<std::uint32_t, 7> kLocal{
-      EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC,    F2FS_SUPER_MAGIC,
-      TMPFS_MAGIC,      kZfsMagic,       OVERLAYFS_SUPER_MAGIC};
-  struct statfs system{};
-  return statfs(path.c_str(), &system) == 0 &&
-         std::ranges::count(kLocal, static_cast<std::uint32_t>(system.f_type)) > 0;
+// Without the time of access, for which NFS and FUSE would ask their server after every read.
+std::optional<FileStamp> stamp_at(int descriptor, const char* path, int flags, mode_t* mode) {
+  struct statx status{};
+  if (statx(descriptor, path, flags, STATX_BASIC_STATS & ~(STATX_ATIME | STATX_BLOCKS), &status) !=
+      0)
+    return std::nullopt;
+  if (mode != nullptr) *mode = status.stx_mode;
+  return FileStamp{status.stx_size,
+                   nanoseconds(status.stx_mtime),
+                   nanoseconds(status.stx_ctime),
+                   makedev(status.stx_dev_major, status.stx_dev_minor),
+                   status.stx_ino,
+                   derive_key({status.stx_mode, status.stx_uid, status.stx_gid, status.stx_nlink})};
 }
 
 std::optional<std::string> renamed_within_folder(const KnownFile& file) {
@@ -57,18 +61,19 @@ std::optional<std::string> renamed_within_folder(const KnownFile& file) {
 
 }  // namespace
 
-FileStamp stamp_in(const struct stat& status) {
-  return {static_cast<std::uint64_t>(status.st_size),
-          nanoseconds(status.st_mtim),
-          nanoseconds(status.st_ctim),
-          status.st_dev,
-          status.st_ino,
-          derive_key({status.st_mode, status.st_uid, status.st_gid, status.st_nlink})};
+std::optional<FileStamp> stamp_of_open(int descriptor, mode_t* mode) {
+  return stamp_at(descriptor, "", AT_EMPTY_PATH, mode);
 }
 
 std::optional<FileStamp> stamp_of(const std::string& path) {
-  struct stat status{};
-  return stat(path.c_str(), &status) == 0 ? std::optional(stamp_in(status)) : std::nullopt;
+  return stamp_at(AT_FDCWD, path.c_str(), 0, nullptr);
+}
+
+bool was_at_rest(const FileStamp& stamp, std::chrono::nanoseconds time) {
+  using namespace std::chrono_literals;
+  const std::chrono::nanoseconds changed(stamp.changed_ns);
+  const auto tick = changed % 1s == 0s ? 2100ms : 25ms;  // of the file system's clock
+  return changed + tick < time;
 }
 
 bool has_same_content(const FileStamp& then, const FileStamp& now, bool was_renamed) {
@@ -85,7 +90,7 @@ bool watch_for_writes(int watch, const KnownFiles& files) {
   for (std::uint32_t index = 0; index < files.count; ++index) {
     const KnownFile file = files.at(index);
     // A write through a mapping shows only as that is closed.
-    if (!is_on_local_disk(file.path) ||
+    if (mount_of(file.path) != Mount::kLocal ||
         inotify_add_watch(watch, file.path.c_str(), IN_MODIFY | IN_CLOSE_WRITE) < 0 ||
         stamp_of(file.path) != file.stamp) {
       return false;

@@ -3,6 +3,7 @@
 
 #include <sys/stat.h>
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -38,8 +39,13 @@ struct KnownFiles {
   std::function<KnownFile(std::uint32_t)> at;
 };
 
-FileStamp stamp_in(const struct stat& status);
+// Nothing, with errno set, on failure. `mode` gets the kind of file.
+std::optional<FileStamp> stamp_of_open(int descriptor, mode_t* mode = nullptr);
 std::optional<FileStamp> stamp_of(const std::string& path);
+
+// Whether the file had last changed so long before `time`, on the wall clock, that any later change
+// must move its stamp.
+bool was_at_rest(const FileStamp& stamp, std::chrono::nanoseconds time);
 
 // A write moves the time of change, but so do a chmod, a rename and a new link. The write watch
 // knows which it was. Without one, that time may move only together with such a cause.

@@ -63,7 +63,7 @@ void UringReader::read(std::span<const Read> reads, bool bypass_page_cache,
       const auto bytes = arena_.subspan(flight.start % arena_.size() + flight.lead, wanted.bytes);
       if (flight.result < 0 ||
           static_cast<std::uint64_t>(flight.result) < flight.lead + wanted.bytes) {
-        if (flight.result == -EINVAL) wanted.file->give_up_direct_reads();
+        if (flight.result == -EINVAL) wanted.file->raw().give_up_direct_reads();
         wanted.file->read(wanted.offset, bytes);  // finishes a short read, or words the error
       }
       consume(index, bytes);
@@ -84,8 +84,8 @@ void UringReader::launch(std::span<const Read> reads, std::size_t oldest, bool b
 
   for (; launched_ < reads.size() && launched_ - oldest < kDepth; ++launched_) {
     const Read& next = reads[launched_];
-    const int direct = bypass_page_cache ? next.file->direct_descriptor() : -1;
-    const std::uint64_t sector = direct < 0 ? 1 : next.file->sector_bytes();
+    const int direct = bypass_page_cache ? next.file->raw().direct_descriptor() : -1;
+    const std::uint64_t sector = direct < 0 ? 1 : next.file->raw().sector_bytes();
     const std::uint64_t lead = next.offset % sector;
     const std::uint64_t room = round_up(lead + next.bytes, kDirectAlignment);
     std::uint64_t start = arena_end_;
@@ -95,7 +95,7 @@ void UringReader::launch(std::span<const Read> reads, std::size_t oldest, bool b
     arena_end_ = start + room;
     flights_[launched_ % kDepth] = {start, lead};
     io_uring_sqe* request = io_uring_get_sqe(ring_.get());
-    io_uring_prep_read(request, direct < 0 ? next.file->descriptor() : direct,
+    io_uring_prep_read(request, direct < 0 ? next.file->raw().descriptor() : direct,
                        arena_.data() + start % arena_.size(),
                        static_cast<unsigned>(round_up(lead + next.bytes, sector)),
                        next.offset - lead);

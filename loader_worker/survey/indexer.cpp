@@ -23,22 +23,42 @@ bool is_edge(const Layout& layout, const Box& box) {
 
 }  // namespace
 
-void Indexer::build(const Work& work) {
+bool Indexer::is_small(const Source& source) const {
+  return catalog_.layout_of(source).chunk_count(source.stored_rows) <= kChunksIndexedTogether;
+}
+
+bool Indexer::build(const Work& work, RowReader& reader) {
   const std::uint64_t first = share_start(index_.size(), work.part, work.parts);
   const std::uint64_t end = share_start(index_.size(), work.part + 1, work.parts);
+  const std::uint64_t files = catalog_.files().count;
+  std::vector<const Source*> small;
   for (const Source& source : catalog_.sources()) {
-    const Layout& layout = catalog_.layout_of(source);
-    if (!source.builds_index || source.start >= end) continue;
-    const std::uint64_t source_end = source.start + layout.chunk_count(source.stored_rows);
-    if (source_end <= first) continue;
-    index_chunks(source, std::max(first, source.start) - source.start,
-                 std::min(end, source_end) - source.start);
+    if (!source.builds_index) continue;
+    const std::uint64_t source_end =
+        source.start + catalog_.layout_of(source).chunk_count(source.stored_rows);
+    if (is_small(source)) {
+      // Where there are files enough, each is opened by one worker, once.
+      if (files >= work.parts ? share_holding(files, source.named_file, work.parts) == work.part
+                              : first <= source.start && source.start < end)
+        small.push_back(&source);
+    } else if (source.start < end && source_end > first) {
+      index_chunks(source, std::max(first, source.start) - source.start,
+                   std::min(end, source_end) - source.start);
+    }
   }
+  std::ranges::stable_sort(small, {}, &Source::named_file);
+  bool all_agree = true;
+  for (const Source* source : small) {
+    index_chunks(*source, 0, catalog_.layout_of(*source).chunk_count(source->stored_rows));
+    all_agree &= check_source(*source, reader);
+  }
+  return all_agree;
 }
 
 void Indexer::index_chunks(const Source& source, std::uint64_t first, std::uint64_t end) {
   const Layout& layout = catalog_.layout_of(source);
   Node& node = arrays_.node_of(source);
+  node.expect_all_chunks();
   const std::uint64_t tiles = layout.tile_count();
   const std::uint64_t chunk_bytes = layout.chunk_bytes();
   const std::uint64_t file_bytes = catalog_.file(source.data_file).stamp.bytes;
@@ -63,22 +83,25 @@ void Indexer::index_chunks(const Source& source, std::uint64_t first, std::uint6
 }
 
 bool Indexer::check(const Work& work, RowReader& reader) {
-  const std::span<Source> sources = catalog_.sources();
   std::uint64_t turn = 0;
   bool all_agree = true;
-  for (const Source& source : sources) {
-    if (!source.builds_index || turn++ % work.parts != work.part) continue;
-    if (agrees_with_library(source, reader)) {
-      refuse_unwritten_samples(source);
-      continue;
-    }
-    all_agree = false;
-    for (Source& other : sources) {
-      if (other.start == source.start && catalog_.layout_of(other).route == Route::kChunked)
-        other.is_distrusted = true;
-    }
+  for (const Source& source : catalog_.sources()) {
+    if (source.builds_index && !is_small(source) && turn++ % work.parts == work.part)
+      all_agree &= check_source(source, reader);
   }
   return all_agree;
+}
+
+bool Indexer::check_source(const Source& source, RowReader& reader) {
+  if (agrees_with_library(source, reader)) {
+    refuse_unwritten_samples(source);
+    return true;
+  }
+  for (Source& other : catalog_.sources()) {
+    if (other.start == source.start && catalog_.layout_of(other).route == Route::kChunked)
+      other.is_distrusted = true;
+  }
+  return false;
 }
 
 // Reading would refuse them too, but perhaps hours later.

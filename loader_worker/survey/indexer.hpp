@@ -16,14 +16,18 @@ class Indexer {
           ArrayReader& arrays, Pulse& pulse)
       : catalog_(catalog), index_(index), plan_(plan), arrays_(arrays), pulse_(pulse) {}
 
-  void build(const Work& work);
-
-  // libhdf5 doesn't promise what Node::locate relies on. So this compares the number of chunks with
+  // libhdf5 doesn't promise what Node::locate relies on. So the number of chunks is compared with
   // libhdf5's, which must be equal, and some chunks with H5Dread's. A dataset whose chunks differ
-  // is left to libhdf5. False if any is.
+  // is left to libhdf5. Both are false if any is.
+
+  // Checks the small datasets too, while their files are open.
+  bool build(const Work& work, RowReader& reader);
+  // The others, once every part is built.
   bool check(const Work& work, RowReader& reader);
 
  private:
+  bool is_small(const Source& source) const;
+  bool check_source(const Source& source, RowReader& reader);
   void index_chunks(const Source& source, std::uint64_t first, std::uint64_t end);
   bool agrees_with_library(const Source& source, RowReader& reader);
   void refuse_unwritten_samples(const Source& source) const;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 
 #include "common/plan/permutation.hpp"
@@ -14,24 +15,24 @@
 namespace stoker {
 namespace {
 
-using namespace std::chrono_literals;
-
 // Fewer are surveyed in about the time that a worker takes to start.
 constexpr std::size_t kLeastRememberedDatasets = 200;
+constexpr std::size_t kLeastRememberedDistantDatasets = 8;
 
 // Each file's path and stamp. Nothing if one is not as the catalog has it, or had changed so
 // shortly before `read_from` that another change might have left the same times.
 std::optional<std::string> describe_files(const Catalog& catalog,
-                                          std::chrono::nanoseconds read_from, Pulse& pulse) {
+                                          std::chrono::nanoseconds read_from, Store& store) {
+  std::atomic<bool> are_all_same = true;
+  store.for_each_file(catalog.files(), [&](const KnownFile& file) {
+    if (are_all_same && (!was_at_rest(file.stamp, read_from) || stamp_of(file.path) != file.stamp))
+      are_all_same = false;
+  });
+  if (!are_all_same) return std::nullopt;
   std::vector<KnownFile> files;
-  for (std::uint32_t number = 0; number < catalog.files().count; ++number) {
-    const KnownFile& file = files.emplace_back(catalog.file(number));
-    pulse.set_place(file.path, 0);
-    pulse.step();
-    const std::chrono::nanoseconds changed(file.stamp.changed_ns);
-    const auto tick = changed % 1s == 0s ? 2100ms : 25ms;  // of the file system's clock
-    if (stamp_of(file.path) != file.stamp || changed + tick >= read_from) return std::nullopt;
-  }
+  files.reserve(catalog.files().count);
+  for (std::uint32_t number = 0; number < catalog.files().count; ++number)
+    files.push_back(catalog.file(number));
   return encode(files);
 }
 
@@ -44,9 +45,9 @@ std::string describe_datasets(std::span<const Findings> findings, const Survey& 
   return fmt::format("{:016x}\n", hash);
 }
 
-bool is_still_true(const Catalog& catalog, Pulse& pulse) {
+bool is_still_true(const Catalog& catalog, Store& store) {
   const auto files =
-      describe_files(catalog, std::chrono::system_clock::now().time_since_epoch(), pulse);
+      describe_files(catalog, std::chrono::system_clock::now().time_since_epoch(), store);
   return files && catalog.provenance().ends_with(*files);
 }
 
@@ -78,8 +79,8 @@ std::string key_of_survey(const Agenda& agenda, const Format& format) {
 }
 
 // The value is the size of the report, the report and the catalog.
-bool recall_survey(const Agenda& agenda, int catalog_segment, int report_segment, Format& format,
-                   Pulse& pulse) {
+bool recall_survey(const Agenda& agenda, int catalog_segment, int report_segment, Store& store,
+                   Format& format, Pulse& pulse) {
   const std::optional<DiskCache> cache = DiskCache::open(pulse);
   std::vector<std::byte> value;
   const auto room = [&](std::uint64_t bytes) {
@@ -96,15 +97,15 @@ bool recall_survey(const Agenda& agenda, int catalog_segment, int report_segment
   };
   fill(catalog_segment, parts.subspan(report_bytes));
   const Catalog catalog(catalog_segment);
-  if (!is_still_true(catalog, pulse)) return false;
-  for (std::uint32_t file = 0; file < catalog.files().count; ++file)
-    format.refuse_live_writer(catalog.file(file).path);
+  if (!is_still_true(catalog, store)) return false;
+  store.for_each_file(catalog.files(),
+                      [&](const KnownFile& file) { format.refuse_live_writer(file.path); });
   fill(report_segment, parts.first(report_bytes));
   return true;
 }
 
 void report_and_remember(const Agenda& agenda, std::span<const Findings> findings, Survey& survey,
-                         int catalog_segment, int report_segment, Pulse& pulse) {
+                         int catalog_segment, int report_segment, Store& store, Pulse& pulse) {
   const std::optional<DiskCache> cache = DiskCache::open(pulse);
   std::optional<std::string> files;
   {
@@ -114,7 +115,7 @@ void report_and_remember(const Agenda& agenda, std::span<const Findings> finding
     survey.catalog_bytes += agenda.key.size();
     for (std::uint32_t file = 0; file < catalog.files().count; ++file)
       survey.catalog_bytes += catalog.file(file).path.size() + sizeof(KnownFile);
-    if (cache) files = describe_files(catalog, std::chrono::nanoseconds(agenda.start_ns), pulse);
+    if (cache) files = describe_files(catalog, std::chrono::nanoseconds(agenda.start_ns), store);
   }
   survey.can_be_remembered = files.has_value();
   write_survey(report_segment, survey);
@@ -123,8 +124,9 @@ void report_and_remember(const Agenda& agenda, std::span<const Findings> finding
                           agenda.key + describe_datasets(findings, survey) + *files);
 
   const Catalog catalog(catalog_segment);
-  if (catalog.sources().size() < kLeastRememberedDatasets || !is_self_contained(findings, catalog))
-    return;
+  const std::size_t least =
+      survey.is_distant ? kLeastRememberedDistantDatasets : kLeastRememberedDatasets;
+  if (catalog.sources().size() < least || !is_self_contained(findings, catalog)) return;
   const Mapping report(report_segment);
   const std::uint64_t report_bytes = report.bytes().size();
   cache->store("survey\n" + agenda.key, {std::as_bytes(std::span(&report_bytes, 1)), report.bytes(),
@@ -137,11 +139,11 @@ bool recall(const Memo& memo, std::span<std::byte> value, int catalog_segment, P
          cache->find(key_of(memo, Catalog(catalog_segment)), [&](std::uint64_t) { return value; });
 }
 
-void remember(const Memo& memo, std::span<const std::byte> value, int catalog_segment,
+void remember(const Memo& memo, std::span<const std::byte> value, int catalog_segment, Store& store,
               Pulse& pulse) {
   const std::optional<DiskCache> cache = DiskCache::open(pulse);
   const Catalog catalog(catalog_segment);
-  if (cache && is_still_true(catalog, pulse)) cache->store(key_of(memo, catalog), {value});
+  if (cache && is_still_true(catalog, store)) cache->store(key_of(memo, catalog), {value});
 }
 
 }  // namespace stoker

@@ -16,16 +16,16 @@ namespace stoker {
 std::string key_of_survey(const Agenda& agenda, const Format& format);
 
 // Fills both segments, if the cache can.
-bool recall_survey(const Agenda& agenda, int catalog_segment, int report_segment, Format& format,
-                   Pulse& pulse);
+bool recall_survey(const Agenda& agenda, int catalog_segment, int report_segment, Store& store,
+                   Format& format, Pulse& pulse);
 
 // Gives the catalog its provenance, and writes the report.
 void report_and_remember(const Agenda& agenda, std::span<const Findings> findings, Survey& survey,
-                         int catalog_segment, int report_segment, Pulse& pulse);
+                         int catalog_segment, int report_segment, Store& store, Pulse& pulse);
 
 // For work of the two kinds. `value` is the index, or the memo's own.
 bool recall(const Memo& memo, std::span<std::byte> value, int catalog_segment, Pulse& pulse);
-void remember(const Memo& memo, std::span<const std::byte> value, int catalog_segment,
+void remember(const Memo& memo, std::span<const std::byte> value, int catalog_segment, Store& store,
               Pulse& pulse);
 
 }  // namespace stoker

@@ -1,5 +1,7 @@
 #include "loader_worker/survey/surveyor.hpp"
 
+#include <algorithm>
+
 #include "common/protocol/documents.hpp"
 #include "loader_worker/array/catalog.hpp"
 #include "loader_worker/survey/finder.hpp"
@@ -12,7 +14,7 @@ void Surveyor::begin(const SurveyRequest& request, Seconds patience) {
   const Instant start = Clock::now();
   Agenda agenda = list_files(request, store_);
   agenda.key = key_of_survey(agenda, format_);
-  if (recall_survey(agenda, segments_.catalog, segments_.report, format_, pulse_))
+  if (recall_survey(agenda, segments_.catalog, segments_.report, store_, format_, pulse_))
     return watch_files();
   plan_errands(agenda, format_);
   std::vector<Findings> findings;
@@ -24,8 +26,12 @@ void Surveyor::begin(const SurveyRequest& request, Seconds patience) {
   shelf_.begin(agenda);
   for (std::size_t errand = 0; errand < findings.size(); ++errand)
     shelf_.put(errand, findings[errand], request);
+  const std::string& last = agenda.groups[agenda.errands.back().group].files.back();
+  const std::optional<FileStamp> stamp = store_.stamp(last);
+  const bool is_distant =
+      has_distant_files(findings) || (stamp && store_.is_distant({last, *stamp}));
   const std::uint32_t shares = std::min<std::size_t>(agenda.errands.size(), kMostErrands);
-  write_survey(segments_.report, {.shares_to_do = shares});
+  write_survey(segments_.report, {.is_distant = is_distant, .shares_to_do = shares});
 }
 
 void Surveyor::do_share(const Work& work) {
@@ -50,8 +56,18 @@ void Surveyor::merge() {
 void Surveyor::finish(const Agenda& agenda, std::span<const Findings> findings) {
   empty_segment(segments_.catalog);
   Survey survey = merge_findings(agenda, findings, format_, segments_.catalog, pulse_);
-  report_and_remember(agenda, findings, survey, segments_.catalog, segments_.report, pulse_);
+  survey.is_distant = has_distant_files(findings);
+  report_and_remember(agenda, findings, survey, segments_.catalog, segments_.report, store_,
+                      pulse_);
   watch_files();
+}
+
+bool Surveyor::has_distant_files(std::span<const Findings> findings) const {
+  return std::ranges::any_of(findings, [&](const Findings& found) {
+    return std::ranges::any_of(found.files, [&](const KnownFile& file) {
+      return file.stamp != FileStamp{} && store_.is_distant(file);
+    });
+  });
 }
 
 void Surveyor::watch_files() const {

@@ -34,6 +34,7 @@ class Surveyor {
 
  private:
   void finish(const Agenda& agenda, std::span<const Findings> findings);
+  bool has_distant_files(std::span<const Findings> findings) const;
   void watch_files() const;
 
   Segments segments_;

@@ -48,6 +48,8 @@ class StreamKeys(TypedDict, total=False):
     prefetch: SupportsIndex | Auto | None
     hang_timeout: SupportsFloat | Auto | None
     give_up_after: SupportsFloat | None
+    cache_dir: PathLike | Literal[False] | None
+    cache_size: SupportsIndex | str | None
 
 
 _OURS_FOR_FOREIGN_KEY = {

@@ -7,7 +7,8 @@ namespace stoker {
 // Goes by a file's first bytes, whatever its name.
 class AnyFormat final : public Format {
  public:
-  explicit AnyFormat(Pulse& pulse) : pulse_(pulse), hdf5_(pulse) {}
+  AnyFormat(const OpenDataFile& open_file, Pulse& pulse)
+      : open_file_(open_file), hdf5_(open_file, pulse) {}
 
   std::unique_ptr<File> open(const std::string& path, const std::string& wanted) override;
   void refuse_live_writer(const std::string& path) override { hdf5_.refuse_live_writer(path); }
@@ -15,7 +16,7 @@ class AnyFormat final : public Format {
   std::string version() const override { return hdf5_.version(); }
 
  private:
-  Pulse& pulse_;
+  OpenDataFile open_file_;
   Hdf5Format hdf5_;
 };
 

@@ -12,6 +12,7 @@ stoker_library(stoker_hdf5
     pipeline.cpp
     record_type.cpp
     short_chunks.cpp
+    tree_nodes.cpp
     types.cpp
     virtual_mappings.cpp
     repack/contents.cpp

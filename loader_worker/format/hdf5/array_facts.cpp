@@ -51,7 +51,7 @@ void examine_extent(hid_t dataset, ArrayFacts& facts) {
                 "has another size than its shape and type need");
   if (facts.storage != Storage::kContiguous) return;
   facts.address = H5Dget_offset(dataset);
-  const std::uint64_t file_bytes = file_holding(dataset).stamp().bytes;
+  const std::uint64_t file_bytes = file_holding(dataset).bytes();
   require_sound(*facts.address <= file_bytes && stored_bytes <= file_bytes - *facts.address,
                 "lies beyond the end of its file");
 }

@@ -9,6 +9,7 @@
 #include "common/arithmetic.hpp"
 #include "loader_worker/format/hdf5/handle.hpp"
 #include "loader_worker/format/hdf5/lent_filters.hpp"
+#include "loader_worker/format/hdf5/tree_nodes.hpp"
 
 #if H5_VERSION_GE(1, 13, 0)
 #include <H5FDdevelop.h>
@@ -21,13 +22,14 @@ namespace {
 struct FileHandle {
   int descriptor;
   DataFile* file;
+  bool is_walked = false;
 };
 
 struct OpenFile : H5FD_t {
-  OpenFile(const char* path, Pulse& pulse) : H5FD_t{}, file(path, pulse) {}
+  explicit OpenFile(DataFile opened) : H5FD_t{}, file(std::move(opened)) {}
 
   DataFile file;
-  FileHandle handle{file.descriptor(), &file};
+  FileHandle handle{file.raw().descriptor(), &file};
   haddr_t end_of_addresses = 0;
 };
 
@@ -38,7 +40,8 @@ struct DriverState {
   std::exception_ptr failure;
   void* marker = nullptr;
   std::optional<ChunkLocation> located;
-  bool is_opening_named_file = false;
+  OpenDataFile open_linked;
+  const DataFile* named_file = nullptr;  // while it is being opened
   bool has_looked_beyond = false;
 } driver;
 
@@ -55,9 +58,11 @@ const OpenFile& ours(const H5FD_t* file) {
 }
 
 H5FD_t* open_file(const char* path, unsigned /*flags*/, hid_t /*access*/, haddr_t /*most*/) {
-  driver.has_looked_beyond |= !driver.is_opening_named_file;
+  driver.has_looked_beyond |= driver.named_file == nullptr;
   try {
-    return new OpenFile(path, *driver.pulse);
+    if (driver.named_file != nullptr) return new OpenFile(*driver.named_file);
+    return new OpenFile(driver.open_linked ? driver.open_linked(path)
+                                           : DataFile(path, *driver.pulse));
   } catch (const std::exception&) {
     // libhdf5 tries several places for a linked file, so a missing one is no failure yet.
     if (!driver.failure && stamp_of(path)) driver.failure = std::current_exception();
@@ -65,7 +70,7 @@ H5FD_t* open_file(const char* path, unsigned /*flags*/, hid_t /*access*/, haddr_
   }
 }
 
-herr_t read_file(H5FD_t* handle, H5FD_mem_t /*type*/, hid_t /*transfer*/, haddr_t address,
+herr_t read_file(H5FD_t* handle, H5FD_mem_t type, hid_t /*transfer*/, haddr_t address,
                  std::size_t size, void* buffer) {
   if (buffer == driver.marker) {
     driver.located = {address, size};
@@ -73,8 +78,12 @@ herr_t read_file(H5FD_t* handle, H5FD_mem_t /*type*/, hid_t /*transfer*/, haddr_
   }
   try {
     DataFile& file = ours(handle).file;
-    file.read(address, {static_cast<std::byte*>(buffer), size});
+    const std::span bytes(static_cast<std::byte*>(buffer), size);
+    file.read(address, bytes);
     file.require_unchanged();
+    if (type == H5FD_MEM_DRAW || !ours(handle).handle.is_walked) return 0;
+    for (const Extent& child : children_of_tree_node(bytes))
+      file.expect(handle->base_addr + child.offset, child.bytes);
     return 0;
   } catch (const std::exception&) {
     if (!driver.failure) driver.failure = std::current_exception();
@@ -98,8 +107,8 @@ H5FD_class_t driver_class() {
     return 0;
   };
   type.cmp = [](const H5FD_t* first, const H5FD_t* second) {
-    const std::uint64_t left = ours(first).file.identity();
-    const std::uint64_t right = ours(second).file.identity();
+    const std::uint64_t left = ours(first).file.raw().identity();
+    const std::uint64_t right = ours(second).file.raw().identity();
     return left < right ? -1 : static_cast<int>(left > right);
   };
   type.query = [](const H5FD_t*, unsigned long* flags) {
@@ -111,9 +120,7 @@ H5FD_class_t driver_class() {
     ours(file).end_of_addresses = address;
     return 0;
   };
-  type.get_eof = [](const H5FD_t* file, H5FD_mem_t) -> haddr_t {
-    return ours(file).file.stamp().bytes;
-  };
+  type.get_eof = [](const H5FD_t* file, H5FD_mem_t) -> haddr_t { return ours(file).file.bytes(); };
   type.get_handle = [](H5FD_t* file, hid_t, void** handle) {
     *handle = &ours(file).handle;
     return 0;
@@ -139,6 +146,14 @@ void limit_metadata_cache(hid_t access) {
   cache.flash_incr_mode = H5C_flash_incr__add_space;
   cache.flash_multiple = 2;
   H5Pset_mdc_config(access, &cache);
+}
+
+FileHandle& handle_holding(hid_t object) {
+  const Handle file(H5Iget_file_id(object));
+  void* handle = nullptr;
+  require(H5Fget_vfd_handle(file.get(), driver.access, &handle) >= 0,
+          "every file is opened by our driver");
+  return *static_cast<FileHandle*>(handle);
 }
 
 }  // namespace
@@ -171,11 +186,15 @@ hid_t file_access_settings() {
   return driver.access;
 }
 
-hid_t open_named_file(const std::string& path) {
-  driver.is_opening_named_file = true;
-  const hid_t file = H5Fopen(path.c_str(), H5F_ACC_RDONLY, driver.access);
-  driver.is_opening_named_file = false;
-  return file;
+void open_linked_files_by(OpenDataFile open) {
+  driver.open_linked = std::move(open);
+}
+
+hid_t open_named_file(const DataFile& file) {
+  driver.named_file = &file;
+  const hid_t opened = H5Fopen(file.path().c_str(), H5F_ACC_RDONLY, driver.access);
+  driver.named_file = nullptr;
+  return opened;
 }
 
 bool has_looked_beyond_named_files() {
@@ -183,11 +202,11 @@ bool has_looked_beyond_named_files() {
 }
 
 DataFile& file_holding(hid_t object) {
-  const Handle file(H5Iget_file_id(object));
-  void* handle = nullptr;
-  require(H5Fget_vfd_handle(file.get(), driver.access, &handle) >= 0,
-          "every file is opened by our driver");
-  return *static_cast<FileHandle*>(handle)->file;
+  return *handle_holding(object).file;
+}
+
+void expect_walks_in(hid_t object) {
+  handle_holding(object).is_walked = true;
 }
 
 void rethrow_driver_failure() {

@@ -14,18 +14,24 @@
 #include "loader_worker/array/format.hpp"
 #include "loader_worker/format/hdf5/failures.hpp"
 #include "loader_worker/store/data_file.hpp"
+#include "loader_worker/store/store.hpp"
 
 namespace stoker {
 
 // Comes before any other use of libhdf5.
 void start_hdf5(Pulse& pulse);
 hid_t file_access_settings();
-hid_t open_named_file(const std::string& path);
+void open_linked_files_by(OpenDataFile open);
+// libhdf5 reads through `file`, and doesn't open it again.
+hid_t open_named_file(const DataFile& file);
 // Whether libhdf5 has ever tried a file of its own accord, for a link or a virtual dataset.
 bool has_looked_beyond_named_files();
 
 // The file that holds an object, which an external link may have led to.
 DataFile& file_holding(hid_t object);
+
+// From now on, the children of each node of a tree that is read in that object's file are expected.
+void expect_walks_in(hid_t object);
 
 // Throws what the driver met during the latest calls. libhdf5 can't pass it on, and may hide it.
 void rethrow_driver_failure();

@@ -21,11 +21,11 @@ constexpr std::string_view kSignature = "\x89HDF\r\n\x1a\n";
 
 // The signature follows a user block, whose size is 0 or a power of two from 512 on.
 void require_hdf5(DataFile& file) {
-  for (std::uint64_t offset = 0; offset < file.stamp().bytes;
+  for (std::uint64_t offset = 0; offset < file.bytes();
        offset = std::max<std::uint64_t>(512, 2 * offset)) {
     if (file.read_up_to(offset, kSignature.size()) == kSignature) return;
   }
-  if (file.stamp().bytes == 0) {
+  if (file.bytes() == 0) {
     throw DataError(
         fmt::format("{}: the file is empty, so not HDF5. Write or copy it again.", file.path()));
   }
@@ -47,7 +47,7 @@ void require_hdf5(DataFile& file) {
                               file.path()));
 }
 
-void refuse_locked(const DataFile& file) {
+void refuse_locked(const RawFile& file) {
   const char* setting = std::getenv("HDF5_USE_FILE_LOCKING");
   if (setting != nullptr && (setting == "FALSE"sv || setting == "0"sv)) return;
   if (!file.is_locked_by_writer()) return;
@@ -59,11 +59,11 @@ void refuse_locked(const DataFile& file) {
 
 Hdf5File::Hdf5File(DataFile file, Pulse& pulse, const std::string& wanted)
     : known_(file.known()), pulse_(&pulse) {
-  refuse_locked(file);
+  refuse_locked(file.raw());
   require_hdf5(file);
   start_hdf5(pulse);
   const Hdf5Calls calls;
-  handle_ = Handle(open_named_file(path()));
+  handle_ = Handle(open_named_file(file));
   calls.check(path() + ": libhdf5 can't open",
               wanted.empty() ? "it" : fmt::format("it to read \"{}\"", wanted));
 }
@@ -130,6 +130,7 @@ std::vector<std::string> Hdf5File::array_paths() const {
     return 0;
   };
   const Hdf5Calls forgiven;
+  expect_walks_in(id());
   const bool is_listed = noted(H5Lvisit(id(), H5_INDEX_NAME, H5_ITER_INC, on_link, &visit)) >= 0;
   const std::string cause = is_listed ? "" : hdf5_failure();
   rethrow_driver_failure();
@@ -140,11 +141,12 @@ std::vector<std::string> Hdf5File::array_paths() const {
 }
 
 std::unique_ptr<File> Hdf5Format::open(DataFile file, const std::string& wanted) {
+  open_linked_files_by(open_file_);
   return std::make_unique<Hdf5File>(std::move(file), pulse_, wanted);
 }
 
 void Hdf5Format::refuse_live_writer(const std::string& path) {
-  refuse_locked(DataFile(path, pulse_));
+  refuse_locked(RawFile(path));
 }
 
 bool Hdf5Format::has_followed_links() const {

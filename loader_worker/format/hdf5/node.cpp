@@ -66,7 +66,8 @@ Hdf5Node::Hdf5Node(Handle object, std::string subject, Pulse& pulse)
 }
 
 std::uint64_t Hdf5Node::key() const {
-  return checked([&] { return derive_key({file_holding(id()).identity(), address_of(id())}); });
+  return checked(
+      [&] { return derive_key({file_holding(id()).raw().identity(), address_of(id())}); });
 }
 
 KnownFile Hdf5Node::file() const {
@@ -102,6 +103,7 @@ std::vector<std::string> Hdf5Node::children() {
     return 0;
   };
   if (H5Iget_type(id()) != H5I_GROUP) return {};
+  expect_walks_in(id());
   checked([&] {
     return noted(H5Literate(id(), H5_INDEX_NAME, H5_ITER_NATIVE, nullptr, on_link, &visit));
   });
@@ -191,6 +193,10 @@ void Hdf5Node::refuse_hidden_damage(const Box& box) {
   });
 }
 
+void Hdf5Node::expect_all_chunks() {
+  expect_walks_in(id());
+}
+
 std::optional<ChunkLocation> Hdf5Node::locate(const Coordinates& origin) {
   pulse_.step();
   return locate_chunk(id(), origin);
@@ -202,6 +208,7 @@ std::vector<HeapObject> Hdf5Node::locate_lists(const Box& box) {
 }
 
 std::uint64_t Hdf5Node::count_chunks() {
+  expect_all_chunks();
   return checked([&] {
     hsize_t count = 0;
     H5Dget_num_chunks(id(), Handle(H5Dget_space(id())).get(), &count);
@@ -210,6 +217,7 @@ std::uint64_t Hdf5Node::count_chunks() {
 }
 
 std::uint64_t Hdf5Node::stored_bytes() {
+  expect_all_chunks();
   return checked([&] { return H5Dget_storage_size(id()); });
 }
 

@@ -35,6 +35,7 @@ class Hdf5Node final : public Node {
   std::span<const std::byte> read(const Box& box, Reading reading) override;
   void refuse_hidden_damage(const Box& box) override;
   ElementType type_as(Reading reading) override;
+  void expect_all_chunks() override;
   std::optional<ChunkLocation> locate(const Coordinates& origin) override;
   std::vector<HeapObject> locate_lists(const Box& box) override;
   std::uint64_t count_chunks() override;

@@ -50,7 +50,7 @@ class ChunkCheck {
 
   // Undoes the filters that we know, from the outside, and looks at what the next would get.
   void check(const ChunkLocation& chunk, bool is_edge) {
-    if (chunk.bytes > file_holding(dataset_).stamp().bytes)
+    if (chunk.bytes > file_holding(dataset_).bytes())
       throw CorruptChunk("it is larger than its file");
     const std::span<std::byte> stored = stored_.reserve(chunk.bytes);
     file_holding(dataset_).read(chunk.address, stored);

@@ -22,7 +22,7 @@ class NpyArray final : public Node {
   explicit NpyArray(std::shared_ptr<Opened> opened) : opened_(std::move(opened)) {}
 
   const ArrayFacts* array() const override { return &opened_->facts; }
-  std::uint64_t key() const override { return opened_->file.identity(); }
+  std::uint64_t key() const override { return opened_->file.raw().identity(); }
   KnownFile file() const override { return opened_->file.known(); }
   std::uint64_t stored_bytes() override { return value_bytes(*array()); }
   void read_stored(std::uint64_t address, std::span<std::byte> bytes) override {
@@ -76,11 +76,11 @@ ArrayFacts read_header(DataFile& file) {
   const std::uint64_t header_bytes = npy_header_bytes(file.read_up_to(0, kNpyPreambleBytes));
   ArrayFacts facts = parse_npy_header(file.read_up_to(0, header_bytes));
   const std::uint64_t end = header_bytes + value_bytes(facts);
-  if (end > file.stamp().bytes) {
+  if (end > file.bytes()) {
     throw Unreadable(fmt::format("is truncated: it has {} bytes of {}. Copy it again.",
-                                 format_count(file.stamp().bytes), format_count(end)));
+                                 format_count(file.bytes()), format_count(end)));
   }
-  if (end == file.stamp().bytes) return facts;
+  if (end == file.bytes()) return facts;
   throw Unreadable(file.read_up_to(end, kNpyMagic.size()) == kNpyMagic
                        ? "holds several arrays, end to end. Save each to a file of its own."
                        : "has more bytes than its header says. Save it again.");

@@ -43,9 +43,10 @@ struct Worker {
     Chunks chunks(opened, index, files.fetcher(opened.files(), plan), arrays, pulse);
     RowReader reader(chunks);
     Indexer indexer(opened, index, plan, arrays, pulse);
+    is_index_trusted = true;
     for (std::uint32_t part = 0; part < shares; ++part)
-      indexer.build({.part = part, .parts = shares});
-    is_index_trusted = indexer.check({}, reader);
+      is_index_trusted &= indexer.build({.part = part, .parts = shares}, reader);
+    is_index_trusted &= indexer.check({}, reader);
     files.fetched.clear();
     const FieldSurvey& field = survey.fields[0];
     std::vector<Value> values(runs.back().end_place() * field.row_bytes() / sizeof(Value));

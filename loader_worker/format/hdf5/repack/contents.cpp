@@ -40,7 +40,8 @@ Contents::Contents(const Hdf5File& file, Pulse& pulse) : file_(file), pulse_(pul
 }
 
 std::optional<std::size_t> Contents::find(hid_t object) const {
-  if (file_holding(object).identity() != file_holding(file_.id()).identity()) return std::nullopt;
+  if (file_holding(object).raw().identity() != file_holding(file_.id()).raw().identity())
+    return std::nullopt;
   const auto found = by_address_.find(address_of(object));
   return found == by_address_.end() ? std::nullopt : std::optional(found->second);
 }

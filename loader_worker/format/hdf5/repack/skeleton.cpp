@@ -55,7 +55,7 @@ void refuse_to_replace(const fs::path& needed, const RepackBrief& brief) {
 
 std::vector<InputStamp> stamp_inputs(const Hdf5File& input, const Contents& contents,
                                      const RepackBrief& brief, Pulse& pulse) {
-  const FileStamp own = file_holding(input.id()).stamp();
+  const FileStamp own = file_holding(input.id()).known().stamp;
   std::vector<InputStamp> stamps{{input.path(), own.bytes, own.modified_ns}};
   for (const std::string& path : contents.other_files) {
     pulse.step();

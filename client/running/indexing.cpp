@@ -1,0 +1,64 @@
+#include "client/running/indexing.hpp"
+
+#include <algorithm>
+
+#include "client/running/memos.hpp"
+#include "common/arithmetic.hpp"
+
+namespace stoker {
+namespace {
+
+bool is_worth_keeping(const Survey& survey) {
+  return survey.can_be_remembered &&
+         (survey.indexed_chunks > kChunksIndexedTogether || survey.indexed_datasets > 64);
+}
+
+bool recall_index(Crew& crew, const Survey& survey) {
+  return is_worth_keeping(survey) && recall(crew, "index");
+}
+
+void index_anew(Crew& crew, const Survey& survey, std::uint32_t workers) {
+  const std::uint64_t most_parts = std::min(4 * workers, Board::kEntries);
+  const std::uint64_t parts =
+      std::max(divide_up(survey.indexed_chunks, kChunksIndexedTogether),
+               divide_up(survey.indexed_datasets, survey.is_distant ? 2 : 8));
+  crew.run(WorkKind::kIndex, std::min(parts, most_parts));
+  crew.run(WorkKind::kCheckIndex,
+           std::min({survey.indexed_datasets, survey.indexed_chunks / kChunksIndexedTogether,
+                     most_parts}));
+  if (!crew.control().is_index_distrusted) {
+    if (is_worth_keeping(survey)) remember(crew, "index");
+    return;
+  }
+  crew.warnings.emplace_back(
+      "libhdf5 disagrees with the index of a dataset's chunks, so that is read through libhdf5, "
+      "more slowly. \"stoker repack\" makes a copy that needs no index.");
+}
+
+}  // namespace
+
+std::uint32_t workers_for_distant_files(std::uint64_t files, std::uint64_t memory_bytes) {
+  // Starting one more would then take about as long as it saves.
+  constexpr std::uint64_t kMostOpeners = 48;
+  constexpr std::uint64_t kFilesForEach = 2;
+  constexpr std::uint64_t kBytesForEach = 16 * kMiB;
+  return std::min({files / kFilesForEach, memory_bytes / kBytesForEach, kMostOpeners});
+}
+
+void build_index(Crew& crew, const Survey& survey, std::uint32_t workers) {
+  if (!recall_index(crew, survey)) index_anew(crew, survey, workers);
+}
+
+bool build_index_apart(Crew& crew, const Survey& survey, const Plan& plan) {
+  const std::uint32_t workers =
+      workers_for_distant_files(survey.indexed_datasets, plan.memory_bytes);
+  if (!survey.is_distant || workers <= plan.workers) return false;
+  if (is_worth_keeping(survey)) crew.start(1, "opening");
+  if (recall_index(crew, survey)) return true;
+  crew.start(workers, "opening");
+  index_anew(crew, survey, workers);
+  crew.start(0, "opening");
+  return true;
+}
+
+}  // namespace stoker

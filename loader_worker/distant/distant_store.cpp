@@ -1,0 +1,124 @@
+#include "loader_worker/distant/distant_store.hpp"
+
+#include <fcntl.h>
+
+#include <deque>
+
+#include "loader_worker/distant/distant_fetcher.hpp"
+#include "loader_worker/store/file_table.hpp"
+#include "loader_worker/store/method.hpp"
+
+namespace stoker {
+namespace {
+
+// Closing is a round trip too, which the main thread is spared.
+std::shared_ptr<RawFile> closed_by(std::weak_ptr<IoThreads> threads,
+                                   std::unique_ptr<RawFile> file) {
+  return {file.release(), [threads = std::move(threads)](RawFile* closed) {
+            std::shared_ptr<RawFile> last(closed);
+            if (gettid() != getpid()) return;
+            if (const auto alive = threads.lock()) alive->post([last = std::move(last)] {});
+          }};
+}
+
+}  // namespace
+
+DistantStore::DistantStore(const ControlBlock& control, Pulse& pulse)
+    : FileStore(pulse),
+      control_(control),
+      pulse_(pulse),
+      courier_(pulse),
+      window_(courier_, pulse) {
+  // Until a file has shown otherwise.
+  pulse.slot().may_wait_on_network.store(true, std::memory_order_relaxed);
+}
+
+Mount DistantStore::mount_holding(const KnownFile& file) {
+  const auto [known, is_new] = mounts_.try_emplace(file.stamp.device);
+  if (!is_new) return known->second;
+  pulse_.set_place(file.path, 0);
+  pulse_.beat();
+  pulse_.slot().may_wait_on_network.store(true, std::memory_order_relaxed);
+  Mount& mount = known->second = pulse_.while_reading([&] { return mount_of(file.path); });
+  if (mount == Mount::kLocal && are_all_files_forced_distant()) mount = Mount::kOtherDistant;
+  has_met_distant_file_ |= mount != Mount::kLocal;
+  pulse_.beat();
+  pulse_.slot().may_wait_on_network.store(has_met_distant_file_, std::memory_order_relaxed);
+  return mount;
+}
+
+bool DistantStore::is_distant(const KnownFile& file) {
+  return mount_holding(file) != Mount::kLocal;
+}
+
+std::shared_ptr<CacheFolder> DistantStore::folder_for(const KnownFile& file) {
+  if (!is_distant(file) && !control_.cache.keeps_local_files) return nullptr;
+  if (folder_ || pulse_.should_bypass_page_cache()) return folder_;
+  if (const std::string parent = control_.cache.directory.get(); !parent.empty())
+    folder_ = std::make_shared<CacheFolder>(parent, control_.cache.bytes);
+  return folder_;
+}
+
+std::shared_ptr<DistantFile> DistantStore::reach(const KnownFile& file, DistantFile::Open open) {
+  const std::shared_ptr<CacheFolder> folder = folder_for(file);
+  if (folder) folder->protect(BlockCache::version_of(file));
+  return std::make_shared<DistantFile>(file, mount_holding(file), folder, std::move(open));
+}
+
+DataFile DistantStore::open(const std::string& path) {
+  pulse_.set_place(path, 0);
+  pulse_.step();
+  auto opened = pulse_.while_reading([&] { return std::make_unique<RawFile>(path); });
+  const KnownFile known{path, opened->stamp()};
+  if ((!is_distant(known) && !folder_for(known)) || forced_method())
+    return {std::move(opened), pulse_};
+  posix_fadvise(opened->descriptor(), 0, 0, POSIX_FADV_RANDOM);
+  const std::shared_ptr<RawFile> raw = closed_by(courier_.threads(), std::move(opened));
+  return {raw, pulse_, window_.detour_to(reach(known, [raw](const KnownFile&) { return raw; }))};
+}
+
+std::unique_ptr<Fetcher> DistantStore::fetcher(KnownFiles files, const Plan& plan) {
+  if (plan.distant_bytes == 0)
+    pulse_.slot().may_wait_on_network.store(false, std::memory_order_relaxed);
+  if (plan.distant_bytes == 0 || forced_method()) return FileStore::fetcher(std::move(files), plan);
+  for (std::uint32_t number = 0; number < files.count; ++number) {
+    const KnownFile file = files.at(number);
+    if (const auto folder = folder_for(file)) folder->protect(BlockCache::version_of(file));
+  }
+  const auto open = [threads = std::weak_ptr(courier_.threads())](const KnownFile& file) {
+    return closed_by(threads, reopen(file));
+  };
+  return std::make_unique<DistantFetcher>(
+      std::move(files), plan, [this, open](const KnownFile& file) { return reach(file, open); },
+      courier_, pulse_);
+}
+
+void DistantStore::for_each_file(const KnownFiles& files, const VisitFile& visit) {
+  if (files.count == 0 || !is_distant(files.at(0))) return FileStore::for_each_file(files, visit);
+  IoThreads& threads = *courier_.threads();
+  const std::size_t most_at_once = std::min(courier_.depth(), most_open_files(1));
+  std::deque<std::future<bool>> visits;
+  // They use `visit`, so none may be left running.
+  std::exception_ptr failure;
+  for (std::uint32_t started = 0, done = 0;
+       done < started || (!failure && started < files.count);) {
+    if (!failure && started < files.count && started - done < most_at_once) {
+      visits.push_back(threads.start([&visit, file = files.at(started++)] {
+        visit(file);
+        return true;
+      }));
+      continue;
+    }
+    pulse_.set_place(files.at(done++).path, 0);
+    pulse_.step();
+    try {
+      threads.await(visits.front());
+    } catch (...) {
+      if (!failure) failure = std::current_exception();
+    }
+    visits.pop_front();
+  }
+  if (failure) std::rethrow_exception(failure);
+}
+
+}  // namespace stoker

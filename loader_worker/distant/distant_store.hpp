@@ -1,0 +1,38 @@
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "common/shm/control.hpp"
+#include "loader_worker/distant/read_window.hpp"
+#include "loader_worker/store/file_store.hpp"
+
+namespace stoker {
+
+// Files on other machines, behind "cache_dir" if there is one. It leaves local files to its base.
+class DistantStore final : public FileStore {
+ public:
+  DistantStore(const ControlBlock& control, Pulse& pulse);
+
+  DataFile open(const std::string& path);
+
+  std::unique_ptr<Fetcher> fetcher(KnownFiles files, const Plan& plan) override;
+  bool is_distant(const KnownFile& file) override;
+  void for_each_file(const KnownFiles& files, const VisitFile& visit) override;
+
+ private:
+  Mount mount_holding(const KnownFile& file);
+  // Null unless "cache_dir" is to keep that file.
+  std::shared_ptr<CacheFolder> folder_for(const KnownFile& file);
+  std::shared_ptr<DistantFile> reach(const KnownFile& file, DistantFile::Open open);
+
+  const ControlBlock& control_;
+  Pulse& pulse_;
+  Courier courier_;
+  ReadWindow window_;
+  std::map<std::uint64_t, Mount> mounts_;  // by device
+  bool has_met_distant_file_ = false;
+  std::shared_ptr<CacheFolder> folder_;
+};
+
+}  // namespace stoker
