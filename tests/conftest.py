@@ -27,6 +27,7 @@ os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 RUNTIME_DIRECTORY = os.environ["XDG_RUNTIME_DIR"] = tempfile.mkdtemp(prefix="stoker-tests-")
 os.environ["XDG_STATE_HOME"] = os.path.join(RUNTIME_DIRECTORY, "state")
 os.environ.pop("STOKER_SOCKET", None)
+os.environ.pop("STOKER_CACHE_DIR", None)
 os.environ["STOKER_CACHE"] = os.path.join(RUNTIME_DIRECTORY, "cache")
 # netCDF4 would otherwise name its own plug-ins, which don't suit h5py's libhdf5.
 os.environ["HDF5_PLUGIN_PATH"] = RUNTIME_DIRECTORY

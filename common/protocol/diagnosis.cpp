@@ -51,14 +51,15 @@ std::string cause_on_network(const TimeUse& use, const Circumstances& given) {
         R"(The storage answers only {:.0f} reads a second, at a latency of {}. Unless {} is all its bandwidth, set "shuffle" to "pooled" for longer ones; {}.)",
         reads_per_second, latency, rate, keep);
   }
-  return fmt::format(
-      "The storage's bandwidth is used up at {}: {}{}.", rate,
-      given.decodes_per_byte >= 1.5
-          ? fmt::format(
-                R"({:.1f} bytes are read for each one delivered, so raise "memory" or run "stoker repack"; )",
-                given.decodes_per_byte)
-          : "",
-      keep);
+  std::string fewer;
+  if (given.decodes_per_byte >= 1.5) {
+    fewer = fmt::format(
+        R"({:.1f} bytes are read for each one delivered, so raise "memory" or run "stoker repack"; )",
+        given.decodes_per_byte);
+  } else if (is_short) {
+    fewer = R"(if its link is faster, set "shuffle" to "pooled" for fewer requests; )";
+  }
+  return fmt::format("The storage's bandwidth is used up at {}: {}{}.", rate, fewer, keep);
 }
 
 std::string cause_of_waiting(const TimeUse& use, const Circumstances& given) {

@@ -11,7 +11,7 @@ namespace {
 // The kernel cuts a longer read through the page cache into requests that it makes one by one.
 constexpr std::uint64_t kShortSliceBytes = 128 * kKiB;
 constexpr std::uint64_t kLongSliceBytes = 1 * kMiB;
-constexpr std::size_t kFirstDepth = 64;
+constexpr std::size_t kFirstDepth = 128;
 constexpr std::size_t kLeastDepth = 4;
 // A longer queue on a thin link would look like a hang.
 constexpr Seconds kLongestQueue{0.5};

@@ -19,8 +19,8 @@ constexpr std::size_t kLeastThreadsOfAWorker = 64;
 
 }  // namespace
 
-DistantFetcher::DistantFetcher(KnownFiles files, const Plan& plan, Reach reach, Courier& courier,
-                               Pulse& pulse)
+DistantFetcher::DistantFetcher(KnownFiles files, const Plan& plan, std::uint32_t workers,
+                               Reach reach, Courier& courier, Pulse& pulse)
     : known_(std::move(files)),
       reach_(std::move(reach)),
       courier_(courier),
@@ -29,8 +29,8 @@ DistantFetcher::DistantFetcher(KnownFiles files, const Plan& plan, Reach reach, 
       // Two for a file, and one for its mirror in "cache_dir".
       most_open_(most_open_files(3)),
       files_(known_.count) {
-  const std::size_t share = std::clamp(kMostThreadsOfAStream / plan.workers, kLeastThreadsOfAWorker,
-                                       kMostThreadsOfAWorker);
+  const std::size_t share = std::clamp(kMostThreadsOfAStream / std::max(workers, 1U),
+                                       kLeastThreadsOfAWorker, kMostThreadsOfAWorker);
   courier.set_limits(std::min({share, most_bytes_ / kBytesForAThread, most_open_}),
                      exceeds_page_cache(plan));
 }

@@ -18,7 +18,8 @@ class DistantFetcher final : public Fetcher {
  public:
   using Reach = std::function<std::shared_ptr<DistantFile>(const KnownFile&)>;
 
-  DistantFetcher(KnownFiles files, const Plan& plan, Reach reach, Courier& courier, Pulse& pulse);
+  DistantFetcher(KnownFiles files, const Plan& plan, std::uint32_t workers, Reach reach,
+                 Courier& courier, Pulse& pulse);
 
   void fetch(std::span<const Extent> extents, const Consume& consume) override;
   void begin_work(std::uint64_t serial, bool may_defer) override;

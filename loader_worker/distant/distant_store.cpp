@@ -41,10 +41,14 @@ Mount DistantStore::mount_holding(const KnownFile& file) {
   pulse_.slot().may_wait_on_network.store(true, std::memory_order_relaxed);
   Mount& mount = known->second = pulse_.while_reading([&] { return mount_of(file.path); });
   if (mount == Mount::kLocal && are_all_files_forced_distant()) mount = Mount::kOtherDistant;
-  has_met_distant_file_ |= mount != Mount::kLocal;
   pulse_.beat();
-  pulse_.slot().may_wait_on_network.store(has_met_distant_file_, std::memory_order_relaxed);
+  expect_long_waits(mount != Mount::kLocal);
   return mount;
+}
+
+void DistantStore::expect_long_waits(bool from_now_on) {
+  expects_long_waits_ |= from_now_on;
+  pulse_.slot().may_wait_on_network.store(expects_long_waits_, std::memory_order_relaxed);
 }
 
 bool DistantStore::is_distant(const KnownFile& file) {
@@ -54,9 +58,10 @@ bool DistantStore::is_distant(const KnownFile& file) {
 std::shared_ptr<CacheFolder> DistantStore::folder_for(const KnownFile& file) {
   if (!is_distant(file) && !control_.cache.keeps_local_files) return nullptr;
   if (folder_ || pulse_.should_bypass_page_cache()) return folder_;
-  if (const std::string parent = control_.cache.directory.get(); !parent.empty())
-    folder_ = std::make_shared<CacheFolder>(parent, control_.cache.bytes);
-  return folder_;
+  const std::string parent = control_.cache.directory.get();
+  if (parent.empty()) return nullptr;
+  expect_long_waits(true);  // as for another process that counts its files
+  return folder_ = std::make_shared<CacheFolder>(parent, control_.cache.bytes);
 }
 
 std::shared_ptr<DistantFile> DistantStore::reach(const KnownFile& file, DistantFile::Open open) {
@@ -78,8 +83,7 @@ DataFile DistantStore::open(const std::string& path) {
 }
 
 std::unique_ptr<Fetcher> DistantStore::fetcher(KnownFiles files, const Plan& plan) {
-  if (plan.distant_bytes == 0)
-    pulse_.slot().may_wait_on_network.store(false, std::memory_order_relaxed);
+  expect_long_waits(plan.distant_bytes > 0);
   if (plan.distant_bytes == 0 || forced_method()) return FileStore::fetcher(std::move(files), plan);
   for (std::uint32_t number = 0; number < files.count; ++number) {
     const KnownFile file = files.at(number);
@@ -89,8 +93,8 @@ std::unique_ptr<Fetcher> DistantStore::fetcher(KnownFiles files, const Plan& pla
     return closed_by(threads, reopen(file));
   };
   return std::make_unique<DistantFetcher>(
-      std::move(files), plan, [this, open](const KnownFile& file) { return reach(file, open); },
-      courier_, pulse_);
+      std::move(files), plan, control_.employed_workers.load(std::memory_order_relaxed),
+      [this, open](const KnownFile& file) { return reach(file, open); }, courier_, pulse_);
 }
 
 void DistantStore::for_each_file(const KnownFiles& files, const VisitFile& visit) {

@@ -22,6 +22,7 @@ class DistantStore final : public FileStore {
 
  private:
   Mount mount_holding(const KnownFile& file);
+  void expect_long_waits(bool from_now_on);
   // Null unless "cache_dir" is to keep that file.
   std::shared_ptr<CacheFolder> folder_for(const KnownFile& file);
   std::shared_ptr<DistantFile> reach(const KnownFile& file, DistantFile::Open open);
@@ -31,7 +32,7 @@ class DistantStore final : public FileStore {
   Courier courier_;
   ReadWindow window_;
   std::map<std::uint64_t, Mount> mounts_;  // by device
-  bool has_met_distant_file_ = false;
+  bool expects_long_waits_ = false;
   std::shared_ptr<CacheFolder> folder_;
 };
 

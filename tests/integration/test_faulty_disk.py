@@ -167,6 +167,15 @@ def test_a_slow_disk_costs_few_restarts(path, disk, monkeypatch):
         assert loader.stats()["restarts"] < 6
 
 
+def test_a_slow_server_costs_no_restart(path, disk):
+    expected = calm_digests(path)
+    disk.set("delay", *bytes_of_rows(path, SPOILT_ROW))
+    with stoker.Loader(disk.path, **KEYS) as loader:
+        assert digests(loader, BATCHES) == expected
+        assert disk.struck
+        assert loader.stats()["restarts"] == 0
+
+
 def test_the_stream_works_where_direct_reads_are_refused(path, disk, monkeypatch):
     expected = calm_digests(path)
     monkeypatch.setenv("STOKER_IO", "direct")

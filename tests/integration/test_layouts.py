@@ -53,7 +53,7 @@ def test_data_beyond_memory_reads_as_in_h5py(tmp_path, shuffle, chunks, compress
         check_epoch(loader, {"x": x})
 
 
-@pytest.mark.parametrize("method", ["mapped", "buffered", "direct", "pread"])
+@pytest.mark.parametrize("method", ["mapped", "buffered", "direct", "pread", "distant"])
 @pytest.mark.parametrize("options", [{}, {"chunks": (1, 1501), "compression": 1}])
 def test_every_way_of_reading_gives_the_same_rows(tmp_path, monkeypatch, method, options):
     monkeypatch.setenv("STOKER_IO", method)

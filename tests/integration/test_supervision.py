@@ -157,7 +157,7 @@ def test_workers_die_with_their_daemon(path):
 
 
 @pytest.mark.parametrize("change", ["truncate", "rewrite"])
-@pytest.mark.parametrize("method", ["mapped", "buffered"])
+@pytest.mark.parametrize("method", ["mapped", "buffered", "distant"])
 def test_no_batch_comes_from_a_file_that_has_changed(tmp_path, monkeypatch, change, method):
     monkeypatch.setenv("STOKER_IO", method)
     path = write(tmp_path / "data.h5", {"x": np.ones((2000, 2000), "f4")})

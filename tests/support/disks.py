@@ -1,4 +1,4 @@
-"""A file on a disk that hangs, fails or crawls when told to: see faulty_disk/main.cpp."""
+"""A disk that hangs, fails or crawls when told to (see faulty_disk/main.cpp), and a distant one."""
 
 import contextlib
 import queue
@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from bench.distant_mount import MountError, distant_mount
 from tests.support.processes import BIN, PATIENCE, started
 
 ALWAYS = -1
@@ -50,3 +51,13 @@ def faulty_disk(file, directory):
         finally:
             process.kill()
             disk.listener.join()
+
+
+@contextlib.contextmanager
+def far_away(folder, latency=0.002, **settings):
+    with contextlib.ExitStack() as stack:
+        try:
+            mount = stack.enter_context(distant_mount(folder, latency, **settings))
+        except MountError as error:
+            pytest.skip(str(error))
+        yield mount

@@ -25,6 +25,7 @@
 #include <iostream>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <thread>
 #include <vector>
@@ -98,10 +99,13 @@ void reply_error_later(fuse_req_t request, int code) {
   reply_later(request, [=] { fuse_reply_err(request, code); });
 }
 
-fuse_ino_t inode_of(Server& server, const fs::path& path) {
+std::optional<fuse_entry_param> entry_of(Server& server, const fs::path& path) {
+  fuse_entry_param entry{.attr_timeout = kAttributeSeconds, .entry_timeout = kAttributeSeconds};
+  if (stat(path.c_str(), &entry.attr) != 0) return std::nullopt;
   const auto [known, is_new] = server.inodes.try_emplace(path, server.paths.size());
   if (is_new) server.paths.push_back(path);
-  return known->second;
+  entry.ino = entry.attr.st_ino = known->second;
+  return entry;
 }
 
 void set_up(void* server, fuse_conn_info* connection) {
@@ -112,11 +116,9 @@ void set_up(void* server, fuse_conn_info* connection) {
 
 void look_up(fuse_req_t request, fuse_ino_t parent, const char* name) {
   Server& server = server_of(request);
-  const fs::path path = server.paths[parent] / name;
-  fuse_entry_param entry{.attr_timeout = kAttributeSeconds, .entry_timeout = kAttributeSeconds};
-  if (stat(path.c_str(), &entry.attr) != 0) return reply_error_later(request, errno);
-  entry.ino = entry.attr.st_ino = inode_of(server, path);
-  reply_later(request, [=] { fuse_reply_entry(request, &entry); });
+  const std::optional<fuse_entry_param> entry = entry_of(server, server.paths[parent] / name);
+  if (!entry) return reply_error_later(request, errno);
+  reply_later(request, [=] { fuse_reply_entry(request, &*entry); });
 }
 
 void get_status(fuse_req_t request, fuse_ino_t inode, fuse_file_info* /*file*/) {
@@ -127,6 +129,7 @@ void get_status(fuse_req_t request, fuse_ino_t inode, fuse_file_info* /*file*/) 
   reply_later(request, [=] { fuse_reply_attr(request, &status, kAttributeSeconds); });
 }
 
+// With attributes, as NFS lists. Under this libfuse, the kernel would look new names up one by one.
 void list_directory(fuse_req_t request, fuse_ino_t inode, std::size_t size, off_t offset,
                     fuse_file_info* /*file*/) {
   Server& server = server_of(request);
@@ -135,11 +138,11 @@ void list_directory(fuse_req_t request, fuse_ino_t inode, std::size_t size, off_
   std::string page(size, '\0');
   std::size_t used = 0;
   for (off_t next = offset; next < std::ssize(paths); ++next) {
-    struct stat status{};
-    status.st_ino = inode_of(server, paths[next]);
-    status.st_mode = fs::is_directory(paths[next]) ? S_IFDIR : S_IFREG;
-    const std::size_t bytes = fuse_add_direntry(request, page.data() + used, size - used,
-                                                paths[next].filename().c_str(), &status, next + 1);
+    const std::optional<fuse_entry_param> entry = entry_of(server, paths[next]);
+    if (!entry) continue;
+    const std::size_t bytes =
+        fuse_add_direntry_plus(request, page.data() + used, size - used,
+                               paths[next].filename().c_str(), &*entry, next + 1);
     if (bytes > size - used) break;
     used += bytes;
   }
@@ -217,7 +220,7 @@ int main(int count, char** arguments) {
                                      .read = read_file,
                                      .flush = flush_file,
                                      .release = release_file,
-                                     .readdir = list_directory};
+                                     .readdirplus = list_directory};
   fuse_args options{.argc = 1, .argv = arguments};
   fuse_session* session = fuse_session_new(&options, &operations, sizeof operations, &server);
   if (session == nullptr || fuse_session_mount(session, arguments[2]) != 0) return 1;

@@ -111,6 +111,28 @@ TEST_F(SupervisorTest, DoublesTheDeadlineEachTimeTheSameWorkStalls) {
   EXPECT_THAT(workers_.lines.front(), HasSubstr("while filling batch 12 (in a test)"));
 }
 
+TEST_F(SupervisorTest, IsPatientWithAServerButNotWithAStoppedWorker) {
+  for (const auto& [state, deadline] : {std::pair(State::kWaiting, 5.0), {State::kStopped, 0.75}}) {
+    const Ticket ticket = control_.board.post({});
+    claim();
+    control_.workers[0].may_wait_on_network = true;
+    workers_.used.state = state;
+    EXPECT_NEAR(time_until_kill().count(), deadline, 0.11);
+    ASSERT_TRUE(control_.board.withdraw(ticket));
+  }
+}
+
+TEST_F(SupervisorTest, HandsOnAllThatAWorkerHasBegunAndBlamesTheOldest) {
+  std::vector<Ticket> tickets;
+  for (const std::uint64_t number : {4, 5, 6}) {
+    tickets.push_back(control_.board.post({.number = number}));
+    claim();
+  }
+  time_until_kill();
+  EXPECT_THAT(workers_.lines.front(), HasSubstr("batch 4"));
+  for (const Ticket ticket : tickets) EXPECT_EQ(control_.board.state(ticket), WorkState::kPosted);
+}
+
 TEST_F(SupervisorTest, AllowsMoreForALargeStep) {
   control_.board.post({});
   claim();
