@@ -70,7 +70,8 @@ JobStatus ask_about_job(const Target& target, std::string_view method) {
 void report_outcome(const JobStatus& job, const ControlArguments& control,
                     std::string_view complaint = "") {
   if (control.as_json) fmt::print("{}\n", dump_json(status_json(job), 2));
-  const std::string outcome = fmt::format("job {}: {}", control.label, job.progress.state);
+  const std::string outcome = fmt::format(
+      "job {}: {}", control.label, job.is_queued() ? describe_wait(job) : job.progress.state);
   if (!job.error.empty()) throw Error(outcome + ": " + job.error);
   if (!complaint.empty()) throw Error(fmt::format("{} {}", outcome, complaint));
   if (!control.as_json) fmt::print("{}\n", printable(outcome));
@@ -84,6 +85,10 @@ void print_lines(const std::string& text) {
 
 }  // namespace
 
+std::string describe_wait(const JobStatus& job) {
+  return fmt::format("queued at place {}, and waits for {}", job.place.value_or(0), job.waits_for);
+}
+
 void run_submit(const SubmitArguments& job, const ControlArguments& control) {
   const std::string path = std::filesystem::absolute(job.job_file);
   Json params{{"path", path},
@@ -93,6 +98,8 @@ void run_submit(const SubmitArguments& job, const ControlArguments& control) {
               {"environment", carried_environment()}};
   if (job.max_restarts) params["max_restarts"] = *job.max_restarts;
   if (job.hang_timeout) params["hang_timeout"] = *job.hang_timeout;
+  if (job.ranks) params["ranks"] = *job.ranks;
+  if (job.now) params["now"] = true;
   // The answer comes once the data is open, however long that takes. Meanwhile a second connection
   // shows that the daemon still answers.
   const auto service = connect_to_service(control.socket);
@@ -106,7 +113,7 @@ void run_submit(const SubmitArguments& job, const ControlArguments& control) {
   display.clear_bar();
   const JobStatus status = parse_job_status(answer);
   const bool is_kept = !status.progress.state.empty();  // else someone has removed it already
-  if (is_kept && status.progress.epoch == 0 && !status.has_finished()) {
+  if (is_kept && status.progress.epoch == 0 && !status.has_finished() && !status.is_queued()) {
     throw Error(fmt::format("job {} is kept, but did not come to its first step: {}", status.id,
                             status.error.empty()
                                 ? R"(it was stopped, or the service was. See "stoker status".)"
@@ -117,6 +124,7 @@ void run_submit(const SubmitArguments& job, const ControlArguments& control) {
   } else {
     fmt::print("Submitted job {0}. Watch it with \"stoker logs -f {0}\" or \"stoker top\".\n",
                status.id);
+    if (status.is_queued()) fmt::print("It is {}.\n", printable(describe_wait(status)));
   }
 }
 

@@ -8,6 +8,8 @@
 
 namespace stoker {
 
+struct JobStatus;
+
 struct ControlArguments {
   std::string socket;
   std::string label;  // the ID
@@ -20,7 +22,12 @@ struct SubmitArguments {
   bool overwrite = false;
   std::optional<std::uint64_t> max_restarts;
   std::optional<double> hang_timeout;
+  std::optional<std::uint32_t> ranks;
+  bool now = false;
 };
+
+// Of a job that is queued.
+std::string describe_wait(const JobStatus& job);
 
 void run_submit(const SubmitArguments& job, const ControlArguments& control);
 

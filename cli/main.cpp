@@ -92,6 +92,9 @@ void add_service_commands(CLI::App& app, ServiceArguments& given) {
       ->check(CLI::NonNegativeNumber);
   submit->add_option("--hang-timeout", job.hang_timeout, "Seconds that a step may take [30]")
       ->check(CLI::PositiveNumber);
+  submit->add_option("--ranks", job.ranks, "Train on so many GPUs, or groups of cores [1]")
+      ->check(CLI::PositiveNumber);
+  submit->add_flag("--now", job.now, "Never wait in the queue, and share what other jobs hold");
   submit->callback([&] { run_submit(job, control); });
 
   add("status", "Show jobs, streams and workers")->callback([&] {
@@ -117,9 +120,8 @@ void add_service_commands(CLI::App& app, ServiceArguments& given) {
   add_with_id("wait", "Wait for a job to end; fail unless it finishes")->callback([&] {
     run_wait(control);
   });
-  add_with_id("remove", "Forget a job that has ended; its output is kept")->callback([&] {
-    run_remove(control);
-  });
+  add_with_id("remove", "Forget a job that has ended or is queued; its output is kept")
+      ->callback([&] { run_remove(control); });
 }
 
 // The trainer parses these. Their flags are here for completion.

@@ -1,9 +1,11 @@
 #include <fmt/core.h>
+#include <fmt/ranges.h>
 
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.hpp"
 #include "cli/daemons.hpp"
+#include "cli/job_control.hpp"
 #include "cli/table.hpp"
 #include "common/text.hpp"
 
@@ -18,11 +20,13 @@ std::string format_rate(double samples_per_second) {
 
 void print_job(const std::string& label, const JobStatus& job) {
   const JobProgress& progress = job.progress;
-  std::string line = fmt::format("job {} ({}): {}", label, progress.name, progress.state);
+  std::string line = fmt::format("job {} ({}): {}", label, progress.name,
+                                 job.is_queued() ? describe_wait(job) : progress.state);
   if (progress.epoch > 0) {
     line += fmt::format(", on {}, epoch {}/{}, step {}/{}", progress.device, progress.epoch,
                         progress.epochs, progress.step, progress.steps);
   }
+  if (!job.gpus.empty()) line += fmt::format(", holding GPU {}", fmt::join(job.gpus, ","));
   if (progress.loss) line += fmt::format(", loss {:.4f}", *progress.loss);
   if (progress.samples_per_second > 0) line += ", " + format_rate(progress.samples_per_second);
   if (job.restarts > 0)

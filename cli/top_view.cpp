@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <ranges>
 #include <sstream>
 
 #include "common/text.hpp"
@@ -20,7 +19,7 @@ Tone tone_of(std::string_view word) {
     return std::ranges::count(words, word) > 0;
   };
   if (is_among({"failed", "replacing"})) return Tone::kBad;
-  if (is_among({"waiting", "disk", "cpu", "python", "reading", "pausing", "paused"}))
+  if (is_among({"waiting", "disk", "cpu", "python", "reading", "pausing", "paused", kQueuedState}))
     return Tone::kWarning;
   if (is_among({"idle", "stopped", "finished"})) return Tone::kFaint;
   return Tone::kGood;
@@ -98,12 +97,12 @@ class View {
     if (jobs.empty()) return;
     add_heading(fmt::format("{:<10} {:>7} {:>11} {:>9} {:>9} {:>4} JOB", "STATE", "EPOCH", "STEP",
                             "LOSS", "SAMPLES/S", "RST"));
-    // Those that have ended go last, the latest first.
-    for (const bool is_alive : {true, false}) {
-      for (const auto& job : jobs | std::views::reverse) {
-        if (job.status.pid.has_value() == is_alive) add_job(job);
-      }
-    }
+    // Those with a trainer, the queue in its order, and those that have ended, the latest first.
+    std::vector<Listed<JobStatus>> sorted(jobs.rbegin(), jobs.rend());
+    std::ranges::stable_sort(sorted, {}, [](const auto& job) {
+      return std::pair(!job.status.pid && !job.status.place, job.status.place);
+    });
+    for (const auto& job : sorted) add_job(job);
   }
 
   void add_job(const Listed<JobStatus>& job) {
@@ -118,6 +117,7 @@ class View {
                           part(progress.step, progress.steps),
                           progress.loss ? fmt::format("{:.4g}", *progress.loss) : "-",
                           short_count(progress.samples_per_second))}});
+    if (job.status.is_queued()) add_note("waits for " + job.status.waits_for, Tone::kFaint);
   }
 
   void add_streams(const std::vector<Listed<StreamStatus>>& streams) {

@@ -30,6 +30,7 @@ stoker_library(stoker_common
     plan/split.cpp
     protocol/diagnosis.cpp
     protocol/documents.cpp
+    protocol/job_needs.cpp
     protocol/repack_documents.cpp
     protocol/rpc.cpp
     protocol/status.cpp

@@ -40,6 +40,7 @@ stoker_program(stoker-trainer INSTALL
     fit/job_folder.cpp
     fit/job_reporter.cpp
     fit/pass.cpp
+    fit/queue_errands.cpp
     fit/resources.cpp
     fit/scoring.cpp
     fit/service_link.cpp

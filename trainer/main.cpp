@@ -58,9 +58,12 @@ int run_train(const Words& words) {
   app.footer("Example:\n  stoker train job.json --resume");
   std::string service_directory;  // for stokerd
   app.add_option("--service", service_directory)->group("");
+  stoker::trainer::QueueErrand errand;
+  app.add_flag("--size", errand.only_sizes)->group("")->needs("--service");
+  app.add_option("--try", errand.trial_bytes)->group("")->needs("--service");
   if (!parse(app, words)) return 0;
   if (service_directory.empty()) return stoker::trainer::train(job.file, job.earlier(), job.json);
-  return stoker::trainer::train_for_service(job.file, job.earlier(), service_directory);
+  return stoker::trainer::train_for_service(job.file, job.earlier(), service_directory, errand);
 }
 
 int run_check(const Words& words) {

@@ -9,6 +9,7 @@
 #include "common/text.hpp"
 #include "trainer/fit/fit.hpp"
 #include "trainer/fit/job_folder.hpp"
+#include "trainer/fit/queue_errands.hpp"
 #include "trainer/fit/service_link.hpp"
 #include "trainer/fit/stop_signals.hpp"
 #include "trainer/results/event_log.hpp"
@@ -68,6 +69,7 @@ Json open_and_fit(Job job, OutputDirectory& output, JobReporter& reporter,
                             stop_signal_name(), directory));
     return {{"interrupted", true}, {"stopped_at", nullptr}, {"output", directory}};
   }
+  if (reporter.service() != nullptr) reporter.service()->report_needs(needs_when_open(*resources));
   return report_json(*resources, fit(*resources, output, display));
 }
 
@@ -206,7 +208,7 @@ int check_job(const std::filesystem::path& job_file, EarlierRun earlier, bool js
 }
 
 int train_for_service(const std::filesystem::path& job_file, EarlierRun earlier,
-                      const std::filesystem::path& directory) {
+                      const std::filesystem::path& directory, const QueueErrand& errand) {
   ServiceLink service(directory);
   try {
     service.take_over();
@@ -219,10 +221,13 @@ int train_for_service(const std::filesystem::path& job_file, EarlierRun earlier,
     }
     if (folder.is_claimed()) earlier = EarlierRun::kResume;
     Job job = parse_in_service(folder, job_file, earlier, service);
+    if (errand.only_sizes) return service.report_needs(needs_by_keys(job)) ? 0 : 1;
     OutputDirectory output = output_of(job, job_file, earlier, &folder);
     if (starts_a_run) output.resume_only_newer();
 
     JobReporter reporter(DaemonLink::open(), job_file.string(), &service);
+    if (errand.trial_bytes)
+      return service.report_needs(try_job(job, output, reporter, *errand.trial_bytes)) ? 0 : 1;
     ProgressDisplay display(STDOUT_FILENO);
     if (open_and_fit(std::move(job), output, reporter, display).at("interrupted") == false) {
       service.report_finish(reporter.progress());

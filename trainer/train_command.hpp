@@ -1,7 +1,9 @@
 // `stoker train` and `stoker check`, and a submitted job's trainer. Each returns its exit status.
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
+#include <optional>
 
 #include "trainer/results/output_directory.hpp"
 
@@ -13,8 +15,14 @@ int train(const std::filesystem::path& job_file, EarlierRun earlier, bool json);
 // All that train() does up to its first step, without writing. It prints all that is wrong.
 int check_job(const std::filesystem::path& job_file, EarlierRun earlier, bool json);
 
+// What the service's queue may ask for in place of training. Either ends with the job's needs.
+struct QueueErrand {
+  bool only_sizes = false;
+  std::optional<std::uint64_t> trial_bytes;
+};
+
 // `directory` is the job's own in the service.
 int train_for_service(const std::filesystem::path& job_file, EarlierRun earlier,
-                      const std::filesystem::path& directory);
+                      const std::filesystem::path& directory, const QueueErrand& errand);
 
 }  // namespace stoker::trainer

@@ -67,6 +67,9 @@ void list_keys(MaybeConst<JobStatus> auto& job, auto& keys) {
   keys.add_all(job.progress);
   keys.add("submitted", job.is_submitted);
   keys.add("restarts", job.restarts);
+  keys.add("gpus", job.gpus);
+  keys.add("place", job.place);
+  keys.add_unless_empty("waits_for", job.waits_for);
   keys.add_unless_empty("error", job.error);
 }
 

@@ -21,6 +21,8 @@ class ControlBlock;
 
 // The stage of a stream that has opened.
 inline constexpr const char* kRunningStage = "running";
+// The state of a job that waits for its turn.
+inline constexpr const char* kQueuedState = "queued";
 
 enum class WorkerState : std::uint8_t { kStarting, kIdle, kWorking, kReading, kReplacing };
 std::string_view name_of(WorkerState state);
@@ -86,6 +88,7 @@ struct StreamStatus {
 
 struct JobStatus {
   bool has_finished() const { return progress.state == "finished"; }
+  bool is_queued() const { return progress.state == kQueuedState; }
   bool is_yet_to_obey() const {
     return progress.state == "pausing" || progress.state == "stopping";
   }
@@ -96,6 +99,9 @@ struct JobStatus {
   bool is_submitted = true;
   std::uint64_t restarts = 0;
   std::string error;  // empty unless it failed
+  std::vector<std::string> gpus;
+  std::optional<std::uint64_t> place;  // in the queue, from 1
+  std::string waits_for;               // empty unless it is queued
 };
 
 struct DaemonStatus {

@@ -181,6 +181,8 @@ bool complete(Answer& answer, const Jobs& jobs) {
   if (const auto& refusal = submission->refusal) {
     answer.message =
         error_answer(answer.message["id"], rpc_code_of(refusal->kind()), refusal->what());
+  } else if (submission->queued) {
+    answer.message["result"] = status_json(*submission->queued);
   } else {
     const std::uint64_t id = submission->id;
     answer.message["result"] =

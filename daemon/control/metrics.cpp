@@ -37,6 +37,10 @@ struct Metric {
 constexpr auto kJobMetrics = std::to_array<Metric<JobStatus>>({
     {"job_state", "1 for the state that the job is in.",
      [](const auto& job) { return Figures{{.word = job.progress.state}}; }, "state"},
+    {"job_queue_place", "Its place in the queue, from 1.",
+     [](const auto& job) { return job.place ? figure(*job.place) : Figures{}; }},
+    {"job_gpus", "The GPUs that it holds.",
+     [](const auto& job) { return figure(job.gpus.size()); }},
     {"job_epoch", "The epoch under way, from 1.",
      [](const auto& job) { return figure(job.progress.epoch); }},
     {"job_step", "Steps done in this epoch.",

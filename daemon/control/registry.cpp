@@ -57,8 +57,11 @@ std::vector<StreamStatus> Registry::change(std::uint64_t id, const StreamChange&
     for (const auto& [number, stream] : streams_) {
       if (jobs_.id_of_process(stream->client().pid) == id) ids.push_back(number);
     }
-    if (ids.empty())
-      throw SpecError(fmt::format("job {} has no stream open. Resume it first.", id));
+    if (ids.empty()) {
+      throw SpecError(
+          fmt::format("job {} has no stream open. {}", id,
+                      jobs_.status_of(id).is_queued() ? "Wait for its turn." : "Resume it first."));
+    }
   }
   for (const std::uint64_t number : ids) stream_of(number).check(wanted);
   std::vector<StreamStatus> streams;

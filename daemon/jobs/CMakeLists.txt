@@ -1,5 +1,6 @@
 stoker_library(stoker_jobs
   SOURCES
+    job_queue.cpp
     job_record.cpp
     job_store.cpp
     job_supervisor.cpp

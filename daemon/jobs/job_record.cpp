@@ -12,12 +12,29 @@ namespace stoker {
 namespace {
 
 constexpr std::array kJobStateNames{"running", "paused", "stopped", "finished", "failed"};
+constexpr std::uint32_t kMostLocalRanks = 1024;
 
 // What goes into a trainer's arguments or environment would be cut short at a zero byte.
 std::string argument_text(const JsonValue& value) {
   std::string text = value.text();
   if (text.find('\0') != std::string::npos) value.refuse("text without a zero byte");
   return text;
+}
+
+Json share_json(const Share& share) {
+  return {{"gpus", share.gpus},
+          {"cores", share.cores},
+          {"cpus", share.cpus},
+          {"memory", share.memory_bytes}};
+}
+
+Share parse_share(const JsonValue& json) {
+  Share share{.cores = json.at("cores").whole_number(),
+              .memory_bytes = json.at("memory").whole_number()};
+  for (const JsonValue& gpu : json.at("gpus").items()) share.gpus.push_back(gpu.text());
+  for (const JsonValue& cpu : json.at("cpus").items())
+    share.cpus.push_back(static_cast<int>(cpu.whole_number()));
+  return share;
 }
 
 }  // namespace
@@ -27,8 +44,8 @@ std::string job_state_name(JobState state) {
 }
 
 JobRequest parse_job_request(const JsonValue& params) {
-  params.allow_keys(
-      {"path", "job", "resume", "overwrite", "environment", "max_restarts", "hang_timeout"});
+  params.allow_keys({"path", "job", "resume", "overwrite", "environment", "max_restarts",
+                     "hang_timeout", "ranks", "now"});
   JobRequest request{.path = argument_text(params.at("path"))};
   if (!request.path.starts_with('/')) params.at("path").refuse("an absolute path");
   if (const auto resume = params.find("resume")) request.resume = resume->boolean();
@@ -49,23 +66,34 @@ JobRequest parse_job_request(const JsonValue& params) {
     if (!(seconds->number() > 0)) seconds->refuse("a positive number of seconds");
     request.hang_timeout = Seconds(seconds->number());
   }
+  if (const auto ranks = params.find("ranks"))
+    request.ranks = ranks->whole_number(1, kMostLocalRanks);
+  if (const auto now = params.find("now")) request.now = now->boolean();
   return request;
 }
 
 std::string job_record_text(const JobRecord& record) {
   const JobRequest& request = record.request;
-  const Json stored{{"format", record.format},
-                    {"request",
-                     {{"path", request.path},
-                      {"resume", request.resume},
-                      {"overwrite", request.overwrite},
-                      {"environment", request.environment},
-                      {"max_restarts", request.max_restarts},
-                      {"hang_timeout", request.hang_timeout.count()}}},
-                    {"state", job_state_name(record.state)},
-                    {"restarts", record.restarts},
-                    {"error", record.error},
-                    {"progress", job_progress_json(record.progress)}};
+  Json stored{{"format", record.format},
+              {"request",
+               {{"path", request.path},
+                {"resume", request.resume},
+                {"overwrite", request.overwrite},
+                {"environment", request.environment},
+                {"max_restarts", request.max_restarts},
+                {"hang_timeout", request.hang_timeout.count()}}},
+              {"state", job_state_name(record.state)},
+              {"restarts", record.restarts},
+              {"error", record.error},
+              {"progress", job_progress_json(record.progress)},
+              {"ticket", record.ticket},
+              {"output", record.output}};
+  // Only where they are set, since a Stoker that doesn't know them refuses the record.
+  if (request.ranks > 1) stored["request"]["ranks"] = request.ranks;
+  if (request.now) stored["request"]["now"] = true;
+  // What only a live trainer holds doesn't outlast the daemon.
+  if (record.share && !record.share->is_idle && record.state == JobState::kRunning)
+    stored["share"] = share_json(*record.share);
   return dump_json(stored, 2) + '\n';
 }
 
@@ -78,13 +106,17 @@ JobRecord parse_job_record(std::uint64_t id, const Json& stored) {
   }
   const auto* state = std::ranges::find(kJobStateNames, root.at("state").text());
   if (state == kJobStateNames.end()) root.at("state").refuse("a job's state");
-  return {.id = id,
-          .request = parse_job_request(root.at("request")),
-          .state = static_cast<JobState>(state - kJobStateNames.begin()),
-          .restarts = root.at("restarts").whole_number(),
-          .error = root.at("error").text(),
-          .progress = parse_job_progress(root.at("progress")),
-          .format = format};
+  JobRecord record{.id = id,
+                   .request = parse_job_request(root.at("request")),
+                   .state = static_cast<JobState>(state - kJobStateNames.begin()),
+                   .restarts = root.at("restarts").whole_number(),
+                   .error = root.at("error").text(),
+                   .progress = parse_job_progress(root.at("progress")),
+                   .format = format};
+  if (const auto ticket = root.find("ticket")) record.ticket = ticket->whole_number();
+  if (const auto share = root.find("share")) record.share = parse_share(*share);
+  if (const auto output = root.find("output")) record.output = output->text();
+  return record;
 }
 
 }  // namespace stoker

@@ -3,12 +3,14 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 
 #include "common/os/clock.hpp"
 #include "common/protocol/job_progress.hpp"
 #include "common/spec/json_reader.hpp"
+#include "daemon/jobs/job_queue.hpp"
 
 namespace stoker {
 
@@ -25,6 +27,8 @@ struct JobRequest {
   std::map<std::string, std::string> environment;
   std::uint64_t max_restarts = 5;
   Seconds hang_timeout{30};
+  std::uint32_t ranks = 1;
+  bool now = false;  // it never waits in the queue
 };
 
 struct JobRecord {
@@ -35,6 +39,9 @@ struct JobRecord {
   std::string error;
   JobProgress progress;
   std::uint64_t format = kJobFormat;  // it stays, since it tells the trainer what the job means
+  std::uint64_t ticket = 0;
+  std::optional<Share> share;  // a running job without one is in the queue
+  std::string output;          // once a trainer has told
 };
 
 // The parameters of "submit".

@@ -10,6 +10,7 @@
 
 #include "common/error.hpp"
 #include "common/os/process.hpp"
+#include "common/protocol/status.hpp"
 
 namespace stoker {
 namespace {
@@ -25,13 +26,54 @@ constexpr Seconds kLongestRestartDelay{30};
 
 }  // namespace
 
+void JobSupervisor::fail(const std::string& error) {
+  end_trainer();
+  enter(JobState::kFailed, error);
+}
+
+std::optional<Contender> JobSupervisor::contender() const {
+  if (!record_.share && !wants_trainer()) return std::nullopt;
+  return Contender{.id = record_.id,
+                   .ticket = record_.ticket,
+                   .demand = demand_ ? &*demand_ : nullptr,
+                   .share = record_.share ? &*record_.share : nullptr,
+                   .wants_to_run = wants_trainer(),
+                   .jumps_queue = record_.request.now};
+}
+
+void JobSupervisor::obey(const Ruling& ruling) {
+  if (!ruling.share) {
+    ruling_ = ruling;
+    if (wait() != nullptr && std::exchange(logged_wait_, ruling.waits_for) != ruling.waits_for)
+      system_.log("queued: it waits for " + ruling.waits_for, false);
+    return;
+  }
+  ruling_.reset();
+  logged_wait_.clear();
+  record_.share = ruling.share;
+  if (is_training()) system_.set_paused(false);
+  system_.save();
+}
+
+const Ruling* JobSupervisor::wait() const {
+  const bool is_waiting = record_.state == JobState::kRunning && ruling_ && ruling_->place &&
+                          !is_unvetted_ &&
+                          (!trainer_ || (is_training() && !trainer_->is_told_to_end));
+  return is_waiting ? &*ruling_ : nullptr;
+}
+
 void JobSupervisor::pause() {
   if (record_.state == JobState::kPaused) return;
   if (record_.state != JobState::kRunning) {
     throw SpecError(fmt::format("job {} has {}, so there is nothing to pause.", record_.id,
                                 job_state_name(record_.state)));
   }
-  if (trainer_) system_.set_paused(true);
+  if (is_training()) {
+    system_.set_paused(true);
+    record_.share->is_idle = true;
+  } else {
+    end_trainer();
+  }
   enter(JobState::kPaused);
 }
 
@@ -42,7 +84,11 @@ void JobSupervisor::resume() {
         R"(job {} has finished. To train on, raise "epochs" and submit it with --resume.)",
         record_.id));
   }
-  if (trainer_) system_.set_paused(false);
+  // What was wrong with the machine may have been mended.
+  if (record_.state != JobState::kPaused && !trainer_) {
+    needs_.reset();
+    demand_.reset();
+  }
   setbacks_ = hangs_ = 0;
   until_start_ = {};
   enter(JobState::kRunning);
@@ -76,12 +122,23 @@ void JobSupervisor::on_tick(Instant now) {
   const Seconds elapsed = clock_.advance_to(now);
   if (trainer_) return watch(elapsed);
   until_start_ -= elapsed;
-  if (wants_trainer() && until_start_ <= Seconds{}) start();
+  if (const auto errand = due_errand(); errand && until_start_ <= Seconds{}) start(*errand);
 }
 
-void JobSupervisor::start() {
+std::optional<Errand> JobSupervisor::due_errand() const {
+  if (!wants_trainer()) return std::nullopt;
+  const bool is_next = ruling_ && !ruling_->place;
+  if (!demand_) {
+    return is_unvetted_ || is_next || record_.share ? std::optional(Errand::kSize) : std::nullopt;
+  }
+  if (record_.share) return Errand::kTrain;
+  return is_unvetted_ ? std::optional(Errand::kTry) : std::nullopt;
+}
+
+void JobSupervisor::start(Errand errand) {
   try {
-    trainer_ = Trainer{system_.spawn()};
+    trainer_ = Trainer{system_.spawn(errand), errand};
+    if (errand == Errand::kTrain) is_unvetted_ = false;
   } catch (const Error& error) {
     count_setback(std::string("no trainer started (") + error.what() + ")");
   }
@@ -96,7 +153,8 @@ void JobSupervisor::watch(Seconds elapsed) {
           fmt::format("trainer {} was killed, but the kernel holds it ({}). Check the disk and the "
                       "GPU, then resume the job.",
                       trainer.pid, system_.whereabouts(trainer.pid)));
-    return trainer_.reset();
+    trainer_.reset();
+    return free_unused_share();
   }
   trainer.age += elapsed;
   if (trainer.age > kGoodRun) setbacks_ = hangs_ = 0;
@@ -122,11 +180,49 @@ void JobSupervisor::on_report(const JobProgress& progress) {
   trainer_->has_reported = true;
   trainer_->silence = {};
   // A trainer that is still opening doesn't yet know where its checkpoint stands.
-  if (progress.epoch == 0) {
+  if (progress.epoch == 0 || !is_training()) {
     record_.progress.state = progress.state;
   } else {
     record_.progress = progress;
   }
+}
+
+void JobSupervisor::on_needs(const JobNeeds& needs) {
+  if (!trainer_) return;
+  if (!is_training()) {
+    trainer_->answer = needs;
+    return;
+  }
+  // It has opened, and knows better. It has more cores if its GPU turned out to be of no use.
+  const Share used = Demand::of(needs, record_.request.ranks).most;
+  record_.share->memory_bytes = used.memory_bytes;
+  if (record_.share->cpus.empty())
+    record_.share->cores = std::max(record_.share->cores, used.cores);
+  system_.save();
+}
+
+void JobSupervisor::take_answer(Errand errand, const JobNeeds& needs) {
+  ruling_.reset();
+  if (errand == Errand::kTry) {
+    needs_->memory_bytes = needs.memory_bytes;
+    is_unvetted_ = false;
+  } else {
+    needs_ = needs;
+    record_.output = needs.output;
+  }
+  try {
+    demand_ = Demand::of(*needs_, record_.request.ranks);
+  } catch (const Error& error) {
+    return enter(JobState::kFailed, error.what());
+  }
+  if (record_.share && !demand_->is_met_by_gpus_of(*record_.share)) record_.share.reset();
+  system_.save();
+}
+
+// A job that is to get another trainer keeps its share for that.
+void JobSupervisor::free_unused_share() {
+  if (!record_.share || is_training()) return;
+  if (record_.state != JobState::kRunning || record_.share->is_idle) record_.share.reset();
 }
 
 void JobSupervisor::on_error(const std::string& message) {
@@ -134,8 +230,14 @@ void JobSupervisor::on_error(const std::string& message) {
 }
 
 void JobSupervisor::on_exit(int wait_status) {
+  settle_exit(wait_status);
+  free_unused_share();
+}
+
+void JobSupervisor::settle_exit(int wait_status) {
   const std::string activity = doing();
   const Trainer trainer = *std::exchange(trainer_, std::nullopt);
+  if (trainer.answer) return take_answer(trainer.errand, *trainer.answer);
   if (trainer.has_reported && record_.progress.state == kFinishedPhase)
     return enter(JobState::kFinished);
   if (trainer.is_killed) return system_.save();
@@ -176,6 +278,9 @@ void JobSupervisor::count_setback(const std::string& what) {
 void JobSupervisor::enter(JobState state, const std::string& error) {
   record_.state = state;
   record_.error = error;
+  ruling_.reset();
+  logged_wait_.clear();
+  free_unused_share();
   system_.log(job_state_name(state) + (error.empty() ? "" : ": " + error), !error.empty());
   system_.save();
 }
@@ -189,6 +294,7 @@ std::string JobSupervisor::doing() const {
 
 std::string JobSupervisor::shown_state() const {
   if (record_.state == JobState::kFailed) return "failed";
+  if (wait() != nullptr) return kQueuedState;
   if (!trainer_) {
     return record_.state == JobState::kRunning ? "starting" : job_state_name(record_.state);
   }

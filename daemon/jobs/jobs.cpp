@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <csignal>
 #include <ranges>
+#include <utility>
 
+#include "common/os/cgroup.hpp"
 #include "daemon/host/log.hpp"
 
 namespace stoker {
@@ -20,15 +22,22 @@ bool is_ready(const std::future<Result>& result) {
   return result.wait_for(Seconds(0)) == std::future_status::ready;
 }
 
+JobRecord record_of(const Submission& submission) {
+  return {.id = submission.id, .request = submission.request, .ticket = submission.ticket};
+}
+
 }  // namespace
 
 Jobs::Jobs(std::optional<ServiceSettings> service, std::uint64_t& last_id)
     : service_(std::move(service)), last_id_(last_id) {
   if (!service_ || service_->state_directory.empty()) return;
+  capacity_ = {std::min<std::uint64_t>(allowed_cpus().size(), cores_within_quota()),
+               memory_limit_bytes()};
   store_.emplace(service_->state_directory);
   opening_ = store_->open(false);
   opening_.wait_for(JobStore::kPatience);  // nothing is served yet
   finish_opening_store();
+  rule();
 }
 
 // Streams need no store, and a home may be mounted late, so a failure is only tried again.
@@ -42,6 +51,7 @@ void Jobs::finish_opening_store() {
     for (StoredJob& job : *stored) {
       const std::uint64_t id = job.record.id;
       last_id_ = std::max(last_id_, id);
+      last_ticket_ = std::max(last_ticket_, job.record.ticket);
       submitted_[id] = std::make_unique<SubmittedJob>(std::move(job), *store_, service_->socket);
     }
   } catch (const std::exception& error) {
@@ -73,7 +83,8 @@ bool Jobs::is_settled(Submission& submission) {
   if (submission.refusal) return true;
   if (submission.id == 0 && is_store_open_) {
     submission.id = ++last_id_;
-    submission.storing = store_->add({submission.id, submission.request}, submission.job_text);
+    submission.ticket = ++last_ticket_;
+    submission.storing = store_->add(record_of(submission), submission.job_text);
   }
   if (submission.id == 0 || (submission.storing.valid() && !is_ready(submission.storing))) {
     if (Clock::now() - submission.start > JobStore::kPatience) store_->throw_no_answer();
@@ -83,16 +94,38 @@ bool Jobs::is_settled(Submission& submission) {
   if (submission.storing.valid()) {
     submission.storing.get();
     log_info(fmt::format("job {}: submitted from {}", submission.id, submission.request.path));
-    auto& job = submitted_[submission.id] = std::make_unique<SubmittedJob>(
-        StoredJob{{submission.id, submission.request}}, *store_, service_->socket);
+    auto& job = submitted_[submission.id] =
+        std::make_unique<SubmittedJob>(StoredJob{record_of(submission)}, *store_, service_->socket);
+    job->supervisor().vet();
     if (is_shutting_down_) job->supervisor().shut_down();
   }
-  const SubmittedJob& job = submitted(submission.id);
+  SubmittedJob& job = submitted(submission.id);
   const JobRecord& record = job.record();
-  if (record.state == JobState::kFailed && record.progress.epoch == 0 && job.reported_error()) {
-    throw_error(*job.reported_error(), record.error);
+  if (!record.output.empty() && !std::exchange(submission.has_own_output, true))
+    require_own_output(job);
+  if (record.state == JobState::kFailed && record.progress.epoch == 0) {
+    if (job.reported_error()) throw_error(*job.reported_error(), record.error);
+    if (job.supervisor().can_never_fit()) throw Error(record.error);
+  }
+  if (job.supervisor().wait() != nullptr) {
+    submission.queued = job.status();
+    return true;
   }
   return record.state != JobState::kRunning || record.progress.epoch > 0 || is_shutting_down_;
+}
+
+// A job in the queue has no trainer to lock its output.
+void Jobs::require_own_output(SubmittedJob& job) {
+  for (const auto& [id, other] : submitted_) {
+    const JobRecord& record = other->record();
+    if (other.get() == &job || record.output != job.record().output) continue;
+    if (record.state != JobState::kRunning && record.state != JobState::kPaused) continue;
+    const std::string error = fmt::format(
+        R"({}: another trainer is writing here, or is going to, for job {}. Wait for it, or change "output".)",
+        record.output, id);
+    job.supervisor().fail(error);
+    throw Error(error);
+  }
 }
 
 void Jobs::settle_submissions() {
@@ -113,6 +146,23 @@ void Jobs::settle_submissions() {
   std::erase_if(submissions_, [](const auto& submission) { return submission->is_settled; });
 }
 
+void Jobs::rule() {
+  std::vector<Contender> contenders;
+  for (const auto& job : submitted_ | std::views::values) {
+    if (const auto contender = job->supervisor().contender()) contenders.push_back(*contender);
+  }
+  for (const Ruling& ruling : rule_on_queue(capacity_, std::move(contenders)))
+    submitted_.at(ruling.id)->supervisor().obey(ruling);
+}
+
+std::uint64_t Jobs::free_bytes() const {
+  std::uint64_t bytes = capacity_.memory_bytes;
+  for (const auto& job : submitted_ | std::views::values) {
+    if (const auto& share = job->record().share) bytes -= std::min(bytes, share->memory_bytes);
+  }
+  return bytes;
+}
+
 void Jobs::forget_old_jobs() {
   std::vector<std::uint64_t> finished;
   for (const auto& [id, job] : submitted_) {
@@ -130,7 +180,11 @@ void Jobs::pause(std::uint64_t id) {
 void Jobs::resume(std::uint64_t id) {
   SubmittedJob& job = submitted(id);
   if (!job.is_readable()) throw Error(fmt::format("job {}: {}", id, job.record().error));
+  // A job that was only paused keeps its place.
+  const JobState state = job.record().state;
+  if (state == JobState::kStopped || state == JobState::kFailed) job.take_ticket(++last_ticket_);
   job.supervisor().resume();
+  rule();
 }
 
 void Jobs::stop(std::uint64_t id) {
@@ -145,7 +199,8 @@ void Jobs::stop(std::uint64_t id) {
 
 void Jobs::remove(std::uint64_t id) {
   const SubmittedJob& job = submitted(id);
-  if (job.supervisor().needs_ticks()) {
+  const JobSupervisor& supervisor = job.supervisor();
+  if (supervisor.pid() || (supervisor.needs_ticks() && supervisor.wait() == nullptr)) {
     throw SpecError(fmt::format("job {0} has not ended. Run \"stoker stop {0}\" first.", id));
   }
   submitted_.erase(id);
@@ -198,7 +253,9 @@ void Jobs::on_tick(Instant now) {
   if (!is_shutting_down_) finish_opening_store();
   if (store_failure_ && !opening_.valid() && now > next_store_try_) opening_ = store_->open(false);
   settle_submissions();
-  for (const auto& job : submitted_ | std::views::values) job->on_tick(now);
+  rule();
+  const std::uint64_t bytes = free_bytes();
+  for (const auto& job : submitted_ | std::views::values) job->on_tick(now, bytes);
 }
 
 void Jobs::on_exit(pid_t pid, int wait_status) {

@@ -18,16 +18,19 @@ struct ServiceSettings {
   std::filesystem::path state_directory;
 };
 
-// A job on its way in: it is stored, and then its first trainer tries it as far as its first step.
+// A job on its way in: it is stored, and then taken as far as its first step, or tried and queued.
 struct Submission {
   JobRequest request;
   std::optional<std::string> job_text;
   Instant start = Clock::now();
   std::uint64_t id = 0;
+  std::uint64_t ticket = 0;
   std::future<void> storing;
+  bool has_own_output = false;
 
   bool is_settled = false;
-  std::optional<Error> refusal;  // if set, the job is forgotten
+  std::optional<Error> refusal;     // if set, the job is forgotten
+  std::optional<JobStatus> queued;  // as it was when it settled so
 };
 
 // The daemon's jobs: those submitted to it, and those that run in the foreground and report to it.
@@ -72,6 +75,9 @@ class Jobs {
   void finish_opening_store();
   void settle_submissions();
   bool is_settled(Submission& submission);
+  void require_own_output(SubmittedJob& job);
+  void rule();
+  std::uint64_t free_bytes() const;
   void forget_old_jobs();
   const ForegroundJob* foreground(std::uint64_t id) const;
   SubmittedJob& submitted(std::uint64_t id) const;
@@ -79,6 +85,8 @@ class Jobs {
 
   std::optional<ServiceSettings> service_;
   std::uint64_t& last_id_;
+  std::uint64_t last_ticket_ = 0;
+  Capacity capacity_;
   std::optional<JobStore> store_;
   std::future<JobStore::Contents> opening_;
   std::optional<Error> store_failure_;  // of the latest try

@@ -1,7 +1,9 @@
 #include "daemon/jobs/submitted_job.hpp"
 
 #include <fmt/core.h>
+#include <fmt/ranges.h>
 
+#include <algorithm>
 #include <csignal>
 #include <nlohmann/json.hpp>
 
@@ -17,7 +19,8 @@ SubmittedJob::SubmittedJob(StoredJob stored, JobStore& store, std::filesystem::p
       store_(store),
       daemon_socket_(std::move(daemon_socket)) {}
 
-void SubmittedJob::on_tick(Instant now) {
+void SubmittedJob::on_tick(Instant now, std::uint64_t free_bytes) {
+  free_bytes_ = free_bytes;
   read_lifeline();
   supervisor_.on_tick(now);
 }
@@ -39,6 +42,8 @@ void SubmittedJob::read_lifeline() {
         if (const auto error = report.find("error")) {
           reported_error_ = error_kind_of(static_cast<int>(report.at("code").number()));
           supervisor_.on_error(error->text());
+        } else if (const auto needs = report.find("needs")) {
+          supervisor_.on_needs(parse_job_needs(*needs));
         } else {
           supervisor_.on_report(parse_job_progress(report));
         }
@@ -54,14 +59,29 @@ JobStatus SubmittedJob::status() const {
                    .pid = supervisor_.pid(),
                    .progress = record_.progress,
                    .restarts = record_.restarts,
-                   .error = record_.error};
+                   .error = record_.error,
+                   .gpus = gpu_names()};
+  if (const Ruling* wait = supervisor_.wait()) {
+    status.place = wait->place;
+    status.waits_for = wait->waits_for;
+  }
   status.progress.name = record_.request.path;
   status.progress.state = supervisor_.shown_state();
-  if (!status.pid || record_.state != JobState::kRunning) status.progress.samples_per_second = 0;
+  if (!status.pid || status.is_queued() || record_.state != JobState::kRunning)
+    status.progress.samples_per_second = 0;
   return status;
 }
 
-pid_t SubmittedJob::spawn() {
+std::vector<std::string> SubmittedJob::gpu_names() const {
+  std::vector<std::string> names;
+  if (!record_.share || !supervisor_.needs()) return names;
+  for (const auto& [uuid, name] : supervisor_.needs()->gpus) {
+    if (std::ranges::count(record_.share->gpus, uuid) > 0) names.push_back(name);
+  }
+  return names;
+}
+
+pid_t SubmittedJob::spawn(Errand errand) {
   auto [our_end, trainer_end] = socket_pair();
   const JobRequest& request = record_.request;
   std::vector<std::string> arguments{request.path, "--service", store_.directory_of(record_.id)};
@@ -71,11 +91,26 @@ pid_t SubmittedJob::spawn() {
   SpawnOptions options{
       .descriptors = {&passed, 1}, .own_process_group = true, .environment = request.environment};
   options.environment["STOKER_SOCKET"] = daemon_socket_;
+  const std::string gpus = fmt::to_string(fmt::join(gpu_names(), ","));
+  if (errand == Errand::kSize) {
+    arguments.emplace_back("--size");
+  } else if (errand == Errand::kTry) {
+    // Without room it tries no checkpoint, which one process can't do for several ranks.
+    arguments.insert(arguments.end(),
+                     {"--try", std::to_string(request.ranks > 1 ? 0 : free_bytes_)});
+  } else {
+    if (request.ranks > 1)
+      arguments.insert(arguments.end(), {"--ranks", std::to_string(request.ranks)});
+    // "cuda:N" must keep its meaning.
+    if (!gpus.empty() && !supervisor_.needs()->gpu_number)
+      options.environment["CUDA_VISIBLE_DEVICES"] = gpus;
+  }
   const pid_t pid = spawn_process(sibling_program("stoker-trainer"), arguments, options);
   lifeline_ = std::move(our_end);
   receiver_ = {};
   reported_error_.reset();
-  log(fmt::format("started trainer {}", pid), false);
+  if (errand == Errand::kTrain)
+    log(fmt::format("started trainer {}{}", pid, gpus.empty() ? "" : " on GPU " + gpus), false);
   return pid;
 }
 

@@ -23,17 +23,21 @@ class SubmittedJob final : private TrainerControl {
   JobSupervisor& supervisor() { return supervisor_; }
   const JobSupervisor& supervisor() const { return supervisor_; }
 
-  void on_tick(Instant now);
+  // `free_bytes` is the memory that no job holds.
+  void on_tick(Instant now, std::uint64_t free_bytes);
   void on_exit(int wait_status);
   JobStatus status() const;
+  void take_ticket(std::uint64_t ticket) { record_.ticket = ticket; }
 
   // What kind of error its last trainer ended with, if it told of one.
   const std::optional<ErrorKind>& reported_error() const { return reported_error_; }
 
  private:
   void read_lifeline();
+  // As CUDA_VISIBLE_DEVICES names them.
+  std::vector<std::string> gpu_names() const;
 
-  pid_t spawn() override;
+  pid_t spawn(Errand errand) override;
   void signal(pid_t pid, int signal) override;
   void set_paused(bool is_paused) override;
   bool is_stopped(pid_t pid) override;
@@ -44,6 +48,7 @@ class SubmittedJob final : private TrainerControl {
   JobRecord record_;
   bool is_readable_;
   std::optional<ErrorKind> reported_error_;
+  std::uint64_t free_bytes_ = 0;
   JobStore& store_;
   std::filesystem::path daemon_socket_;
   Descriptor lifeline_;

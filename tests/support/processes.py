@@ -53,8 +53,9 @@ def started(command, **options):
 
 
 @contextlib.contextmanager
-def daemon_at(path, *arguments):
-    with started([BIN / "stokerd", "--socket", path, *arguments], stderr=subprocess.PIPE) as daemon:
+def daemon_at(path, *arguments, program=BIN / "stokerd", **options):
+    command = [program, "--socket", path, *arguments]
+    with started(command, stderr=subprocess.PIPE, **options) as daemon:
         assert "listening" in daemon.stderr.readline()
         yield daemon
 

@@ -4,6 +4,7 @@ stoker_library(stoker_device
     cuda_module.cpp
     pip_libraries.cpp
     program.cpp
+    visible_gpus.cpp
     widened_task.cpp
   PUBLIC stoker_graph
   PRIVATE ${CMAKE_DL_LIBS})

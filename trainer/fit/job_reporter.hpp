@@ -31,6 +31,7 @@ class JobReporter {
               ServiceLink* service = nullptr);
 
   const std::shared_ptr<DaemonLink>& daemon() const { return daemon_; }
+  ServiceLink* service() const { return service_; }
 
   // What the next report will say. Its `state` is this class's to set.
   JobProgress& progress() { return progress_; }

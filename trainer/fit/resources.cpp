@@ -151,16 +151,13 @@ std::set<StepForm> Resources::step_forms() const {
   return forms;
 }
 
-// The kernel would grant it all, and kill some process once it is used. A GPU refuses by itself.
-void Resources::require_memory() const {
+std::uint64_t Resources::model_bytes(bool with_steps) const {
   // The state, its file's bytes, libzip's archive around them, and that one's bytes.
   constexpr std::size_t kCopiesWhileSaving = 4;
-  std::size_t most_samples = 0;
   std::uint64_t bytes = 0;
   for (const StepForm& form : step_forms()) {
-    most_samples = std::max(most_samples, form.samples);
     const std::uint64_t step_bytes = bytes_for_step(model.network, job.objective, form);
-    if (backend->computes_on_host()) bytes = std::max(bytes, step_bytes);
+    if (with_steps) bytes = std::max(bytes, step_bytes);
   }
   const Parameters& parameters = model.parameters();
   if (train) {
@@ -168,7 +165,15 @@ void Resources::require_memory() const {
              (parameters.weight_floats +
               job.objective.optimizer.slots().size() * parameters.trainable_floats);
   }
+  return bytes;
+}
+
+// The kernel would grant it all, and kill some process once it is used. A GPU refuses by itself.
+void Resources::require_memory() const {
+  const std::uint64_t bytes = model_bytes(steps_in_host_memory());
   if (bytes <= memory_limit_bytes()) return;
+  std::size_t most_samples = 0;
+  for (const StepForm& form : step_forms()) most_samples = std::max(most_samples, form.samples);
   throw Error(fmt::format(
       R"(the model needs {} of memory, with {} in batches of {}, and there is {}. Shrink the model, or lower "batch_size".)",
       format_bytes(bytes), counted(model.parameters().count(), "parameter"),

@@ -35,6 +35,12 @@ struct Resources {
   // Of each size of batch in each open stream.
   std::set<StepForm> step_forms() const;
 
+  bool steps_in_host_memory() const {
+    return backend->computes_on_host() && !job.device.stands_in_for_gpu;
+  }
+  // Of the host's memory.
+  std::uint64_t model_bytes(bool with_steps) const;
+
   Job job;  // with every choice filled in
   JobReporter& reporter;
   std::function<void()> while_waiting;  // for a batch; may be empty

@@ -76,6 +76,10 @@ bool ServiceLink::report_error(const std::string& message, ErrorKind kind) {
   return deliver({{"error", message}, {"code", rpc_code_of(kind)}});
 }
 
+bool ServiceLink::report_needs(const JobNeeds& needs) {
+  return deliver({{"needs", job_needs_json(needs)}});
+}
+
 bool ServiceLink::deliver(const Json& message) {
   unsent_ += dump_json(message) + '\n';
   while (!flush()) {

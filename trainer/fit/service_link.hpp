@@ -5,6 +5,7 @@
 
 #include "common/error.hpp"
 #include "common/os/descriptor.hpp"
+#include "common/protocol/job_needs.hpp"
 #include "common/protocol/job_progress.hpp"
 #include "common/spec/json_fwd.hpp"
 
@@ -25,6 +26,7 @@ class ServiceLink {
   // The last word does wait for room. False if it never came.
   bool report_finish(JobProgress progress);
   bool report_error(const std::string& message, ErrorKind kind);
+  bool report_needs(const JobNeeds& needs);
 
   bool is_told_to_pause();
   // Until the job is resumed or stopped.

@@ -45,7 +45,7 @@ DeviceChoice parse_device(const JsonValue& value) {
     int number = -1;
     const char* end = text.data() + text.size();
     if (std::from_chars(text.data() + kPrefix.size(), end, number).ptr == end && number >= 0) {
-      return {kCuda, number};
+      return {kCuda, number, true};
     }
   }
   value.refuse(R"("auto", "cpu", "cuda" or "cuda:N")");

@@ -20,6 +20,8 @@ struct DeviceChoice {
   enum class Kind : std::uint8_t { kAuto, kCpu, kCuda };
   Kind kind = Kind::kAuto;
   int number = 0;
+  bool is_numbered = false;
+  bool stands_in_for_gpu = false;  // the CPU, while the service tries a job that must wait
 };
 
 struct Job {

@@ -1,18 +1,34 @@
 """A real stokerd, and the commands that its user has."""
 
 import json
+import signal
 import subprocess
 
-from tests.support.processes import ask, daemon_at, run_stoker, signal_child, started, wait_until
+from tests.support.processes import (
+    PATIENCE,
+    ask,
+    daemon_at,
+    run_stoker,
+    signal_child,
+    started,
+    wait_until,
+)
 
 
 class Service:
     def __init__(self, space, directory, stack):
         self.space, self.stack = space, stack
         self.socket, self.state = directory / "d.sock", directory / "state"
+        self.options = {}  # of its process
 
     def start(self):
-        self.daemon = self.stack.enter_context(daemon_at(self.socket, "--state-dir", self.state))
+        daemon = daemon_at(self.socket, "--state-dir", self.state, **self.options)
+        self.daemon = self.stack.enter_context(daemon)
+
+    def restart(self, how=signal.SIGTERM):
+        self.daemon.send_signal(how)
+        self.daemon.wait(PATIENCE)
+        self.start()
 
     def run(self, *arguments, **options):
         return run_stoker(*arguments, "--socket", self.socket, **options)

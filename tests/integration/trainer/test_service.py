@@ -117,7 +117,7 @@ def test_a_paused_job_holds_still_and_keeps_its_trainer(space, endless_job, serv
 
 def test_the_next_daemon_leaves_each_job_as_it_was(space, endless_job, service):
     running, paused, stopped = (
-        service.submit(endless_job | {"output": name}) for name in ("a", "b", "c")
+        service.submit(endless_job | {"output": name}, "--now") for name in ("a", "b", "c")
     )
     for number, order in ((paused, "pause"), (stopped, "stop")):
         service.await_steps(number)
@@ -226,7 +226,7 @@ def test_a_submission_that_waits_for_its_data_holds_up_nobody(space, small_job, 
         slow = small_job | {"train": {"files": str(disk.path)}, "output": "slow"}
         with service.submitting(slow) as submitter:
             wait_until(lambda: disk.struck)
-            assert service.run("wait", service.submit(small_job)).returncode == 0
+            assert service.run("wait", service.submit(small_job, "--now")).returncode == 0
             assert submitter.poll() is None
             disk.set("none")
             assert submitter.wait(PATIENCE) == 0

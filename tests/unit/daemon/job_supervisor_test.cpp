@@ -9,12 +9,16 @@ namespace {
 
 using namespace std::chrono_literals;
 using testing::Contains;
+using testing::ElementsAre;
 using testing::HasSubstr;
 
 struct FakeTrainers : TrainerControl {
-  pid_t spawn() override { return ++last_pid; }
+  pid_t spawn(Errand errand) override {
+    errands.push_back(errand);
+    return ++last_pid;
+  }
   void signal(pid_t, int signal) override { signals.push_back(signal); }
-  void set_paused(bool) override {}
+  void set_paused(bool wanted) override { is_paused = wanted; }
   bool is_stopped(pid_t) override { return false; }
   std::string whereabouts(pid_t) override { return "in a test"; }
   void save() override {}
@@ -22,15 +26,31 @@ struct FakeTrainers : TrainerControl {
 
   pid_t last_pid = 0;
   std::vector<int> signals;
+  std::vector<Errand> errands;
+  bool is_paused = false;
 };
 
 class JobSupervisorTest : public testing::Test {
  protected:
   void pass(std::chrono::milliseconds time) {
-    for (; time > 0ms; time -= 200ms) supervisor_.on_tick(now_ += 200ms);
+    for (; time > 0ms; time -= 200ms) {
+      std::vector<Contender> jobs{{.id = 99, .share = &others_}};
+      if (const auto ours = supervisor_.contender()) jobs.push_back(*ours);
+      for (const Ruling& ruling : rule_on_queue({.cores = 2, .memory_bytes = 100}, jobs))
+        supervisor_.obey(ruling);
+      supervisor_.on_tick(now_ += 200ms);
+    }
+  }
+
+  void answer_errand() {
+    while (!supervisor_.pid()) pass(200ms);
+    supervisor_.on_needs(needs_);
+    supervisor_.on_exit(0);
+    pass(200ms);
   }
 
   void start_training() {
+    if (!supervisor_.needs()) answer_errand();
     while (!supervisor_.pid()) pass(200ms);
     supervisor_.on_report({.state = "training", .epoch = 1});
   }
@@ -42,6 +62,8 @@ class JobSupervisorTest : public testing::Test {
     return Seconds(now_ - start).count();
   }
 
+  JobNeeds needs_{.cores = 2, .memory_bytes = 10};
+  Share others_;
   JobRecord record_;
   FakeTrainers trainers_;
   JobSupervisor supervisor_{record_, trainers_};
@@ -88,7 +110,7 @@ TEST_F(JobSupervisorTest, AJobResumedWhileItStopsGetsAnotherTrainer) {
   supervisor_.resume();
   supervisor_.on_exit(0);
   start_training();
-  EXPECT_EQ(supervisor_.pid(), 2);
+  EXPECT_THAT(trainers_.errands, ElementsAre(Errand::kSize, Errand::kTrain, Errand::kTrain));
   EXPECT_EQ(record_.restarts, 0);
 }
 
@@ -106,7 +128,8 @@ TEST_F(JobSupervisorTest, ATrainerThatSurvivesItsKillFailsTheJob) {
   start_training();
   pass(2min);
   EXPECT_THAT(record_.error, HasSubstr("the kernel holds it"));
-  EXPECT_EQ(trainers_.last_pid, 1);
+  EXPECT_THAT(trainers_.errands, ElementsAre(Errand::kSize, Errand::kTrain));
+  EXPECT_FALSE(record_.share);
 }
 
 TEST_F(JobSupervisorTest, ShuttingDownLeavesTheJobToTheNextDaemon) {
@@ -114,6 +137,63 @@ TEST_F(JobSupervisorTest, ShuttingDownLeavesTheJobToTheNextDaemon) {
   supervisor_.shut_down();
   supervisor_.on_exit(0);
   EXPECT_EQ(record_.state, JobState::kRunning);
+  EXPECT_FALSE(supervisor_.needs_ticks());
+}
+
+TEST_F(JobSupervisorTest, OnlyANewJobThatMustWaitIsTried) {
+  others_.cores = 1;
+  supervisor_.vet();
+  answer_errand();
+  EXPECT_EQ(supervisor_.shown_state(), "starting");
+  answer_errand();
+  pass(1h);
+  EXPECT_EQ(supervisor_.shown_state(), "queued");
+  others_ = {};
+  start_training();
+  EXPECT_THAT(trainers_.errands, ElementsAre(Errand::kSize, Errand::kTry, Errand::kTrain));
+}
+
+TEST_F(JobSupervisorTest, ACrashKeepsTheShareAndAStopFreesItOnceTheTrainerHasGone) {
+  start_training();
+  supervisor_.on_exit(SIGSEGV);
+  EXPECT_TRUE(record_.share);
+  start_training();
+  supervisor_.stop();
+  EXPECT_TRUE(record_.share);
+  supervisor_.on_exit(0);
+  EXPECT_FALSE(supervisor_.contender());
+}
+
+TEST_F(JobSupervisorTest, APausedTrainerHoldsStillUntilItHasItsCoresBack) {
+  start_training();
+  supervisor_.pause();
+  others_.cores = 1;
+  supervisor_.resume();
+  pass(1s);
+  EXPECT_EQ(supervisor_.shown_state(), "queued");
+  EXPECT_TRUE(trainers_.is_paused);
+  others_ = {};
+  pass(200ms);
+  EXPECT_FALSE(trainers_.is_paused);
+}
+
+TEST_F(JobSupervisorTest, AStoredShareIsKeptOnlyWhileTheJobSeesItsGpu) {
+  needs_ = {.gpus = {{"a", "0"}, {"b", "1"}}};
+  for (const auto& [stored, held] : {std::pair{"b", "b"}, {"gone", "a"}}) {
+    supervisor_.resume();
+    record_.share = Share{.gpus = {stored}};
+    start_training();
+    EXPECT_THAT(record_.share->gpus, ElementsAre(held));
+    supervisor_.stop();
+    supervisor_.on_exit(0);
+  }
+}
+
+TEST_F(JobSupervisorTest, AJobThatSeesTooFewGpusFails) {
+  needs_ = {.gpus = {{"a", "0"}}};
+  record_.request.ranks = 2;
+  answer_errand();
+  EXPECT_THAT(record_.error, HasSubstr("needs 2 GPUs, and sees 1"));
   EXPECT_FALSE(supervisor_.needs_ticks());
 }
 

@@ -12,16 +12,16 @@ namespace {
 using testing::HasSubstr;
 using testing::Not;
 
-// With the keys of the released daemon, in its order.
+// With the keys of the released daemon in its order, and those of the queue.
 constexpr const char* kAnswer = R"({
   "pid": 40, "version": "0.1.0",
   "jobs": [
     {"id": 1, "pid": 41, "name": "/a \"b\".json", "state": "training", "device": "cpu", "epoch": 2,
      "epochs": 3, "step": 4, "steps": 5, "loss": 0.5, "samples_per_second": 6.5,
-     "submitted": false, "restarts": 7},
+     "submitted": false, "restarts": 7, "gpus": ["2"], "place": 4, "waits_for": "2 cores"},
     {"id": 3, "pid": null, "name": "/c.json", "state": "failed", "device": "", "epoch": 0,
      "epochs": 0, "step": 0, "steps": 0, "loss": null, "samples_per_second": 0.0,
-     "submitted": true, "restarts": 0, "error": "no model"}],
+     "submitted": true, "restarts": 0, "gpus": [], "place": null, "error": "no model"}],
   "streams": [
     {"id": 2, "consumer_pid": 41, "job": 1, "name": "train", "state": "running",
      "workers": [{"pid": 42, "cpu": 1, "state": "reading"},
