@@ -24,6 +24,7 @@ SECTIONS = {
     "workers": ("workers", "run"),
     "python": ("python_latency", "run"),
     "python-workers": ("python_workers", "run"),
+    "sharing": ("sharing", "run"),
     "recovery": ("recovery", "run"),
 }
 ON_REQUEST = {

@@ -43,38 +43,52 @@ int libdeflate_zlib_decompress(void* inflater, const void* stored, size_t stored
 """
 
 
+def build_library(library: Path, source: str) -> Path:
+    command = ["cc", "-shared", "-fPIC", "-o", str(library), "-x", "c", "-", "-ldl"]
+    subprocess.run(command, input=source, text=True, check=True)
+    return library
+
+
+class InflateCounter:
+    """Counts for all processes that start with its `environment`."""
+
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / "count"
+        np.zeros(1, np.uint64).tofile(self._path)
+        library = build_library(folder / "count.so", SOURCE)
+        self.environment = {"LD_PRELOAD": str(library), "BENCH_INFLATE_COUNT": str(self._path)}
+
+    def read(self) -> int:
+        return int(np.fromfile(self._path, np.uint64)[0])
+
+    def settled(self) -> int:
+        """Once the workers have read as far ahead as they will."""
+        earlier = None
+        while (count := self.read()) != earlier:
+            earlier = count
+            time.sleep(QUIET_SECONDS)
+        return count
+
+
 def count_decodes(layout: Patches) -> tuple[int, int]:
     """Over PASSES passes: the chunks inflated, and the sum of those that each pass needs."""
     layout.prepare()
     with tempfile.TemporaryDirectory() as folder:
-        library, counter = Path(folder, "count.so"), Path(folder, "count")
-        command = ["cc", "-shared", "-fPIC", "-o", str(library), "-x", "c", "-", "-ldl"]
-        subprocess.run(command, input=SOURCE, text=True, check=True)
-        np.zeros(1, np.uint64).tofile(counter)
-        return machine.isolated(partial(_count, layout, library, counter))[0]
+        return machine.isolated(partial(_count, layout, InflateCounter(Path(folder))))[0]
 
 
-def _count(layout: Patches, library: Path, counter: Path) -> tuple[int, int]:
+def _count(layout: Patches, counter: InflateCounter) -> tuple[int, int]:
     """From one pass's first batch to a later one's, so that reading ahead cancels out."""
-    os.environ.update(LD_PRELOAD=str(library), BENCH_INFLATE_COUNT=str(counter))
+    os.environ.update(counter.environment)
     needed: set[tuple[int, ...]] = set()
     with layout.loader() as loader:
         batches = itertools.chain.from_iterable(itertools.repeat(loader))
         for step, batch in enumerate(batches):
-            if step == 0 and not (before := _settled(counter)):
+            if step == 0 and not (before := counter.settled()):
                 raise RuntimeError("no inflating was seen. Has Stoker another call for it now?")
             if step == PASSES * layout.steps:
                 break
             for part, corner in zip(layout.parts_of(batch.indices), batch["corner"], strict=True):
                 places = layout.chunks_under(corner)
                 needed.update((step // layout.steps, part, *place) for place in places)
-        return _settled(counter) - before, len(needed) * len(layout.DTYPES)
-
-
-def _settled(counter: Path) -> int:
-    """Once the workers have read as far ahead as they will."""
-    earlier = None
-    while (count := int(np.fromfile(counter, np.uint64)[0])) != earlier:
-        earlier = count
-        time.sleep(QUIET_SECONDS)
-    return count
+        return counter.settled() - before, len(needed) * len(layout.DTYPES)

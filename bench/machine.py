@@ -74,6 +74,16 @@ def taken_memory_bytes() -> int:
     return meminfo_bytes("AnonPages", "Shmem", "PageTables")
 
 
+def proportional_bytes(pids: list[int]) -> int:
+    """Their PSS, in which a page counts once among those who map it. Files are left out."""
+    lines = (
+        line for pid in pids for line in Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
+    )
+    return sum(
+        int(line.split()[1]) << 10 for line in lines if line.startswith(("Pss_Anon", "Pss_Shmem"))
+    )
+
+
 def parent_of(pid: int) -> int:
     return int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
 

@@ -49,6 +49,13 @@ void print_stream(const std::string& label, const StreamStatus& stream) {
     rows.push_back({"worker " + (worker.pid ? std::to_string(*worker.pid) : "-"),
                     fmt::format("core {}", worker.cpu), std::string(name_of(worker.state))});
   }
+  for (const SharedStatus& shared : stream.shared) {
+    if (shared.streams < 2 || shared.fields.empty()) continue;
+    rows.push_back({fmt::format(
+        R"(shares "{}"{} ({}) with {}, and decoded {:.0f}% of it)", shared.fields.front(),
+        shared.fields.size() > 1 ? " and more" : "", format_bytes(shared.bytes),
+        counted(shared.streams - 1, "other stream"), 100 * shared.decoded_here)});
+  }
   if (stream.is_running() && stream.bottleneck != Bottleneck::kConsumer)
     rows.push_back({stream.verdict});
   if (!stream.error.empty()) rows.push_back({stream.error});

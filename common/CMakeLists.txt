@@ -8,6 +8,7 @@ stoker_library(stoker_common
     os/cgroup.cpp
     os/cpus.cpp
     os/file_io.cpp
+    os/marks.cpp
     os/process.cpp
     os/socket.cpp
     os/vector_level.cpp
@@ -38,6 +39,7 @@ stoker_library(stoker_common
     shm/control.cpp
     shm/doorbell.cpp
     shm/fence.cpp
+    shm/joint_work.cpp
     shm/memo.cpp
     shm/parcel.cpp
     shm/segment.cpp

@@ -6,6 +6,7 @@
 #include "common/protocol/documents.hpp"
 #include "loader_worker/format/hdf5/repack/skeleton.hpp"
 #include "loader_worker/steps/batch_filler.hpp"
+#include "loader_worker/survey/identify.hpp"
 #include "loader_worker/survey/indexer.hpp"
 #include "loader_worker/survey/inspector.hpp"
 #include "loader_worker/survey/memos.hpp"
@@ -41,7 +42,8 @@ struct Tasks::Readers {
                pulse),
         reader(chunks),
         parts(catalog.parts(plan.patch)),
-        pools(plan, catalog, sample_map, parts, segment_descriptor(kPoolSegment), pulse),
+        pools(plan, catalog, sample_map, parts, segment_descriptor(kPoolSegment),
+              segment_descriptor(kFirstSharedSegment), pulse),
         filler(plan, catalog, sample_map, parts, pools, reader, segment_descriptor(kRingSegment),
                pulse) {
     if (catalog.header().is_watched) rely_on_write_watch(segment_descriptor(kWriteWatch));
@@ -79,7 +81,9 @@ Tasks::Readers& Tasks::readers() {
 
 bool Tasks::carry_out(const Claim& claim, bool may_defer) try {
   const Work& work = claim.work;
-  const bool is_read_ahead = work.kind == WorkKind::kBatch || work.is_load();
+  // A shared load would give up its part meanwhile, and another stream fetch that again.
+  const bool is_shared = work.kind == WorkKind::kLoadCache && readers().pools.shares_cache();
+  const bool is_read_ahead = work.kind == WorkKind::kBatch || (work.is_load() && !is_shared);
   if (is_read_ahead || readers_)
     readers().chunks.fetcher->begin_work(claim.ticket.serial, may_defer && is_read_ahead);
   carry_out(work);
@@ -110,6 +114,9 @@ void Tasks::carry_out(const Work& work) {
     case WorkKind::kMergeSurvey: return surveyor_.merge();
     case WorkKind::kRecall:
     case WorkKind::kRemember: return use_cache(work.kind, Memo(report), store_, pulse_);
+    case WorkKind::kIdentify:
+      return write_identities(
+          report, identify(Catalog(segment_descriptor(kCatalogSegment)), format_, pulse_));
     case WorkKind::kIndex:
       if (!readers().indexer.build(work, readers().reader.rows()))
         control_.is_index_distrusted = true;

@@ -3,8 +3,10 @@ stoker_library(stoker_link
     crew.cpp
     daemon_connection.cpp
     daemon_link.cpp
+    joint_segment.cpp
     outlet.cpp
     progress_display.cpp
+    sharing.cpp
     unforked_descriptor.cpp
     unforked_memory.cpp
   PUBLIC stoker_common)

@@ -11,6 +11,7 @@
 #include "client/link/daemon_connection.hpp"
 #include "client/link/progress_display.hpp"
 #include "common/os/cgroup.hpp"
+#include "common/plan/plan.hpp"
 #include "common/shm/fence.hpp"
 #include "common/spec/ranks.hpp"
 
@@ -57,7 +58,8 @@ const char* task_of(WorkKind kind) {
 }  // namespace
 
 Crew::Crew(std::shared_ptr<DaemonLink> daemon, const StreamSpec& spec, StreamOptions options)
-    : link_(std::move(daemon)),
+    : sharing(spec.memory_bytes),
+      link_(std::move(daemon)),
       options_(std::move(options)),
       request_{.name = options_.name.empty() ? spec.files.front() : options_.name,
                .cpus = spec.cpus ? *spec.cpus : allowed_cpus(),
@@ -94,6 +96,18 @@ void Crew::allocate(SegmentRole role, std::uint64_t bytes, HugePages huge_pages)
   segments_[role].exchange(create_segment(bytes, is_hot ? node_ : std::nullopt, huge_pages));
 }
 
+void Crew::adopt_shared_cache(const Plan& plan, HugePages huge_pages) {
+  constexpr std::size_t kMostNames = 100;
+  for (const auto& segment : sharing.caches) segment->allocate(node_, huge_pages);
+  request_.sharer = sharing.sharer();
+  request_.shared_fields.assign(sharing.caches.size(), {});
+  for (const FieldPlan& field : plan.fields) {
+    if (!field.shared_segment) continue;
+    std::vector<std::string>& names = request_.shared_fields[*field.shared_segment];
+    if (names.size() < kMostNames) names.push_back(field.name);
+  }
+}
+
 std::vector<int> Crew::start(const CrewSize& size, std::uint32_t most_workers,
                              const std::string& stage) {
   const Mapping earlier_mapping = control_mapping_;
@@ -127,8 +141,9 @@ std::vector<int> Crew::register_with_daemon() {
     if (is_control_handed_out_) leave_daemon();
     fence_former_workers();
 
-    std::array<int, kSegmentCount> descriptors{};
+    std::vector<int> descriptors(kSegmentCount);
     std::ranges::transform(segments_, descriptors.begin(), &UnforkedDescriptor::get);
+    for (const auto& segment : sharing.caches) descriptors.push_back(segment->descriptor());
     is_control_handed_out_ = true;
     try {
       const CrewPlacement placement = parse_crew_placement(
@@ -227,6 +242,7 @@ void Crew::wait_until(const std::function<bool()>& is_done) {
 // Also while batches keep coming: the workers of a stopped daemon go on, but none is replaced.
 void Crew::look_after_daemon(Instant now) {
   if (control_->failure()) return;
+  if (!sharing.holds.empty()) sharing.note_progress(control_->headway().progress);
   auto& [clock, next_look, silence, heartbeats] = daemon_watch_;
   if (const std::shared_ptr<DaemonConnection> daemon = registration_.connection) {
     const Seconds elapsed = clock.advance_to(now);

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "client/link/daemon_link.hpp"
+#include "client/link/sharing.hpp"
 #include "client/link/stream_options.hpp"
 #include "client/link/unforked_descriptor.hpp"
 #include "client/link/unforked_memory.hpp"
@@ -18,6 +19,8 @@
 #include "common/shm/control.hpp"
 
 namespace stoker {
+
+struct Plan;
 
 // A stream's workers and segments, as the consumer sees them. Each stage of opening gets fresh
 // workers, so no worker ever has to learn of a segment that is younger than it is.
@@ -36,6 +39,8 @@ class Crew {
   bool is_empty(SegmentRole role) const { return Mapping(segment(role)).bytes().empty(); }
   // Passes a file to the workers in a segment's place.
   void adopt(SegmentRole role, Descriptor file) { segments_[role].exchange(std::move(file)); }
+  // Allocates the caches of `sharing`, which the next workers then get.
+  void adopt_shared_cache(const Plan& plan, HugePages huge_pages);
 
   // Has the daemon replace the present workers, with an empty board. Returns each new one's core.
   std::vector<int> start(std::uint32_t workers, const std::string& stage) {
@@ -66,6 +71,7 @@ class Crew {
   void refuse_forked_child() const;
 
   std::vector<std::string> warnings;  // from its workers' findings
+  Sharing sharing;
 
  private:
   // A control segment whose workers may still be writing the other segments.

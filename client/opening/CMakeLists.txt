@@ -8,6 +8,7 @@ stoker_library(stoker_opening
     list_room.cpp
     opening.cpp
     opening_pass.cpp
+    packed_batch.cpp
     row_choice.cpp
     sample_choice.cpp
     sample_guess.cpp

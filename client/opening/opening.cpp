@@ -46,6 +46,18 @@ std::uint32_t surveying_workers(const Crew& crew, const StreamSpec& spec) {
       1, std::min<std::uint64_t>(wanted, spec.memory_bytes / 2 / kBytesForEach));
 }
 
+void identify_data(Crew& crew, const Survey& survey) {
+  std::uint64_t bytes = 0;
+  for (const FieldSurvey& field : survey.fields) {
+    bytes +=
+        std::min(kLeastSharedBytes, saturating_product(field.mean_row_bytes(), field.holding.rows));
+  }
+  if (!Sharing::is_wanted() || bytes < kLeastSharedBytes) return;
+  crew.run(WorkKind::kIdentify);
+  crew.sharing.identities = read_identities(crew.segment(kReportSegment));
+  empty_segment(crew.segment(kReportSegment));
+}
+
 }  // namespace
 
 void start_surveying(Crew& crew, const StreamSpec& spec) {
@@ -85,6 +97,7 @@ Opening open_stream(Crew& crew, StreamSpec spec, Measuring measuring) {
   for (const FieldPlan& field : plan_fields(spec, survey))
     require_room_for_rows(spec, survey, field);
 
+  identify_data(crew, survey);
   const Surveyed surveyed{crew, spec, survey};
   SampleChoice choice = choose_samples(surveyed);
   const auto plan = [&] {

@@ -5,11 +5,14 @@
 #include <algorithm>
 
 #include "client/link/progress_display.hpp"
+#include "client/opening/packed_batch.hpp"
 #include "client/running/pipeline.hpp"
+#include "client/running/shared_record.hpp"
 #include "common/arithmetic.hpp"
 #include "common/plan/parts.hpp"
 #include "common/plan/planner.hpp"
 #include "common/plan/sample_table.hpp"
+#include "common/protocol/documents.hpp"
 #include "common/text.hpp"
 
 namespace stoker {
@@ -39,6 +42,21 @@ Plan plan_pass(const Surveyed& stream, const std::vector<FieldPlan>& fields,
   }
 }
 
+// Of its batches. Sums are left out, as their total is shared.
+SharedRecord record_of_pass(const Surveyed& stream, const Plan& plan,
+                            const std::vector<FieldPlan>& fields, std::uint64_t spare_bytes) {
+  const std::uint64_t room_bytes =
+      fields.front().product == Product::kMoments
+          ? 0
+          : stream.crew.sharing.make_room_beside(plan.memory_bytes + spare_bytes);
+  const Plan question{.samples = plan.samples,
+                      .batch_size = plan.batch_size,
+                      .patch = plan.patch,
+                      .fields = fields};
+  return {stream.crew, "batches\n" + encode_plan(question), plan.steps_per_epoch,
+          saturating_product(plan.steps_per_epoch, 2 * plan.buffer_bytes), room_bytes};
+}
+
 Parts parts_in_pass(const Surveyed& stream) {
   const PartList& list = stream.survey.parts;
   return {list.starts, list.homes, list.dims, stream.patch()};
@@ -64,12 +82,20 @@ void make_opening_pass(const Surveyed& stream, const std::vector<FieldPlan>& fie
   SampleTable table = make_sample_table(
       rows, {}, {}, {}, [&](std::uint64_t /*bytes*/) { stream.crew.allow_interruption(); });
   table.summary.volume = volume_of(stream, rows);
-  Pipeline pipeline(stream.crew, stream.survey,
-                    plan_pass(stream, fields, table.summary, spare_bytes), table, stage);
+  const Plan plan = plan_pass(stream, fields, table.summary, spare_bytes);
+  SharedRecord record = record_of_pass(stream, plan, fields, spare_bytes);
+  std::optional<Pipeline> pipeline;
   ProgressDisplay display = display_for_a_wait();
   const std::string task = fmt::format("{}, in {} rows", stage, format_count(table.summary.count));
-  for (std::uint64_t done = 0; done < table.summary.count;) {
-    const Batch batch = pipeline.next();
+  for (std::uint64_t number = 0, done = 0; done < table.summary.count; ++number) {
+    const auto recorded = pipeline ? std::nullopt : record.await(number, stage);
+    if (!recorded && !pipeline)
+      pipeline.emplace(stream.crew, stream.survey, plan, table, stage, number);
+    const Batch batch = recorded ? unpack_batch(*recorded) : pipeline->next();
+    if (record.is_leading()) {
+      const std::vector<std::uint64_t> packed = pack_batch(batch);
+      record.put(number, std::as_bytes(std::span(packed)));
+    }
     consume(batch);
     display.show_count(task, done += batch.size(), table.summary.count);
     stream.crew.allow_interruption();

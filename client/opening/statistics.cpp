@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "client/running/memos.hpp"
+#include "client/running/shared_record.hpp"
 #include "common/arithmetic.hpp"
 #include "common/plan/field_plan.hpp"
 #include "common/plan/sample_table.hpp"
@@ -62,23 +63,28 @@ std::vector<Moments> find_moments(const Surveyed& stream, const std::vector<Fiel
   const auto clear_board = [&] {  // of what a pass has read ahead
     if (!stream.crew.is_empty(kRingSegment)) stream.crew.start(1, kMeasuring);
   };
-  if (is_worth_keeping) {
-    clear_board();
-    if (recall(stream.crew, question, answer)) return totals;
-  }
-
-  make_opening_pass(stream, fields, rows, kMeasuring, [&](const Batch& batch) {
-    auto total = totals.begin();
-    for (std::size_t field = 0; field < fields.size(); ++field) {
-      const auto* parts = reinterpret_cast<const Moments*>(batch.fields[field].data());
-      for (const Moments& part : std::span(parts, fields[field].channels.count))
-        merge(*total++, part);
+  const auto measure = [&] {
+    if (is_worth_keeping) {
+      clear_board();
+      if (recall(stream.crew, question, answer)) return true;
     }
-  });
-  if (is_worth_keeping) {
-    clear_board();
-    remember(stream.crew, question, answer);
-  }
+
+    make_opening_pass(stream, fields, rows, kMeasuring, [&](const Batch& batch) {
+      auto total = totals.begin();
+      for (std::size_t field = 0; field < fields.size(); ++field) {
+        const auto* parts = reinterpret_cast<const Moments*>(batch.fields[field].data());
+        for (const Moments& part : std::span(parts, fields[field].channels.count))
+          merge(*total++, part);
+      }
+    });
+    if (is_worth_keeping) {
+      clear_board();
+      remember(stream.crew, question, answer);
+    }
+    return true;
+  };
+  work_out_once(stream.crew, question, kMeasuring, answer,
+                stream.crew.sharing.make_room_beside(rows.bytes()), measure);
   return totals;
 }
 

@@ -4,4 +4,6 @@ stoker_library(stoker_running
     pipeline.cpp
     read_ahead.cpp
     ring.cpp
+    shared_cache.cpp
+    shared_record.cpp
   PUBLIC stoker_link)

@@ -1,8 +1,10 @@
 #include "client/running/indexing.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "client/running/memos.hpp"
+#include "client/running/shared_record.hpp"
 #include "common/arithmetic.hpp"
 
 namespace stoker {
@@ -35,6 +37,17 @@ void index_anew(Crew& crew, const Survey& survey, std::uint32_t workers) {
       "more slowly. \"stoker repack\" makes a copy that needs no index.");
 }
 
+// Only the check refuses unwritten rows as a stream opens, and each stream takes other rows.
+void take_from_sharer_or(Crew& crew, std::uint64_t room_bytes, const std::function<void()>& build) {
+  const Mapping index(crew.segment(kIndexSegment));
+  work_out_once(crew, "index", "indexing the chunks", index.bytes(), room_bytes, [&] {
+    build();
+    using Entry = std::array<std::byte, kIndexBytesPerChunk>;
+    return !crew.control().is_index_distrusted &&
+           std::ranges::count(index.as<Entry>(), Entry{}) == 0;
+  });
+}
+
 }  // namespace
 
 std::uint32_t workers_for_distant_files(std::uint64_t files, std::uint64_t memory_bytes) {
@@ -45,19 +58,25 @@ std::uint32_t workers_for_distant_files(std::uint64_t files, std::uint64_t memor
   return std::min({files / kFilesForEach, memory_bytes / kBytesForEach, kMostOpeners});
 }
 
-void build_index(Crew& crew, const Survey& survey, std::uint32_t workers) {
-  if (!recall_index(crew, survey)) index_anew(crew, survey, workers);
+void build_index(Crew& crew, const Survey& survey, std::uint32_t workers,
+                 std::uint64_t room_bytes) {
+  take_from_sharer_or(crew, room_bytes, [&] {
+    if (!recall_index(crew, survey)) index_anew(crew, survey, workers);
+  });
 }
 
-bool build_index_apart(Crew& crew, const Survey& survey, const Plan& plan) {
+bool build_index_apart(Crew& crew, const Survey& survey, const Plan& plan,
+                       std::uint64_t room_bytes) {
   const std::uint32_t workers =
       workers_for_distant_files(survey.indexed_datasets, plan.memory_bytes);
   if (!survey.is_distant || workers <= plan.workers) return false;
-  if (is_worth_keeping(survey)) crew.start(1, "opening");
-  if (recall_index(crew, survey)) return true;
-  crew.start(workers, "opening");
-  index_anew(crew, survey, workers);
-  crew.start(0, "opening");
+  take_from_sharer_or(crew, room_bytes, [&] {
+    if (is_worth_keeping(survey)) crew.start(1, "opening");
+    if (recall_index(crew, survey)) return;
+    crew.start(workers, "opening");
+    index_anew(crew, survey, workers);
+    crew.start(0, "opening");
+  });
   return true;
 }
 

@@ -9,11 +9,12 @@ namespace stoker {
 // How many workers should open so many distant files, which is mostly waiting.
 std::uint32_t workers_for_distant_files(std::uint64_t files, std::uint64_t memory_bytes);
 
-// Has the present workers fill the index segment.
-void build_index(Crew& crew, const Survey& survey, std::uint32_t workers);
+// Has the present workers fill the index segment, unless another stream has that index. The
+// record for sharing it may take `room_bytes`.
+void build_index(Crew& crew, const Survey& survey, std::uint32_t workers, std::uint64_t room_bytes);
 
 // The same for many distant files, with workers of its own, before the pools take their memory.
 // False if the stream's own workers would do as well.
-bool build_index_apart(Crew& crew, const Survey& survey, const Plan& plan);
+bool build_index_apart(Crew& crew, const Survey& survey, const Plan& plan, std::uint64_t room_bytes);
 
 }  // namespace stoker

@@ -6,6 +6,7 @@
 #include <cstring>
 #include "client/link/progress_display.hpp"
 #include "client/running/indexing.hpp"
+#include "client/running/shared_cache.hpp"
 #include "common/arithmetic.hpp"
 #include "common/os/aligned_buffer.hpp"
 #include "common/protocol/documents.hpp"
@@ -38,7 +39,7 @@ std::span<std::uint64_t> room_in(std::byte* buffer, const FieldPlan& field) {
 }  // namespace
 
 Pipeline::Pipeline(Crew& crew, const Survey& survey, Plan plan, SampleTable samples,
-                   const std::string& stage)
+                   const std::string& stage, std::uint64_t first_batch)
     : crew_(crew), plan_(std::move(plan)) {
   // An earlier pass's memory must go before this one's is taken.
   if (!crew.is_empty(kRingSegment)) {
@@ -46,6 +47,8 @@ Pipeline::Pipeline(Crew& crew, const Survey& survey, Plan plan, SampleTable samp
       crew.allocate(role, 0);
     crew.start(0, stage);
   }
+  const std::uint64_t record_bytes = crew.sharing.make_room_beside(plan_.memory_bytes);
+  if (stage == kRunningStage) share_cache(crew, plan_, samples, huge_pages_for(survey, plan_));
   bool needs_index = survey.indexed_chunks > 0 && crew.is_empty(kIndexSegment);
   if (needs_index) crew.allocate(kIndexSegment, survey.indexed_chunks * kIndexBytesPerChunk);
   crew.allocate(kBriefSegment, 0);
@@ -53,7 +56,7 @@ Pipeline::Pipeline(Crew& crew, const Survey& survey, Plan plan, SampleTable samp
   crew.allocate(kSamplesSegment, samples.summary.table_bytes);
   samples.write_to(Mapping(crew.segment(kSamplesSegment)).bytes());
   samples = {};  // before the pools are taken
-  if (needs_index) needs_index = !build_index_apart(crew, survey, plan_);
+  if (needs_index) needs_index = !build_index_apart(crew, survey, plan_, record_bytes);
   crew.allocate(kPoolSegment, plan_.pools.segment_bytes(), huge_pages_for(survey, plan_));
   crew.allocate(kRingSegment, plan_.buffers * plan_.buffer_bytes);
 
@@ -64,13 +67,14 @@ Pipeline::Pipeline(Crew& crew, const Survey& survey, Plan plan, SampleTable samp
   plan_.workers = cpus_.size();
   std::ranges::sort(cpus_);
   cpus_.erase(std::ranges::unique(cpus_).begin(), cpus_.end());
-  if (needs_index) build_index(crew, survey, plan_.workers);
+  if (needs_index) build_index(crew, survey, plan_.workers, record_bytes);
   crew.control().is_read_by_row =
       plan_.order == Order::kGlobal &&
       std::ranges::count(plan_.fields, Access::kByRow, &FieldPlan::access) > 0;
   plan_.warnings.insert(plan_.warnings.end(), crew.warnings.begin(), crew.warnings.end());
   ring_.emplace(plan_, Mapping(crew.segment(kRingSegment)));
-  read_ahead_.emplace(plan_, crew.control().board, *ring_).top_up();
+  read_ahead_.emplace(plan_, crew.control().board, *ring_).seek(first_batch);
+  read_ahead_->top_up();
 }
 
 void Pipeline::await_first_loads() {

@@ -18,7 +18,7 @@ class Pipeline {
  public:
   // `stage` is what `status` calls it. The first pipeline of a crew also builds the index.
   Pipeline(Crew& crew, const Survey& survey, Plan plan, SampleTable samples,
-           const std::string& stage);
+           const std::string& stage, std::uint64_t first_batch = 0);
   Pipeline(const Pipeline&) = delete;
   Pipeline& operator=(const Pipeline&) = delete;
 

@@ -90,6 +90,17 @@ Shape FieldPlan::shape_in(std::span<const std::uint64_t> batch_room) const {
   return result;
 }
 
+FieldPlan FieldPlan::as_held() const {
+  return {.surveyed = surveyed,
+          .held = held,
+          .holding = holding,
+          .row = row,
+          .row_values = row_values,
+          .cached_rows = cached_rows,
+          .capacity = capacity,
+          .held_bytes = held_bytes};
+}
+
 bool FieldPlan::is_read_in_place() const {
   return is_copy() && !refuses_missing && !where && !padding.cuts &&
          holding.form <= Form::kByArray && range_of(padding.axes).end <= holding.array_axes;

@@ -76,7 +76,11 @@ struct FieldPlan {
   std::uint64_t room_offset = 0;    // there, of the batch's own room if the field is ragged
   RowRange cached_rows;             // its own
   std::uint64_t capacity = 0;       // for packed rows in the cache or a pool, in units
+  std::uint64_t held_bytes = 0;     // there
+  std::optional<std::uint32_t> shared_segment;  // which has it in the cache's place
 
+  // All that a load into a shared segment is told, and so all that its key needs.
+  FieldPlan as_held() const;
   bool is_ragged() const { return padding.ragged && padding.ragged->empty(); }
   // Of a sample in a batch whose rows need that room.
   Shape shape_in(std::span<const std::uint64_t> batch_room) const;
@@ -119,7 +123,8 @@ struct FieldPlan {
     archive(name, surveyed, held, row_values, gap, selection, steps, channels, refuses_missing,
             is_changed, rounding, product, dtype, shape, access, pool_offset, buffer_offset,
             holding, row, is_windowed, is_in_padded_window, padding, room, where, info, subject,
-            channel_axis, room_offset, cached_rows.first, cached_rows.end, capacity);
+            channel_axis, room_offset, cached_rows.first, cached_rows.end, capacity, held_bytes,
+            shared_segment);
   }
 };
 

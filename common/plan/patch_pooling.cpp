@@ -94,7 +94,8 @@ class PatchPlanner {
       field.access = access;
       field.cached_rows = used_;
       field.pool_offset = start;
-      start += round_up(places * field.bytes_at_place(patch_), kAlignedBytes);
+      field.held_bytes = round_up(places * field.bytes_at_place(patch_), kAlignedBytes);
+      start += field.held_bytes;
     }
     return start;
   }

@@ -74,6 +74,7 @@ struct Plan {
   std::uint32_t most_auto_workers = 1;
   std::uint32_t most_workers = 1;
   std::uint32_t most_prefetch = 0;
+  std::uint32_t sharer = 0;       // its number among the streams that share cached fields
   std::uint32_t batch_parts = 1;  // for as many workers to fill together
   std::uint64_t bytes_staged_together =
       0;  // of samples that are read, and then padded; and one more

@@ -56,6 +56,7 @@ class PoolPlanner {
       if (field.access == Access::kGiven || bytes > share_ / 2 - pools_.cache_bytes) continue;
       field.access = Access::kCached;
       field.cached_rows = {0, field.holding.rows};
+      field.held_bytes = bytes;
       field.pool_offset = std::exchange(pools_.cache_bytes, pools_.cache_bytes + bytes);
     }
   }
@@ -231,7 +232,8 @@ class PoolPlanner {
       field.pool_offset = start;
       field.cached_rows = {plan_.samples.first_row, plan_.samples.end_row};
       field.capacity = capacity(field.holding, access, rows);
-      start += field_bytes(field, access, rows);
+      field.held_bytes = field_bytes(field, access, rows);
+      start += field.held_bytes;
     }
     return start;
   }

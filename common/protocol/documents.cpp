@@ -20,9 +20,9 @@ void serialize(auto& archive, PoolPlan& pools) {
 
 void serialize(auto& archive, Plan& plan) {
   archive(plan.order, plan.seed, plan.samples, plan.batch_size, plan.drop_last, plan.rank,
-          plan.world_size, plan.pad, plan.steps_per_epoch, plan.fields, plan.pools, plan.workers,
-          plan.prefetch, plan.buffers, plan.buffer_bytes, plan.mappable_bytes, plan.disk_bytes,
-          plan.memory_bytes, plan.patch, plan.validity_fields, plan.batch_parts,
+          plan.sharer, plan.world_size, plan.pad, plan.steps_per_epoch, plan.fields, plan.pools,
+          plan.workers, plan.prefetch, plan.buffers, plan.buffer_bytes, plan.mappable_bytes,
+          plan.disk_bytes, plan.memory_bytes, plan.patch, plan.validity_fields, plan.batch_parts,
           plan.bytes_staged_together, plan.distant_bytes);
 }
 
@@ -67,6 +67,14 @@ void write_survey(int segment, const Survey& survey) {
 
 Survey read_survey(int segment) {
   return read_encoded<Survey>(segment);
+}
+
+void write_identities(int segment, const Identities& identities) {
+  write_encoded(segment, identities);
+}
+
+Identities read_identities(int segment) {
+  return read_encoded<Identities>(segment);
 }
 
 void write_host_command(int segment, const HostCommand& command) {

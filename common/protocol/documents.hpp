@@ -4,6 +4,7 @@
 
 #include <cstdint>
 
+#include "common/plan/identities.hpp"
 #include "common/plan/plan.hpp"
 #include "common/plan/survey.hpp"
 #include "common/spec/surveyed_fields.hpp"
@@ -22,6 +23,9 @@ std::string encode_plan(const Plan& plan);
 
 void write_survey(int segment, const Survey& survey);
 Survey read_survey(int segment);
+
+void write_identities(int segment, const Identities& identities);
+Identities read_identities(int segment);
 
 void write_json(int segment, const Json& json);
 Json read_json(int segment);

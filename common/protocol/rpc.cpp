@@ -4,6 +4,7 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
+#include "common/shm/joint_work.hpp"
 #include "common/spec/stream_spec.hpp"
 
 namespace stoker {
@@ -40,6 +41,8 @@ Json crew_request_json(const CrewRequest& request) {
             {"most_prefetch", request.size.most_prefetch},
             {"decodes_per_byte", request.size.decodes_per_byte},
             {"give_up_after", request.give_up_after.count()}};
+  if (!request.shared_fields.empty())
+    json.update({{"sharer", request.sharer}, {"shared_fields", request.shared_fields}});
   if (request.node) json["node"] = *request.node;
   if (request.stream) json["id"] = *request.stream;
   if (request.hang_timeout) json["hang_timeout"] = request.hang_timeout->count();
@@ -64,6 +67,13 @@ CrewRequest parse_crew_request(const JsonValue& params) {
                .most_prefetch = count("most_prefetch"),
                .decodes_per_byte = params.at("decodes_per_byte").number()},
       .give_up_after = Seconds(params.at("give_up_after").number())};
+  if (const auto segments = params.find("shared_fields")) {
+    request.sharer = params.at("sharer").whole_number(0, JointWork::kSharers - 1);
+    for (const JsonValue& names : segments->items()) {
+      std::vector<std::string>& fields = request.shared_fields.emplace_back();
+      for (const JsonValue& name : names.items()) fields.push_back(name.text());
+    }
+  }
   if (params.find("node")) request.node = static_cast<int>(count("node"));
   if (const auto id = params.find("id")) request.stream = id->whole_number();
   if (const auto seconds = params.find("hang_timeout")) {

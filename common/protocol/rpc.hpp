@@ -45,6 +45,8 @@ struct CrewRequest {
   CrewSize size;
   std::optional<Seconds> hang_timeout;
   Seconds give_up_after{120};
+  std::uint32_t sharer = 0;
+  std::vector<std::vector<std::string>> shared_fields;  // in each of its shared segments
 };
 
 Json crew_request_json(const CrewRequest& request);

@@ -36,6 +36,13 @@ void list_keys(MaybeConst<TimeAccount> auto& account, auto& keys) {
   for (const auto& [name, part] : kTimeAccountParts) keys.add(name, account.*part);
 }
 
+void list_keys(MaybeConst<SharedStatus> auto& shared, auto& keys) {
+  keys.add("fields", shared.fields);
+  keys.add("bytes", shared.bytes);
+  keys.add("streams", shared.streams);
+  keys.add("decoded_here", shared.decoded_here);
+}
+
 void list_keys(MaybeConst<StreamStatus> auto& stream, auto& keys) {
   keys.add("id", stream.id);
   keys.add("consumer_pid", stream.consumer_pid);
@@ -58,6 +65,7 @@ void list_keys(MaybeConst<StreamStatus> auto& stream, auto& keys) {
   keys.add("consumer_wait_seconds", stream.seconds.consumer_waiting);
   keys.add("seconds", stream.seconds);
   keys.add("recent_seconds", stream.recent_seconds);
+  keys.add("shared", stream.shared);
   keys.add_unless_empty("error", stream.error);
 }
 

@@ -57,6 +57,14 @@ inline constexpr std::array kTimeAccountParts{
     std::pair{"python", &TimeAccount::python},
     std::pair{"transform", &TimeAccount::transform}};
 
+// Decoded fields that other streams may hold too.
+struct SharedStatus {
+  std::vector<std::string> fields;
+  std::uint64_t bytes = 0;
+  std::uint32_t streams = 1;
+  double decoded_here = 0;  // as a share
+};
+
 struct StreamStatus {
   // What the control block tells with or without a daemon.
   static StreamStatus of(const ControlBlock& control, const TimeUse& total, const TimeUse& recent);
@@ -83,6 +91,7 @@ struct StreamStatus {
   double samples_per_second = 0;
   TimeAccount seconds;
   TimeAccount recent_seconds;
+  std::vector<SharedStatus> shared;
   std::string error;  // empty unless it failed
 };
 

@@ -29,6 +29,9 @@ enum SegmentRole : std::uint8_t {
   kSegmentCount,
 };
 
+// After those come the segments of the cached fields that a stream shares, if it has any.
+inline constexpr SegmentRole kFirstSharedSegment = kSegmentCount;
+
 // While a survey is shared out, and there are no pools yet.
 inline constexpr SegmentRole kFindingsSegment = kPoolSegment;
 

@@ -46,15 +46,23 @@ void* reserve_aligned(std::size_t bytes) {
   return start;
 }
 
-// Gives an empty segment huge pages, for as long as the kernel finds them readily. Every process
-// then has a five-hundredth of the page faults, and random rows miss the TLB less.
+std::size_t size_of_segment(int segment) {
+  struct stat status{};
+  if (fstat(segment, &status) != 0) throw_errno("can't map shared memory");
+  return status.st_size;
+}
+
+// Gives a segment with holes huge pages, for as long as the kernel finds them readily. Every
+// process then has a five-hundredth of the page faults, and random rows miss the TLB less.
 void take_huge_pages(int segment, std::uint64_t bytes, HugePages wish) {
   constexpr std::uint64_t kStepBytes = 4 * kHugePageBytes;
   // Small pages, with their faults, come at about 2 GB/s.
   const Seconds grace{wish == HugePages::kIfReady ? 0.01 : 0.25};
   const double least_rate = wish == HugePages::kIfReady ? 2e9 : 2.5e8;
   bytes = round_down(bytes, kHugePageBytes);
-  if (bytes == 0 || ftruncate(segment, static_cast<off_t>(bytes)) != 0) return;
+  if (bytes == 0) return;
+  if (size_of_segment(segment) < bytes && ftruncate(segment, static_cast<off_t>(bytes)) != 0)
+    return;
   const Mapping mapping(segment);
   const Instant start = Clock::now();
   for (std::uint64_t done = 0; done < bytes; done += kStepBytes) {
@@ -62,17 +70,11 @@ void take_huge_pages(int segment, std::uint64_t bytes, HugePages wish) {
     const std::uint64_t step = std::min(kStepBytes, bytes - done);
     // The kernel collapses no range that has no page.
     for (std::uint64_t at = done; at < done + step; at += kHugePageBytes) {
-      if (pwrite(segment, "", 1, static_cast<off_t>(at)) != 1) return;
+      if (fallocate(segment, 0, static_cast<off_t>(at), 1) != 0) return;
     }
     if (madvise(mapping.bytes().data() + done, step, kCollapseAdvice) != 0 && errno != EAGAIN)
       return;
   }
-}
-
-std::size_t size_of_segment(int segment) {
-  struct stat status{};
-  if (fstat(segment, &status) != 0) throw_errno("can't map shared memory");
-  return status.st_size;
 }
 
 // The policy stays with the segment. Where it is forbidden, or numactl has set one, nothing
@@ -128,10 +130,14 @@ bool allocate_range(int segment, std::uint64_t offset, std::uint64_t bytes) {
 Descriptor create_segment(std::uint64_t bytes, std::optional<int> node, HugePages huge_pages) {
   if (Descriptor segment = create_posix_segment(bytes, node, huge_pages)) return segment;
   Descriptor segment = create_growing_segment();
-  prefer_node(segment.get(), bytes, node);
-  take_huge_pages(segment.get(), bytes, huge_pages);
-  grow_segment(segment.get(), bytes);
+  fill_segment(segment.get(), bytes, node, huge_pages);
   return segment;
+}
+
+void fill_segment(int segment, std::uint64_t bytes, std::optional<int> node, HugePages huge_pages) {
+  prefer_node(segment, bytes, node);
+  take_huge_pages(segment, bytes, huge_pages);
+  grow_segment(segment, bytes);
 }
 
 Descriptor create_growing_segment() {

@@ -20,6 +20,9 @@ enum class HugePages : bool { kIfReady, kWorthAWait };
 Descriptor create_segment(std::uint64_t bytes, std::optional<int> node = {},
                           HugePages huge_pages = HugePages::kIfReady);
 
+// Allocates a segment in the same way, and changes none of its bytes.
+void fill_segment(int segment, std::uint64_t bytes, std::optional<int> node, HugePages huge_pages);
+
 // An empty segment, for a process that alone will know how much it needs.
 Descriptor create_growing_segment();
 void grow_segment(int segment, std::uint64_t bytes);

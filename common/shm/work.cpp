@@ -9,6 +9,7 @@ std::string describe_work(const Work& work) {
     case WorkKind::kInspect:
     case WorkKind::kSurveyShare:
     case WorkKind::kMergeSurvey:
+    case WorkKind::kIdentify:
     case WorkKind::kSurvey: return "opening the files";
     case WorkKind::kIndex:
     case WorkKind::kCheckIndex: return "indexing chunks";

@@ -22,6 +22,7 @@ enum class WorkKind : std::uint32_t {
 
   kRecall,    // look a Memo up in the disk cache
   kRemember,  // store one there
+  kIdentify,  // report the Identities by which streams share
 };
 
 inline constexpr std::uint32_t kAnyWorker = ~std::uint32_t{0};

@@ -12,10 +12,11 @@ Registry::Registry(std::optional<ServiceSettings> service) : jobs_(std::move(ser
 
 CrewPlacement Registry::open_stream(Client client, const CrewRequest& request,
                                     std::vector<Descriptor> segments) {
-  if (segments.size() != kSegmentCount) {
+  const std::size_t expected = kSegmentCount + request.shared_fields.size();
+  if (segments.size() != expected) {
     throw Error(fmt::format(
         "the daemon got {} of a stream's {} segments. Raise its limit on open files (ulimit -n).",
-        segments.size(), static_cast<int>(kSegmentCount)));
+        segments.size(), expected));
   }
   if (request.stream) require_owner(client, *request.stream);
   if (request.are_cpus_told) cores_.require_allowed(request.cpus);

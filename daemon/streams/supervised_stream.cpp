@@ -1,11 +1,13 @@
 #include "daemon/streams/supervised_stream.hpp"
 
 #include <fmt/core.h>
+#include <sys/stat.h>
 
 #include <set>
 
 #include "common/plan/plan.hpp"
 #include "common/protocol/diagnosis.hpp"
+#include "common/shm/joint_work.hpp"
 #include "daemon/host/log.hpp"
 
 namespace stoker {
@@ -146,6 +148,22 @@ std::vector<WorkerStatus> SupervisedStream::workers_status() const {
   return workers;
 }
 
+std::vector<SharedStatus> SupervisedStream::shared_status() const {
+  const std::vector<int> descriptors = processes_->descriptors();
+  std::vector<SharedStatus> shared;
+  for (std::size_t role = kFirstSharedSegment; const auto& fields : request_.shared_fields) {
+    const int segment = descriptors.at(role++);
+    struct stat file{};
+    if (fstat(segment, &file) != 0 || std::cmp_less(file.st_size, JointWork::kHeadBytes)) continue;
+    const std::uint64_t bytes = file.st_size - JointWork::kHeadBytes;
+    const std::uint32_t parts = JointWork::parts_for(bytes);
+    const JointWork work(segment, request_.sharer);
+    shared.push_back({fields, bytes, work.count_sharers(),
+                      static_cast<double>(work.count_own_done(parts)) / parts});
+  }
+  return shared;
+}
+
 StreamStatus SupervisedStream::status(Instant now) const {
   const std::optional<Error> failure = control_.failure();
   const TimeUse total = control_.time_use(now);
@@ -157,6 +175,7 @@ StreamStatus SupervisedStream::status(Instant now) const {
   status.name = request_.name;
   status.state = failure ? "failed" : request_.stage;
   status.workers = workers_status();
+  status.shared = shared_status();
   status.are_workers_auto = limits_.tunes_workers;
   status.cores_for_workers = cores_.room_for(client_, offer_).cores;
   status.cpus = with_siblings(cores_.machine(), {cpus.begin(), cpus.end()});

@@ -48,6 +48,7 @@ class SupervisedStream {
   void tune(const TimeUse& use);
   void employ(std::uint32_t workers, std::vector<int> kept_cpus);
   std::vector<WorkerStatus> workers_status() const;
+  std::vector<SharedStatus> shared_status() const;
 
   std::uint64_t id_;
   Client client_;

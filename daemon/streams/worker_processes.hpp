@@ -31,8 +31,9 @@ class WorkerProcesses : public WorkerControl {
   std::optional<ProcessUsage> usage(pid_t pid) override { return usage_of_child(pid); }
   void log(const std::string& message) override;
 
- protected:
   std::vector<int> descriptors() const;
+
+ protected:
   void take_seat(pid_t pid, std::uint32_t worker) const;
 
  private:

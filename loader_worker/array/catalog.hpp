@@ -40,6 +40,7 @@ struct Source {
   // Set by the check of the index, before any row is read, if libhdf5 disagrees with it.
   bool is_distrusted = false;
 
+  bool operator==(const Source&) const = default;
   std::uint64_t end_row() const { return first_row + rows; }
   std::uint64_t stored_row(std::uint64_t row) const { return row - first_row + skipped_rows; }
   std::uint64_t field_row(std::uint64_t stored) const { return stored - skipped_rows + first_row; }
@@ -159,6 +160,11 @@ class Catalog {
   }
   View view_of(const Source& source) const;
   std::string name_of(const Source& source) const { return &all_.text[source.name]; }
+  // Equal for equal contents, whatever else the catalog has. `step` is called now and then.
+  std::uint64_t hash_of_field(std::size_t field, std::span<const std::uint64_t> file_hashes,
+                              const std::function<void()>& step) const;
+  std::uint64_t hash_of_parts(const std::function<void()>& step) const;
+  std::size_t field_count() const { return all_.fields.size(); }
   // Such as `train.h5: "x"`.
   std::string describe(const Source& source) const;
 

@@ -9,5 +9,6 @@ stoker_library(stoker_read
     piece.cpp
     pools.cpp
     row_reader.cpp
+    shared_loads.cpp
   PUBLIC stoker_array
   PRIVATE stoker_convention)

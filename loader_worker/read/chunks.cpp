@@ -7,6 +7,14 @@
 #include "loader_worker/codec/corrupt_chunk.hpp"
 
 namespace stoker {
+namespace {
+
+bool starts_within(std::span<const std::byte> part, std::span<const std::byte> whole) {
+  return std::greater_equal()(part.data(), whole.data()) &&
+         std::less()(part.data(), whole.data() + whole.size());
+}
+
+}  // namespace
 
 std::span<const std::byte> Chunks::decode(const Source& source, std::uint64_t chunk,
                                           std::span<const std::byte> stored) {
@@ -16,9 +24,13 @@ std::span<const std::byte> Chunks::decode(const Source& source, std::uint64_t ch
   const bool is_gzip = std::ranges::count(filters, kDeflateFilter, &Filter::id) > 0;
   pulse.step(layout.chunk_bytes());
   try {
-    return pulse.during(is_gzip ? Activity::kInflating : Activity::kDecompressing, [&] {
-      return decoder_.decode(filters, place.skipped_filters, stored, layout.chunk_bytes());
-    });
+    decoded_ = {};
+    const std::span<const std::byte> decoded =
+        pulse.during(is_gzip ? Activity::kInflating : Activity::kDecompressing, [&] {
+          return decoder_.decode(filters, place.skipped_filters, stored, layout.chunk_bytes());
+        });
+    if (!starts_within(decoded, stored)) decoded_ = decoded;
+    return decoded;
   } catch (const CorruptChunk& error) {
     throw DataError(fmt::format("{} has a corrupt chunk at row {}, byte {}: {}. Restore the file.",
                                 catalog.describe(source),
@@ -29,7 +41,17 @@ std::span<const std::byte> Chunks::decode(const Source& source, std::uint64_t ch
 
 const std::byte* Chunks::values_of(const Source& source, std::uint64_t row, DType dtype,
                                    std::span<const std::byte> elements) try {
-  return element_decoder_.decode(catalog.elements_of(source), dtype, elements).data();
+  const auto values = element_decoder_.decode(catalog.elements_of(source), dtype, elements);
+  if (!before_writing) return values.data();
+  // What is neither converted nor decoded may lie in a mapping of the file.
+  const std::byte* own = values.data();
+  if (starts_within(values, elements) && !starts_within(values, std::exchange(decoded_, {}))) {
+    const std::span<std::byte> copy = copy_.reserve(values.size());
+    std::ranges::copy(values, copy.begin());
+    own = copy.data();
+  }
+  before_writing();
+  return own;
 } catch (const UnknownCode& code) {
   throw DataError(
       fmt::format("{} has the code {}, which has no name, at or after row {}. Write it again.",

@@ -36,11 +36,15 @@ class Chunks {
   ArrayReader& arrays;
   Pulse& pulse;
   const std::unique_ptr<Fetcher> fetcher;
+  // If set, it runs when values_of has its result in private memory, and may throw.
+  std::function<void()> before_writing;
 
  private:
   std::span<const ChunkEntry> index_;
   ChunkDecoder decoder_;
   ElementDecoder element_decoder_;
+  std::span<const std::byte> decoded_;  // the latest chunk, if that is in the decoder's memory
+  AlignedBuffer copy_;
 };
 
 // In elements: within the array if that is contiguous, else within a chunk.

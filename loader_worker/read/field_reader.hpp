@@ -21,7 +21,7 @@ struct RowBox {
 class FieldReader {
  public:
   explicit FieldReader(Chunks& chunks)
-      : catalog_(chunks.catalog), rows_(chunks), boxes_(chunks), heap_(chunks) {}
+      : chunks_(chunks), catalog_(chunks.catalog), rows_(chunks), boxes_(chunks), heap_(chunks) {}
 
   // Forgets the requests of work that failed.
   void begin();
@@ -32,6 +32,11 @@ class FieldReader {
                Share share = {});
   // When this returns, all is in place and its files are known to be unchanged.
   void finish();
+
+  // `check` then runs between reading any values and writing them to their target. It may throw.
+  void check_before_writing(std::function<void()> check) {
+    chunks_.before_writing = std::move(check);
+  }
 
   RowReader& rows() { return rows_; }
 
@@ -55,6 +60,7 @@ class FieldReader {
   void add_source_boxes(const Source& source, RowRange rows, Box box, BoxTarget target,
                         std::uint64_t row_stride, Share share);
 
+  Chunks& chunks_;
   const Catalog& catalog_;
   RowReader rows_;
   BoxReader boxes_;

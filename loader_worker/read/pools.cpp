@@ -17,12 +17,13 @@ std::vector<std::uint64_t> block_starts_of(const Plan& plan, const Catalog& cata
 }  // namespace
 
 Pools::Pools(const Plan& plan, const Catalog& catalog, const SampleMap& samples, const Parts& parts,
-             int segment, Pulse& pulse)
+             int segment, int first_shared_segment, Pulse& pulse)
     : plan_(plan),
       catalog_(catalog),
       samples_(samples),
       parts_(parts),
       mapping_(segment),
+      shared_(plan, catalog, first_shared_segment, pulse),
       order_(plan, samples, block_starts_of(plan, catalog)) {
   if (plan.patch && plan.pools.count > 0)
     patch_order_.emplace(plan, samples, parts, [&pulse] { pulse.beat(); });
@@ -35,6 +36,7 @@ const BatchOrder& Pools::batch(std::uint64_t number) {
 std::byte* Pools::rows_of(const FieldPlan& field, std::uint64_t pool) const {
   if (field.access == Access::kGiven)
     return const_cast<std::byte*>(catalog_.listed_rows_of(field.surveyed));
+  if (field.shared_segment) return shared_.rows_of(field);
   const std::uint64_t start = field.access == Access::kCached ? 0 : plan_.pools.slot_offset(pool);
   return mapping_.bytes().data() + start + field.pool_offset;
 }
@@ -88,17 +90,14 @@ const Region* Pools::find_region(const FieldPlan& field, std::uint64_t part, con
 }
 
 void Pools::load(const Work& work, FieldReader& reader) {
-  const Access access = work.kind == WorkKind::kLoadCache ? Access::kCached : Access::kPooled;
-  std::deque<std::vector<RowRun>> cached_runs;
+  if (work.kind == WorkKind::kLoadCache) return load_cache(work, reader);
   reader.begin();
   for (const FieldPlan& plan : plan_.fields) {
-    if (plan.access != access) continue;
+    if (plan.access != Access::kPooled) continue;
     const FieldRows field(plan, catalog_);
     // Shares are staggered, or fields of a single chunk would all fall to the first.
     const Share share{(work.part + plan.surveyed) % work.parts, work.parts};
-    if (access == Access::kCached) {
-      load_cached(field, share, cached_runs.emplace_back(), reader);
-    } else if (plan.holding.patch_axis) {
+    if (plan.holding.patch_axis) {
       load_regions(field, work, share, reader);
     } else {
       reader.add_rows(
@@ -110,8 +109,27 @@ void Pools::load(const Work& work, FieldReader& reader) {
   reader.finish();
 }
 
-void Pools::load_cached(const FieldRows& field, Share share, std::vector<RowRun>& runs,
-                        FieldReader& reader) const {
+void Pools::load_cache(const Work& work, FieldReader& reader) {
+  const auto request = [&](const FieldRows& field, std::byte* target, Share share,
+                           std::vector<RowRun>& runs) {
+    load_cached(field, target, share, runs, reader);
+  };
+  const std::uint32_t parts = work.parts - (shared_.empty() ? 0 : 1);
+  if (work.part == parts) return shared_.load_leftovers(reader, request);
+  shared_.load_free_parts({work.part, parts}, reader, request);
+
+  std::deque<std::vector<RowRun>> runs;
+  reader.begin();
+  for (const FieldPlan& plan : plan_.fields) {
+    if (plan.access != Access::kCached || plan.shared_segment) continue;
+    request({plan, catalog_}, rows_of(plan, 0), {(work.part + plan.surveyed) % parts, parts},
+            runs.emplace_back());
+  }
+  reader.finish();
+}
+
+void Pools::load_cached(const FieldRows& field, std::byte* target, Share share,
+                        std::vector<RowRun>& runs, FieldReader& reader) const {
   const RowRange rows = field.plan.cached_rows;
   if (!field.plan.holding.patch_axis) runs.push_back({rows.first, rows.size(), 0});
   for (std::uint64_t part = rows.first; field.plan.holding.patch_axis && part < rows.end; ++part) {
@@ -120,7 +138,7 @@ void Pools::load_cached(const FieldRows& field, Share share, std::vector<RowRun>
       runs.push_back({part, 0, field.units(rows.first, part)});
     ++runs.back().rows;
   }
-  reader.add_rows(field, field.at(rows_of(field.plan, 0), field.plan.capacity), runs, share,
+  reader.add_rows(field, field.at(target, field.plan.capacity), runs, share,
                   /*streaming=*/true);
 }
 

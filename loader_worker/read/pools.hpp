@@ -5,6 +5,7 @@
 #include "common/shm/segment.hpp"
 #include "common/shm/work.hpp"
 #include "loader_worker/read/field_reader.hpp"
+#include "loader_worker/read/shared_loads.hpp"
 
 namespace stoker {
 
@@ -14,10 +15,11 @@ class Pools {
  public:
   // The arguments must outlive this.
   Pools(const Plan& plan, const Catalog& catalog, const SampleMap& samples, const Parts& parts,
-        int segment, Pulse& pulse);
+        int segment, int first_shared_segment, Pulse& pulse);
 
   // Valid until the next call.
   const BatchOrder& batch(std::uint64_t number);
+  bool shares_cache() const { return !shared_.empty(); }
   void load(const Work& work, FieldReader& reader);
 
   // A cached or listed field's rows, or a pooled field's rows in pool number `pool`.
@@ -39,8 +41,9 @@ class Pools {
   };
 
   std::span<const RowRun> packed_runs(const FieldRows& field, std::uint64_t pool);
-  void load_cached(const FieldRows& field, Share share, std::vector<RowRun>& runs,
-                   FieldReader& reader) const;
+  void load_cache(const Work& work, FieldReader& reader);
+  void load_cached(const FieldRows& field, std::byte* target, Share share,
+                   std::vector<RowRun>& runs, FieldReader& reader) const;
   void load_regions(const FieldRows& field, const Work& work, Share share, FieldReader& reader);
 
   const Plan& plan_;
@@ -48,6 +51,7 @@ class Pools {
   const SampleMap& samples_;
   const Parts& parts_;
   Mapping mapping_;
+  SharedLoads shared_;
   SampleOrder order_;
   std::optional<PatchOrder> patch_order_;
   std::map<const FieldPlan*, std::array<PackedRuns, PoolPlan::kSlots>> packed_;

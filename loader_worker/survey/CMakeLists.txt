@@ -9,6 +9,7 @@ stoker_library(stoker_survey
     file_list.cpp
     finder.cpp
     homes.cpp
+    identify.cpp
     indexer.cpp
     inspector.cpp
     list_lengths.cpp

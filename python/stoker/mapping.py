@@ -151,4 +151,5 @@ class Mapper:
         if "error" in readers:
             stats |= {key: readers[key] for key in ("state", "error")}
         cpus = sorted({*stats["cpus"], *readers["cpus"]})
-        return stats | {"name": readers["name"], "cpus": cpus, "readers": readers["workers"]}
+        stats |= {key: readers[key] for key in ("name", "shared")}
+        return stats | {"cpus": cpus, "readers": readers["workers"]}

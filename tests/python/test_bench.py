@@ -43,6 +43,15 @@ def test_the_suite_compares_and_draws(tmp_path):
     assert "NumPy in RAM" in ElementTree.parse(tmp_path / "benchmark.svg").getroot().itertext()
 
 
+def test_four_ranks_are_compared_with_one(tmp_path):
+    output = run_python(
+        "import runpy; runpy.run_module('bench', run_name='__main__')",
+        *("sharing", "--directory", tmp_path, "--only", "cached", "--scale", 0.02, "--rounds", 1),
+    )
+    cells = next(line for line in output.splitlines() if "| cached |" in line).split("|")
+    assert 1 <= float(cells[-2]) <= 1.3
+
+
 def test_both_dataloaders_are_checked_and_a_worker_crashes(tmp_path):
     script = """
         import pathlib, sys
