@@ -131,8 +131,10 @@ void add_trainer_commands(CLI::App& app) {
     CLI::App* command = app.add_subcommand(name, help)->allow_extras();
     for (const char* flag : flags) command->add_flag(flag);
   };
-  add("train", "Train the model of a job file", {"--resume", "--overwrite"});
-  add("check", "List all that is wrong with a job, without training", {"--resume", "--overwrite"});
+  add("train", "Train the model of a job file",
+      {"--resume", "--overwrite", "--ranks", "--hang-timeout"});
+  add("check", "List all that is wrong with a job, without training",
+      {"--resume", "--overwrite", "--ranks"});
   add("evaluate", "Score the model that a job has trained", {"--on"});
   add("predict", "Write what it predicts, as HDF5", {"--on", "--output", "--overwrite"});
 }

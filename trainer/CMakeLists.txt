@@ -6,7 +6,7 @@ find_library(DNNL_LIBRARY dnnl REQUIRED)
 
 # From the programs' directory, in the build tree as when installed.
 set(module_directory ../lib/stoker)
-foreach(part IN ITEMS graph ops device cpu cuda model check files keras)
+foreach(part IN ITEMS graph ops device cpu cuda gloo model check files keras)
   add_subdirectory(${part})
 endforeach()
 
@@ -29,6 +29,17 @@ stoker_library(stoker_training
     results/output_directory.cpp
   PUBLIC stoker_check stoker_keras stoker_client)
 
+stoker_library(stoker_ranks
+  SOURCES
+    ranks/enlist.cpp
+    ranks/invitation.cpp
+    ranks/link.cpp
+    ranks/meeting.cpp
+    ranks/network.cpp
+    ranks/ranks.cpp
+    ranks/watch.cpp
+  PUBLIC stoker_training)
+
 stoker_program(stoker-trainer INSTALL
   SOURCES
     fit/checkpointer.cpp
@@ -42,6 +53,7 @@ stoker_program(stoker-trainer INSTALL
     fit/pass.cpp
     fit/queue_errands.cpp
     fit/resources.cpp
+    fit/shared_job.cpp
     fit/scoring.cpp
     fit/service_link.cpp
     fit/stream_positions.cpp
@@ -52,7 +64,9 @@ stoker_program(stoker-trainer INSTALL
     results/prediction_file.cpp
     results/real_units.cpp
     train_command.cpp
-  PRIVATE stoker_training CLI11::CLI11 ${DEFLATE_LIBRARY})
-if(TARGET stoker_cuda)
-  add_dependencies(stoker-trainer stoker_cuda)
-endif()
+  PRIVATE stoker_ranks CLI11::CLI11 ${DEFLATE_LIBRARY})
+foreach(module IN ITEMS stoker_cuda stoker_gloo)
+  if(TARGET ${module})
+    add_dependencies(stoker-trainer ${module})
+  endif()
+endforeach()

@@ -12,6 +12,7 @@
 #include "common/text.hpp"
 #include "trainer/fit/scoring.hpp"
 #include "trainer/fit/target_fields.hpp"
+#include "trainer/ranks/enlist.hpp"
 #include "trainer/results/companions.hpp"
 #include "trainer/results/output_directory.hpp"
 #include "trainer/results/prediction_file.hpp"
@@ -24,7 +25,7 @@ class Inference {
  public:
   Inference(const InferenceArguments& arguments, TrainedJob& trained)
       : json_(arguments.json),
-        reporter_(DaemonLink::open(), arguments.job_file.string()),
+        reporter_(DaemonLink::open(), arguments.job_file.string(), alone_),
         resources_(with_targets(trained), reporter_),
         model_(resources_, display_) {
     for (const std::string& warning : resources_.warnings) display_.warn(warning);
@@ -58,6 +59,7 @@ class Inference {
 
   bool json_;
   ProgressDisplay display_{STDERR_FILENO, Seconds(0.5)};
+  Ranks alone_;
   JobReporter reporter_;
   Resources resources_;
   SavedModel model_;
@@ -86,20 +88,8 @@ void refuse_to_replace_sources(const std::filesystem::path& file, const TrainedJ
       fmt::format("{}: is one of the job's own files. Name another with -o.", file.string()));
 }
 
-}  // namespace
-
-void evaluate(const InferenceArguments& arguments) {
-  TrainedJob trained = read_trained_job(arguments.job_file, arguments.on, Targets::kUsed);
-  Inference inference(arguments, trained);
-  const Scores scores = inference.model().score();
-  inference.print(
-      fmt::format("{}  {}  {}", trained.on, counted(inference.model().pace().samples, "sample"),
-                  format_scores(scores)),
-      {{"scores", scores_json(scores)}});
-}
-
-void predict(const InferenceArguments& arguments, const std::filesystem::path& file,
-             bool may_replace) {
+void write_predictions(const InferenceArguments& arguments, const std::filesystem::path& file,
+                       bool may_replace) {
   TrainedJob trained = read_trained_job(arguments.job_file, arguments.on, Targets::kUnused);
   PendingFile pending(absolute(file), may_replace);
   Inference inference(arguments, trained);
@@ -138,6 +128,37 @@ void predict(const InferenceArguments& arguments, const std::filesystem::path& f
                   {{"output", absolute(file).string()},
                    {"datasets", shapes},
                    {"left_out", companions.left_out()}});
+}
+
+}  // namespace
+
+void evaluate(const InferenceArguments& arguments) {
+  TrainedJob trained = read_trained_job(arguments.job_file, arguments.on, Targets::kUsed);
+  Inference inference(arguments, trained);
+  const Scores scores = inference.model().score();
+  inference.print(
+      fmt::format("{}  {}  {}", trained.on, counted(inference.model().pace().samples, "sample"),
+                  format_scores(scores)),
+      {{"scores", scores_json(scores)}});
+}
+
+// Of the tasks of a launcher that name one file, the first writes it, and the others wait for that.
+void predict(const InferenceArguments& arguments, const std::filesystem::path& file,
+             bool may_replace, Ranks& ranks) {
+  const Json document = read_json_file(arguments.job_file);
+  if (is_one_of_several_tasks()) enlist(ranks, document, arguments.job_file, {});
+  const DoingScope on_its_own = ranks.doing(Doing::kResting);
+  const std::vector<std::string> files = ranks.exchange(absolute(file).lexically_normal());
+  const std::vector<std::string> data = ranks.exchange(arguments.on);
+  const auto writer =
+      static_cast<std::size_t>(std::ranges::find(files, files[ranks.rank()]) - files.begin());
+  if (data[writer] != arguments.on) {
+    throw SpecError(
+        fmt::format("{}: rank {} would write it too, from other data. Give each task its own -o.",
+                    file.string(), writer));
+  }
+  if (writer == ranks.rank()) write_predictions(arguments, file, may_replace);
+  ranks.exchange("");
 }
 
 }  // namespace stoker::trainer

@@ -7,6 +7,8 @@
 
 namespace stoker::trainer {
 
+class Ranks;
+
 struct InferenceArguments {
   std::filesystem::path job_file;
   std::string on;  // "validation", "test", a file, or empty
@@ -15,6 +17,6 @@ struct InferenceArguments {
 
 void evaluate(const InferenceArguments& arguments);
 void predict(const InferenceArguments& arguments, const std::filesystem::path& file,
-             bool may_replace);
+             bool may_replace, Ranks& ranks);
 
 }  // namespace stoker::trainer

@@ -15,6 +15,7 @@
 namespace {
 
 using stoker::trainer::EarlierRun;
+using stoker::trainer::Ranks;
 using Words = std::vector<std::string>;
 
 // False if it has printed help.
@@ -38,6 +39,9 @@ struct JobArguments {
         "--resume", resume, "Continue from the checkpoint in \"output\", or start if it has none");
     app.add_flag("--overwrite", overwrite, "Replace the results in \"output\"")
         ->excludes(resume_flag);
+    app.add_option("--ranks", ranks, "Train one model on so many GPUs, or groups of cores")
+        ->type_name("N")
+        ->check(CLI::Range(std::size_t{1}, stoker::trainer::kMostLocalRanks).description(""));
     app.add_flag("--json", json, json_help);
   }
 
@@ -46,13 +50,20 @@ struct JobArguments {
     return overwrite ? EarlierRun::kOverwrite : EarlierRun::kRefuse;
   }
 
+  stoker::trainer::TrainArguments parsed() const {
+    stoker::trainer::TrainArguments arguments{file, earlier(), json};
+    if (ranks > 0) arguments.ranks.count = ranks;
+    return arguments;
+  }
+
   std::string file;
+  std::size_t ranks = 0;
   bool resume = false;
   bool overwrite = false;
   bool json = false;
 };
 
-int run_train(const Words& words) {
+int run_train(const Words& words, Ranks& ranks) {
   CLI::App app("Trains the Keras model of a job file, in the foreground.", "stoker train");
   JobArguments job(app, "Print a report as JSON, and progress on standard error");
   app.footer("Example:\n  stoker train job.json --resume");
@@ -61,9 +72,18 @@ int run_train(const Words& words) {
   stoker::trainer::QueueErrand errand;
   app.add_flag("--size", errand.only_sizes)->group("")->needs("--service");
   app.add_option("--try", errand.trial_bytes)->group("")->needs("--service");
+  std::size_t rank = 0;  // for rank 0, which starts the others
+  app.add_option("--rank", rank)->group("")->needs("--ranks");
+  double timeout = stoker::trainer::RankOptions().hang_timeout.count();
+  app.add_option("--hang-timeout", timeout, "Seconds that a rank may keep the others waiting [60]")
+      ->type_name("SECONDS")
+      ->check(CLI::Range(1.0, 1e6).description(""));
   if (!parse(app, words)) return 0;
-  if (service_directory.empty()) return stoker::trainer::train(job.file, job.earlier(), job.json);
-  return stoker::trainer::train_for_service(job.file, job.earlier(), service_directory, errand);
+  stoker::trainer::TrainArguments arguments = job.parsed();
+  arguments.ranks.rank = rank;
+  arguments.ranks.hang_timeout = stoker::Seconds(timeout);
+  if (service_directory.empty()) return stoker::trainer::train(arguments, ranks);
+  return stoker::trainer::train_for_service(arguments, ranks, service_directory, errand);
 }
 
 int run_check(const Words& words) {
@@ -71,7 +91,7 @@ int run_check(const Words& words) {
                "stoker check");
   JobArguments job(app, "Report as JSON");
   app.footer("Example:\n  stoker check job.json");
-  return parse(app, words) ? stoker::trainer::check_job(job.file, job.earlier(), job.json) : 0;
+  return parse(app, words) ? stoker::trainer::check_job(job.parsed()) : 0;
 }
 
 void add_inference_options(CLI::App& app, stoker::trainer::InferenceArguments& arguments) {
@@ -91,7 +111,7 @@ void run_evaluate(const Words& words) {
   if (parse(app, words)) stoker::trainer::evaluate(arguments);
 }
 
-void run_predict(const Words& words) {
+void run_predict(const Words& words, Ranks& ranks) {
   CLI::App app("Writes what the model that a job has trained predicts, as HDF5.", "stoker predict");
   stoker::trainer::InferenceArguments arguments;
   std::string file;
@@ -102,10 +122,17 @@ void run_predict(const Words& words) {
   app.footer("Example:\n  stoker predict job.json --on new.h5 -o predictions.h5");
   if (!parse(app, words)) return;
   if (file.empty()) throw stoker::SpecError("-o is empty. Name a file.");
-  stoker::trainer::predict(arguments, file, overwrite);
+  stoker::trainer::predict(arguments, file, overwrite, ranks);
 }
 
-int run(int argc, char** argv) {
+// All ranks end alike. A negative status stands for a signal.
+int part_from(Ranks& ranks, int status) {
+  status = ranks.part(status);
+  if (status < 0) stoker::trainer::die_of_signal(-status);
+  return status;
+}
+
+int run(int argc, char** argv, Ranks& ranks) {
   stoker::trainer::undo_openmp_binding();
   stoker::trainer::restart_with_short_spins(argv);
   stoker::reserve_standard_descriptors();
@@ -117,16 +144,18 @@ int run(int argc, char** argv) {
     if (command == "--evaluate") {
       run_evaluate({words.begin() + 1, words.end()});
     } else if (command == "--predict") {
-      run_predict({words.begin() + 1, words.end()});
+      run_predict({words.begin() + 1, words.end()}, ranks);
     } else if (command == "--check") {
       return run_check({words.begin() + 1, words.end()});
     } else {
-      return run_train(words);
+      return run_train(words, ranks);
     }
   } catch (const stoker::trainer::Interrupted&) {
     // So that neither a shell nor a scheduler takes it for finished.
-    stoker::trainer::die_of_stop_signal();
+    part_from(ranks, -stoker::trainer::caught_stop_signal());
     throw;
+  } catch (const std::exception& failure) {
+    if (!ranks.hand_over(failure)) throw;
   }
   return 0;
 }
@@ -134,7 +163,9 @@ int run(int argc, char** argv) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  const int status = stoker::run_program("stoker", [&] { return run(argc, argv); });
+  Ranks ranks;
+  const int status =
+      part_from(ranks, stoker::run_program("stoker", [&] { return run(argc, argv, ranks); }));
   stoker::trainer::die_of_terminal_signal();
   return status;
 }

@@ -1,5 +1,6 @@
 #include "trainer/train_command.hpp"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <unistd.h>
 
@@ -11,6 +12,7 @@
 #include "trainer/fit/job_folder.hpp"
 #include "trainer/fit/queue_errands.hpp"
 #include "trainer/fit/service_link.hpp"
+#include "trainer/fit/shared_job.hpp"
 #include "trainer/fit/stop_signals.hpp"
 #include "trainer/results/event_log.hpp"
 
@@ -36,7 +38,8 @@ Json pace_json(const Pace& pace) {
 Json report_json(const Resources& resources, const FitReport& report) {
   const Job& job = resources.job;
   Json json = resources.device_report(report.has_locked_ring);
-  json.update({{"cpus", *job.cpus},
+  json.update({{"ranks", job.ranks},
+               {"cpus", *job.cpus},
                {"threads", *job.threads},
                {"worker_cpus", job.train.cpus.value_or(CpuList{})},
                {"parameters", resources.model.parameters().count()},
@@ -70,7 +73,21 @@ Json open_and_fit(Job job, OutputDirectory& output, JobReporter& reporter,
     return {{"interrupted", true}, {"stopped_at", nullptr}, {"output", directory}};
   }
   if (reporter.service() != nullptr) reporter.service()->report_needs(needs_when_open(*resources));
-  return report_json(*resources, fit(*resources, output, display));
+  const FitReport report = fit(*resources, &output, display);
+  if (!report.interrupted_at) reporter.ranks().take_leaders("");  // see follow()
+  return report_json(*resources, report);
+}
+
+// For a rank other than 0.
+int follow(const std::filesystem::path& job_file, Ranks& ranks) {
+  Job job = receive_job(ranks, job_file);
+  JobReporter reporter(DaemonLink::open(), job_file.string(), ranks);
+  const Descriptor nowhere(open("/dev/null", O_WRONLY | O_CLOEXEC));
+  ProgressDisplay display(nowhere.get());
+  Resources resources(std::move(job), reporter);
+  fit(resources, nullptr, display);
+  ranks.take_leaders("");  // its connections stay until rank 0 is done with them
+  return 0;
 }
 
 OutputDirectory output_of(const Job& job, const std::filesystem::path& job_file, EarlierRun earlier,
@@ -123,9 +140,9 @@ Job parse_in_foreground(const Json& document, const std::filesystem::path& job_f
 }
 
 // The model is the one that was submitted, whatever has become of its file.
-Job parse_in_service(const JobFolder& folder, const std::filesystem::path& job_file,
-                     EarlierRun earlier, ServiceLink& service) {
-  const Json document = folder.read_job(job_file);
+Job parse_in_service(const JobFolder& folder, const Json& document,
+                     const std::filesystem::path& job_file, EarlierRun earlier,
+                     ServiceLink& service) {
   const Edition edition =
       folder.is_of_format_1() ? Edition::kFirst : edition_for(document, job_file, earlier);
   const auto parse = [&](const KeptModel& kept) {
@@ -177,20 +194,30 @@ void try_streams(const Json& document, const std::filesystem::path& job_file,
 
 }  // namespace
 
-int check_job(const std::filesystem::path& job_file, EarlierRun earlier, bool json) {
+int check_job(const TrainArguments& arguments) {
+  const std::filesystem::path& job_file = arguments.job_file;
+  const EarlierRun earlier = arguments.earlier;
+  const bool json = arguments.json;
   const Json document = read_json_file(job_file);
-  JobReporter reporter(DaemonLink::open(), job_file.string());
+  Ranks ranks;
+  JobReporter reporter(DaemonLink::open(), job_file.string(), ranks);
   ProgressDisplay display(json ? STDERR_FILENO : STDOUT_FILENO);
   Problems problems;
   std::optional<Job> job;
   std::optional<OutputDirectory> output;
   std::vector<std::string> warnings;
+  const bool has_seat = problems.attempt([&] {
+    ranks.pretend(find_seat(document, job_file, arguments.ranks),
+                  arguments.ranks.count.has_value());
+  });
   problems.attempt([&] { job = parse_in_foreground(document, job_file, earlier); });
   problems.attempt([&] {
+    if (!ranks.leads()) return;  // the tasks of a launcher would find each other's lock
     output = job ? output_of(*job, job_file, earlier)
                  : OutputDirectory(output_of_job(document, job_file), earlier);
   });
-  const bool is_open = job && problems.attempt([&] {
+  const bool is_open = job && has_seat && problems.attempt([&] {
+    if (output) fit_batch_to_run(*job, *output, ranks.count());
     Resources resources(*job, reporter);
     if (output) rehearse(resources, *output, display);
     warnings = resources.warnings;
@@ -207,25 +234,38 @@ int check_job(const std::filesystem::path& job_file, EarlierRun earlier, bool js
   return problems.empty() ? 0 : (problems.has_wrong_request() ? 2 : 1);
 }
 
-int train_for_service(const std::filesystem::path& job_file, EarlierRun earlier,
+int train_for_service(const TrainArguments& arguments, Ranks& ranks,
                       const std::filesystem::path& directory, const QueueErrand& errand) {
+  const std::filesystem::path& job_file = arguments.job_file;
+  EarlierRun earlier = arguments.earlier;
   ServiceLink service(directory);
   try {
     service.take_over();
     JobFolder folder(directory);
+    const Json document = folder.read_job(job_file);
     const bool starts_a_run = earlier != EarlierRun::kResume;
     if (folder.has_seen_output()) {
-      const std::filesystem::path place = output_of_job(folder.read_job(job_file), job_file);
+      const std::filesystem::path place = output_of_job(document, job_file);
       await_output(place, service);
       if (starts_a_run) folder.settle_claim(place);
     }
     if (folder.is_claimed()) earlier = EarlierRun::kResume;
-    Job job = parse_in_service(folder, job_file, earlier, service);
+    Job job = parse_in_service(folder, document, job_file, earlier, service);
     if (errand.only_sizes) return service.report_needs(needs_by_keys(job)) ? 0 : 1;
     OutputDirectory output = output_of(job, job_file, earlier, &folder);
     if (starts_a_run) output.resume_only_newer();
+    if (const auto count = arguments.ranks.count) {
+      // Sooner than the service would give up, which can't say which rank it is.
+      const Seconds timeout = std::max(folder.hang_timeout() * 2 / 3, Seconds(2));
+      enlist(ranks, document, job_file, {.count = count, .hang_timeout = timeout});
+    } else if (find_seat(document, job_file, {}).count > 1) {
+      throw SpecError(
+          R"(the job has the variables of a launcher's task. Submit it from outside the launcher, or set "world_size" to 1.)");
+    }
+    fit_batch_to_run(job, output, ranks.count());
+    send_job(ranks, job, document);
 
-    JobReporter reporter(DaemonLink::open(), job_file.string(), &service);
+    JobReporter reporter(DaemonLink::open(), job_file.string(), ranks, &service);
     if (errand.trial_bytes)
       return service.report_needs(try_job(job, output, reporter, *errand.trial_bytes)) ? 0 : 1;
     ProgressDisplay display(STDOUT_FILENO);
@@ -235,6 +275,7 @@ int train_for_service(const std::filesystem::path& job_file, EarlierRun earlier,
   } catch (const Interrupted&) {
     return 0;
   } catch (const std::exception& error) {
+    if (ranks.has_lost_a_rank()) throw;  // like a crash, after which the service tries again
     const auto* ours = dynamic_cast<const Error*>(&error);
     if (!service.report_error(error.what(), ours != nullptr ? ours->kind() : ErrorKind::kOther))
       throw;
@@ -243,10 +284,20 @@ int train_for_service(const std::filesystem::path& job_file, EarlierRun earlier,
   return 0;
 }
 
-int train(const std::filesystem::path& job_file, EarlierRun earlier, bool json) {
-  Job job = parse_in_foreground(read_json_file(job_file), job_file, earlier);
+int train(const TrainArguments& arguments, Ranks& ranks) {
+  const auto& [job_file, earlier, json, options] = arguments;
+  if (options.rank > 0) {
+    ranks.join({options.rank, *options.count}, meet_parent(), options.hang_timeout);
+    return follow(job_file, ranks);
+  }
+  const Json document = read_json_file(job_file);
+  enlist(ranks, document, job_file, options);
+  if (!ranks.leads()) return follow(job_file, ranks);
+  Job job = parse_in_foreground(document, job_file, earlier);
   OutputDirectory output = output_of(job, job_file, earlier);
-  JobReporter reporter(DaemonLink::open(), job_file.string());
+  fit_batch_to_run(job, output, ranks.count());
+  send_job(ranks, job, document);
+  JobReporter reporter(DaemonLink::open(), job_file.string(), ranks);
   ProgressDisplay display(json ? STDERR_FILENO : STDOUT_FILENO);
   const Json report = open_and_fit(std::move(job), output, reporter, display);
   if (json) print_result(dump_json(report, 2), [&] { reporter.beat(); });

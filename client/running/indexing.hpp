@@ -15,6 +15,7 @@ void build_index(Crew& crew, const Survey& survey, std::uint32_t workers, std::u
 
 // The same for many distant files, with workers of its own, before the pools take their memory.
 // False if the stream's own workers would do as well.
-bool build_index_apart(Crew& crew, const Survey& survey, const Plan& plan, std::uint64_t room_bytes);
+bool build_index_apart(Crew& crew, const Survey& survey, const Plan& plan,
+                       std::uint64_t room_bytes);
 
 }  // namespace stoker

@@ -8,7 +8,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from . import conformance, jobs, parity, request, speed
+from . import conformance, jobs, parity, ranks, request, speed
 from .evidence import Evidence
 from .runner import Runner
 from .trial import KIT, Unavailable, kill_all
@@ -20,6 +20,7 @@ TESTS = {
     "examples": jobs.examples,
     "parity": parity.tests,
     "resume": jobs.resumptions,
+    "ranks": ranks.tests,
     "torch": speed.torch_uploads,
     "sanitizer": conformance.sanitized_tests,
     "speed": speed.tests,

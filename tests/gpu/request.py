@@ -12,6 +12,7 @@ SHARES = {
     "examples": 5,
     "parity": 8,
     "resume": 3,
+    "ranks": 3,
     "torch": 3,
     "sanitizer": 6,
     "speed": 12,
@@ -19,7 +20,7 @@ SHARES = {
 STEPS_ON = {
     "gpu": list(SHARES),
     "cpu": [step for step in SHARES if step != "sanitizer"],
-    "stand-in": ["conformance", "job", "parity", "resume"],
+    "stand-in": ["conformance", "job", "parity", "resume", "ranks"],
 }
 SECONDS = 450  # leaves half a minute of the eight for unpacking, and for ending what hangs
 

@@ -23,6 +23,9 @@ stoker_library(stand_in
 target_include_directories(stand_in SYSTEM PRIVATE
                            $<TARGET_PROPERTY:stoker_cuda_calls,INTERFACE_INCLUDE_DIRECTORIES>)
 target_compile_options(stand_in PRIVATE -O3)
+if(NCCL_INCLUDE_DIR)
+  target_sources(stand_in PRIVATE nccl.cpp)
+endif()
 
 add_library(stand_in_driver SHARED driver.cpp)
 set_target_properties(stand_in_driver PROPERTIES
@@ -38,7 +41,7 @@ function(stand_in_module name)
   # Whole, so that each of its calls takes the place of the real cuDNN's.
   target_link_libraries(${name} PRIVATE
     -Wl,--whole-archive stand_in -Wl,--no-whole-archive stoker_cuda_calls)
-  target_link_options(${name} PRIVATE LINKER:-Bsymbolic)
+  target_link_options(${name} PRIVATE LINKER:-Bsymbolic,-soname,libnccl.so.2)
   add_dependencies(${name} stand_in_driver)
   set_target_properties(${name} PROPERTIES
     INSTALL_RPATH "${nvidia_folders}"
@@ -75,6 +78,9 @@ plant(no_wait_for_the_staging_buffer cuda_uploader.cpp
 plant(no_wait_for_a_result cuda_context.cpp "cudaStreamSynchronize(stream())" cudaSuccess)
 plant(no_wait_for_an_answer cuda_mailbox.cpp
       "cudaEventSynchronize(answer->answered.get())" cudaSuccess)
+if(NCCL_INCLUDE_DIR)
+  plant(no_wait_for_the_ranks nccl_collectives.cpp "follow(compute_, stream_.get())" "void()")
+endif()
 plant(wrong_leading_dimension cublas_product.cpp "as_int(product_.b.leading)" columns)
 plant(wrong_gate_order cudnn_recurrence.cpp "cudnn_gate(shape_.cell, gate)" gate)
 plant(no_barrier interpreter.cu "__syncthreads()" "void()")

@@ -20,6 +20,7 @@ namespace stand_in {
 namespace {
 
 cudaError_t last_error = cudaSuccess;
+int current_device = 0;
 
 // From page-locked memory.
 struct LatestUpload {
@@ -94,12 +95,19 @@ const char* cudaGetErrorString(cudaError_t error) {
 }
 
 cudaError_t cudaGetDeviceCount(int* count) {
-  *count = 1;
+  *count = gpu_count();
   return cudaSuccess;
 }
 
 cudaError_t cudaSetDevice(int device) {
-  return device == 0 ? cudaSuccess : fail_with(cudaErrorInvalidDevice);
+  if (device >= gpu_count()) return fail_with(cudaErrorInvalidDevice);
+  current_device = device;
+  return cudaSuccess;
+}
+
+cudaError_t cudaGetDevice(int* device) {
+  *device = current_device;
+  return cudaSuccess;
 }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* prop, int /*device*/) {
@@ -113,8 +121,8 @@ cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attr, int /*device
   return cudaSuccess;
 }
 
-cudaError_t cudaDeviceGetPCIBusId(char* pciBusId, int len, int /*device*/) {
-  std::snprintf(pciBusId, len, "FFFF:FF:1F.0");
+cudaError_t cudaDeviceGetPCIBusId(char* pciBusId, int len, int device) {
+  std::snprintf(pciBusId, len, "FFFF:FF:1F.%d", device);
   return cudaSuccess;
 }
 

@@ -29,6 +29,11 @@ Mode mode() {
   return chosen;
 }
 
+int gpu_count() {
+  const std::string count = variable("STAND_IN_GPUS");
+  return count.empty() ? 1 : std::stoi(count);
+}
+
 bool has_fault(std::string_view kind, std::string_view call) {
   static const std::string fault = variable("STAND_IN_FAULT");
   return !fault.empty() && fault == fmt::format("{}:{}", kind, call);

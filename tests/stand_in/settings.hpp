@@ -9,11 +9,14 @@ namespace stand_in {
 
 enum class Mode : std::uint8_t {
   kLate,   // work runs only when a wait of the host depends on it
-  kEager,  // but uploads run at once, and blocks and threads in reverse
+  kEager,  // but uploads and collectives run at once, and blocks and threads in reverse
   kBare,   // as late, without page locks, captures, bfloat16, TF32 and persistent cells
 };
 
 Mode mode();
+
+// STAND_IN_GPUS, or 1.
+int gpu_count();
 
 // True if STAND_IN_FAULT names this kind of fault for this call.
 bool has_fault(std::string_view kind, std::string_view call);

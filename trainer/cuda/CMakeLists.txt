@@ -88,11 +88,20 @@ stoker_library(stoker_cuda_calls
     gather_task.cpp
     interpreted_task.cpp
     map_orders.cpp
+    nccl_collectives.cpp
     pooling_task.cpp
     status.cpp
   PUBLIC stoker_device ${CUDNN_LIBRARY})
 target_include_directories(stoker_cuda_calls SYSTEM
                            PUBLIC ${CUDNN_INCLUDE_DIR} ${CUDAToolkit_INCLUDE_DIRS})
+# Only its header: the library is loaded by a job that has ranks.
+find_path(NCCL_INCLUDE_DIR nccl.h
+          HINTS ${CUDAToolkit_INCLUDE_DIRS} PATHS ${pip_folders} PATH_SUFFIXES include)
+if(NCCL_INCLUDE_DIR)
+  target_include_directories(stoker_cuda_calls SYSTEM PUBLIC ${NCCL_INCLUDE_DIR})
+else()
+  message(STATUS "Building without ranks on GPUs: found no NCCL")
+endif()
 target_link_options(stoker_cuda_calls
                     INTERFACE LINKER:--no-undefined,--undefined=stoker_cuda_open)
 

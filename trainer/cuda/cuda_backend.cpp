@@ -8,7 +8,9 @@
 #include "trainer/cuda/cuda_uploader.hpp"
 #include "trainer/cuda/interpreted_task.hpp"
 #include "trainer/cuda/library_tasks.hpp"
+#include "trainer/cuda/nccl_collectives.hpp"
 #include "trainer/device/cuda_module.hpp"
+#include "trainer/device/modules.hpp"
 #include "trainer/device/widened_task.hpp"
 
 namespace stoker::trainer {
@@ -16,7 +18,7 @@ namespace {
 
 constexpr int kCudaMajor = CUDART_VERSION / 1000;
 
-void select_device(int device) {
+int count_devices() {
   int count = 0;
   const cudaError_t status = cudaGetDeviceCount(&count);
   if (status == cudaErrorInsufficientDriver) {
@@ -27,7 +29,11 @@ void select_device(int device) {
     throw Error("NVIDIA's driver finds no GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES.");
   }
   check(status, "be found");
-  if (device >= count) {
+  return count;
+}
+
+void select_device(int device) {
+  if (const int count = count_devices(); device >= count) {
     throw Error(
         fmt::format("there is no GPU number {}. The last is \"cuda:{}\".", device, count - 1));
   }
@@ -99,6 +105,12 @@ class CudaBackend final : public Backend {
 
   std::unique_ptr<Mailbox> mailbox() override { return make_cuda_mailbox(context_.stream()); }
 
+  std::unique_ptr<Collectives> connect(const Introduction& ranks) override {
+    return connect_by_nccl(context_.stream(), ranks);
+  }
+
+  void require_collectives() override { require_nccl(); }
+
   std::unique_ptr<Task> prepare(const Step& step) override {
     return std::visit([&](const auto& work) { return task_for(work, step); }, step.work);
   }
@@ -149,8 +161,12 @@ class CudaBackend final : public Backend {
 }  // namespace
 }  // namespace stoker::trainer
 
-const char* stoker_cuda_version() {
+const char* stoker_module_version() {
   return STOKER_VERSION;
+}
+
+int stoker_cuda_count() {
+  return stoker::trainer::count_devices();
 }
 
 stoker::trainer::Backend* stoker_cuda_open(int device) {

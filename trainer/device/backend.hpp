@@ -12,6 +12,7 @@
 
 #include "common/error.hpp"
 #include "trainer/device/cell_kernels.hpp"
+#include "trainer/device/collectives.hpp"
 #include "trainer/graph/plan.hpp"
 
 namespace stoker::trainer {
@@ -92,6 +93,11 @@ class Backend {
   virtual std::unique_ptr<Uploader> uploader(std::span<std::byte> ring,
                                              std::span<const std::size_t> field_bytes) = 0;
   virtual std::unique_ptr<Mailbox> mailbox() = 0;
+
+  // Every rank calls it, and it returns once all have.
+  virtual std::unique_ptr<Collectives> connect(const Introduction& ranks) = 0;
+  // Throws the Error with which that would fail for lack of a library.
+  virtual void require_collectives() = 0;
 
   // Null only for a Recurrence, which is then composed of the three calls below.
   virtual std::unique_ptr<Task> prepare(const Step& step) = 0;

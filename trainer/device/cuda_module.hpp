@@ -6,10 +6,10 @@
 
 #include "trainer/device/backend.hpp"
 
-// What the module exports. The two sides share C++ types, so their versions must be equal.
+// What the module exports. Both may throw an Error.
 extern "C" {
-const char* stoker_cuda_version();
-stoker::trainer::Backend* stoker_cuda_open(int device);  // the caller owns it; throws an Error
+int stoker_cuda_count();
+stoker::trainer::Backend* stoker_cuda_open(int device);  // the caller owns it
 }
 
 namespace stoker::trainer {
@@ -17,7 +17,8 @@ namespace stoker::trainer {
 // True if NVIDIA's driver is installed. Cheap, unlike loading the module and its libraries.
 bool has_cuda_driver();
 
-// Throws an Error that says what is missing: the module, a library, the driver or the GPU.
+// These throw an Error that says what is missing: the module, a library, the driver or the GPU.
+int count_gpus();
 std::unique_ptr<Backend> open_cuda_backend(int device);
 
 }  // namespace stoker::trainer

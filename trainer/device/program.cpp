@@ -53,9 +53,8 @@ void Program::run_step(std::size_t number, std::span<void* const> arrays, std::b
                       step.workspace ? address_of(*step.workspace, arrays, arena) : nullptr);
 }
 
-std::byte* Program::address_of(std::size_t buffer, std::span<void* const> arrays,
+std::byte* Program::address_of(const Buffer& of, std::span<void* const> arrays,
                                std::byte* arena) const {
-  const Buffer& of = plan_.buffers[buffer];
   if (of.slot) return static_cast<std::byte*>(arrays[of.slot->array]) + of.slot->offset;
   return (of.table ? tables_.get() : arena) + of.offset;
 }

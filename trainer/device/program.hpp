@@ -23,7 +23,10 @@ class Program {
   // programs may share one.
   void run(std::span<void* const> arrays, std::byte* arena);
   void run_step(std::size_t number, std::span<void* const> arrays, std::byte* arena);
-  std::byte* address_of(std::size_t buffer, std::span<void* const> arrays, std::byte* arena) const;
+  std::byte* address_of(std::size_t buffer, std::span<void* const> arrays, std::byte* arena) const {
+    return address_of(plan_.buffers[buffer], arrays, arena);
+  }
+  std::byte* address_of(const Buffer& of, std::span<void* const> arrays, std::byte* arena) const;
 
  private:
   void upload_tables(Backend& backend);

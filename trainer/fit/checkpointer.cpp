@@ -24,7 +24,7 @@ std::string model_text(const Job& job) {
 
 }  // namespace
 
-Checkpointer::Checkpointer(Resources& resources, Learner& learner, OutputDirectory& output)
+Checkpointer::Checkpointer(Resources& resources, Learner& learner, OutputDirectory* output)
     : resources_(resources),
       job_(resources.job),
       learner_(learner),
@@ -32,29 +32,61 @@ Checkpointer::Checkpointer(Resources& resources, Learner& learner, OutputDirecto
       identity_(run_identity(job_, resources.train->sample_count())),
       model_(model_text(job_)),
       review_(job_) {
-  const std::vector<std::filesystem::path> checkpoints = output_.claim();
+  if (output_ != nullptr) take_up_output();
+  if (resources.ranks.are_several()) share_state();
+  if (state_.place() != Place{})
+    restore_positions(state_, *resources.train, validation(), job_.validation_freq);
+}
+
+void Checkpointer::take_up_output() {
+  const std::vector<std::filesystem::path> checkpoints = output_->claim();
   if (checkpoints.empty()) {
     state_.learned = job_.model.starting_state(
-        resources.model, job_.seed, job_.continues_optimizer ? &job_.objective.optimizer : nullptr,
-        resources.warnings);
+        resources_.model, job_.seed, job_.continues_optimizer ? &job_.objective.optimizer : nullptr,
+        resources_.warnings);
   } else {
     resume_first_that_fits(checkpoints);
   }
+  state_.ranks = job_.ranks;
+  if (job_.ranks > 1 || job_.asked_batch_size)
+    state_.asked_batch_size = job_.asked_batch_size.value_or(job_.train.batch_size);
   learner_.load(state_.learned);
   review_history();
-  if (!output_.pretends()) {
+  if (!output_->pretends()) {
     series_.emplace(
-        EpochSeries::Run{job_, state_, review_, resources.train->steps_per_epoch(),
+        EpochSeries::Run{job_, state_, review_, resources_.train->steps_per_epoch(),
                          [this] { return keras_file(state_.learned, state_.learned.weights); },
                          [this] { resources_.reporter.beat(); }});
   }
-  if (epochs_in(state_.history) == 0) return;
-  restore_results();
+  if (epochs_in(state_.history) > 0) restore_results();
+  if (!has_same_order_) restart_reordered_epoch();
   if (const auto lost = series_ ? series_->lost_best_epoch() : std::nullopt) {
-    resources.warnings.push_back(fmt::format(
+    resources_.warnings.push_back(fmt::format(
         R"(the best epoch so far is {}, whose model was not kept. "keep_models" will keep a better one.)",
         *lost));
   }
+}
+
+// Going on from the same step of another order would skip some samples.
+void Checkpointer::restart_reordered_epoch() {
+  if (state_.place().steps % resources_.train->steps_per_epoch() == 0) return;
+  resources_.warnings.push_back(fmt::format(
+      R"(the order of "train" depends on the number of ranks, so epoch {} starts again, with the weights of its step {}.)",
+      state_.place().epochs + 1, state_.place().steps));
+  state_.train.sums = {};
+}
+
+void Checkpointer::share_state() {
+  Ranks& ranks = resources_.ranks;
+  ranks.require_same(
+      dump_json(identity_),
+      "found other fields or statistics than rank 0. Give all machines the same files.");
+  const std::string progress = ranks.take_leaders(progress_text(state_));
+  if (output_ == nullptr) {
+    state_ = parse_progress_text(progress);
+    review_history();
+  }
+  resources_.spread_state(learner_, state_.learned.iterations);
 }
 
 // While one run is replacing another, the job may be either's.
@@ -68,8 +100,9 @@ void Checkpointer::resume_first_that_fits(std::span<const std::filesystem::path>
 
 void Checkpointer::resume(const std::filesystem::path& path) {
   state_ = read_checkpoint(path, resources_.model.parameters(), identity_);
-  output_.note_resuming(path);
-  restore_positions(state_, *resources_.train, validation(), job_.validation_freq, path.string());
+  output_->note_resuming(path);
+  has_same_order_ =
+      compare_streams(state_, *resources_.train, validation(), job_.ranks, path.string());
   for (const std::string& slot : job_.objective.optimizer.slots()) {
     if (state_.learned.slots.contains(slot)) continue;
     throw Error(fmt::format(R"({}: has no "optimizer/{}". Start again with --overwrite.)",
@@ -81,7 +114,7 @@ void Checkpointer::resume(const std::filesystem::path& path) {
 // The last run may have ended between an epoch's checkpoint and the files that follow it.
 void Checkpointer::restore_results() {
   const Place place = state_.place();
-  if (!output_.is_up_to_date(history_text(state_.history))) {
+  if (!output_->is_up_to_date(history_text(state_.history))) {
     if (place.steps == 0 || !state_.best_weights.empty()) return write_results(state_.learned);
     if (job_.epochs <= place.epochs) {
       throw SpecError(fmt::format(
@@ -89,7 +122,7 @@ void Checkpointer::restore_results() {
           job_.output.string(), place.epochs));
     }
   }
-  if (series_ && !output_.is_replacing()) series_->update();
+  if (series_ && !output_->is_replacing()) series_->update();
 }
 
 void Checkpointer::review_history() {
@@ -103,6 +136,7 @@ std::optional<std::size_t> Checkpointer::restored_epoch() const {
 }
 
 void Checkpointer::capture() {
+  if (output_ == nullptr) return;
   state_.learned = learner_.save();
   // An overflow in the last step's update would show in no loss.
   if (is_finite(state_.learned)) return;
@@ -120,6 +154,7 @@ void Checkpointer::save_epoch() {
   held_back_.reset();
   const std::size_t epochs = epochs_in(state_.history);
   review_history();
+  if (output_ == nullptr) return;
   if (job_.early_stopping && job_.early_stopping->restore_best_weights &&
       review_.best_epoch() == epochs) {
     state_.best_weights = state_.learned.weights;
@@ -144,16 +179,17 @@ void Checkpointer::save_epoch() {
 }
 
 void Checkpointer::save_now() {
-  if (saved_place_ == state_.place()) return;
+  if (output_ == nullptr || saved_place_ == state_.place()) return;
   capture();
   write_checkpoint(state_);
 }
 
 void Checkpointer::save_start() {
-  if (output_.is_replacing()) save_now();
+  if (output_ != nullptr && output_->is_replacing()) save_now();
 }
 
 void Checkpointer::after_step(const std::function<void()>& settle) {
+  if (output_ == nullptr) return;
   if (held_back_) {
     settle();
     write_checkpoint(*held_back_);
@@ -174,7 +210,7 @@ bool Checkpointer::is_due_while_waiting() const {
 void Checkpointer::write_checkpoint(Checkpoint& checkpoint) {
   const Phase phase = resources_.reporter.enter(Phase::kSaving);
   note_positions(checkpoint, *resources_.train, validation(), job_.validation_freq);
-  output_.write_checkpoint(
+  output_->write_checkpoint(
       checkpoint_bytes(checkpoint, resources_.model.parameters(), identity_, model_),
       [this] { resources_.reporter.beat(); });
   saved_place_ = checkpoint.place();
@@ -187,17 +223,17 @@ void Checkpointer::write_checkpoint(Checkpoint& checkpoint) {
 void Checkpointer::write_results(const LearnedState& learned) {
   const Phase phase = resources_.reporter.enter(Phase::kSaving);
   const std::vector<float>& best = state_.best_weights;
-  output_.remove(OutputDirectory::kTestScores);  // they are of the model that is about to go
+  output_->remove(OutputDirectory::kTestScores);  // they are of the model that is about to go
   write(OutputDirectory::kModel, keras_file(learned, best.empty() ? learned.weights : best));
   write(OutputDirectory::kResolvedJob, resolved_job_text(job_));
   write(OutputDirectory::kLossCurve,
         loss_curve_svg(state_.history, job_.validation_freq, restored_epoch()));
   write(OutputDirectory::kHistory, history_text(state_.history));
   if (series_) {
-    if (output_.is_replacing()) series_->clear();
+    if (output_->is_replacing()) series_->clear();
     series_->update();
   }
-  output_.results_are_whole();
+  output_->results_are_whole();
   resources_.reporter.enter(phase);
 }
 
@@ -209,7 +245,7 @@ std::string Checkpointer::keras_file(const LearnedState& learned,
 }
 
 void Checkpointer::write(std::string_view name, std::string_view content) {
-  output_.write(name, content, [this] { resources_.reporter.beat(); });
+  output_->write(name, content, [this] { resources_.reporter.beat(); });
 }
 
 Stream* Checkpointer::validation() const {

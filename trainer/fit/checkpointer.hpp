@@ -17,7 +17,8 @@ namespace stoker::trainer {
 class Checkpointer {
  public:
   // Claims `output`, and brings the learner and the streams to its checkpoint, or to the start.
-  Checkpointer(Resources& resources, Learner& learner, OutputDirectory& output);
+  // It is null for a rank other than 0, which takes its state from that one, and never saves.
+  Checkpointer(Resources& resources, Learner& learner, OutputDirectory* output);
 
   // The caller adds to its sums and history. `learned` is as of the latest capture().
   Checkpoint& state() { return state_; }
@@ -45,6 +46,9 @@ class Checkpointer {
   bool is_due_while_waiting() const;
 
  private:
+  void take_up_output();
+  void restart_reordered_epoch();
+  void share_state();
   void resume_first_that_fits(std::span<const std::filesystem::path> checkpoints);
   void resume(const std::filesystem::path& path);
   void restore_results();
@@ -58,7 +62,7 @@ class Checkpointer {
   Resources& resources_;
   const Job& job_;
   Learner& learner_;
-  OutputDirectory& output_;
+  OutputDirectory* output_;
   RunIdentity identity_;
   std::string model_;
   Checkpoint state_;
@@ -66,6 +70,7 @@ class Checkpointer {
   std::optional<EpochSeries> series_;          // none while the output only pretends
   std::optional<LearnedState> unsaved_epoch_;  // whose results go with the next checkpoint
   Seconds saving_time_{};
+  bool has_same_order_ = true;  // as the checkpoint that it resumed
   std::optional<Checkpoint> held_back_;
   std::optional<Place> saved_place_;
   Instant last_save_ = Clock::now();

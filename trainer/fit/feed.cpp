@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "common/error.hpp"
+#include "common/plan/schedule.hpp"
 #include "common/text.hpp"
 
 namespace stoker::trainer {
@@ -32,12 +33,14 @@ std::string way_out(double value, const ValueCheck& check) {
 
 }  // namespace
 
-Feed::Feed(Backend& backend, Stream& stream, std::string name,
+Feed::Feed(Backend& backend, Ranks& ranks, Stream& stream, std::string name,
            const std::vector<std::size_t>& arrays)
     : backend_(backend),
+      ranks_(ranks),
       stream_(stream),
       name_(std::move(name)),
-      forms_(array_forms(stream, arrays)) {
+      forms_(array_forms(stream, arrays)),
+      sizes_(batch_sizes(stream, ranks)) {
   std::vector<std::size_t> field_bytes;
   for (const std::size_t place : arrays) {
     const auto known = std::ranges::find(fields_, place, &UsedField::place);
@@ -52,12 +55,19 @@ Feed::Feed(Backend& backend, Stream& stream, std::string name,
 }
 
 void Feed::prepare(Learner& learner, Purpose purpose) const {
-  for (const std::size_t samples : batch_sizes(stream_)) learner.prepare(form(purpose, samples));
+  for (const BatchSize& size : sizes_) learner.prepare(form(purpose, size));
 }
 
 FedBatch Feed::next() {
   const Instant asked = Clock::now();
-  FedBatch fed{stream_.next(), Clock::now() - asked};
+  FedBatch fed{stream_.next()};
+  if (ranks_.are_several()) {
+    ranks_.require_same(fmt::format("{} {}", name_, fed.batch.number),
+                        "come to another step than rank 0. Run all on the same kind of hardware.");
+  }
+  fed.waited = Clock::now() - asked;
+  const bool ends_pass = (fed.batch.number + 1) % batches_per_pass(stream_.plan()) == 0;
+  fed.size = ends_pass ? sizes_.back() : sizes_.front();
   std::vector<std::span<const std::byte>> bytes;
   bytes.reserve(fields_.size());
   for (const UsedField& field : fields_) bytes.emplace_back(fed.batch.fields[field.place]);
@@ -100,14 +110,23 @@ void Feed::refuse_values(const FedBatch& fed, const ValueCheck& check) const {
 }
 
 std::size_t largest_batch(const Stream& stream) {
-  return std::min(stream.spec().batch_size, stream.sample_count());
+  return stream.plan().batch_size;
 }
 
-std::vector<std::size_t> batch_sizes(const Stream& stream) {
-  std::vector<std::size_t> sizes{largest_batch(stream)};
-  const std::uint64_t rest = stream.sample_count() % stream.spec().batch_size;
-  if (rest > 0 && rest < sizes.front() && !stream.spec().drop_last) sizes.push_back(rest);
-  return sizes;
+std::vector<BatchSize> batch_sizes(const Stream& stream, const Ranks& ranks) {
+  const stoker::Plan& plan = stream.plan();
+  const std::uint64_t full = plan.batch_size * plan.world_size;
+  const auto size_of = [&](std::uint64_t batch) -> BatchSize {
+    const Positions positions = batch_positions(plan, batch);
+    if (!ranks.are_several()) return {positions.count};
+    const std::size_t own = positions.count - positions.padding;
+    return {std::max<std::size_t>(own, 1),
+            {own, std::min(full, plan.samples.count - batch * full)}};
+  };
+  if (batches_per_pass(plan) == 0) {
+    throw SpecError(R"(this "rank" gets no sample. Lower "world_size", or set "pad" to true.)");
+  }
+  return {size_of(0), size_of(batches_per_pass(plan) - 1)};
 }
 
 std::vector<ArrayForm> array_forms(const Stream& stream, const std::vector<std::size_t>& arrays) {

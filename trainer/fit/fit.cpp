@@ -23,8 +23,9 @@ std::string on_cores(const CpuList& cpus) {
 
 std::string describe(const Stream& stream) {
   const StreamSpec& spec = stream.spec();
-  return fmt::format("{} in batches of {}, {} an epoch; {} {}",
+  return fmt::format("{} in batches of {}{}, {} an epoch; {} {}",
                      counted(stream.sample_count(), "sample"), format_count(spec.batch_size),
+                     spec.world_size > 1U ? " on each rank" : "",
                      counted(stream.steps_per_epoch(), "step"),
                      counted(std::max(1U, spec.workers.value_or(1)), "worker"),
                      on_cores(spec.cpus.value_or(CpuList{})));
@@ -48,12 +49,13 @@ std::string describe(Precision precision, const Backend& backend) {
 
 class Fit {
  public:
-  Fit(Resources& resources, OutputDirectory& output, ProgressDisplay& display)
+  Fit(Resources& resources, OutputDirectory* output, ProgressDisplay& display)
       : resources_(resources),
         job_(resources.job),
         reporter_(resources.reporter),
         display_(display),
-        learner_(*resources.backend, resources.model.network, job_.objective, job_.seed),
+        learner_(*resources.backend, resources.model.network, job_.objective, job_.seed,
+                 resources.teamwork()),
         train_(make_feed(*resources.train, "train")),
         checkpointer_(resources, learner_, output),
         state_(checkpointer_.state()) {
@@ -68,18 +70,15 @@ class Fit {
     if (validation_) validation_->prepare(learner_, Purpose::kScore);
     if (!validation_ || !job_.validation_freq.is_every_epoch())
       train_.prepare(learner_, Purpose::kScore);
-    resources_.while_waiting = [this] { save_if_kept_waiting(); };
     reporter_.around_pause = [this](const auto& hold_still) { save_and_pause(hold_still); };
   }
   Fit(const Fit&) = delete;
   Fit& operator=(const Fit&) = delete;
-  ~Fit() {
-    resources_.while_waiting = nullptr;
-    reporter_.around_pause = nullptr;
-  }
+  ~Fit() { reporter_.around_pause = nullptr; }
 
   FitReport run() {
-    introduce();
+    if (resources_.ranks.leads()) introduce();
+    const WaitingHook hook(resources_, [this] { save_if_kept_waiting(); });
     try {
       return conclude(train_until_done_or_stopped());
     } catch (const Error& error) {
@@ -95,6 +94,8 @@ class Fit {
     const Backend& backend = *resources_.backend;
     display_.say(fmt::format("device      {} ({}), {} {}", backend.name(), backend.description(),
                              counted(*job_.threads, "thread"), on_cores(*job_.cpus)));
+    if (const auto& collectives = resources_.collectives)
+      display_.say(fmt::format("ranks       {}, by {}", job_.ranks, collectives->description()));
     if (resources_.check) display_.say("checked     " + describe_check());
     display_.say(fmt::format("model       {}, {}", job_.model.architecture().name,
                              counted(resources_.model.parameters().count(), "parameter")) +
@@ -123,7 +124,8 @@ class Fit {
   }
 
   Feed make_feed(Stream& stream, const std::string& name) const {
-    return {*resources_.backend, stream, name, used_fields(job_, stream.fields(), name)};
+    return {*resources_.backend, resources_.ranks, stream, name,
+            used_fields(job_, stream.fields(), name)};
   }
 
   std::size_t epochs_done() const { return epochs_in(state_.history); }
@@ -154,8 +156,10 @@ class Fit {
 
   bool settle() { return !pass_ || pass_->settle(); }
 
+  // Rank 0 may be waiting to hear what is wrong with another's last step.
   void save_if_kept_waiting() {
-    if (checkpointer_.is_due_while_waiting() && settle()) checkpointer_.save_now();
+    const bool is_due = !resources_.ranks.leads() || checkpointer_.is_due_while_waiting();
+    if (is_due && settle()) checkpointer_.save_now();
   }
 
   void save_and_pause(const std::function<void()>& hold_still) {
@@ -308,7 +312,7 @@ class Fit {
   TimeUse training_use_;
 };
 
-void run_test(Resources& resources, const OutputDirectory& output, ProgressDisplay& display,
+void run_test(Resources& resources, const OutputDirectory* output, ProgressDisplay& display,
               FitReport& report) {
   try {
     report.test = SavedModel(resources, display).score();
@@ -320,19 +324,20 @@ void run_test(Resources& resources, const OutputDirectory& output, ProgressDispl
   } catch (const Error& error) {
     throw_error(error.kind(), fmt::format("{} The trained model is saved.", error.what()));
   }
+  if (output == nullptr) return;
   display.say("test  " + format_scores(*report.test));
   resources.reporter.enter(Phase::kSaving);
-  output.write(OutputDirectory::kTestScores, dump_json(scores_json(*report.test), 2) + "\n", {});
+  output->write(OutputDirectory::kTestScores, dump_json(scores_json(*report.test), 2) + "\n", {});
 }
 
 }  // namespace
 
 void rehearse(Resources& resources, OutputDirectory& output, ProgressDisplay& display) {
   output.only_pretend();
-  Fit(resources, output, display).introduce();
+  Fit(resources, &output, display).introduce();
 }
 
-FitReport fit(Resources& resources, OutputDirectory& output, ProgressDisplay& display) {
+FitReport fit(Resources& resources, OutputDirectory* output, ProgressDisplay& display) {
   FitReport report = Fit(resources, output, display).run();
   if (resources.test && !report.interrupted_at) run_test(resources, output, display, report);
   return report;

@@ -27,7 +27,7 @@ struct FitReport {
 // All that fit() does before its first step, but for writing.
 void rehearse(Resources& resources, OutputDirectory& output, ProgressDisplay& display);
 
-// When asked to stop, it writes a checkpoint and returns.
-FitReport fit(Resources& resources, OutputDirectory& output, ProgressDisplay& display);
+// When asked to stop, it writes a checkpoint and returns. Only rank 0 has an `output`.
+FitReport fit(Resources& resources, OutputDirectory* output, ProgressDisplay& display);
 
 }  // namespace stoker::trainer

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "trainer/fit/service_link.hpp"
+#include "trainer/ranks/ranks.hpp"
 
 namespace stoker::trainer {
 namespace {
@@ -24,9 +25,12 @@ std::string_view phase_name(Phase phase) {
 
 }  // namespace
 
-JobReporter::JobReporter(std::shared_ptr<DaemonLink> daemon, std::string job_name,
+JobReporter::JobReporter(std::shared_ptr<DaemonLink> daemon, std::string job_name, Ranks& ranks,
                          ServiceLink* service)
-    : daemon_(std::move(daemon)), service_(service), progress_{.name = std::move(job_name)} {
+    : daemon_(std::move(daemon)),
+      ranks_(ranks),
+      service_(service),
+      progress_{.name = std::move(job_name)} {
   enter(Phase::kOpening);
 }
 
@@ -55,7 +59,10 @@ void JobReporter::beat_while_waiting() {
 
 void JobReporter::pause_if_told() {
   if (service_ == nullptr || phase_ == Phase::kSaving || !service_->is_told_to_pause()) return;
-  const auto hold_still = [this] { service_->hold_still(progress_); };
+  const auto hold_still = [this] {
+    const DoingScope resting = ranks_.doing(Doing::kResting);
+    service_->hold_still(progress_);
+  };
   around_pause ? around_pause(hold_still) : hold_still();
 }
 
@@ -66,6 +73,8 @@ bool JobReporter::is_due() const {
 void JobReporter::send(std::string_view state) {
   last_report_ = Clock::now();
   progress_.state = state;
+  ranks_.pulse();
+  if (!ranks_.leads()) return;
   if (service_ != nullptr) return service_->report(progress_);
   daemon_->report_job(progress_);
 }

@@ -11,6 +11,7 @@
 
 namespace stoker::trainer {
 
+class Ranks;
 class ServiceLink;
 
 enum class Phase : std::uint8_t {
@@ -26,12 +27,14 @@ enum class Phase : std::uint8_t {
 // its waits, so reports that stop coming mean a trainer that hangs or a step that is long.
 class JobReporter {
  public:
-  // A submitted job reports to its `service`, and a beat is where that can pause it.
-  JobReporter(std::shared_ptr<DaemonLink> daemon, std::string job_name,
+  // A submitted job reports to its `service`, and a beat is where that can pause it. Of several
+  // `ranks` only the first reports, but each one's beats tell the others that it is at work.
+  JobReporter(std::shared_ptr<DaemonLink> daemon, std::string job_name, Ranks& ranks,
               ServiceLink* service = nullptr);
 
   const std::shared_ptr<DaemonLink>& daemon() const { return daemon_; }
   ServiceLink* service() const { return service_; }
+  Ranks& ranks() const { return ranks_; }
 
   // What the next report will say. Its `state` is this class's to set.
   JobProgress& progress() { return progress_; }
@@ -52,6 +55,7 @@ class JobReporter {
   void send(std::string_view state);
 
   std::shared_ptr<DaemonLink> daemon_;
+  Ranks& ranks_;
   ServiceLink* service_;
   JobProgress progress_;
   Phase phase_ = Phase::kOpening;

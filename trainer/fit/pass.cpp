@@ -30,8 +30,8 @@ void Pass::step() {
   FedBatch fed = feed_.next();
   pace_.waited += fed.waited;
   is_sound_ = false;
-  learner_.start_step(
-      feed_.form(options_.learn ? Purpose::kLearn : Purpose::kScore, fed.batch.size()), fed.arrays);
+  learner_.start_step(feed_.form(options_.learn ? Purpose::kLearn : Purpose::kScore, fed.size),
+                      fed.arrays);
   under_way_.push_back(std::move(fed));
   // The first and the last show at once.
   const bool runs_on = options_.overlap && pace_.steps > 0 &&
@@ -47,18 +47,26 @@ bool Pass::settle() {
   return is_sound_ = true;
 }
 
+StepResult Pass::finish_step() {
+  const DoingScope waiting = feed_.ranks().doing(Doing::kWaiting);
+  return learner_.finish_step();
+}
+
 void Pass::finish_oldest() {
   const FedBatch& fed = under_way_.front();
-  const StepResult result = learner_.finish_step();
+  const StepResult result = finish_step();
   if (result.failed) feed_.refuse_values(fed, *result.failed);
+  if (result.has_failed_on_a_rank)
+    feed_.ranks().throw_cause_of(
+        DataError("another rank's batch holds a wrong value. See its output."));
   require_finite(result, "in");
   if (options_.proves_last_step && sums_.steps + 1 == feed_.stream().steps_per_epoch()) {
-    learner_.start_step(feed_.form(Purpose::kScore, fed.batch.size()), fed.arrays);
-    require_finite(learner_.finish_step(), "after");
+    learner_.start_step(feed_.form(Purpose::kScore, fed.size), fed.arrays);
+    require_finite(finish_step(), "after");
   }
-  sums_.add(std::vector<double>(result.values.begin(), result.values.end()), fed.batch.size());
+  sums_.add(std::vector<double>(result.values.begin(), result.values.end()), fed.size.counted());
   ++pace_.steps;
-  pace_.samples += fed.batch.size();
+  pace_.samples += fed.size.counted();
   pace_.elapsed = Clock::now() - start_;
   under_way_.pop_front();
 }

@@ -11,7 +11,7 @@
 
 namespace stoker::trainer {
 
-// Of the steps that this process has taken.
+// Of the steps that this process has taken, with the samples of all ranks.
 struct Pace {
   std::uint64_t steps = 0;
   std::uint64_t samples = 0;
@@ -53,6 +53,7 @@ class Pass {
   void leave_out(Clock::duration pause) { start_ += pause; }
 
  private:
+  StepResult finish_step();
   void finish_oldest();
   void require_finite(const StepResult& result, std::string_view when) const;
 

@@ -3,8 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 #include <nlohmann/json.hpp>
 
+#include "client/opening/stream_state.hpp"
 #include "common/error.hpp"
 #include "common/os/cgroup.hpp"
 #include "common/protocol/rpc.hpp"
@@ -15,9 +17,34 @@
 #include "trainer/fit/feed.hpp"
 #include "trainer/fit/field_shapes.hpp"
 #include "trainer/fit/stop_signals.hpp"
+#include "trainer/model/batch_mixing.hpp"
 
 namespace stoker::trainer {
 namespace {
+
+constexpr std::string_view kOnTheCpu = "running on the CPU, since ";
+
+[[noreturn]] void refuse_shared_gpu(const std::string& finding) {
+  throw Error(
+      fmt::format(R"({}. Start one rank for each GPU, or set "device" to "cpu".)", finding));
+}
+
+// Of each rank: its GPU or nothing, and what it would say of having none.
+void require_fitting_devices(const std::vector<std::string>& gpus,
+                             const std::vector<std::string>& reasons) {
+  if (std::ranges::all_of(gpus, &std::string::empty)) return;
+  std::map<std::string, std::size_t> users;
+  for (std::size_t rank = 0; rank < gpus.size(); ++rank) {
+    if (gpus[rank].empty()) {
+      throw Error(
+          fmt::format(R"(other ranks have a GPU, but rank {} is {} Or set "device" to "cpu".)",
+                      rank, reasons[rank]));
+    }
+    const auto [user, is_first] = users.emplace(gpus[rank], rank);
+    if (!is_first)
+      refuse_shared_gpu(fmt::format("ranks {} and {} have the same GPU", user->second, rank));
+  }
+}
 
 [[noreturn]] void refuse_shared_rows(const std::string& name) {
   throw SpecError(fmt::format(
@@ -29,13 +56,19 @@ namespace {
 }  // namespace
 
 Resources::Resources(Job requested, JobReporter& job_reporter)
-    : job(std::move(requested)), reporter(job_reporter) {
+    : job(std::move(requested)), reporter(job_reporter), ranks(job_reporter.ranks()) {
+  job.ranks = ranks.count();
+  ranks.while_waiting = [this] { on_waiting(); };
   if (job.test) require_listed_fields(job, *job.test, "test");
   open_on_sound_device([this] { open_for_training(); });
 }
 
 Resources::Resources(const TrainedJob& trained, JobReporter& job_reporter)
-    : job(trained.job), reporter(job_reporter), warnings(trained.warnings), test_name(trained.on) {
+    : job(trained.job),
+      reporter(job_reporter),
+      ranks(job_reporter.ranks()),
+      warnings(trained.warnings),
+      test_name(trained.on) {
   open_on_sound_device([&] { open_for_inference(trained.is_on_file()); });
 }
 
@@ -64,7 +97,7 @@ void Resources::open_on_sound_device(const std::function<void()>& open_streams) 
           fmt::format(R"("device" asks for a GPU, but {} Or set it to "cpu".)", error.what()));
     }
     warnings.resize(earlier_warnings);
-    warnings.push_back(fmt::format("running on the CPU, since {}", error.what()));
+    warnings.push_back(fmt::format("{}{}", kOnTheCpu, error.what()));
     backend.reset();
   };
   const auto open_all = [&] {
@@ -78,7 +111,7 @@ void Resources::open_on_sound_device(const std::function<void()>& open_streams) 
 
   try {
     if (job.device.kind == kCuda || (job.device.kind == kAuto && has_cuda_driver())) {
-      backend = open_cuda_backend(job.device.number);
+      backend = open_cuda_backend(gpu_of_rank());
     }
   } catch (const Error& error) {
     take_cpu(error);
@@ -93,15 +126,50 @@ void Resources::open_on_sound_device(const std::function<void()>& open_streams) 
     start_compute_threads(allowed_, 1);
     open_all();
   }
+  if (ranks.are_several()) connect_ranks();
   // Last, since workers may use only the cores of the thread that opens their stream.
   start_compute_threads(*job.cpus, *job.threads);
   if (backend->computes_on_host()) check_native_bfloat16();
 }
 
+// A launcher may show each task only its own. Ranks that do share one are refused later.
+int Resources::gpu_of_rank() const {
+  const int place = static_cast<int>(ranks.on_machine().rank);
+  return job.device.number > 0 || place == 0 ? job.device.number + place : place % count_gpus();
+}
+
+void Resources::connect_ranks() {
+  const bool is_on_gpu = !backend->computes_on_host();
+  const std::string why = is_on_gpu || warnings.empty() ? "" : warnings.front();
+  const auto devices = ranks.exchange(is_on_gpu ? machine_identity() + backend->pci_address() : "");
+  const auto reasons = ranks.exchange(why.starts_with(kOnTheCpu) ? why : "running on the CPU.");
+  require_fitting_devices(devices, reasons);
+  if (is_on_gpu &&
+      ranks.under_own_limits() > static_cast<std::size_t>(count_gpus() - job.device.number))
+    refuse_shared_gpu(fmt::format("there are too few GPUs for {} ranks", ranks.count()));
+  backend->require_collectives();
+  for (const auto* stream : {&train, &validation, &test}) {
+    if (!*stream) continue;
+    ranks.require_same(
+        dump_json(stream_state_json(**stream, 0)),
+        "other data than rank 0, or another order. Give all machines the same files.");
+  }
+  // A library's threads get the cores of the one that starts them.
+  pin_thread(0, is_on_gpu ? allowed_ : *job.cpus);
+  collectives = ranks.connect(*backend);
+}
+
+void Resources::spread_state(Learner& learner, std::uint64_t iterations) {
+  // Until rank 0 has loaded it, the others wait where they can still be told to end.
+  ranks.exchange("");
+  const DoingScope waiting = ranks.doing(Doing::kWaiting);
+  learner.spread_state(iterations);
+}
+
 // A trainer on a GPU keeps one core, but for this it borrows those that it would have on the CPU.
 void Resources::check_gpu(const Job& requested) {
   constexpr std::size_t kMostThreads = 16;
-  const CpuList cpus = requested.cpus.value_or(allowed_);
+  const CpuList cpus = share_of_cores(requested.cpus.value_or(allowed_), ranks.on_cores());
   start_compute_threads(cpus, std::min({cpus.size(), default_thread_limit(), kMostThreads}));
   run_check();
   if (check->capture != Capture::kDiffers) return;
@@ -126,6 +194,7 @@ void Resources::check_native_bfloat16() {
 void Resources::run_check() {
   check = check_device(*backend, model.network, job.objective, step_forms(), [this] {
     reporter.beat();
+    ranks.throw_if_ending();
     throw_if_asked_to_stop();
   });
 }
@@ -145,8 +214,8 @@ std::set<StepForm> Resources::step_forms() const {
   for (const auto* stream : {&train, &validation, &test}) {
     if (!*stream) continue;
     const auto arrays = array_forms(**stream, used_fields(job, (*stream)->fields(), ""));
-    for (const std::size_t samples : batch_sizes(**stream))
-      forms.insert({purpose_of(**stream), samples, arrays});
+    for (const auto& [samples, share] : batch_sizes(**stream, ranks))
+      forms.insert({purpose_of(**stream), samples, arrays, share});
   }
   return forms;
 }
@@ -157,7 +226,7 @@ std::uint64_t Resources::model_bytes(bool with_steps) const {
   std::uint64_t bytes = 0;
   for (const StepForm& form : step_forms()) {
     const std::uint64_t step_bytes = bytes_for_step(model.network, job.objective, form);
-    if (with_steps) bytes = std::max(bytes, step_bytes);
+    if (with_steps) bytes = std::max(bytes, step_bytes * ranks.under_own_limits());
   }
   const Parameters& parameters = model.parameters();
   if (train) {
@@ -183,15 +252,23 @@ void Resources::require_memory() const {
 void Resources::open_for_training() {
   reporter.progress().epochs = job.epochs;
   reserve_cores(job.train);
+  if (ranks.are_several()) share_out(job.train);
   open(train, job.train, "train");
-  if (job.train.world_size > 1U) {
+  if (job.train.world_size > ranks.count()) {
     warnings.push_back(fmt::format(
-        R"(this trains on one of {} shares of the data, and trainers exchange no gradients. Set "world_size" to 1 for all of it.)",
+        R"(this trains on one of {} shares of the data, as "rank" asks. To train on all of it, remove that key and "world_size".)",
         *job.train.world_size));
   }
   model = build_model(job.model.architecture(), resolve_input_shapes(job, train->fields(), "train"),
                       job.precision);
   require_matching_shapes(job, model.network, train->fields(), "train");
+  if (const auto part = ranks.are_several() ? find_batch_mixing(model.network) : std::nullopt) {
+    throw SpecError(
+        fmt::format("{} works across the samples of a batch, and each rank has only some of them. "
+                    "Change it, or "
+                    "train on one rank.",
+                    *part));
+  }
   if (job.validation) open_held_out(validation, *job.validation, "validation");
   if (job.test) {
     // It is open from the start, so that a mistake in it shows before training, and keeps no cache.
@@ -214,12 +291,23 @@ void Resources::open_for_inference(bool is_on_file) {
   require_matching_shapes(job, model.network, test->fields(), test_name);
 }
 
+void Resources::on_waiting() {
+  reporter.beat_while_waiting();
+  throw_if_asked_to_stop();
+  ranks.throw_if_ending();
+  if (while_waiting) while_waiting();
+}
+
 StreamOptions Resources::options_for(const std::string& name) {
-  return {name, [this] {
-            reporter.beat_while_waiting();
-            throw_if_asked_to_stop();
-            if (while_waiting) while_waiting();
-          }};
+  return {name, [this] { on_waiting(); }};
+}
+
+// With padding all ranks take the same steps. The repeats count for nothing.
+void Resources::share_out(StreamSpec& spec) const {
+  drop_ranks(spec);
+  spec.rank = ranks.rank();
+  spec.world_size = ranks.count();
+  spec.pad |= ranks.are_several();
 }
 
 void Resources::open(std::optional<Stream>& stream, StreamSpec& spec, const std::string& name) {
@@ -232,8 +320,11 @@ void Resources::open(std::optional<Stream>& stream, StreamSpec& spec, const std:
 void Resources::open_held_out(std::optional<Stream>& stream, StreamSpec& spec,
                               const std::string& name) {
   inherit_findings(job.train, spec);
-  drop_ranks(spec);
+  share_out(spec);
+  const auto asked_steps = spec.steps_per_epoch;
   open(stream, spec, name);
+  // One process that scores by the resolved job needs more steps for all of it.
+  if (ranks.are_several()) spec.steps_per_epoch = asked_steps;
   if (stream->shares_rows_with(*train)) refuse_shared_rows(name);
   require_matching_shapes(job, model.network, stream->fields(), name);
 }
@@ -248,6 +339,7 @@ void Resources::require_apart_from_training_files() {
   spec.shuffle = Shuffle::kOff;
   spec.is_single_pass = true;
   spec.workers = 0;
+  drop_ranks(spec);
   try {
     if (!test->shares_rows_with(Stream(reporter.daemon(), spec, options_for("train")))) return;
   } catch (const Error&) {
@@ -258,10 +350,16 @@ void Resources::require_apart_from_training_files() {
 
 // First, so that the daemon places the workers around them.
 void Resources::reserve_cores(const StreamSpec& beside) {
+  // A GPU's trainer takes one core, which must be near to it.
+  const CpuList offered =
+      backend->computes_on_host() ? share_of_cores(allowed_, ranks.on_cores()) : allowed_;
+  if (job.cpus) job.cpus = share_of_cores(*job.cpus, ranks.on_cores());
+  std::size_t limit = default_thread_limit();
+  if (const std::size_t sharing = ranks.under_own_limits(); sharing > 1)
+    limit = std::clamp<std::size_t>(cores_within_quota() / sharing, 1, limit);
   std::optional<std::size_t> threads = job.threads;
-  if (!threads && backend->computes_on_host() && default_thread_limit() < allowed_.size())
-    threads = default_thread_limit();
-  job.cpus = reporter.daemon()->place_trainer({.allowed = allowed_,
+  if (!threads && backend->computes_on_host() && limit < offered.size()) threads = limit;
+  job.cpus = reporter.daemon()->place_trainer({.allowed = offered,
                                                .computes_on_host = backend->computes_on_host(),
                                                .node = memory_node_of(backend->pci_address()),
                                                .cpus = job.cpus,
@@ -269,8 +367,7 @@ void Resources::reserve_cores(const StreamSpec& beside) {
                                                .worker_cpus = beside.cpus,
                                                .workers = beside.workers});
   if (!job.threads) {
-    job.threads =
-        backend->computes_on_host() ? std::min(job.cpus->size(), default_thread_limit()) : 1;
+    job.threads = backend->computes_on_host() ? std::min(job.cpus->size(), limit) : 1;
   }
 }
 

@@ -13,6 +13,7 @@
 #include "trainer/job/trained_job.hpp"
 #include "trainer/keras/built_model.hpp"
 #include "trainer/model/learner.hpp"
+#include "trainer/ranks/ranks.hpp"
 
 namespace stoker::trainer {
 
@@ -31,6 +32,10 @@ struct Resources {
   // the report knows of a refusal.
   void agree_on_capture(Learner& learner);
 
+  Teamwork teamwork() const { return {collectives.get(), ranks.rank(), ranks.count()}; }
+  // Gives every rank's learner the state of rank 0's.
+  void spread_state(Learner& learner, std::uint64_t iterations);
+
   Purpose purpose_of(const Stream& stream) const;
   // Of each size of batch in each open stream.
   std::set<StepForm> step_forms() const;
@@ -43,10 +48,12 @@ struct Resources {
 
   Job job;  // with every choice filled in
   JobReporter& reporter;
-  std::function<void()> while_waiting;  // for a batch; may be empty
+  Ranks& ranks;
+  std::function<void()> while_waiting;  // for a batch or for other ranks; see WaitingHook
   std::vector<std::string> warnings;
   std::unique_ptr<Backend> backend;
-  std::optional<DeviceCheck> check;  // that a GPU has passed, or a CPU's bfloat16
+  std::unique_ptr<Collectives> collectives;  // if there are other ranks
+  std::optional<DeviceCheck> check;          // that a GPU has passed, or a CPU's bfloat16
   std::optional<Stream> train;
   std::optional<Stream> validation;
   std::optional<Stream> test;
@@ -55,12 +62,16 @@ struct Resources {
 
  private:
   void open_on_sound_device(const std::function<void()>& open_streams);
+  int gpu_of_rank() const;
   void check_gpu(const Job& requested);
   void check_native_bfloat16();
   void run_check();
   void require_memory() const;
   void open_for_training();
   void open_for_inference(bool is_on_file);
+  void on_waiting();
+  void share_out(StreamSpec& spec) const;
+  void connect_ranks();
   StreamOptions options_for(const std::string& name);
   void open(std::optional<Stream>& stream, StreamSpec& spec, const std::string& name);
   void open_held_out(std::optional<Stream>& stream, StreamSpec& spec, const std::string& name);
@@ -68,6 +79,23 @@ struct Resources {
   void reserve_cores(const StreamSpec& beside);
 
   CpuList allowed_ = allowed_cpus();
+  // So that no wait of the ranks calls what has gone.
+  std::unique_ptr<Ranks, void (*)(Ranks*)> hooked_{&ranks,
+                                                   [](Ranks* of) { of->while_waiting = nullptr; }};
+};
+
+// While it lives, that call runs in each wait for a batch or for other ranks.
+class WaitingHook {
+ public:
+  WaitingHook(Resources& resources, std::function<void()> call) : resources_(resources) {
+    resources.while_waiting = std::move(call);
+  }
+  WaitingHook(const WaitingHook&) = delete;
+  WaitingHook& operator=(const WaitingHook&) = delete;
+  ~WaitingHook() { resources_.while_waiting = nullptr; }
+
+ private:
+  Resources& resources_;
 };
 
 }  // namespace stoker::trainer

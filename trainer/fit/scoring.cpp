@@ -39,14 +39,18 @@ Json scores_json(const Scores& scores) {
 SavedModel::SavedModel(Resources& resources, ProgressDisplay& display)
     : resources_(resources),
       display_(display),
-      learner_(*resources.backend, resources.model.network, resources.job.objective),
-      feed_(*resources.backend, *resources.test, resources.test_name,
+      learner_(*resources.backend, resources.model.network, resources.job.objective, 0,
+               resources.teamwork()),
+      feed_(*resources.backend, resources.ranks, *resources.test, resources.test_name,
             used_fields(resources.job, resources.test->fields(), resources.test_name)) {
-  const Json file = std::string(OutputDirectory::kModel);
-  Problems problems;
-  const ModelSource saved(JsonValue(file, "model"), resources.job.output, problems);
-  problems.throw_if_any();
-  learner_.load(saved.starting_state(resources.model, 0, nullptr, resources.warnings));
+  if (resources.ranks.leads()) {
+    const Json file = std::string(OutputDirectory::kModel);
+    Problems problems;
+    const ModelSource saved(JsonValue(file, "model"), resources.job.output, problems);
+    problems.throw_if_any();
+    learner_.load(saved.starting_state(resources.model, 0, nullptr, resources.warnings));
+  }
+  resources.spread_state(learner_, 0);
   resources.agree_on_capture(learner_);
   feed_.prepare(learner_, resources.purpose_of(*resources.test));
 }
@@ -56,6 +60,7 @@ Scores SavedModel::score() {
   PassSums sums;
   Pass pass(learner_, feed_, sums,
             {.learn = false, .overlap = !resources_.backend->computes_on_host()});
+  const WaitingHook hook(resources_, [&] { pass.settle(); });
   while (!pass.is_over()) {
     throw_if_asked_to_stop();
     pass.step();
@@ -71,7 +76,7 @@ void SavedModel::predict(const std::function<void(const Batch&, const Prediction
   for (const Instant start = Clock::now(); pace_.steps < feed_.stream().steps_per_epoch();) {
     throw_if_asked_to_stop();
     FedBatch fed = feed_.next();
-    learner_.start_step(feed_.form(Purpose::kPredict, fed.batch.size()), fed.arrays);
+    learner_.start_step(feed_.form(Purpose::kPredict, fed.size), fed.arrays);
     const StepResult result = learner_.finish_step();
     if (result.failed) feed_.refuse_values(fed, *result.failed);
     Predictions outputs;

@@ -10,13 +10,22 @@ namespace {
 // Any of the process's threads may run the handler.
 std::atomic<int> caught_signal = 0;
 static_assert(std::atomic<int>::is_always_lock_free);
+bool stops_by_itself = true;
 
-void note_signal(int signal) {
+}  // namespace
+
+void ask_to_stop(int signal) {
   int none = 0;
   caught_signal.compare_exchange_strong(none, signal);
 }
 
-}  // namespace
+void leave_stopping_to_another() {
+  stops_by_itself = false;
+}
+
+int caught_stop_signal() {
+  return caught_signal;
+}
 
 void catch_stop_signals() {
   std::signal(SIGPIPE, SIG_IGN);
@@ -29,7 +38,7 @@ void catch_stop_signals() {
     if ((signal == SIGINT || signal == SIGHUP) && action.sa_handler == SIG_IGN) continue;
     // Without SA_RESTART, so that a write to a stalled terminal returns.
     action = {};
-    action.sa_handler = note_signal;
+    action.sa_handler = ask_to_stop;
     if (signal == SIGINT) action.sa_flags = static_cast<int>(SA_RESETHAND);
     sigaction(signal, &action, nullptr);
     sigaddset(&caught, signal);
@@ -39,7 +48,7 @@ void catch_stop_signals() {
 }
 
 bool is_asked_to_stop() {
-  return caught_signal != 0;
+  return stops_by_itself && caught_signal != 0;
 }
 
 std::string stop_signal_name() {
@@ -50,14 +59,13 @@ void throw_if_asked_to_stop() {
   if (is_asked_to_stop()) throw Interrupted();
 }
 
-void die_of_stop_signal() {
-  if (!is_asked_to_stop()) return;
-  std::signal(caught_signal, SIG_DFL);
-  std::raise(caught_signal);
+void die_of_signal(int signal) {
+  std::signal(signal, SIG_DFL);
+  std::raise(signal);
 }
 
 void die_of_terminal_signal() {
-  if (caught_signal == SIGINT || caught_signal == SIGHUP) die_of_stop_signal();
+  if (caught_signal == SIGINT || caught_signal == SIGHUP) die_of_signal(caught_signal);
 }
 
 }  // namespace stoker::trainer

@@ -11,6 +11,12 @@ namespace stoker::trainer {
 // ignored if they were, as under nohup. A second SIGINT ends the process at once.
 void catch_stop_signals();
 
+// As if that signal had come.
+void ask_to_stop(int signal);
+// For a rank that stops when rank 0 does: from now on a signal is only noted.
+void leave_stopping_to_another();
+int caught_stop_signal();  // or 0
+
 bool is_asked_to_stop();
 std::string stop_signal_name();  // "SIGTERM"
 
@@ -22,9 +28,9 @@ class Interrupted : public std::exception {
 
 void throw_if_asked_to_stop();
 
-// Dies of the signal that was caught, if any, so that a shell's loop or script ends too.
-void die_of_stop_signal();
-// The same, but only for SIGINT and SIGHUP.
+// So that a shell's loop or script ends too.
+void die_of_signal(int signal);
+// Of the one that was caught, if that is SIGINT or SIGHUP.
 void die_of_terminal_signal();
 
 }  // namespace stoker::trainer

@@ -42,20 +42,33 @@ void note_positions(Checkpoint& checkpoint, const Stream& train, const Stream* v
   checkpoint.validation.stream_state = state_of(*validation, checkpoint.validation.sums, validated);
 }
 
-void restore_positions(Checkpoint& checkpoint, Stream& train, Stream* validation,
-                       const EpochSchedule& validated, const std::string& origin) {
-  require_same_stream(parse_json_text(checkpoint.train.stream_state, origin), train, "train",
-                      origin);
-  train.seek(next_batch(checkpoint, train, checkpoint.train.sums));
-  if (validation == nullptr) return;
+bool compare_streams(Checkpoint& checkpoint, const Stream& train, const Stream* validation,
+                     std::size_t ranks, const std::string& origin) {
+  Json then = parse_json_text(checkpoint.train.stream_state, origin);
+  const Json now = stream_state_json(train, 0).at("order");
+  const bool is_reordered = checkpoint.ranks != ranks && now.contains("world_size") &&
+                            JsonValue(then, "state").at("order").find("world_size") &&
+                            then["order"]["world_size"] != now["world_size"];
+  for (const char* key : {"world_size", "mixing", "pools", "block_rows", "region"}) {
+    if (is_reordered && now.contains(key)) then["order"][key] = now[key];
+  }
+  require_same_stream(then, train, "train", origin);
 
-  if (const std::string& text = checkpoint.validation.stream_state; !text.empty()) {
+  if (const std::string& text = checkpoint.validation.stream_state;
+      validation != nullptr && !text.empty()) {
     Json state = parse_json_text(text, origin);
     const Json order = stream_state_json(*validation, 0).at("order");
     if (JsonValue(state, "state").at("order").json() != order) checkpoint.validation.sums = {};
     state["order"] = order;
     require_same_stream(state, *validation, "validation", origin);
   }
+  return !is_reordered;
+}
+
+void restore_positions(const Checkpoint& checkpoint, Stream& train, Stream* validation,
+                       const EpochSchedule& validated) {
+  train.seek(next_batch(checkpoint, train, checkpoint.train.sums));
+  if (validation == nullptr) return;
   validation->seek(next_batch(checkpoint, *validation, checkpoint.validation.sums, validated));
 }
 

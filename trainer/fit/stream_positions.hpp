@@ -12,9 +12,13 @@ namespace stoker::trainer {
 void note_positions(Checkpoint& checkpoint, const Stream& train, const Stream* validation,
                     const EpochSchedule& validated);
 
-// Refuses other data, and another order of training. Validation in another order, such as with
-// another batch size, starts its round again. `origin` names the checkpoint.
-void restore_positions(Checkpoint& checkpoint, Stream& train, Stream* validation,
-                       const EpochSchedule& validated, const std::string& origin);
+// Refuses other data, and another order of training, unless that comes of another number of
+// `ranks`: then it returns false. Validation in another order, such as with another batch size,
+// starts its round again. `origin` names the checkpoint.
+bool compare_streams(Checkpoint& checkpoint, const Stream& train, const Stream* validation,
+                     std::size_t ranks, const std::string& origin);
+
+void restore_positions(const Checkpoint& checkpoint, Stream& train, Stream* validation,
+                       const EpochSchedule& validated);
 
 }  // namespace stoker::trainer

@@ -36,6 +36,19 @@ struct Store {
   Slot slot;
 };
 
+// One rank's part of a batch that several have between them. The default is a whole batch.
+struct BatchShare {
+  // 0 if the batch is too short to have one for this rank, which then runs a repeat to no effect.
+  std::size_t own_samples = 0;
+  std::size_t all_samples = 0;
+
+  bool is_shared() const { return all_samples > 0; }
+  double weight() const {
+    return is_shared() ? static_cast<double>(own_samples) / static_cast<double>(all_samples) : 1;
+  }
+  auto operator<=>(const BatchShare&) const = default;
+};
+
 class Graph;
 
 // A handle, which lasts as long as its graph. The arithmetic is in ops/.
@@ -53,7 +66,7 @@ struct Tensor {
 
 class Graph {
  public:
-  Graph() = default;
+  explicit Graph(BatchShare share = {}) : share_(share) {}
   Graph(const Graph&) = delete;
   Graph& operator=(const Graph&) = delete;
 
@@ -72,11 +85,13 @@ class Graph {
   void enter_that_of(Tensor tensor) { scope_ = tensor.node().scope; }
   const Scope& scope() const { return scopes_[scope_]; }
 
+  const BatchShare& share() const { return share_; }
   const std::deque<Node>& nodes() const { return nodes_; }  // each after those that it reads
   const std::vector<Store>& stores() const { return stores_; }
   const std::vector<Scope>& scopes() const { return scopes_; }
 
  private:
+  BatchShare share_;
   std::deque<Node> nodes_;
   std::vector<Store> stores_;
   std::vector<Scope> scopes_{{"the step"}};

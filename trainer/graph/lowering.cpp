@@ -142,6 +142,16 @@ class Lowering {
              std::move(arrays), results_of(id));
   }
 
+  // To a back end it is a copy.
+  void place(TensorId id, const RankSum& /*sum*/) {
+    const TensorId from = input(id, 0);
+    const Shape& shape = node(id).shape;
+    const Access dense = is_dense(accesses_[from], shape) ? accesses_[from] : copy_of(from);
+    add_step(id, copying_kernel(Element::kFloat32, Element::kFloat32, element_count(shape)),
+             {array_of(dense, from)}, results_of(id));
+    plan_.steps.back().is_summed = true;
+  }
+
   template <typename Kind>
   void place(TensorId id, const Kind& operation) {
     if constexpr (std::is_constructible_v<Work, Kind>) {

@@ -138,6 +138,9 @@ struct Recurrence {
   std::size_t bias_rows() const { return cell == CellKind::kLstm ? 1 : 2; }
 };
 
+// Its input, added up over the ranks. They all come to these in the same order.
+struct RankSum {};
+
 // A further result of the operation that is its input. They follow that at once, in order.
 struct Part {};
 
@@ -152,7 +155,7 @@ struct Normalization {
 };
 
 using Operation = std::variant<Leaf, Table, Map, Reduce, Reshaping, Broadcast, Permute, Slice,
-                               Assemble, MatMul, Convolution, Pooling, Gather, Recurrence, Part,
-                               StopGradient, Softmax, Normalization>;
+                               Assemble, MatMul, Convolution, Pooling, Gather, Recurrence, RankSum,
+                               Part, StopGradient, Softmax, Normalization>;
 
 }  // namespace stoker::trainer

@@ -94,6 +94,7 @@ struct Step {
   std::size_t inputs = 0;
   std::string scope;
   std::optional<std::size_t> workspace;  // a buffer, if the back end wants one
+  bool is_summed = false;                // over the ranks, in its last array, before the next step
 };
 
 struct Plan {

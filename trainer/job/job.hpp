@@ -48,6 +48,9 @@ struct Job {
   std::optional<CpuList> cpus;
   std::optional<std::size_t> threads;
   std::filesystem::path output;
+  // No key sets these.
+  std::size_t ranks = 1;                          // that train it together
+  std::optional<std::uint64_t> asked_batch_size;  // where a resumed run has another for each
 
   // Those of the sample weights that a step reads: none without targets.
   std::vector<std::string> weight_fields() const;
@@ -70,7 +73,7 @@ void require_fields(const Job& job, const std::vector<std::string>& fields,
 // The same for a stream that isn't open. One without "fields" has them named only then.
 void require_listed_fields(const Job& job, const StreamSpec& spec, std::string_view stream);
 
-// For a stream that is scored: no other process would add its share.
+// For a stream that one process reads whole.
 void drop_ranks(StreamSpec& spec);
 
 }  // namespace stoker::trainer

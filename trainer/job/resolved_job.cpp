@@ -12,10 +12,19 @@
 namespace stoker::trainer {
 namespace {
 
+// What differs from rank to rank is left unsaid, so that the job serves them all.
+Json stream_json(const Job& job, const StreamSpec& spec) {
+  Json json = stream_spec_json(spec);
+  if (job.ranks == 1) return json;
+  json["rank"] = "auto";
+  json.erase("cpus");
+  return json;
+}
+
 Json job_json(const Job& job) {
-  Json json{{"train", stream_spec_json(job.train)}};
-  if (job.validation) json["validation"] = stream_spec_json(*job.validation);
-  if (job.test) json["test"] = stream_spec_json(*job.test);
+  Json json{{"train", stream_json(job, job.train)}};
+  if (job.validation) json["validation"] = stream_json(job, *job.validation);
+  if (job.test) json["test"] = stream_json(job, *job.test);
   json["model"] = job.model.file() ? Json(job.model.file()->string()) : job.model.json();
   json["inputs"] = job.inputs;
   json["targets"] = job.targets;
@@ -35,7 +44,7 @@ Json job_json(const Job& job) {
   json["seed"] = job.seed;
   const bool on_gpu = job.device.kind == DeviceChoice::Kind::kCuda;
   json["device"] = on_gpu ? fmt::format("cuda:{}", job.device.number) : "cpu";
-  json["cpus"] = job.cpus.value();
+  if (job.ranks == 1) json["cpus"] = job.cpus.value();
   json["threads"] = job.threads.value();
   json["output"] = job.output.string();
   return json;
@@ -133,6 +142,7 @@ RunIdentity run_identity(const Job& job, std::uint64_t training_samples) {
     identity["seed"] = std::to_string(job.seed);
   }
   Json& train = json["train"];
+  train["batch_size"] = job.train.batch_size * job.ranks;
   if (train["shuffle"] != "pooled")
     train["memory"] = train["mixing"] = nullptr;  // no say in the order
   for (const char* key : {"fields", "batch_size", "drop_last", "shuffle", "mixing", "memory",

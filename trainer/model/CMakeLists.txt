@@ -1,6 +1,8 @@
 stoker_library(stoker_model
   SOURCES
+    batch_mixing.cpp
     counted_scores.cpp
+    exchanges.cpp
     initializer.cpp
     learner.cpp
     network.cpp

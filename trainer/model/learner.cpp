@@ -18,11 +18,12 @@ constexpr std::size_t kMostRecordings = 8;
 }  // namespace
 
 Learner::Learner(Backend& backend, const Network& network, const Objective& objective,
-                 std::uint64_t seed)
+                 std::uint64_t seed, Teamwork team)
     : backend_(backend),
       network_(network),
       objective_(objective),
       seed_(seed),
+      team_(team),
       learning_rate_(objective.optimizer.learning_rate),
       mailbox_(backend.mailbox()),
       records_(!backend.computes_on_host()) {
@@ -42,10 +43,12 @@ void Learner::prepare(const StepForm& form) {
 Learner::Compiled& Learner::compiled(const StepForm& form) {
   if (const auto known = steps_.find(form); known != steps_.end()) return known->second;
   StepGraphs written = write_step(network_, objective_, form);
-  Compiled step{{}, std::move(written.checks), written.result_floats, std::move(written.seeds)};
+  Compiled step{{}, written.checks, written.result_floats, std::move(written.seeds)};
   for (const Graph& graph : written.graphs) {
     reserve(arena_, arena_bytes_, step.programs.emplace_back(backend_, graph).arena_bytes());
   }
+  step.exchanges =
+      plan_exchanges(step.programs.front().plan(), network_.parameters, form, written, team_.ranks);
   reserve(arrays_[kMessageArray], message_bytes_,
           (kFirstKeyWord + 2 * step.seeds.size()) * sizeof(float));
   reserve(arrays_[kResultArray], result_bytes_, step.result_floats * sizeof(float));
@@ -75,6 +78,22 @@ void Learner::load(const LearnedState& state) {
   iterations_ = state.iterations;
 }
 
+void Learner::spread_state(std::uint64_t iterations) {
+  iterations_ = iterations;
+  if (team_.collectives == nullptr) return;
+  const auto spread = [&](std::size_t array, std::size_t count) {
+    if (count == 0) return;
+    team_.collectives->copy_from_first(reinterpret_cast<float*>(arrays_[array].get()), count);
+  };
+  spread(kWeightArray, network_.parameters.weight_floats);
+  for (const std::string& name : objective_.optimizer.slots())
+    spread(array_of_slot(name), network_.parameters.trainable_floats);
+  team_.collectives->join();
+  // So that no rank goes on to something else while another still needs it.
+  std::byte any{};
+  backend_.read(arrays_[kWeightArray].get(), {&any, 1});
+}
+
 LearnedState Learner::save() {
   require(under_way_.empty(), "a state is saved between steps");
   const Parameters& parameters = network_.parameters;
@@ -98,7 +117,8 @@ std::vector<std::uint32_t> Learner::message_for(const Compiled& step) const {
   words[kLearningRateWord] = bits_of(rate);
   words[kStepSizeWord] = bits_of(adam_step_size(optimizer, rate, iterations_));
   for (std::size_t number = 0; number < step.seeds.size(); ++number) {
-    const std::uint64_t key = derive_key({step.seeds[number].value_or(seed_), number, iterations_});
+    std::uint64_t key = derive_key({step.seeds[number].value_or(seed_), number, iterations_});
+    if (team_.rank > 0) key = derive_key({key, team_.rank});
     words.insert(words.end(),
                  {static_cast<std::uint32_t>(key), static_cast<std::uint32_t>(key >> 32)});
   }
@@ -121,21 +141,52 @@ void Learner::start_step(const StepForm& form, std::span<const void* const> arra
   if (form.purpose == Purpose::kLearn) ++iterations_;
 }
 
-// The first step at each place is plain, since libraries set themselves up in their first call.
 void Learner::run(Compiled& step, const std::vector<void*>& arrays) {
-  const auto calls = [&] {
-    for (Program& program : step.programs) program.run(arrays, arena_.get());
+  Recordings* recordings = recordings_for(step, arrays);
+  replays_ = recordings != nullptr;
+  Program& first = step.programs.front();
+  std::size_t done = 0;
+  const auto run_up_to = [&](std::size_t end) {
+    for (std::size_t number = done; number < end; ++number)
+      first.run_step(number, arrays, arena_.get());
   };
-  replays_ = false;
-  if (!records_) return calls();
-  const auto known = step.recordings.find(arrays);
-  if (known == step.recordings.end()) {
-    if (step.recordings.size() < kMostRecordings) step.recordings.emplace(arrays, nullptr);
-    return calls();
+  for (std::size_t i = 0; i < step.exchanges.size(); ++i) {
+    const Exchange& exchange = step.exchanges[i];
+    if (exchange.after_steps > done) {
+      run_stretch([&] { run_up_to(exchange.after_steps); }, replays_ ? &(*recordings)[i] : nullptr);
+    }
+    done = exchange.after_steps;
+    if (team_.collectives == nullptr) continue;
+    void* values = first.address_of(exchange.buffer, arrays, arena_.get());
+    team_.collectives->add_up(static_cast<float*>(values), exchange.buffer.bytes / sizeof(float));
+    if (exchange.is_awaited) team_.collectives->join();
   }
-  if (!known->second) known->second = backend_.record(calls);
-  records_ = replays_ = known->second != nullptr;
-  replays_ ? known->second->replay() : calls();
+  if (done > 0 && step.programs.size() == 1) return;
+  const auto the_rest = [&] {
+    run_up_to(first.plan().steps.size());
+    for (std::size_t i = 1; i < step.programs.size(); ++i)
+      step.programs[i].run(arrays, arena_.get());
+  };
+  run_stretch(the_rest, replays_ ? &recordings->back() : nullptr);
+}
+
+// The first step at each place is plain, since libraries set themselves up in their first call.
+Learner::Recordings* Learner::recordings_for(Compiled& step,
+                                             const std::vector<void*>& arrays) const {
+  if (!records_) return nullptr;
+  if (const auto known = step.recordings.find(arrays); known != step.recordings.end())
+    return &known->second;
+  if (step.recordings.size() < kMostRecordings)
+    step.recordings.emplace(arrays, step.exchanges.size() + 1);
+  return nullptr;
+}
+
+void Learner::run_stretch(const std::function<void()>& calls,
+                          std::unique_ptr<Recording>* recording) {
+  if (recording == nullptr) return calls();
+  if (!*recording) *recording = backend_.record(calls);
+  records_ = replays_ = *recording != nullptr;
+  replays_ ? (*recording)->replay() : calls();
 }
 
 void Learner::stop_recording() {
@@ -151,6 +202,10 @@ StepResult Learner::finish_step() {
     if (result.values[i] != 0) result.failed = step.checks[i];
   }
   result.values.erase(result.values.begin(), result.values.begin() + std::ssize(step.checks));
+  if (!step.exchanges.empty()) {
+    result.has_failed_on_a_rank = result.values.front() != 0;
+    result.values.erase(result.values.begin());
+  }
   return result;
 }
 

@@ -7,6 +7,7 @@
 
 #include "common/text.hpp"
 #include "trainer/model/counted_scores.hpp"
+#include "trainer/ops/ranks.hpp"
 #include "trainer/ops/reduce.hpp"
 #include "trainer/ops/softmax.hpp"
 
@@ -94,12 +95,16 @@ Tensor overlap_loss(const ScoreFormula& formula, Tensor predicted, Tensor target
     }
     axes.push_back((axis + rank) % rank);
   }
-  const Tensor both = ops::sum(predicted * target, axes);
+  const auto sum = [&](Tensor x) { return ops::batch_sum(x, axes); };
+  const Tensor both = sum(predicted * target);
   if (formula.kind == ScoreKind::kDice) {
-    return 1 - 2 * both / (ops::sum(target, axes) + ops::sum(predicted, axes) + kMargin);
+    const Tensor due = sum(target);
+    return 1 - 2 * both / (due + sum(predicted) + kMargin);
   }
-  return 1 - both / (both + ops::sum((1 - target) * predicted, axes) * formula.alphas.at(0) +
-                     ops::sum(target * (1 - predicted), axes) * formula.alphas.at(1) + kMargin);
+  const Tensor surplus = sum((1 - target) * predicted);
+  const Tensor missed = sum(target * (1 - predicted));
+  return 1 -
+         both / (both + surplus * formula.alphas.at(0) + missed * formula.alphas.at(1) + kMargin);
 }
 
 Tensor is_among_top(const ScoreFormula& formula, Tensor predicted, Tensor classes) {

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <numeric>
+
 #include "common/text.hpp"
 #include "trainer/model/optimizer.hpp"
 #include "trainer/model/step_arrays.hpp"
@@ -59,7 +61,7 @@ class StepWriter {
       : network_(network),
         objective_(objective),
         form_(form),
-        graph_(step_.graphs.emplace_back()),
+        graph_(step_.graphs.emplace_back(form.share)),
         trace_(graph_, network.parameters, form.purpose == Purpose::kLearn) {}
 
   StepGraphs write() {
@@ -71,7 +73,12 @@ class StepWriter {
       results =
           tally(objective_, read_targets(outputs), penalty(), form_.purpose == Purpose::kLearn);
     }
+    for (Tensor& result : results) result = result * form_.share.weight();
     if (form_.purpose == Purpose::kLearn) learn(results.front());
+    if (form_.share.is_shared()) {
+      verdicts_.push_back(
+          std::accumulate(verdicts_.begin(), verdicts_.end(), ops::fill(graph_, {}, 0)));
+    }
     for (const auto* tensors : {&verdicts_, &results}) {
       for (const Tensor& tensor : *tensors) {
         graph_.store(tensor, word_of(kResultArray, step_.result_floats));

@@ -22,8 +22,9 @@ struct ArrayForm {
 
 struct StepForm {
   Purpose purpose;
-  std::size_t samples;
+  std::size_t samples;  // that this rank computes with
   std::vector<ArrayForm> arrays;
+  BatchShare share;
 
   auto operator<=>(const StepForm&) const = default;
 };
@@ -50,7 +51,9 @@ struct ValueCheck {
 };
 
 // Its results are a float for each check, which is 0 if that holds. Then come the tallies (see
-// scores_from_tallies()), or each output's values.
+// scores_from_tallies()), or each output's values. Of a shared batch the checks are this rank's,
+// and are followed by their total. That and the tallies are yet to be added up over the ranks, as
+// are the gradients that the first graph leaves.
 struct StepGraphs {
   std::deque<Graph> graphs;  // to run in turn
   std::vector<ValueCheck> checks;

@@ -7,6 +7,7 @@
 #include "common/text.hpp"
 #include "trainer/model/scores.hpp"
 #include "trainer/ops/gather.hpp"
+#include "trainer/ops/ranks.hpp"
 #include "trainer/ops/reduce.hpp"
 
 namespace stoker::trainer {
@@ -109,7 +110,7 @@ Tensor loss_of(const Measure& loss, const Scored& scored) {
     mask = ops::not_equal(scored.target, *ignored) * (mask ? Term(*mask) : 1);
   }
   if (!mask) return mean_of_all(terms);
-  return ops::divide_no_nan(mean_of_all(terms * *mask), mean_of_all(*mask));
+  return ops::divide_no_nan(mean_of_all(terms * *mask), ops::mean_over_ranks(mean_of_all(*mask)));
 }
 
 }  // namespace

@@ -6,6 +6,7 @@ stoker_library(stoker_ops
     map.cpp
     matmul.cpp
     normalize.cpp
+    ranks.cpp
     recurrence.cpp
     reduce.cpp
     softmax.cpp

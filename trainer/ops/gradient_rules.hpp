@@ -30,6 +30,7 @@ Pulls pull_back(const Convolution& convolution, const Pull& pull);
 Pulls pull_back(const Pooling& pooling, const Pull& pull);
 Pulls pull_back(const Gather& gather, const Pull& pull);
 Pulls pull_back(const Recurrence& recurrence, const Pull& pull);
+Pulls pull_back(const RankSum& sum, const Pull& pull);
 Pulls pull_back(const Softmax& softmax, const Pull& pull);
 Pulls pull_back(const Normalization& normalize, const Pull& pull);
 

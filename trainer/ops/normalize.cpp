@@ -1,8 +1,11 @@
 #include "trainer/ops/normalize.hpp"
 
 #include <algorithm>
+#include <array>
+#include <utility>
 
 #include "trainer/ops/gradient_rules.hpp"
+#include "trainer/ops/ranks.hpp"
 #include "trainer/ops/reduce.hpp"
 
 namespace stoker::trainer {
@@ -31,8 +34,12 @@ ops::Normalized ops::normalize(Tensor x, const Axes& axes, double epsilon, const
   const Tensor first = sum(distance, axes);
   const Tensor second = sum(distance * distance, axes);
   const Tensor shift = first / count_of(x, axes);
-  const Tensor mean = as_float32(centre) + shift;
-  const Tensor variance = relu(second / count_of(x, axes) - shift * shift);
+  Tensor mean = as_float32(centre) + shift;
+  Tensor variance = relu(second / count_of(x, axes) - shift * shift);
+  if (spans_ranks(x, axes)) {
+    const Tensor own_mean = std::exchange(mean, mean_over_ranks(mean));
+    variance = mean_over_ranks(variance + square(own_mean - mean));
+  }
   const Tensor inverse = 1 / sqrt(variance + epsilon);
 
   const auto own_scale = like_moments(scale, mean);
@@ -58,9 +65,18 @@ Pulls pull_back(const Normalization& normalize, const Pull& pull) {
   const Tensor centred = y.input(kCentred);
   const Tensor to_offset = sum(g, normalize.axes);
   const Tensor to_scale = sum(g * centred, normalize.axes) * y.input(kInverse);
-  const Tensor share = y.input(kGain) * (-1 / count_of(y, normalize.axes));
-  const Tensor slope = share * to_scale * y.input(kInverse);
-  const Tensor level = share * to_offset;
+  Tensor all_to_offset = to_offset;
+  Tensor all_to_scale = to_scale;
+  double own_part = 1;
+  if (spans_ranks(y, normalize.axes)) {
+    const Tensor both = sum_over_ranks(concatenate(std::array{to_offset, to_scale}, 0));
+    all_to_offset = slice(both, 0, 0, 1);
+    all_to_scale = slice(both, 0, 1, 1);
+    own_part = y.graph->share().weight();
+  }
+  const Tensor share = y.input(kGain) * (-own_part / count_of(y, normalize.axes));
+  const Tensor slope = share * all_to_scale * y.input(kInverse);
+  const Tensor level = share * all_to_offset;
   return {std::nullopt, multiply_add(g, y.input(kGain), multiply_add(centred, slope, level)),
           to_scale, to_offset};
 }

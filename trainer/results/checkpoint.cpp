@@ -74,22 +74,36 @@ LearnedState read_learned(const Hdf5File& file, const Parameters& parameters,
 }
 
 // As JSON, in which a double comes back bit for bit.
+Json sums_json(const PassSums& sums) {
+  return {{"steps", sums.steps}, {"samples", sums.samples}, {"scores", sums.score_sums}};
+}
+
+PassSums parse_sums(const JsonValue& saved) {
+  PassSums sums{saved.at("steps").whole_number(), saved.at("samples").whole_number()};
+  for (const JsonValue& sum : saved.at("scores").items()) sums.score_sums.push_back(sum.number());
+  return sums;
+}
+
 void write_progress(Hdf5File& file, const std::string& group, const StreamProgress& progress) {
   if (progress.stream_state.empty()) return;
-  const PassSums& sums = progress.sums;
   file.write_text(group + "/stream_state", progress.stream_state);
-  file.write_text(
-      group + "/sums",
-      dump_json({{"steps", sums.steps}, {"samples", sums.samples}, {"scores", sums.score_sums}}));
+  file.write_text(group + "/sums", dump_json(sums_json(progress.sums)));
 }
 
 StreamProgress read_progress(const Hdf5File& file, const std::string& group,
                              const std::string& origin) {
   const Json document = parse_json_text(file.read_text(group + "/sums"), origin);
-  const JsonValue saved(document, group + "/sums");
-  PassSums sums{saved.at("steps").whole_number(), saved.at("samples").whole_number()};
-  for (const JsonValue& sum : saved.at("scores").items()) sums.score_sums.push_back(sum.number());
-  return {sums, file.read_text(group + "/stream_state")};
+  return {parse_sums(JsonValue(document, group + "/sums")),
+          file.read_text(group + "/stream_state")};
+}
+
+Hdf5File open_checkpoint(const std::filesystem::path& path) {
+  Hdf5File file = Hdf5File::open(path);
+  const std::int64_t version = file.read_integer("format_version");
+  if (version == kCheckpointVersion) return file;
+  throw Error(fmt::format(
+      "{}: has checkpoint format {}, and Stoker {} reads format {}. Resume with a newer Stoker.",
+      path.string(), version, STOKER_VERSION, kCheckpointVersion));
 }
 
 }  // namespace
@@ -115,20 +129,17 @@ std::string checkpoint_bytes(const Checkpoint& checkpoint, const Parameters& par
   }
   write_progress(file, "train", checkpoint.train);
   write_progress(file, "validation", checkpoint.validation);
+  if (checkpoint.ranks > 1)
+    file.write_integer("ranks", static_cast<std::int64_t>(checkpoint.ranks));
+  if (const auto asked = checkpoint.asked_batch_size)
+    file.write_integer("batch_size", static_cast<std::int64_t>(*asked));
   return file.bytes();
 }
 
 Checkpoint read_checkpoint(const std::filesystem::path& path, const Parameters& parameters,
                            const RunIdentity& identity) {
   const std::string origin = path.string();
-  const Hdf5File file = Hdf5File::open(path);
-  const std::int64_t version = file.read_integer("format_version");
-  if (version != kCheckpointVersion) {
-    throw Error(
-        fmt::format("{}: has checkpoint format {}, and Stoker {} reads format {}. Resume "
-                    "with a newer Stoker.",
-                    origin, version, STOKER_VERSION, kCheckpointVersion));
-  }
+  const Hdf5File file = open_checkpoint(path);
   const Json saved_identity = parse_json_text(file.read_text("identity"), origin);
   require_identity(JsonValue(saved_identity, "identity"), identity, origin);
 
@@ -142,7 +153,35 @@ Checkpoint read_checkpoint(const std::filesystem::path& path, const Parameters& 
   if (file.shape("validation/sums")) {
     checkpoint.validation = read_progress(file, "validation", origin);
   }
+  if (file.shape("ranks")) checkpoint.ranks = static_cast<std::size_t>(file.read_integer("ranks"));
   return checkpoint;
+}
+
+RunBatch batch_in_checkpoint(const std::filesystem::path& path) {
+  const Hdf5File file = open_checkpoint(path);
+  const Json identity = parse_json_text(file.read_text("identity"), path.string());
+  const Json total =
+      parse_json_text(JsonValue(identity, "identity").at("train.batch_size").text(), path.string());
+  const std::uint64_t samples = JsonValue(total, "train.batch_size").whole_number(1);
+  return {samples, file.shape("batch_size")
+                       ? static_cast<std::uint64_t>(file.read_integer("batch_size"))
+                       : samples};
+}
+
+std::string progress_text(const Checkpoint& checkpoint) {
+  return dump_json({{"iterations", checkpoint.learned.iterations},
+                    {"history", checkpoint.history},
+                    {"train", sums_json(checkpoint.train.sums)},
+                    {"validation", sums_json(checkpoint.validation.sums)}});
+}
+
+Checkpoint parse_progress_text(const std::string& text) {
+  const Json document = parse_json_text(text, "rank 0's progress");
+  const JsonValue told(document, "");
+  return {.learned = {.iterations = told.at("iterations").whole_number()},
+          .history = parse_history(told.at("history")),
+          .train = {parse_sums(told.at("train"))},
+          .validation = {parse_sums(told.at("validation"))}};
 }
 
 std::string model_in_checkpoint(const std::filesystem::path& path) {

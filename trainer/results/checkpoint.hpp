@@ -38,6 +38,8 @@ struct Checkpoint {
   std::vector<float> best_weights;  // only under "restore_best_weights"
   StreamProgress train;
   StreamProgress validation;
+  std::size_t ranks = 1;
+  std::optional<std::uint64_t> asked_batch_size;  // the job's, unless that is the whole batch
 
   Place place() const { return {epochs_in(history), train.sums.steps, validation.sums.steps}; }
 };
@@ -54,6 +56,16 @@ Checkpoint read_checkpoint(const std::filesystem::path& path, const Parameters& 
 
 // Empty if it has none.
 std::string model_in_checkpoint(const std::filesystem::path& path);
+
+struct RunBatch {
+  std::uint64_t total;  // of all its ranks
+  std::uint64_t asked;  // the job's "batch_size"
+};
+RunBatch batch_in_checkpoint(const std::filesystem::path& path);
+
+// What a rank needs of it that takes its weights from another: as text, and back.
+std::string progress_text(const Checkpoint& checkpoint);
+Checkpoint parse_progress_text(const std::string& text);
 
 // The text of history.json.
 std::string history_text(const History& history);

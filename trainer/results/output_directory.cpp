@@ -102,6 +102,10 @@ std::vector<std::filesystem::path> OutputDirectory::claim() {
     if (watcher_ != nullptr) watcher_->on_claim(checkpoints_in(path_));
   }
   is_replacing_ = !results_in(path_).empty();
+  return checkpoints_to_resume();
+}
+
+std::vector<std::filesystem::path> OutputDirectory::checkpoints_to_resume() const {
   if (earlier_ != EarlierRun::kResume) return {};
   std::vector<std::filesystem::path> checkpoints = checkpoints_in(path_);
   if (resumes_only_newer_ && checkpoints.size() > 1) checkpoints.pop_back();

@@ -67,6 +67,7 @@ class OutputDirectory {
   // Creates the directory and locks it against other trainers. Returns the checkpoints to resume
   // from, if that is asked for.
   std::vector<std::filesystem::path> claim();
+  std::vector<std::filesystem::path> checkpoints_to_resume() const;
   void note_resuming(const std::filesystem::path& checkpoint);
   // True until results_are_whole(), for a run that replaces another.
   bool is_replacing() const { return is_replacing_; }

@@ -9,6 +9,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+import rank_jobs
 
 from tests.gpu import assemble
 from tests.support.processes import BIN
@@ -311,3 +312,51 @@ def test_a_planted_fault_fails_the_conformance_suite(planted_kit, use, planted, 
 def test_a_planted_fault_never_trains_a_model(space, job, planted_kit, use, planted, named):
     use(planted_kit, planted=planted)
     assert named in space.failure(job | {"device": "cuda"}, status=1)
+
+
+def test_ranks_on_gpus_end_as_one_does_on_the_cpu(space, random, kit, use):
+    job = rank_jobs.normalized_job(space, random)
+    outcome = rank_jobs.outcome_of_one_rank(space, job)
+    use(kit, gpus="3")
+    job = rank_jobs.divided(job, 2) | {"device": "cuda", "checkpoint_every": 0.001}
+    space.train(job | {"epochs": 1}, "--ranks", "2")
+    report = space.train(job, "--resume", "--ranks", "3")
+    assert report["captured"]
+    rank_jobs.assert_ends_as(space, report, outcome)
+
+
+@pytest.mark.parametrize(
+    ("variables", "said"),
+    [
+        ({"gpus": "1"}, "ranks 0 and 1 have the same GPU"),
+        ({"fault": "refuse:ncclAllReduce"}, "NCCL could not add up over the ranks"),
+        ({"fault": "wrong:ncclAllReduce"}, "gives wrong sums over the ranks"),
+        ({"fault": "hang:ncclBroadcast"}, "all ranks have waited"),
+        ({"planted": "no_wait_for_the_ranks"}, "gives wrong sums over the ranks"),
+    ],
+)
+def test_ranks_that_cannot_exchange_train_nothing(
+    space, small_job, planted_kit, use, variables, said
+):
+    use(planted_kit, **{"gpus": "2"} | variables)
+    flags = ["--hang-timeout", "2"] if "waited" in said else []
+    assert said in space.failure(small_job | {"device": "auto"}, "--ranks", "2", *flags, status=1)
+    assert not space.output.exists()
+
+
+def test_a_rank_on_a_gpu_names_its_wrong_value(space, small_job, kit, use):
+    use(kit, gpus="2")
+    space.write_data("train.h5", x=np.zeros((200, 12, 2)), y=7 * (np.arange(200) == 150))
+    job = rank_jobs.with_train(small_job, shuffle=False) | {"device": "cuda"}
+    assert "holds 7 in row 150" in space.failure(job, "--ranks", "2", status=1)
+
+
+def test_a_rank_that_dies_ends_one_that_waits_for_its_gpu(space, endless_job, kit, use):
+    use(kit, gpus="2")
+    job = endless_job | {"device": "cuda", "checkpoint_every": 0.001}
+    with rank_jobs.running(space.command(job, "--ranks", "2")) as first:
+        rank_jobs.await_checkpoint(space)
+        rank_jobs.trainers_under(first.pid)[1].kill()
+        result = rank_jobs.ending_of(first)
+    assert result.returncode == 1
+    assert "rank 1 (process" in result.stderr

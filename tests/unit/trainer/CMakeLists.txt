@@ -24,6 +24,7 @@ stoker_unit_test(trainer_tests
     optimizer_test.cpp
     plan_test.cpp
     product_test.cpp
+    ranks_test.cpp
     score_test.cpp
     small_networks.cpp
     training_rules_test.cpp

@@ -21,6 +21,10 @@ class ForwardingBackend : public Backend {
     return waiting().uploader(ring, field_bytes);
   }
   std::unique_ptr<Mailbox> mailbox() override { return waiting().mailbox(); }
+  std::unique_ptr<Collectives> connect(const Introduction& ranks) override {
+    return waiting().connect(ranks);
+  }
+  void require_collectives() override { real_.require_collectives(); }
   std::unique_ptr<Task> prepare(const Step& step) override { return waiting().prepare(step); }
   void run(const CellKernel& kernel) override { real_.run(kernel); }
   void multiply(const MatrixProduct& product, const float* a, const float* b, float* c) override {

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "common/text.hpp"
+#include "trainer/ops/ranks.hpp"
 #include "trainer/ops/reduce.hpp"
 #include "trainer/ops/softmax.hpp"
 
@@ -97,9 +98,9 @@ Tensor masked_softmax(const LayerCall& call, Tensor x, Tensor mask, const Axes& 
 
 ops::Normalized normalize_unmasked(Tensor x, Tensor mask, const Axes& axes, double epsilon,
                                    const Term& scale, const Term& offset) {
-  const Tensor count = ops::sum(ops::broadcast(mask, x.shape()), axes) + 1e-7;
-  const Tensor mean = ops::sum(ops::where(mask, x, 0), axes) / count;
-  const Tensor variance = ops::sum(ops::square(ops::where(mask, x - mean, 0)), axes) / count;
+  const Tensor count = ops::batch_sum(ops::broadcast(mask, x.shape()), axes) + 1e-7;
+  const Tensor mean = ops::batch_sum(ops::where(mask, x, 0), axes) / count;
+  const Tensor variance = ops::batch_sum(ops::square(ops::where(mask, x - mean, 0)), axes) / count;
   return {ops::multiply_add(x - mean, scale / ops::sqrt(variance + epsilon), offset), mean,
           variance};
 }

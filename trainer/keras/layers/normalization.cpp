@@ -68,7 +68,7 @@ LayerRecipe parse_batch_normalization(LayerOptions& options) {
   const WeightOptions variances = moving_statistic(options, "moving_variance", all_ones());
   options.require_default("renorm", "false");
   options.skip("renorm_momentum");  // idle without "renorm"
-  options.skip("synchronized");     // there is one device
+  options.skip("synchronized");     // statistics are always of all ranks' samples
   options.training_effect = TrainingEffect::kBatchStatistics;
   return [=](const LayerCall& call) {
     const Tensor x = call.input();

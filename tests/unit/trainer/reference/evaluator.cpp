@@ -209,6 +209,7 @@ class Evaluator {
 
   static Doubles of(const Part& /*memo*/) { return {}; }
   Doubles of(const Reshaping& /*reshaping*/) const { return input(0); }
+  Doubles of(const RankSum& /*sum*/) const { return input(0); }
   Doubles of(const StopGradient& /*stop*/) const { return input(0); }
   Doubles of(const Softmax& /*softmax*/) const { return input(0); }
   Doubles of(const Normalization& /*normalization*/) const { return input(0); }
