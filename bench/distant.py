@@ -28,6 +28,7 @@ class Epoch:
     opening: float
     link_share: float
     restarts: int
+    cpu_seconds_per_gb: float
 
 
 def run(suite: Suite) -> None:
@@ -47,8 +48,8 @@ def _first_epochs(suite: Suite, plain: list[Path], zipped: list[Path]) -> None:
         "contiguous; no page cache": (plain, {}, {"has_page_cache": False}),
         "gzip; 12 requests at a time": (zipped, {}, {"requests": 12}),
     }
-    columns = ("data", "latency, ms", "opening, s", "% of the link", "restarts", "80%, no restart")
-    heading("The first epoch from a distant mount", *columns)
+    columns = ("data", "latency, ms", "opening, s", "% of the link", "restarts", "CPU s/GB")
+    heading("The first epoch from a distant mount", *columns, "80%, no restart")
     for (title, (paths, keys, mount)), latency in itertools.product(cases.items(), LATENCIES):
         machine.cache(paths)
         epochs = [_epoch(paths, latency, keys, mount) for _ in range(suite.rounds)]
@@ -60,6 +61,7 @@ def _first_epochs(suite: Suite, plain: list[Path], zipped: list[Path]) -> None:
             spread([epoch.opening for epoch in epochs]),
             spread(shares),
             str(restarts),
+            spread([epoch.cpu_seconds_per_gb for epoch in epochs]),
             verdict(min(shares) >= 80 and restarts == 0),
         )
 
@@ -71,13 +73,18 @@ def _forget_surveys() -> None:
 def _epoch(paths: list[Path], latency: float, keys: dict[str, Any], mount: dict[str, Any]) -> Epoch:
     _forget_surveys()
     with distant_mount(paths[0].parent, latency, LINK, **mount) as distant:
+        server = machine.descendants()
+
+        def cpu_seconds() -> float:
+            return machine.cpu_seconds([os.getpid(), *set(machine.descendants()) - set(server)])
+
         start = time.perf_counter()
         with stoker.Loader(distant.path / "*.h5", **keys) as loader:
-            opened = time.perf_counter()
-            for _ in loader:
-                pass
+            opened, used = time.perf_counter(), cpu_seconds()
+            delivered = sum(array.nbytes for batch in loader for array in batch.values())
             rate = sum(path.stat().st_size for path in paths) / (time.perf_counter() - opened)
-            return Epoch(opened - start, rate / LINK, loader.stats()["restarts"])
+            cost = (cpu_seconds() - used) / (delivered / 1e9)
+            return Epoch(opened - start, rate / LINK, loader.stats()["restarts"], cost)
 
 
 def _many_files(suite: Suite) -> None:

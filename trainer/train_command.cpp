@@ -254,7 +254,9 @@ int train_for_service(const TrainArguments& arguments, Ranks& ranks,
     if (errand.only_sizes) return service.report_needs(needs_by_keys(job)) ? 0 : 1;
     OutputDirectory output = output_of(job, job_file, earlier, &folder);
     if (starts_a_run) output.resume_only_newer();
-    if (const auto count = arguments.ranks.count) {
+    if (const auto count = arguments.ranks.count; count && errand.trial_bytes) {
+      ranks.pretend(find_seat(document, job_file, {.count = count}), true);
+    } else if (count) {
       // Sooner than the service would give up, which can't say which rank it is.
       const Seconds timeout = std::max(folder.hang_timeout() * 2 / 3, Seconds(2));
       enlist(ranks, document, job_file, {.count = count, .hang_timeout = timeout});

@@ -87,6 +87,8 @@ pid_t SubmittedJob::spawn(Errand errand) {
   std::vector<std::string> arguments{request.path, "--service", store_.directory_of(record_.id)};
   if (request.resume) arguments.emplace_back("--resume");
   if (request.overwrite) arguments.emplace_back("--overwrite");
+  if (request.ranks > 1)
+    arguments.insert(arguments.end(), {"--ranks", std::to_string(request.ranks)});
   const int passed = trainer_end.get();
   SpawnOptions options{
       .descriptors = {&passed, 1}, .own_process_group = true, .environment = request.environment};
@@ -95,15 +97,9 @@ pid_t SubmittedJob::spawn(Errand errand) {
   if (errand == Errand::kSize) {
     arguments.emplace_back("--size");
   } else if (errand == Errand::kTry) {
-    // Without room it tries no checkpoint, which one process can't do for several ranks.
-    arguments.insert(arguments.end(),
-                     {"--try", std::to_string(request.ranks > 1 ? 0 : free_bytes_)});
-  } else {
-    if (request.ranks > 1)
-      arguments.insert(arguments.end(), {"--ranks", std::to_string(request.ranks)});
-    // "cuda:N" must keep its meaning.
-    if (!gpus.empty() && !supervisor_.needs()->gpu_number)
-      options.environment["CUDA_VISIBLE_DEVICES"] = gpus;
+    arguments.insert(arguments.end(), {"--try", std::to_string(free_bytes_)});
+  } else if (!gpus.empty() && !supervisor_.needs()->gpu_number) {  // "cuda:N" keeps its meaning
+    options.environment["CUDA_VISIBLE_DEVICES"] = gpus;
   }
   const pid_t pid = spawn_process(sibling_program("stoker-trainer"), arguments, options);
   lifeline_ = std::move(our_end);

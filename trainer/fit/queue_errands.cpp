@@ -21,6 +21,11 @@ void make_frugal(StreamSpec& spec) {
   spec.prefetch = 1;
 }
 
+// The queue multiplies all needs by the ranks.
+std::uint64_t model_bytes_of_a_rank(const Resources& resources) {
+  return resources.model_bytes(resources.steps_in_host_memory() ? 1 : 0);
+}
+
 }  // namespace
 
 JobNeeds needs_by_keys(const Job& job) {
@@ -45,7 +50,7 @@ JobNeeds needs_by_keys(const Job& job) {
 }
 
 JobNeeds needs_when_open(const Resources& resources) {
-  JobNeeds needs{.memory_bytes = resources.model_bytes(resources.steps_in_host_memory())};
+  JobNeeds needs{.memory_bytes = model_bytes_of_a_rank(resources)};
   if (resources.steps_in_host_memory()) needs.cores = *resources.job.threads;
   for (const auto* stream : {&resources.train, &resources.validation, &resources.test}) {
     if (*stream) needs.memory_bytes += (*stream)->plan().memory_bytes;
@@ -66,10 +71,10 @@ JobNeeds try_job(Job job, OutputDirectory& output, JobReporter& reporter,
   }
   Resources resources(std::move(job), reporter);
   if (!has_room) {
-    by_keys.memory_bytes += resources.model_bytes(resources.steps_in_host_memory());
+    by_keys.memory_bytes += model_bytes_of_a_rank(resources);
     return by_keys;
   }
-  if (by_keys.memory_bytes + resources.model_bytes(true) <= room_bytes) {
+  if (by_keys.memory_bytes + resources.model_bytes(1) <= room_bytes) {
     // The trainer that runs the job will say it all, and of the right device.
     resources.warnings.clear();
     const Descriptor nowhere(open("/dev/null", O_WRONLY | O_CLOEXEC));

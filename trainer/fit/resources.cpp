@@ -147,7 +147,7 @@ void Resources::connect_ranks() {
   if (is_on_gpu &&
       ranks.under_own_limits() > static_cast<std::size_t>(count_gpus() - job.device.number))
     refuse_shared_gpu(fmt::format("there are too few GPUs for {} ranks", ranks.count()));
-  backend->require_collectives();
+  if (!job.device.stands_in_for_gpu) backend->require_collectives();
   for (const auto* stream : {&train, &validation, &test}) {
     if (!*stream) continue;
     ranks.require_same(
@@ -220,13 +220,13 @@ std::set<StepForm> Resources::step_forms() const {
   return forms;
 }
 
-std::uint64_t Resources::model_bytes(bool with_steps) const {
+std::uint64_t Resources::model_bytes(std::size_t stepping_ranks) const {
   // The state, its file's bytes, libzip's archive around them, and that one's bytes.
   constexpr std::size_t kCopiesWhileSaving = 4;
   std::uint64_t bytes = 0;
   for (const StepForm& form : step_forms()) {
     const std::uint64_t step_bytes = bytes_for_step(model.network, job.objective, form);
-    if (with_steps) bytes = std::max(bytes, step_bytes * ranks.under_own_limits());
+    bytes = std::max(bytes, step_bytes * stepping_ranks);
   }
   const Parameters& parameters = model.parameters();
   if (train) {
@@ -239,7 +239,7 @@ std::uint64_t Resources::model_bytes(bool with_steps) const {
 
 // The kernel would grant it all, and kill some process once it is used. A GPU refuses by itself.
 void Resources::require_memory() const {
-  const std::uint64_t bytes = model_bytes(steps_in_host_memory());
+  const std::uint64_t bytes = model_bytes(steps_in_host_memory() ? ranks.under_own_limits() : 0);
   if (bytes <= memory_limit_bytes()) return;
   std::size_t most_samples = 0;
   for (const StepForm& form : step_forms()) most_samples = std::max(most_samples, form.samples);

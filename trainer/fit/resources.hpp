@@ -43,8 +43,8 @@ struct Resources {
   bool steps_in_host_memory() const {
     return backend->computes_on_host() && !job.device.stands_in_for_gpu;
   }
-  // Of the host's memory.
-  std::uint64_t model_bytes(bool with_steps) const;
+  // Of the host's memory, if so many ranks take their steps in it.
+  std::uint64_t model_bytes(std::size_t stepping_ranks) const;
 
   Job job;  // with every choice filled in
   JobReporter& reporter;
