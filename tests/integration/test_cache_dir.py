@@ -87,7 +87,8 @@ def test_the_variable_serves_distant_files_unless_the_key_declines(
 
 def test_a_derived_stream_inherits_it_and_a_state_does_not_depend_on_it(path, tmp_path):
     with stoker.Loader(path, ["x"], cache_dir=tmp_path, cache_size="1GB") as loader:
-        next(iter(loader))
+        batches = iter(loader)
+        next(batches)
         state = loader.state_dict()
         with loader.derive() as derived:
             assert derived.spec["cache_dir"] == str(tmp_path)

@@ -40,7 +40,7 @@ def path(tmp_path_factory):
         (["plain"], {"shuffle": False, "workers": 0}),
         (["zipped"], {}),
         (["zipped", "plain"], {"memory": "40MiB", "mixing": 4}),
-        (["plain"], {"window": {"size": 3, "stride": 3}}),
+        (["plain"], {"window": {"length": 3, "stride": 3}}),
         (["plain"], {"patch": {"shape": [20, 300]}}),
         ({"x": {"dataset": "lists", "ragged": True}}, {}),
     ],

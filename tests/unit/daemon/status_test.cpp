@@ -12,7 +12,7 @@ namespace {
 using testing::HasSubstr;
 using testing::Not;
 
-// With the keys of the released daemon in its order, and those of the queue.
+// With the keys of the released daemon in its order, and those of the queue and of sharing.
 constexpr const char* kAnswer = R"({
   "pid": 40, "version": "0.1.0",
   "jobs": [
@@ -32,7 +32,8 @@ constexpr const char* kAnswer = R"({
      "seconds": {"elapsed": 9.5, "consumer_waiting": 2.5, "reading": 3.5, "decoding": 4.5,
                  "copying": 5.5, "workers_waiting": 6.5, "python": 7.5, "transform": 8.5},
      "recent_seconds": {"elapsed": 3.0, "consumer_waiting": 0.1, "reading": 0.2, "decoding": 0.3,
-                        "copying": 0.4, "workers_waiting": 0.5, "python": 0.6, "transform": 0.7}}]})";
+                        "copying": 0.4, "workers_waiting": 0.5, "python": 0.6, "transform": 0.7},
+     "shared": [{"fields": ["x"], "bytes": 11, "streams": 2, "decoded_here": 0.5}]}]})";
 
 TEST(Status, KeepsTheReleasedKeysAndTheirOrder) {
   const Json answer = Json::parse(kAnswer);
