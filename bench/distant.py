@@ -43,10 +43,11 @@ def run(suite: Suite) -> None:
 def _first_epochs(suite: Suite, plain: list[Path], zipped: list[Path]) -> None:
     cases: dict[str, tuple[list[Path], dict[str, Any], dict[str, Any]]] = {
         "contiguous": (plain, {}, {}),
-        "gzip": (zipped, {}, {}),
-        "gzip, pooled": (zipped, {"memory": "512MiB"}, {}),
+        "gzip, cached": (zipped, {}, {}),
+        "gzip, pooled": (zipped, {"memory": "512MiB", "shuffle": "pooled"}, {}),
+        "gzip, row by row": (zipped, {"memory": "512MiB"}, {}),
         "contiguous; no page cache": (plain, {}, {"has_page_cache": False}),
-        "gzip; 12 requests at a time": (zipped, {}, {"requests": 12}),
+        "gzip, cached; 12 requests at a time": (zipped, {}, {"requests": 12}),
     }
     columns = ("data", "latency, ms", "opening, s", "% of the link", "restarts", "CPU s/GB")
     heading("The first epoch from a distant mount", *columns, "80%, no restart")
@@ -121,7 +122,7 @@ def _cache_dir(plain: list[Path], zipped: list[Path]) -> None:
     passes = ("first epoch", "second epoch", "second job")
     columns = [f"{name}: {unit}" for name in passes for unit in ("MB read", "samples/s")]
     heading("With cache_dir, at 30 ms", "data", *columns, "nothing read again")
-    for title, paths in {"contiguous": plain, "gzip, pooled": zipped}.items():
+    for title, paths in {"contiguous": plain, "gzip, row by row": zipped}.items():
         results: list[tuple[int, float]] = []
         with (
             tempfile.TemporaryDirectory(dir=paths[0].parents[1]) as cache,

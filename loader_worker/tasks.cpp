@@ -81,9 +81,7 @@ Tasks::Readers& Tasks::readers() {
 
 bool Tasks::carry_out(const Claim& claim, bool may_defer) try {
   const Work& work = claim.work;
-  // A shared load would give up its part meanwhile, and another stream fetch that again.
-  const bool is_shared = work.kind == WorkKind::kLoadCache && readers().pools.shares_cache();
-  const bool is_read_ahead = work.kind == WorkKind::kBatch || (work.is_load() && !is_shared);
+  const bool is_read_ahead = work.kind == WorkKind::kBatch || work.is_load();
   if (is_read_ahead || readers_)
     readers().chunks.fetcher->begin_work(claim.ticket.serial, may_defer && is_read_ahead);
   carry_out(work);

@@ -19,7 +19,6 @@ class Pools {
 
   // Valid until the next call.
   const BatchOrder& batch(std::uint64_t number);
-  bool shares_cache() const { return !shared_.empty(); }
   void load(const Work& work, FieldReader& reader);
 
   // A cached or listed field's rows, or a pooled field's rows in pool number `pool`.

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "loader_worker/store/store.hpp"
 #include "loader_worker/values/streaming_copy.hpp"
 
 namespace stoker {
@@ -27,17 +28,26 @@ SharedLoads::SharedLoads(const Plan& plan, const Catalog& catalog, int first_seg
 }
 
 void SharedLoads::load_free_parts(Share share, FieldReader& reader, const Request& request) {
+  if (auto deferred = deferred_.extract(share.part)) load(deferred.mapped(), reader, request);
   std::uint32_t turn = 0;
   for (Segment& segment : segments_) {
     for (std::uint32_t part = 0; part < segment.parts; ++part) {
       if (turn++ % share.parts != share.part) continue;
-      if (auto hold = segment.work.take_if_free(part, JointWork::Round::kFreeParts))
-        load(segment, part, std::move(*hold), reader, request);
+      auto hold = segment.work.take_if_free(part, JointWork::Round::kFreeParts);
+      if (!hold) continue;
+      HeldPart held{segment, part, std::move(*hold)};
+      try {
+        load(held, reader, request);
+      } catch (const Deferred&) {
+        deferred_.emplace(share.part, std::move(held));
+        throw;
+      }
     }
   }
 }
 
 void SharedLoads::load_leftovers(FieldReader& reader, const Request& request) {
+  if (!deferred_.empty()) throw Deferred();  // or it would wait for this very worker
   for (;;) {
     Doorbell* bell = nullptr;
     std::uint32_t heard = 0;
@@ -45,8 +55,10 @@ void SharedLoads::load_leftovers(FieldReader& reader, const Request& request) {
     for (Segment& segment : segments_) {
       const std::uint32_t before = segment.work.bell().listen();
       for (std::uint32_t part = 0; part < segment.parts; ++part) {
-        if (auto hold = segment.work.take_if_left(part))
-          load(segment, part, std::move(*hold), reader, request);
+        if (auto hold = segment.work.take_if_left(part)) {
+          HeldPart held{segment, part, std::move(*hold)};
+          load(held, reader, request);
+        }
         if (segment.work.is_done(part)) continue;
         bell = &segment.work.bell();
         heard = before;
@@ -61,10 +73,10 @@ void SharedLoads::load_leftovers(FieldReader& reader, const Request& request) {
   }
 }
 
-void SharedLoads::load(Segment& segment, std::uint32_t part, JointWork::Hold hold,
-                       FieldReader& reader, const Request& request) {
+void SharedLoads::load(HeldPart& held, FieldReader& reader, const Request& request) {
+  const Segment& segment = held.segment;
   reader.check_before_writing([&] {
-    if (!hold.renew()) throw PartLost();
+    if (!held.hold.renew()) throw PartLost();
   });
   const std::shared_ptr<void> on_leaving(nullptr, [&](void*) {
     reader.check_before_writing({});
@@ -75,7 +87,7 @@ void SharedLoads::load(Segment& segment, std::uint32_t part, JointWork::Hold hol
     reader.begin();
     for (const auto& [offset, field] : segment.fields) {
       // Shares are staggered, or fields of a single chunk would all fall to the first.
-      const Share share{static_cast<std::uint32_t>((part + runs.size()) % segment.parts),
+      const Share share{static_cast<std::uint32_t>((held.part + runs.size()) % segment.parts),
                         segment.parts};
       request({field, catalog_}, segment.mapping.bytes().data() + offset, share,
               runs.emplace_back());
@@ -85,7 +97,7 @@ void SharedLoads::load(Segment& segment, std::uint32_t part, JointWork::Hold hol
     return;
   }
   finish_streaming_copies();
-  hold.finish();
+  held.hold.finish();
 }
 
 }  // namespace stoker

@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <functional>
+#include <map>
 #include <vector>
 
 #include "common/plan/plan.hpp"
@@ -40,12 +41,19 @@ class SharedLoads {
     std::map<std::uint64_t, FieldPlan> fields;  // as they are held, by their offsets
   };
 
-  void load(Segment& segment, std::uint32_t part, JointWork::Hold hold, FieldReader& reader,
-            const Request& request);
+  struct HeldPart {
+    Segment& segment;
+    std::uint32_t part;
+    JointWork::Hold hold;
+  };
+
+  void load(HeldPart& held, FieldReader& reader, const Request& request);
 
   const Catalog& catalog_;
   Pulse& pulse_;
   std::deque<Segment> segments_;
+  // By the load's share. They stay held, or another stream would fetch their bytes too.
+  std::map<std::uint32_t, HeldPart> deferred_;
 };
 
 }  // namespace stoker

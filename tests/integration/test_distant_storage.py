@@ -79,6 +79,24 @@ def test_neighbouring_chunks_are_read_together(path):
         assert mount.counts().reads < file["zipped"].id.get_num_chunks() / 4
 
 
+@pytest.mark.parametrize("kills", [0, 1])
+def test_ranks_fetch_a_shared_field_once(path, kills):
+    keys = {"fields": ["zipped"], "workers": 1, "world_size": 2}
+    with h5py.File(path) as file:
+        expected, stored = file["zipped"][...], file["zipped"].id.get_storage_size()
+    with (
+        far_away(path.parent, 0.1, has_page_cache=False) as mount,
+        stoker.Loader(mount.path / path.name, rank=0, **keys) as first,
+        stoker.Loader(mount.path / path.name, rank=1, **keys) as second,
+    ):
+        for worker in worker_pids(first)[:kills]:
+            os.kill(worker, signal.SIGKILL)
+        for batch in itertools.chain(first, second):
+            np.testing.assert_equal(batch["zipped"], expected[batch.indices])
+        assert kills or mount.counts().bytes < 1.3 * stored
+        assert first.stats()["shared"][0]["streams"] == 2
+
+
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])
 def test_all_the_work_of_a_lost_worker_is_done_again(path, number):
     keys = {"fields": ["plain"], "batch_size": 8, "workers": 2, "prefetch": 30}
