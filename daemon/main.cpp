@@ -6,6 +6,7 @@
 
 #include "common/error.hpp"
 #include "common/os/process.hpp"
+#include "common/os/signals.hpp"
 #include "common/os/socket.hpp"
 #include "daemon/control/server.hpp"
 #include "daemon/host/log.hpp"
@@ -94,7 +95,7 @@ int run_daemon(int count, char** arguments) {
   }
 
   std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGTTOU, SIG_IGN);  // a private daemon logs from outside the terminal's foreground
+  ignore_signals_for_the_consumer();
   raise_descriptor_limit();
   start_log(is_private);
   if (is_private) {

@@ -6,6 +6,7 @@
 #include <deque>
 #include <string>
 
+#include "common/os/signals.hpp"
 #include "common/shm/control.hpp"
 #include "common/shm/fence.hpp"
 #include "loader_worker/tasks.hpp"
@@ -77,7 +78,7 @@ int run_worker(int count, char** arguments) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (std::to_string(getppid()) != arguments[2]) return 1;  // it died before we could ask
   std::signal(SIGBUS, die_without_core);
-  std::signal(SIGTTOU, SIG_IGN);
+  ignore_signals_for_the_consumer();
   // A worker that is woken on the consumer's core must not push the consumer off it.
   const sched_param priority{};
   if (sched_getscheduler(0) == SCHED_OTHER) sched_setscheduler(0, SCHED_BATCH, &priority);

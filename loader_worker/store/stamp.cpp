@@ -72,7 +72,7 @@ std::optional<FileStamp> stamp_of(const std::string& path) {
 bool was_at_rest(const FileStamp& stamp, std::chrono::nanoseconds time) {
   using namespace std::chrono_literals;
   const std::chrono::nanoseconds changed(stamp.changed_ns);
-  const auto tick = changed % 1s == 0s ? 2100ms : 25ms;  // of the file system's clock
+  const auto tick = changed % 1s == 0s ? 2100ms : kShortClockTick;
   return changed + tick < time;
 }
 

@@ -43,6 +43,9 @@ struct KnownFiles {
 std::optional<FileStamp> stamp_of_open(int descriptor, mode_t* mode = nullptr);
 std::optional<FileStamp> stamp_of(const std::string& path);
 
+// Of a file system whose times are finer than seconds.
+inline constexpr std::chrono::milliseconds kShortClockTick{25};
+
 // Whether the file had last changed so long before `time`, on the wall clock, that any later change
 // must move its stamp.
 bool was_at_rest(const FileStamp& stamp, std::chrono::nanoseconds time);

@@ -37,13 +37,9 @@ std::optional<std::uint64_t> hash_of_build(const Format& format) {
 // Two changes within a tick of the file system's clock leave the same times. A short tick is waited
 // out.
 bool will_stamp_show_a_change(const FileStamp& stamp) {
-  using namespace std::chrono_literals;
-  constexpr auto kShortTick = 25ms;
-  const std::chrono::nanoseconds changed(stamp.changed_ns);
-  const auto wait = changed + (changed % 1s == 0s ? 2100ms : kShortTick) -
-                    std::chrono::system_clock::now().time_since_epoch();
-  if (wait > kShortTick) return false;
-  std::this_thread::sleep_for(wait);
+  const auto now = [] { return std::chrono::system_clock::now().time_since_epoch(); };
+  if (!was_at_rest(stamp, now() + kShortClockTick)) return false;
+  if (!was_at_rest(stamp, now())) std::this_thread::sleep_for(kShortClockTick);
   return true;
 }
 

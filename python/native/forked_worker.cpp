@@ -10,6 +10,7 @@
 #include <array>
 #include <map>
 #include "common/arithmetic.hpp"
+#include "common/os/signals.hpp"
 #include "common/protocol/python_host.hpp"
 #include "common/shm/fence.hpp"
 #include "common/shm/pulse.hpp"
@@ -27,6 +28,7 @@ constexpr std::chrono::milliseconds kLookForAdmission{100};
 void belong_to_daemon(const std::string& name) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   prctl(PR_SET_NAME, name.c_str());
+  ignore_signals_for_the_consumer();
 }
 
 // The daemon holds the other end of the pipe for as long as it wants this worker.

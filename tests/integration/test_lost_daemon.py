@@ -89,6 +89,19 @@ def test_daemons_killed_at_random_change_no_batch(path, plan):
     assert not any((sockets / f"private-{pid}.sock").exists() for pid in victims)
 
 
+@pytest.mark.parametrize("number", [signal.SIGUSR1, signal.SIGUSR2])
+def test_a_schedulers_warning_to_every_process_ends_none(path, number):
+    with stoker.Loader(path, ["plain"], workers=1) as loader:
+        batches = endless(loader)
+        next(batches)
+        processes = processes_of(loader)
+        for pid in processes:
+            os.kill(pid, number)
+        for _ in range(100):
+            next(batches)
+        assert processes_of(loader) == processes
+
+
 @pytest.mark.parametrize("longest_life", [0.005, 0.03, 0.1])
 def test_daemons_killed_while_opening_change_no_batch(path, longest_life):
     keys = {"fields": {"x": {"dataset": "zipped", "normalize": "standard"}}, "workers": 2}

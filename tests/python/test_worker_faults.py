@@ -274,6 +274,18 @@ def test_an_iterator_whose_idle_worker_is_killed_does_not_start_again(service, c
     assert taken == list(range(len(taken)))
 
 
+@pytest.mark.parametrize("number", [signal.SIGUSR1, signal.SIGUSR2])
+def test_a_schedulers_warning_to_every_process_spares_an_iterator(service, number):
+    source = stoker.supervise(lambda: iter(range(100)))
+    batches = iter(source)
+    taken = [next(batches)]
+    for process in (psutil.Process(service.pid), *psutil.Process(service.pid).children()):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.send_signal(number)
+    assert [*taken, *batches] == list(range(100))
+    assert source.stats()["restarts"] == 0
+
+
 @pytest.mark.parametrize("fault", [sleep, segfault])
 def test_what_befalls_a_loop_that_was_left_spares_the_next(fault, tmp_path, calm_hash):
     sickness = Sickness(fault, tmp_path)

@@ -12,7 +12,6 @@ import importlib
 import os
 import pickle
 import resource
-import signal
 import socket
 import sys
 import traceback
@@ -32,7 +31,6 @@ class Setup(NamedTuple):
 
 def serve() -> None:
     _native.belong_to_daemon("stoker-host")
-    signal.signal(signal.SIGTTOU, signal.SIG_IGN)  # it prints from outside the foreground
     daemon = socket.socket(fileno=_DAEMON)
     while True:
         slot, descriptors, _, _ = socket.recv_fds(daemon, 16, _native.descriptor_count)
