@@ -17,11 +17,12 @@ constexpr std::size_t kLeastDepth = 4;
 constexpr Seconds kLongestQueue{0.5};
 constexpr std::uint64_t kReadsThatShowLatency = 4;
 
+template <typename Reserve>
 Pages pages_around(const DistantFile& file, std::uint64_t offset, std::uint64_t bytes,
-                   AlignedBuffer& buffer) {
+                   const Reserve& reserve) {
   require(offset + bytes <= file.bytes(), "the index points into the file");
   const std::uint64_t start = round_down(offset, kDirectAlignment);
-  return {start, buffer.reserve(round_up(offset + bytes, kDirectAlignment) - start)};
+  return {start, reserve(round_up(offset + bytes, kDirectAlignment) - start)};
 }
 
 }  // namespace
@@ -65,8 +66,14 @@ Delivery Courier::send_for(std::shared_ptr<DistantFile> file, std::uint64_t offs
   delivery.offset_ = offset;
   delivery.end_ = offset + bytes;
   delivery.way_ = way_for(*file);
-  delivery.buffer_ = std::make_shared<AlignedBuffer>();
-  const Pages all = delivery.room_ = pages_around(*file, offset, bytes, *delivery.buffer_);
+  // Aligned by hand: glibc can't put an aligned block where one of the same size was freed.
+  const Pages all = delivery.room_ = pages_around(*file, offset, bytes, [&](std::size_t size) {
+    std::size_t space = size + kDirectAlignment;
+    delivery.buffer_ = std::make_shared_for_overwrite<std::byte[]>(space);
+    void* start = delivery.buffer_.get();
+    return std::span(static_cast<std::byte*>(std::align(kDirectAlignment, size, start, space)),
+                     size);
+  });
   const std::uint64_t slice_bytes =
       delivery.way_ == Way::kDirectAndLong ? kLongSliceBytes : kShortSliceBytes;
   for (std::uint64_t start = all.offset; bytes > 0 && start < all.end(); start += slice_bytes) {
@@ -104,7 +111,8 @@ std::span<const std::byte> Courier::receive(Delivery& delivery) {
 std::span<const std::byte> Courier::read_now(DistantFile& file, std::uint64_t offset,
                                              std::uint64_t bytes) {
   if (bytes == 0) return {};
-  const Pages room = pages_around(file, offset, bytes, buffer_);
+  const Pages room =
+      pages_around(file, offset, bytes, [&](std::size_t size) { return buffer_.reserve(size); });
   pulse_.set_place(file.path(), offset);
   pulse_.step(bytes);
   const auto read = [&] {

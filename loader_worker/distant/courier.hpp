@@ -33,7 +33,7 @@ class Delivery {
   std::uint64_t offset_ = 0;
   std::uint64_t end_ = 0;
   Way way_ = Way::kPageCache;
-  std::shared_ptr<AlignedBuffer> buffer_;
+  std::shared_ptr<std::byte[]> buffer_;
   Pages room_;
   std::vector<Slice> slices_;
 };

@@ -1,4 +1,4 @@
-"""Files on a FUSE mount with a latency give the batches of local ones, with many reads in flight."""
+"""Files on a FUSE mount with a latency give the batches of local ones, and are read far ahead."""
 
 import fcntl
 import itertools

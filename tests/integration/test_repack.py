@@ -275,8 +275,13 @@ def private_bytes(pid):
     )
 
 
+@pytest.mark.parametrize("is_distant", [False, True])
 @pytest.mark.parametrize("options", [[], ["--shuffle"]])
-def test_all_processes_together_stay_within_memory(source, output, options):
+def test_all_processes_together_stay_within_memory(
+    source, output, options, is_distant, monkeypatch
+):
+    if is_distant:
+        monkeypatch.setenv("STOKER_IO", "distant")
     datasets = {"x": counting(4000, 10_000), "text": ["x" * 20_000] * 4000}
     write(source, datasets, compression="lzf")
     command = [BIN / "stoker", "repack", source, "-o", output, "--memory", "48MiB", *options]

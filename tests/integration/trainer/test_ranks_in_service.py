@@ -41,7 +41,9 @@ def test_a_job_that_must_wait_is_tried_as_its_ranks(space, small_job, endless_jo
         return service.run("submit", *space.command(job, "--resume", *flags)[2:]).stderr
 
     assert '"world_size" is 2, but this run has 3 ranks' in refusal(job, "--ranks", "3")
-    assert '"train.batch_size" has changed' in refusal(with_train(job, batch_size=5), "--ranks", "2")
+    assert '"train.batch_size" has changed' in refusal(
+        with_train(job, batch_size=5), "--ranks", "2"
+    )
     second = service.submit(job | {"epochs": 3}, "--resume", "--ranks", "2")
     service.await_state(second, "queued")
     service.report("stop", first)
