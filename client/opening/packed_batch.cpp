@@ -38,7 +38,8 @@ std::span<std::byte> unpack_bytes(const std::uint64_t*& packed, AlignedBuffer& b
   const std::uint64_t size = *packed++;
   const std::span<std::byte> bytes = buffer.reserve(round_up(size, sizeof size));
   auto* word = reinterpret_cast<std::uint64_t*>(bytes.data());
-  for (const std::uint64_t* end = word + bytes.size() / sizeof size; word < end;) {
+  const std::span words(word, bytes.size() / sizeof size);
+  for (const std::uint64_t* end = words.data() + words.size(); word < end;) {
     const std::uint64_t head = *packed++;
     const auto count = static_cast<std::uint32_t>(head);
     word = std::fill_n(std::copy_n(packed, count, word), head >> 32, packed[count - 1]);

@@ -78,8 +78,9 @@ DataFile DistantStore::open(const std::string& path) {
   if ((!is_distant(known) && !folder_for(known)) || forced_method())
     return {std::move(opened), pulse_};
   posix_fadvise(opened->descriptor(), 0, 0, POSIX_FADV_RANDOM);
-  const std::shared_ptr<RawFile> raw = closed_by(courier_.threads(), std::move(opened));
-  return {raw, pulse_, window_.detour_to(reach(known, [raw](const KnownFile&) { return raw; }))};
+  std::shared_ptr<RawFile> raw = closed_by(courier_.threads(), std::move(opened));
+  return {raw, pulse_,
+          window_.detour_to(reach(known, [kept = raw](const KnownFile&) { return kept; }))};
 }
 
 std::unique_ptr<Fetcher> DistantStore::fetcher(KnownFiles files, const Plan& plan) {

@@ -29,15 +29,14 @@ class Nccl {
   void* library_ = load_library("libnccl.so.2", "NCCL", kHowToGetNccl);
 
  public:
-#define STOKER_NCCL_CALL(member, name) decltype(name)* member = find<decltype(name)>(#name)
-  STOKER_NCCL_CALL(get_version, ncclGetVersion);
-  STOKER_NCCL_CALL(get_unique_id, ncclGetUniqueId);
-  STOKER_NCCL_CALL(init_rank, ncclCommInitRank);
-  STOKER_NCCL_CALL(abort, ncclCommAbort);
-  STOKER_NCCL_CALL(all_reduce, ncclAllReduce);
-  STOKER_NCCL_CALL(broadcast, ncclBroadcast);
-  STOKER_NCCL_CALL(error_string, ncclGetErrorString);
-#undef STOKER_NCCL_CALL
+  decltype(ncclGetVersion)* get_version = find<decltype(ncclGetVersion)>("ncclGetVersion");
+  decltype(ncclGetUniqueId)* get_unique_id = find<decltype(ncclGetUniqueId)>("ncclGetUniqueId");
+  decltype(ncclCommInitRank)* init_rank = find<decltype(ncclCommInitRank)>("ncclCommInitRank");
+  decltype(ncclCommAbort)* abort = find<decltype(ncclCommAbort)>("ncclCommAbort");
+  decltype(ncclAllReduce)* all_reduce = find<decltype(ncclAllReduce)>("ncclAllReduce");
+  decltype(ncclBroadcast)* broadcast = find<decltype(ncclBroadcast)>("ncclBroadcast");
+  decltype(ncclGetErrorString)* error_string =
+      find<decltype(ncclGetErrorString)>("ncclGetErrorString");
 
   void check(ncclResult_t status, const char* action) const {
     if (status == ncclSuccess) return;

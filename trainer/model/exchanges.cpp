@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 
 #include "trainer/model/step_arrays.hpp"
 
@@ -16,11 +17,10 @@ Buffer floats_in(StepArray array, std::size_t first, std::size_t end) {
 std::map<std::size_t, Exchange> buckets_of(const Parameters& parameters) {
   std::map<std::size_t, Exchange> buckets;
   std::size_t end = parameters.trainable_floats;
-  for (auto weight = parameters.weights.rbegin(); weight != parameters.weights.rend(); ++weight) {
-    if (!weight->trainable || (weight->offset > 0 && end - weight->offset < kBucketFloats))
-      continue;
-    buckets[weight->offset] = {0, floats_in(kGradientArray, weight->offset, end), false};
-    end = weight->offset;
+  for (const auto& weight : std::views::reverse(parameters.weights)) {
+    if (!weight.trainable || (weight.offset > 0 && end - weight.offset < kBucketFloats)) continue;
+    buckets[weight.offset] = {0, floats_in(kGradientArray, weight.offset, end), false};
+    end = weight.offset;
   }
   return buckets;
 }

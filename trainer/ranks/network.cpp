@@ -22,8 +22,9 @@ using FoundAddress = std::unique_ptr<addrinfo, decltype(&freeaddrinfo)>;
 FoundAddress parse_endpoint(const Endpoint& endpoint) {
   const addrinfo hints{.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
-  getaddrinfo(endpoint.address.c_str(), std::to_string(endpoint.port).c_str(), &hints, &found);
-  return {found, freeaddrinfo};
+  const int code =
+      getaddrinfo(endpoint.address.c_str(), std::to_string(endpoint.port).c_str(), &hints, &found);
+  return {code == 0 ? found : nullptr, freeaddrinfo};
 }
 
 Endpoint endpoint_of(const sockaddr* address) {
