@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "common/error.hpp"
+#include "common/plan/schedule.hpp"
 #include "trainer/fit/stream_positions.hpp"
 #include "trainer/job/resolved_job.hpp"
 #include "trainer/keras/model_writer.hpp"
@@ -59,7 +60,7 @@ void Checkpointer::take_up_output() {
                          [this] { resources_.reporter.beat(); }});
   }
   if (epochs_in(state_.history) > 0) restore_results();
-  if (!has_same_order_) restart_reordered_epoch();
+  if (!has_same_order_) restart_reordered_pass();
   if (const auto lost = series_ ? series_->lost_best_epoch() : std::nullopt) {
     resources_.warnings.push_back(fmt::format(
         R"(the best epoch so far is {}, whose model was not kept. "keep_models" will keep a better one.)",
@@ -67,13 +68,22 @@ void Checkpointer::take_up_output() {
   }
 }
 
-// Going on from the same step of another order would skip some samples.
-void Checkpointer::restart_reordered_epoch() {
-  if (state_.place().steps % resources_.train->steps_per_epoch() == 0) return;
-  resources_.warnings.push_back(fmt::format(
-      R"(the order of "train" depends on the number of ranks, so epoch {} starts again, with the weights of its step {}.)",
-      state_.place().epochs + 1, state_.place().steps));
-  state_.train.sums = {};
+// Going on from the same step of another order would skip some samples, and repeat others.
+void Checkpointer::restart_reordered_pass() {
+  const Stream& train = *resources_.train;
+  const std::uint64_t batches = batches_per_pass(train.plan());
+  const std::uint64_t done = next_training_batch(state_, train) % batches;
+  if (done == 0) return;
+  std::string outcome = "a new pass over the data starts here";
+  if (train.steps_per_epoch() == batches) {
+    outcome = fmt::format("epoch {} starts again, with the weights of its step {}",
+                          state_.place().epochs + 1, state_.place().steps);
+    state_.train.sums = {};
+  } else {
+    state_.skipped_batches += batches - done;
+  }
+  resources_.warnings.push_back(
+      fmt::format(R"(the order of "train" depends on the number of ranks, so {}.)", outcome));
 }
 
 void Checkpointer::share_state() {

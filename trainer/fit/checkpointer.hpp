@@ -47,7 +47,7 @@ class Checkpointer {
 
  private:
   void take_up_output();
-  void restart_reordered_epoch();
+  void restart_reordered_pass();
   void share_state();
   void resume_first_that_fits(std::span<const std::filesystem::path> checkpoints);
   void resume(const std::filesystem::path& path);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "common/arithmetic.hpp"
 #include "common/error.hpp"
 #include "common/plan/schedule.hpp"
 #include "common/text.hpp"
@@ -31,6 +32,10 @@ std::string way_out(double value, const ValueCheck& check) {
       format_count(static_cast<std::uint64_t>(range.most)));
 }
 
+bool has_whole_batches(const Stream& stream, const Ranks& ranks) {
+  return stream.plan().world_size < ranks.count();
+}
+
 }  // namespace
 
 Feed::Feed(Backend& backend, Ranks& ranks, Stream& stream, std::string name,
@@ -47,9 +52,10 @@ Feed::Feed(Backend& backend, Ranks& ranks, Stream& stream, std::string name,
     field_of_array_.push_back(static_cast<std::size_t>(known - fields_.begin()));
     if (known != fields_.end()) continue;
     const FieldInfo& info = stream.fields()[place];
-    fields_.push_back({place, element_of(info.dtype), element_count(info.shape)});
-    const std::size_t values = largest_batch(stream) * fields_.back().sample_values;
-    field_bytes.push_back(values * dtype_size(info.dtype));
+    const std::size_t sample_values = element_count(info.shape);
+    fields_.push_back(
+        {place, element_of(info.dtype), sample_values, sample_values * dtype_size(info.dtype)});
+    field_bytes.push_back(sizes_.front().samples * fields_.back().sample_bytes);
   }
   uploader_ = backend.uploader(stream.ring_memory(), field_bytes);
 }
@@ -70,7 +76,10 @@ FedBatch Feed::next() {
   fed.size = ends_pass ? sizes_.back() : sizes_.front();
   std::vector<std::span<const std::byte>> bytes;
   bytes.reserve(fields_.size());
-  for (const UsedField& field : fields_) bytes.emplace_back(fed.batch.fields[field.place]);
+  for (const UsedField& field : fields_) {
+    bytes.push_back(fed.batch.fields[field.place].subspan(fed.size.first * field.sample_bytes,
+                                                          fed.size.samples * field.sample_bytes));
+  }
   uploader_->upload(bytes);
   const std::vector<const void*> addresses = uploader_->receive();
   for (const std::size_t field : field_of_array_) fed.arrays.push_back(addresses[field]);
@@ -109,16 +118,17 @@ void Feed::refuse_values(const FedBatch& fed, const ValueCheck& check) const {
                           name, backend_.name()));
 }
 
-std::size_t largest_batch(const Stream& stream) {
-  return stream.plan().batch_size;
-}
-
 std::vector<BatchSize> batch_sizes(const Stream& stream, const Ranks& ranks) {
   const stoker::Plan& plan = stream.plan();
   const std::uint64_t full = plan.batch_size * plan.world_size;
   const auto size_of = [&](std::uint64_t batch) -> BatchSize {
     const Positions positions = batch_positions(plan, batch);
     if (!ranks.are_several()) return {positions.count};
+    if (has_whole_batches(stream, ranks)) {
+      const std::size_t first = share_start(positions.count, ranks.rank(), ranks.count());
+      const std::size_t own = share_start(positions.count, ranks.rank() + 1, ranks.count()) - first;
+      return {std::max<std::size_t>(own, 1), {own, positions.count}, first};
+    }
     const std::size_t own = positions.count - positions.padding;
     return {std::max<std::size_t>(own, 1),
             {own, std::min(full, plan.samples.count - batch * full)}};

@@ -13,8 +13,9 @@
 namespace stoker::trainer {
 
 struct BatchSize {
-  std::size_t samples;  // that this rank computes with, from the start of its batch
+  std::size_t samples;  // that this rank computes with
   BatchShare share;
+  std::size_t first = 0;  // of them, in its stream's batch
 
   // Of all ranks, without their repeats.
   std::size_t counted() const { return share.is_shared() ? share.all_samples : samples; }
@@ -59,6 +60,7 @@ class Feed {
     std::size_t place;
     Element element;
     std::size_t sample_values;
+    std::size_t sample_bytes;
   };
 
   Backend& backend_;
@@ -72,9 +74,8 @@ class Feed {
   std::unique_ptr<Uploader> uploader_;
 };
 
-// The most samples that a batch of the stream has.
-std::size_t largest_batch(const Stream& stream);
-// Those of a pass's first batch and of its last, which may be the same.
+// Those of a pass's first batch and of its last, which may be the same. If the stream isn't shared
+// out among the ranks, each takes its part of each batch.
 std::vector<BatchSize> batch_sizes(const Stream& stream, const Ranks& ranks);
 
 std::vector<ArrayForm> array_forms(const Stream& stream, const std::vector<std::size_t>& arrays);

@@ -214,8 +214,8 @@ std::set<StepForm> Resources::step_forms() const {
   for (const auto* stream : {&train, &validation, &test}) {
     if (!*stream) continue;
     const auto arrays = array_forms(**stream, used_fields(job, (*stream)->fields(), ""));
-    for (const auto& [samples, share] : batch_sizes(**stream, ranks))
-      forms.insert({purpose_of(**stream), samples, arrays, share});
+    for (const BatchSize& size : batch_sizes(**stream, ranks))
+      forms.insert({purpose_of(**stream), size.samples, arrays, size.share});
   }
   return forms;
 }
@@ -317,14 +317,35 @@ void Resources::open(std::optional<Stream>& stream, StreamSpec& spec, const std:
   }
 }
 
+// Unshuffled, each rank would read one stretch of the rows, which makes other batches than one
+// rank's.
+bool Resources::is_scored_by_its_batches(const StreamSpec& spec) const {
+  if (spec.shuffle != Shuffle::kOff) return false;
+  if (spec.steps_per_epoch || spec.drop_last) return true;
+  const auto arrays = array_forms(*train, used_fields(job, train->fields(), ""));
+  const StepGraphs step =
+      write_step(model.network, job.objective, {Purpose::kScore, 2, arrays, {2, 4}});
+  return std::ranges::any_of(step.graphs.front().nodes(),
+                             [](const Node& node) { return node.as<RankSum>() != nullptr; });
+}
+
 void Resources::open_held_out(std::optional<Stream>& stream, StreamSpec& spec,
                               const std::string& name) {
   inherit_findings(job.train, spec);
   share_out(spec);
-  const auto asked_steps = spec.steps_per_epoch;
+  const StreamSpec shared = spec;
+  if (ranks.are_several() && is_scored_by_its_batches(spec)) {
+    spec.batch_size *= ranks.count();
+    spec.rank = 0;
+    spec.world_size = 1;
+  }
   open(stream, spec, name);
-  // One process that scores by the resolved job needs more steps for all of it.
-  if (ranks.are_several()) spec.steps_per_epoch = asked_steps;
+  if (ranks.are_several()) {
+    // The resolved job must serve the same ranks again, and one process that scores by it.
+    spec.batch_size = shared.batch_size;
+    spec.world_size = shared.world_size;
+    spec.steps_per_epoch = shared.steps_per_epoch;
+  }
   if (stream->shares_rows_with(*train)) refuse_shared_rows(name);
   require_matching_shapes(job, model.network, stream->fields(), name);
 }

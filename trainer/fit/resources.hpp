@@ -74,6 +74,7 @@ struct Resources {
   void connect_ranks();
   StreamOptions options_for(const std::string& name);
   void open(std::optional<Stream>& stream, StreamSpec& spec, const std::string& name);
+  bool is_scored_by_its_batches(const StreamSpec& spec) const;
   void open_held_out(std::optional<Stream>& stream, StreamSpec& spec, const std::string& name);
   void require_apart_from_training_files();
   void reserve_cores(const StreamSpec& beside);

@@ -31,15 +31,18 @@ void require_same_stream(const Json& state, const Stream& stream, std::string_vi
 
 }  // namespace
 
+std::uint64_t next_training_batch(const Checkpoint& checkpoint, const Stream& train) {
+  return next_batch(checkpoint, train, checkpoint.train.sums) + checkpoint.skipped_batches;
+}
+
 void note_positions(Checkpoint& checkpoint, const Stream& train, const Stream* validation,
                     const EpochSchedule& validated) {
-  const auto state_of = [&](const Stream& stream, const PassSums& sums,
-                            const EpochSchedule& read_in) {
-    return dump_json(stream_state_json(stream, next_batch(checkpoint, stream, sums, read_in)), 2);
-  };
-  checkpoint.train.stream_state = state_of(train, checkpoint.train.sums, {});
+  checkpoint.train.stream_state =
+      dump_json(stream_state_json(train, next_training_batch(checkpoint, train)), 2);
   if (validation == nullptr) return;
-  checkpoint.validation.stream_state = state_of(*validation, checkpoint.validation.sums, validated);
+  const std::uint64_t next =
+      next_batch(checkpoint, *validation, checkpoint.validation.sums, validated);
+  checkpoint.validation.stream_state = dump_json(stream_state_json(*validation, next), 2);
 }
 
 bool compare_streams(Checkpoint& checkpoint, const Stream& train, const Stream* validation,
@@ -67,7 +70,7 @@ bool compare_streams(Checkpoint& checkpoint, const Stream& train, const Stream* 
 
 void restore_positions(const Checkpoint& checkpoint, Stream& train, Stream* validation,
                        const EpochSchedule& validated) {
-  train.seek(next_batch(checkpoint, train, checkpoint.train.sums));
+  train.seek(next_training_batch(checkpoint, train));
   if (validation == nullptr) return;
   validation->seek(next_batch(checkpoint, *validation, checkpoint.validation.sums, validated));
 }

@@ -8,6 +8,8 @@
 
 namespace stoker::trainer {
 
+std::uint64_t next_training_batch(const Checkpoint& checkpoint, const Stream& train);
+
 // `validation` may be null. It is read in the epochs `validated`.
 void note_positions(Checkpoint& checkpoint, const Stream& train, const Stream* validation,
                     const EpochSchedule& validated);

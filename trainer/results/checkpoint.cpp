@@ -129,6 +129,9 @@ std::string checkpoint_bytes(const Checkpoint& checkpoint, const Parameters& par
   }
   write_progress(file, "train", checkpoint.train);
   write_progress(file, "validation", checkpoint.validation);
+  if (checkpoint.skipped_batches > 0)
+    file.write_integer("train/skipped_batches",
+                       static_cast<std::int64_t>(checkpoint.skipped_batches));
   if (checkpoint.ranks > 1)
     file.write_integer("ranks", static_cast<std::int64_t>(checkpoint.ranks));
   if (const auto asked = checkpoint.asked_batch_size)
@@ -153,6 +156,9 @@ Checkpoint read_checkpoint(const std::filesystem::path& path, const Parameters& 
   if (file.shape("validation/sums")) {
     checkpoint.validation = read_progress(file, "validation", origin);
   }
+  if (file.shape("train/skipped_batches"))
+    checkpoint.skipped_batches =
+        static_cast<std::uint64_t>(file.read_integer("train/skipped_batches"));
   if (file.shape("ranks")) checkpoint.ranks = static_cast<std::size_t>(file.read_integer("ranks"));
   return checkpoint;
 }
@@ -171,6 +177,7 @@ RunBatch batch_in_checkpoint(const std::filesystem::path& path) {
 std::string progress_text(const Checkpoint& checkpoint) {
   return dump_json({{"iterations", checkpoint.learned.iterations},
                     {"history", checkpoint.history},
+                    {"skipped_batches", checkpoint.skipped_batches},
                     {"train", sums_json(checkpoint.train.sums)},
                     {"validation", sums_json(checkpoint.validation.sums)}});
 }
@@ -181,7 +188,8 @@ Checkpoint parse_progress_text(const std::string& text) {
   return {.learned = {.iterations = told.at("iterations").whole_number()},
           .history = parse_history(told.at("history")),
           .train = {parse_sums(told.at("train"))},
-          .validation = {parse_sums(told.at("validation"))}};
+          .validation = {parse_sums(told.at("validation"))},
+          .skipped_batches = told.at("skipped_batches").whole_number()};
 }
 
 std::string model_in_checkpoint(const std::filesystem::path& path) {

@@ -38,6 +38,7 @@ struct Checkpoint {
   std::vector<float> best_weights;  // only under "restore_best_weights"
   StreamProgress train;
   StreamProgress validation;
+  std::uint64_t skipped_batches = 0;  // of train's passes, which another order cut short
   std::size_t ranks = 1;
   std::optional<std::uint64_t> asked_batch_size;  // the job's, unless that is the whole batch
 

@@ -69,6 +69,28 @@ def test_with_a_loss_over_the_whole_batch_and_rules_that_follow_scores(space, ra
     assert len(set(space.history()["learning_rate"])) == 3
 
 
+@pytest.mark.parametrize(
+    ("loss", "keys"), [("dice", {}), ("mse", {"drop_last": True}), ("mse", {"steps_per_epoch": 2})]
+)
+def test_with_scores_that_depend_on_how_held_out_rows_make_batches(space, random, loss, keys):
+    for name in ("train", "validation", "test"):
+        x = random.normal(size=(37, 4))
+        space.write_data(f"{name}.h5", x=x, y=(np.arange(74.0) > 40).reshape(37, 2) * 1.0)
+    job = {"train": {"files": "train.h5", "batch_size": 12}, "inputs": ["x"], "targets": ["y"]}
+    job |= {name: {"files": f"{name}.h5", **keys} for name in ("validation", "test")}
+    job |= {"model": sequential([4], layer("Dense", units=2, activation="sigmoid")), "loss": loss}
+    assert_ranks_equal_one(space, job | {"epochs": 2}, 3)
+
+    history = space.history()
+    resolved = json.loads((space.output / "resolved_job.json").read_text())
+    assert space.train(resolved, "--overwrite", "--ranks", "3")["history"] == history
+
+
+def test_otherwise_each_rank_reads_its_share_of_held_out_rows(space, random):
+    said = space.run(divided(normalized_job(space, random), 2), "--ranks", "2").stdout
+    assert "validation  25 samples in batches of 6 on each rank" in said
+
+
 def test_with_gradients_in_several_buckets(space, random):
     job = normalized_job(space, random, 25)
     wide = [layer("Dense", units=1500, activation="tanh"), layer("LayerNormalization")]
@@ -146,7 +168,7 @@ def test_a_run_goes_on_with_other_numbers_of_ranks(space, random):
 
 @pytest.mark.parametrize("shuffle", [False, "pooled"])
 def test_in_the_other_orders_an_epoch_starts_again_on_another_number(space, shuffle):
-    job = with_train(job_too_large_to_cache(space, shuffle), batch_size=4, steps_per_epoch=10**9)
+    job = with_train(job_too_large_to_cache(space, shuffle), batch_size=1)
 
     def take_some_steps(*flags):
         command = space.command(job | {"checkpoint_every": 0.001}, "--resume", "--json", *flags)
@@ -163,6 +185,26 @@ def test_in_the_other_orders_an_epoch_starts_again_on_another_number(space, shuf
     more, said = take_some_steps()
     assert f"epoch 1 starts again, with the weights of its step {steps}" in said
     assert iterations_in(space) == steps + more
+
+
+def test_a_pass_that_spans_epochs_starts_anew_on_another_number(space):
+    """Each visit to a row moves its embedding by 1."""
+    space.write_data("train.h5", x=np.arange(96)[:, None], y=np.full((96, 1, 1), 1000.0))
+    table = layer("Embedding", input_dim=96, output_dim=1, embeddings_initializer="zeros")
+    train = {"files": "train.h5", "batch_size": 4, "shuffle": False, "steps_per_epoch": 6}
+    job = {"train": train, "inputs": ["x"], "targets": ["y"], "loss": "mae"}
+    job |= {"model": sequential([1], table, dtype="int32")}
+    job |= {"optimizer": {"name": "sgd", "learning_rate": 8}}
+
+    def visits():
+        return learned(space)["weights/layers/embedding/vars/0"]
+
+    space.train(job, "--ranks", "2")
+    before = visits()
+    (warning,) = space.train(job | {"epochs": 2}, "--resume")["warnings"]
+    assert "a new pass over the data starts here" in warning
+    assert space.train(job | {"epochs": 3}, "--resume")["warnings"] == []
+    np.testing.assert_equal(visits() - before, 1)
 
 
 def test_the_resolved_job_repeats_the_run_and_never_a_share_of_it(space, random):

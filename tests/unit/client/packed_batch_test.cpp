@@ -13,7 +13,8 @@ TEST(PackedBatch, ComesBackAsItWas) {
   std::mt19937 random(1);
   for (int round = 0; round < 300; ++round) {
     std::vector<std::int64_t> indices(1 + random() % 40);
-    for (std::int64_t row = 0; std::int64_t& index : indices) index = row += 1 + random() % 9 / 7;
+    for (std::int64_t row = 0; std::int64_t& index : indices)
+      index = row += random() % 9 < 7 ? 1 : 2;
     std::vector<std::vector<std::byte>> fields(random() % 4);
     Batch batch{.indices = indices};
     for (std::vector<std::byte>& field : fields) {
