@@ -36,11 +36,21 @@ std::string cause_on_network(const TimeUse& use, const Circumstances& given) {
   const double bytes_per_second = static_cast<double>(distant.bytes) / use.elapsed.count();
   const std::uint64_t read_bytes = distant.bytes / distant.reads;
   const std::string rate = fmt::format("{:.3g} MB/s", bytes_per_second / 1e6);
-  const std::string latency = fmt::format("{:.3g} ms", 1e3 * distant.latency.count());
+  const std::string latency = distant.latency < Seconds(0.1)
+                                  ? fmt::format("{:.3g} ms", 1e3 * distant.latency.count())
+                                  : fmt::format("{:.2f} s", distant.latency.count());
   const char* keep = distant.has_cache
                          ? R"(later epochs come from "cache_dir", as far as "cache_size" goes)"
                          : R"(set "cache_dir" to a local disk for later epochs)";
-  const bool is_short = distant.is_read_by_row && read_bytes < 100'000;
+  // A row that is cut into slices has at least so much in each.
+  const bool is_short = distant.is_read_by_row && read_bytes < 64'000;
+  // Even the first reads may have queued, behind those of other streams.
+  if (distant.latency > Seconds(0.25)) {
+    return fmt::format(
+        "The storage takes {} or more over a read, and gives {}. Unless that is its latency, its "
+        "bandwidth is used up; {}.",
+        latency, rate, keep);
+  }
   if (!distant.is_saturated()) {
     return fmt::format(
         R"(The storage's latency of {} holds it to {}, as too few reads are in flight: {}raise "prefetch", "workers" or "memory"; {}.)",
@@ -67,7 +77,9 @@ std::string cause_of_waiting(const TimeUse& use, const Circumstances& given) {
   const std::string workers = workers_are(given.workers);
   if (use.in(kPython) > Seconds{} && use.in(kStarting) > 0.5 * given.workers * use.consumer_waiting)
     return "The workers were starting Python and loading your objects, as a loop began.";
-  if (use.busy() < use.in(kIdle)) {
+  // One worker can fill a link.
+  const bool is_link_full = use.distant.is_saturated() && use.waits_for_disk();
+  if (use.busy() < use.in(kIdle) && !is_link_full) {
     return workers +
            R"( idle most of the time: raise "prefetch" or "batch_size", or free the workers' cores.)";
   }

@@ -25,10 +25,13 @@ struct BlockCache::Mirror {
   std::uint64_t bytes_at = 0;
 };
 
-BlockCache::BlockCache(std::shared_ptr<CacheFolder> folder, const KnownFile& file)
-    : folder_(std::move(folder)), version_(version_of(file)), file_bytes_(file.stamp.bytes) {}
+BlockCache::BlockCache(std::shared_ptr<CacheFolder> folder, const KnownFile& file,
+                       std::uint64_t identity)
+    : folder_(std::move(folder)),
+      version_(version_of(file)),
+      identity_(identity),
+      file_bytes_(file.stamp.bytes) {}
 
-// Devices and inodes are numbered anew when some file systems are mounted again.
 std::uint64_t BlockCache::version_of(const KnownFile& file) {
   return derive_key({kMirrorFormat, hash_bytes(std::as_bytes(std::span(file.path))),
                      file.stamp.bytes, static_cast<std::uint64_t>(file.stamp.modified_ns),
@@ -37,7 +40,8 @@ std::uint64_t BlockCache::version_of(const KnownFile& file) {
 
 std::uint64_t BlockCache::seal_of(Pages pages, std::uint64_t offset) const {
   const auto page = pages.between(offset, std::min(offset + kSealedBytes, pages.end())).bytes;
-  return derive_key({version_, offset, libdeflate_crc32(0, page.data(), page.size())}) | 1;
+  return derive_key({version_, identity_, offset, libdeflate_crc32(0, page.data(), page.size())}) |
+         1;
 }
 
 void BlockCache::for_each_mirror(Pages pages, bool makes_room, const auto& visit) const {

@@ -21,12 +21,13 @@ struct Pages {
 };
 
 // What "cache_dir" keeps of one version of one data file. A file there mirrors 4 MiB of it, behind
-// a table with a seal for each page: a hash of that version, the page's place and its bytes. So
-// whatever is torn, damaged or not yet written counts as absent, and nobody needs a lock or an
-// fsync. Any thread may call.
+// a table with a seal for each page: a hash of that version, its identity, the page's place and its
+// bytes. So whatever is torn, damaged or not yet written counts as absent, and nobody needs a lock
+// or an fsync. Any thread may call.
 class BlockCache {
  public:
-  BlockCache(std::shared_ptr<CacheFolder> folder, const KnownFile& file);
+  // `identity` tells the file from others that have had its path, size and times.
+  BlockCache(std::shared_ptr<CacheFolder> folder, const KnownFile& file, std::uint64_t identity);
 
   // Stands for the file's path, size and times.
   static std::uint64_t version_of(const KnownFile& file);
@@ -47,6 +48,7 @@ class BlockCache {
 
   std::shared_ptr<CacheFolder> folder_;
   std::uint64_t version_;
+  std::uint64_t identity_;
   std::uint64_t file_bytes_;
 };
 

@@ -68,31 +68,54 @@ bool write_ledger(int ledger, std::uint64_t held) {
   return write_at(ledger, 0, std::as_bytes(std::span(words))) == 0;
 }
 
-}  // namespace
-
-CacheFolder::CacheFolder(const std::string& parent, std::uint64_t most_bytes)
-    : most_bytes_(most_bytes),
-      start_ns_(
-          std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count()) {
+// Closed if the disk is too full to make it.
+Descriptor open_own_folder(const std::string& parent) {
   const std::string path = fmt::format("{}/stoker-{}", parent, geteuid());
   std::error_code error;
   std::filesystem::create_directories(parent, error);
   if (!error && mkdir(path.c_str(), 0700) != 0 && errno != EEXIST)
     error.assign(errno, std::generic_category());
-  if (error.value() == ENOSPC || error.value() == EDQUOT) return;
+  if (error.value() == ENOSPC || error.value() == EDQUOT) return {};
   if (error) {
     throw SpecError(fmt::format(
         R"(can't make {}: {}. Set "cache_dir" or STOKER_CACHE_DIR to a folder that you may write, or "cache_dir" to false.)",
         path, error.message()));
   }
-  folder_ = Descriptor(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+  Descriptor folder(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
   struct stat status{};
-  if (!folder_ || fstat(folder_.get(), &status) != 0 || status.st_uid != geteuid() ||
-      ((status.st_mode & 077) != 0 && fchmod(folder_.get(), 0700) != 0)) {
+  if (!folder || fstat(folder.get(), &status) != 0 || status.st_uid != geteuid() ||
+      ((status.st_mode & 077) != 0 && fchmod(folder.get(), 0700) != 0)) {
     throw SpecError(fmt::format(
         R"({} is not a folder of this user's own, so others could read or change the data. Remove it, or choose another "cache_dir".)",
         path));
   }
+  return folder;
+}
+
+}  // namespace
+
+CacheFolder::CacheFolder(const std::string& parent, std::uint64_t most_bytes)
+    : parent_(parent),
+      folder_(open_own_folder(parent)),
+      most_bytes_(most_bytes),
+      start_ns_(
+          std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count()) {
+  if (folder_ && most_bytes_ > 0) shrink_to_size();
+}
+
+// An earlier stream may have allowed more.
+void CacheFolder::shrink_to_size() {
+  const Descriptor unlocked(openat(folder_.get(), "ledger", kOpenInFolder));
+  if (read_ledger(unlocked.get()).value_or(0) <= most_bytes_) return;
+  if (const Descriptor ledger = lock_ledger()) write_ledger(ledger.get(), evict(count_files(), 0));
+}
+
+// Under the same descriptor, which other threads may be using.
+void CacheFolder::remake_if_deleted() const try {
+  if (struct stat status{}; fstat(folder_.get(), &status) != 0 || status.st_nlink > 0) return;
+  if (const Descriptor anew = open_own_folder(parent_)) dup3(anew.get(), folder_.get(), O_CLOEXEC);
+} catch (const SpecError&) {
+  return;  // the stream goes on without it
 }
 
 void CacheFolder::protect(std::uint64_t owner) {
@@ -136,6 +159,7 @@ Descriptor CacheFolder::add(Name name, std::uint64_t bytes) {
   const std::scoped_lock lock(mutex_);
   if (Clock::now() < next_attempt_) return {};
   const Instant earlier = std::exchange(next_attempt_, Clock::now() + kPauseWhenFull);
+  remake_if_deleted();
   const Descriptor ledger = lock_ledger();
   if (!ledger) return {};
   Descriptor file = open_present(name, bytes);

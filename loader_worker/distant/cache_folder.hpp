@@ -38,6 +38,8 @@ class CacheFolder {
     Name name;
   };
 
+  void shrink_to_size();
+  void remake_if_deleted() const;
   Descriptor open_present(Name name, std::uint64_t bytes) const;
   Descriptor add(Name name, std::uint64_t bytes);
   Descriptor lock_ledger() const;
@@ -46,6 +48,7 @@ class CacheFolder {
   std::uint64_t count_files();
   std::uint64_t evict(std::uint64_t held, std::uint64_t bytes);
 
+  std::string parent_;
   Descriptor folder_;
   std::uint64_t most_bytes_;
   std::int64_t start_ns_;

@@ -12,9 +12,14 @@ namespace {
 constexpr std::uint64_t kShortSliceBytes = 128 * kKiB;
 constexpr std::uint64_t kLongSliceBytes = 1 * kMiB;
 constexpr std::size_t kFirstDepth = 128;
+// For data. Many workers that began with more would fill a thin link for longer than their
+// deadline.
+constexpr std::size_t kFirstDepthForData = 8;
 constexpr std::size_t kLeastDepth = 4;
 // A longer queue on a thin link would look like a hang.
 constexpr Seconds kLongestQueue{0.5};
+// However slow the first reads were, which may have queued behind others'.
+constexpr Seconds kLongestRead{1.5};
 constexpr std::uint64_t kReadsThatShowLatency = 4;
 
 template <typename Reserve>
@@ -37,7 +42,7 @@ Courier::Courier(Pulse& pulse)
 
 void Courier::set_limits(std::size_t most_reads, bool avoids_page_cache) {
   most_reads_ = most_reads;
-  depth_ = std::min(depth_, static_cast<double>(most_reads));
+  depth_ = static_cast<double>(std::min(kFirstDepthForData, most_reads));
   threads_->set_depth(depth());
   avoids_page_cache_ = avoids_page_cache;
   if (avoids_page_cache) chooser_ = WayChooser(Way::kDirect);
@@ -143,7 +148,7 @@ void Courier::account_for(const Receipt& receipt, std::uint64_t bytes) {
 void Courier::adapt_depth(const Receipt& receipt) {
   if (!receipt.has_waited) return;
   const std::size_t earlier = depth();
-  const bool is_late = receipt.latency > std::max(kLongestQueue, 2 * latency_);
+  const bool is_late = receipt.latency > std::clamp(1.25 * latency_, kLongestQueue, kLongestRead);
   depth_ = std::clamp(depth_ + (is_late ? -0.5 : 1),
                       static_cast<double>(std::min(kLeastDepth, most_reads_)),
                       static_cast<double>(most_reads_));

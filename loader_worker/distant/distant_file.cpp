@@ -1,8 +1,13 @@
 #include "loader_worker/distant/distant_file.hpp"
 
+#include <fcntl.h>
+#include <fmt/core.h>
 #include <sys/resource.h>
 
+#include <filesystem>
+
 #include "common/arithmetic.hpp"
+#include "common/plan/permutation.hpp"
 
 namespace stoker {
 namespace {
@@ -13,12 +18,30 @@ long sleeps_of_this_thread() {
   return usage.ru_nvcsw;
 }
 
+// Devices are numbered anew at each mounting, and FUSE numbers its files as it meets them.
+std::optional<std::uint64_t> lasting_identity(const KnownFile& file, Mount mount) {
+  if (mount != Mount::kFuse) return file.stamp.inode;
+  const Descriptor place(open(file.path.c_str(), O_PATH | O_CLOEXEC));
+  std::error_code gone;
+  const std::string path =
+      std::filesystem::read_symlink(fmt::format("/proc/self/fd/{}", place.get()), gone);
+  return gone ? std::nullopt : std::optional(hash_bytes(std::as_bytes(std::span(path))));
+}
+
 }  // namespace
 
 DistantFile::DistantFile(KnownFile known, Mount mount, const std::shared_ptr<CacheFolder>& folder,
                          Open open)
-    : known_(std::move(known)), mount_(mount), open_(std::move(open)) {
-  if (folder) cache_.emplace(folder, known_);
+    : known_(std::move(known)), mount_(mount), folder_(folder), open_(std::move(open)) {}
+
+// Not before a read needs it, since a look at the path may be a round trip.
+const BlockCache* DistantFile::cache() const {
+  if (!folder_) return nullptr;
+  std::call_once(identifying_, [&] {
+    if (const auto identity = lasting_identity(known_, mount_))
+      cache_.emplace(folder_, known_, *identity);
+  });
+  return cache_ ? &*cache_ : nullptr;
 }
 
 RawFile& DistantFile::raw() {
@@ -32,7 +55,7 @@ Pages DistantFile::within_file(Pages room) const {
 }
 
 bool DistantFile::read_kept(Pages room) const {
-  return cache_ && cache_->load(within_file(room), false).pages.bytes.empty();
+  return cache() != nullptr && cache_->load(within_file(room), false).pages.bytes.empty();
 }
 
 Receipt DistantFile::read(Pages room, std::uint64_t first, std::uint64_t end, Manner manner) {
@@ -41,7 +64,7 @@ Receipt DistantFile::read(Pages room, std::uint64_t first, std::uint64_t end, Ma
   const long sleeps = sleeps_of_this_thread();
   const Instant start = Clock::now();
   BlockCache::Lack lack{within_file(room)};
-  if (cache_ && !manner.avoids_cache_dir) {
+  if (!manner.avoids_cache_dir && cache() != nullptr) {
     const bool is_at_rest =
         was_at_rest(known_.stamp, std::chrono::system_clock::now().time_since_epoch());
     lack = cache_->load(lack.pages, is_at_rest);

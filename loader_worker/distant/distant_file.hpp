@@ -45,12 +45,16 @@ class DistantFile {
 
  private:
   Pages within_file(Pages room) const;
+  // Null if there is none.
+  const BlockCache* cache() const;
   RawFile& raw();
   void fetch(Pages room, std::uint64_t first, std::uint64_t end, bool is_direct);
 
   KnownFile known_;
   Mount mount_;
-  std::optional<BlockCache> cache_;
+  std::shared_ptr<CacheFolder> folder_;
+  mutable std::once_flag identifying_;
+  mutable std::optional<BlockCache> cache_;
   std::mutex opening_;
   Open open_;
   std::shared_ptr<RawFile> raw_;

@@ -4,10 +4,12 @@ import contextlib
 import fcntl
 import os
 import random
+import shutil
 import stat
 import subprocess
 import time
 
+import numpy as np
 import pytest
 
 import stoker
@@ -169,6 +171,47 @@ def test_a_source_that_is_rewritten_with_its_old_time_is_read_again(tmp_path):
         with stoker.Loader(settled(path), cache_dir=tmp_path) as loader:
             check_epoch(loader, {"x": x})
     assert len(mirrors_in(tmp_path)) == 2
+
+
+@pytest.mark.parametrize("is_on_fuse", [False, True])
+def test_a_twin_with_the_same_size_and_times_is_not_taken_for_it(tmp_path, is_on_fuse):
+    twins = [tmp_path / "source" / str(fold) / "y.npy" for fold in range(2)]
+    for fold, twin in enumerate(twins):
+        twin.parent.mkdir(parents=True)
+        np.save(twin, np.full((100, 8), fold))
+    for _ in range(1000):
+        for twin in twins:
+            os.utime(twin, (1e9, 1e9))
+        if len({twin.stat().st_ctime_ns for twin in twins}) == 1:
+            break
+    current = settled(tmp_path / "current")
+    with far_away(tmp_path / "source", 0.001) if is_on_fuse else contextlib.nullcontext() as mount:
+        for fold, twin in enumerate(twins):
+            if is_on_fuse:
+                current.symlink_to(mount.path / str(fold))
+            else:
+                twin.parent.rename(current)
+            with stoker.Loader(current / "y.npy", cache_dir=tmp_path / "cache") as loader:
+                assert all((batch["array"] == fold).all() for batch in loader)
+            current.rename(tmp_path / f"used-{fold}")
+    assert mirrors_in(tmp_path / "cache")
+
+
+def test_it_fills_again_after_it_is_deleted(mount, tmp_path):
+    with stoker.Loader(mount.path / "data.h5", ["x"], cache_dir=tmp_path, workers=0) as loader:
+        check_epoch(loader, {"x": X})
+        shutil.rmtree(next(tmp_path.glob("stoker-*")))
+        check_epoch(loader, {"x": X})
+        before = mount.counts().bytes
+        check_epoch(loader, {"x": X})
+        assert mount.counts().bytes == before
+
+
+def test_a_lower_size_holds_at_once(mount, tmp_path):
+    bytes_for_an_epoch(mount, cache_dir=tmp_path)
+    settled(tmp_path)
+    bytes_for_an_epoch(mount, cache_dir=tmp_path, cache_size="9MiB")
+    assert 0 < held_in(tmp_path) <= 9 * MIB
 
 
 def test_a_process_that_is_stopped_with_the_ledger_holds_nobody_up(path, tmp_path):
