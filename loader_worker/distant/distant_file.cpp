@@ -8,6 +8,7 @@
 
 #include "common/arithmetic.hpp"
 #include "common/plan/permutation.hpp"
+#include "loader_worker/distant/io_threads.hpp"
 
 namespace stoker {
 namespace {
@@ -44,9 +45,13 @@ const BlockCache* DistantFile::cache() const {
   return cache_ ? &*cache_ : nullptr;
 }
 
-RawFile& DistantFile::raw() {
+RawFile& DistantFile::raw(bool is_direct) {
   const std::scoped_lock lock(opening_);
+  if (raw_ && (was_direct_ || !is_direct)) return *raw_;
+  const IoThreads::Opening opening;
   if (!raw_) raw_ = open_(known_);
+  if (is_direct) raw_->direct_descriptor();
+  was_direct_ = is_direct;
   return *raw_;
 }
 
@@ -74,8 +79,7 @@ Receipt DistantFile::read(Pages room, std::uint64_t first, std::uint64_t end, Ma
   if (!lack.pages.bytes.empty()) {
     first = lack.has_room ? lack.pages.offset : std::max(first, lack.pages.offset);
     end = lack.has_room ? lack.pages.end() : std::min(end, lack.pages.end());
-    RawFile& file = raw();
-    if (manner.is_direct) file.direct_descriptor();
+    RawFile& file = raw(manner.is_direct);
     const Instant asked = Clock::now();
     fetch(room, first, end, manner.is_direct);
     receipt = {end - first, Clock::now() - asked};

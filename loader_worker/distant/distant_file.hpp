@@ -47,7 +47,7 @@ class DistantFile {
   Pages within_file(Pages room) const;
   // Null if there is none.
   const BlockCache* cache() const;
-  RawFile& raw();
+  RawFile& raw(bool is_direct);
   void fetch(Pages room, std::uint64_t first, std::uint64_t end, bool is_direct);
 
   KnownFile known_;
@@ -58,6 +58,7 @@ class DistantFile {
   std::mutex opening_;
   Open open_;
   std::shared_ptr<RawFile> raw_;
+  bool was_direct_ = false;
 };
 
 }  // namespace stoker

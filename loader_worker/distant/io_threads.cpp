@@ -3,6 +3,7 @@
 #include <malloc.h>
 #include <pthread.h>
 
+#include <atomic>
 #include <condition_variable>
 #include <deque>
 #include <mutex>
@@ -10,6 +11,26 @@
 #include "common/arithmetic.hpp"
 
 namespace stoker {
+namespace {
+
+std::atomic<int> openings = 0;
+std::atomic<Instant> latest_opening;
+
+}  // namespace
+
+IoThreads::Opening::Opening() {
+  latest_opening = Clock::now();
+  ++openings;
+}
+
+IoThreads::Opening::~Opening() {
+  --openings;
+}
+
+bool IoThreads::Opening::is_under_way() {
+  constexpr Seconds kLongestOpening{30};
+  return openings > 0 && Clock::now() - latest_opening.load() < kLongestOpening;
+}
 
 struct IoThreads::State : std::enable_shared_from_this<State> {
   void serve() {

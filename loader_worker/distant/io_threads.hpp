@@ -17,6 +17,18 @@ class IoThreads {
  public:
   enum class Turn : std::uint8_t { kLast, kFirst };
 
+  // Around the opening of a file. FUSE then drops the file's pages, and waits in turn for each that
+  // others are reading. So for half a minute, that wait counts as a sign of life.
+  class Opening {
+   public:
+    Opening();
+    Opening(const Opening&) = delete;
+    Opening& operator=(const Opening&) = delete;
+    ~Opening();
+
+    static bool is_under_way();
+  };
+
   explicit IoThreads(Pulse& pulse);
   IoThreads(const IoThreads&) = delete;
   IoThreads& operator=(const IoThreads&) = delete;
@@ -50,7 +62,8 @@ class IoThreads {
     pulse_.while_reading([&] {
       for (std::uint64_t seen = finished_calls();
            result.wait_for(kSlice) != std::future_status::ready;) {
-        if (const std::uint64_t now = finished_calls(); std::exchange(seen, now) != now)
+        if (const std::uint64_t now = finished_calls();
+            std::exchange(seen, now) != now || Opening::is_under_way())
           pulse_.beat();
       }
     });
