@@ -10,6 +10,7 @@
 #include "cli/stream_arguments.hpp"
 #include "common/error.hpp"
 #include "common/os/process.hpp"
+#include "common/protocol/local_ranks.hpp"
 #include "common/text.hpp"
 
 namespace stoker {
@@ -93,7 +94,7 @@ void add_service_commands(CLI::App& app, ServiceArguments& given) {
   submit->add_option("--hang-timeout", job.hang_timeout, "Seconds that a step may take [30]")
       ->check(CLI::PositiveNumber);
   submit->add_option("--ranks", job.ranks, "Train on so many GPUs, or groups of cores [1]")
-      ->check(CLI::PositiveNumber);
+      ->check(CLI::Range(1U, kMostLocalRanks).description(""));
   submit->add_flag("--now", job.now, "Never wait in the queue, and share what other jobs hold");
   submit->callback([&] { run_submit(job, control); });
 

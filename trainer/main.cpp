@@ -7,6 +7,7 @@
 
 #include "client/link/outlet.hpp"
 #include "common/error.hpp"
+#include "common/protocol/local_ranks.hpp"
 #include "trainer/cpu/compute_threads.hpp"
 #include "trainer/fit/stop_signals.hpp"
 #include "trainer/inference_commands.hpp"
@@ -41,7 +42,7 @@ struct JobArguments {
         ->excludes(resume_flag);
     app.add_option("--ranks", ranks, "Train one model on so many GPUs, or groups of cores")
         ->type_name("N")
-        ->check(CLI::Range(std::size_t{1}, stoker::trainer::kMostLocalRanks).description(""));
+        ->check(CLI::Range(1U, stoker::kMostLocalRanks).description(""));
     app.add_flag("--json", json, json_help);
   }
 
@@ -77,7 +78,7 @@ int run_train(const Words& words, Ranks& ranks) {
   double timeout = stoker::trainer::RankOptions().hang_timeout.count();
   app.add_option("--hang-timeout", timeout, "Seconds that a rank may keep the others waiting [60]")
       ->type_name("SECONDS")
-      ->check(CLI::Range(1.0, 1e6).description(""));
+      ->check(CLI::Range(1.0, stoker::kLongestRankTimeout.count()).description(""));
   if (!parse(app, words)) return 0;
   stoker::trainer::TrainArguments arguments = job.parsed();
   arguments.ranks.rank = rank;

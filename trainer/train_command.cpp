@@ -257,9 +257,9 @@ int train_for_service(const TrainArguments& arguments, Ranks& ranks,
     if (const auto count = arguments.ranks.count; count && errand.trial_bytes) {
       ranks.pretend(find_seat(document, job_file, {.count = count}), true);
     } else if (count) {
-      // Sooner than the service would give up, which can't say which rank it is.
-      const Seconds timeout = std::max(folder.hang_timeout() * 2 / 3, Seconds(2));
-      enlist(ranks, document, job_file, {.count = count, .hang_timeout = timeout});
+      RankOptions options = arguments.ranks;
+      options.service = service.loss_listener();
+      enlist(ranks, document, job_file, options);
     } else if (find_seat(document, job_file, {}).count > 1) {
       throw SpecError(
           R"(the job has the variables of a launcher's task. Submit it from outside the launcher, or set "world_size" to 1.)");
@@ -277,7 +277,7 @@ int train_for_service(const TrainArguments& arguments, Ranks& ranks,
   } catch (const Interrupted&) {
     return 0;
   } catch (const std::exception& error) {
-    if (ranks.has_lost_a_rank()) throw;  // like a crash, after which the service tries again
+    if (ranks.has_lost_a_rank()) throw;  // the service has been told, and tries again
     const auto* ours = dynamic_cast<const Error*>(&error);
     if (!service.report_error(error.what(), ours != nullptr ? ours->kind() : ErrorKind::kOther))
       throw;

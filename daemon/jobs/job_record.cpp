@@ -6,13 +6,13 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
+#include "common/protocol/local_ranks.hpp"
 #include "common/protocol/rpc.hpp"
 
 namespace stoker {
 namespace {
 
 constexpr std::array kJobStateNames{"running", "paused", "stopped", "finished", "failed"};
-constexpr std::uint32_t kMostLocalRanks = 1024;
 
 // What goes into a trainer's arguments or environment would be cut short at a zero byte.
 std::string argument_text(const JsonValue& value) {

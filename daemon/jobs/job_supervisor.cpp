@@ -23,6 +23,8 @@ constexpr Seconds kGoodRun{3600};
 // pass.
 constexpr Seconds kFirstRestartDelay{0.1};
 constexpr Seconds kLongestRestartDelay{30};
+// More than any machine has, which the queue takes for all of it.
+constexpr std::uint64_t kAllMemory = std::uint64_t{1} << 52;
 
 }  // namespace
 
@@ -57,7 +59,7 @@ void JobSupervisor::obey(const Ruling& ruling) {
 
 const Ruling* JobSupervisor::wait() const {
   const bool is_waiting = record_.state == JobState::kRunning && ruling_ && ruling_->place &&
-                          !is_unvetted_ &&
+                          !is_unvetted_ && !needs_trial() &&
                           (!trainer_ || (is_training() && !trainer_->is_told_to_end));
   return is_waiting ? &*ruling_ : nullptr;
 }
@@ -132,16 +134,20 @@ std::optional<Errand> JobSupervisor::due_errand() const {
     return is_unvetted_ || is_next || record_.share ? std::optional(Errand::kSize) : std::nullopt;
   }
   if (record_.share) return Errand::kTrain;
-  return is_unvetted_ ? std::optional(Errand::kTry) : std::nullopt;
+  return needs_trial() ? std::optional(Errand::kTry) : std::nullopt;
 }
 
 void JobSupervisor::start(Errand errand) {
   try {
-    trainer_ = Trainer{system_.spawn(errand), errand};
+    trainer_ = Trainer{system_.spawn(errand, deadline()), errand};
     if (errand == Errand::kTrain) is_unvetted_ = false;
   } catch (const Error& error) {
     count_setback(std::string("no trainer started (") + error.what() + ")");
   }
+}
+
+Seconds JobSupervisor::deadline() const {
+  return std::max(record_.request.hang_timeout * std::exp2(hangs_), 4 * slowest_step_);
 }
 
 void JobSupervisor::watch(Seconds elapsed) {
@@ -159,19 +165,17 @@ void JobSupervisor::watch(Seconds elapsed) {
   trainer.age += elapsed;
   if (trainer.age > kGoodRun) setbacks_ = hangs_ = 0;
 
-  const Seconds deadline =
-      std::max(record_.request.hang_timeout * std::exp2(hangs_), 4 * slowest_step_);
-
-  if (trainer.silence <= std::min(deadline, kLongestTrainerStop)) return;
+  if (trainer.silence <= std::min(deadline(), kLongestTrainerStop)) return;
   if (!system_.is_stopped(trainer.pid)) {
-    if (trainer.silence <= deadline) return;
-    ++hangs_;
+    if (trainer.silence <= deadline()) return;
+    trainer.has_hung = true;
   }
   const std::string what =
       fmt::format("trainer {} was silent for {:.1f} s while {} ({})", trainer.pid,
                   trainer.silence.count(), doing(), system_.whereabouts(trainer.pid));
   kill();
-  count_setback(what);
+  if (trainer.has_hung) ++hangs_;
+  count_setback(trainer.lost_rank.value_or(what));
 }
 
 void JobSupervisor::on_report(const JobProgress& progress) {
@@ -203,7 +207,8 @@ void JobSupervisor::on_needs(const JobNeeds& needs) {
 
 void JobSupervisor::take_answer(Errand errand, const JobNeeds& needs) {
   ruling_.reset();
-  if (errand == Errand::kTry) {
+  is_model_counted_ = errand == Errand::kTry;
+  if (is_model_counted_) {
     needs_->memory_bytes = needs.memory_bytes;
     is_unvetted_ = false;
   } else {
@@ -215,6 +220,9 @@ void JobSupervisor::take_answer(Errand errand, const JobNeeds& needs) {
   } catch (const Error& error) {
     return enter(JobState::kFailed, error.what());
   }
+  // So a job starts untried only on an empty machine, and has that to itself until it has opened.
+  if (!is_model_counted_) demand_->most.memory_bytes = kAllMemory;
+  if (record_.share && is_model_counted_) record_.share->memory_bytes = demand_->most.memory_bytes;
   if (record_.share && !demand_->is_met_by_gpus_of(*record_.share)) record_.share.reset();
   system_.save();
 }
@@ -227,6 +235,12 @@ void JobSupervisor::free_unused_share() {
 
 void JobSupervisor::on_error(const std::string& message) {
   if (trainer_) trainer_->error = message;
+}
+
+void JobSupervisor::on_lost_rank(const std::string& cause, bool is_hang) {
+  if (!trainer_) return;
+  trainer_->lost_rank = fmt::format("{} while {}", cause, doing());
+  trainer_->has_hung |= is_hang;
 }
 
 void JobSupervisor::on_exit(int wait_status) {
@@ -252,8 +266,9 @@ void JobSupervisor::settle_exit(int wait_status) {
       wait_status == 0 || (WIFSIGNALED(wait_status) &&
                            (WTERMSIG(wait_status) == SIGTERM || WTERMSIG(wait_status) == SIGINT));
   if (!was_asked) {
-    return count_setback(
-        fmt::format("trainer {} {} while {}", trainer.pid, describe_exit(wait_status), activity));
+    if (trainer.has_hung) ++hangs_;
+    return count_setback(trainer.lost_rank.value_or(
+        fmt::format("trainer {} {} while {}", trainer.pid, describe_exit(wait_status), activity)));
   }
   if (trainer.is_told_to_end) return system_.save();
   enter(JobState::kStopped);  // by a signal from the user

@@ -13,7 +13,7 @@ namespace stoker {
 // What a trainer is started for.
 enum class Errand : std::uint8_t {
   kSize,   // to tell the job's needs
-  kTry,    // to find what is wrong with a new job that must wait
+  kTry,    // to count the model of a job that must wait, and find what is wrong with it
   kTrain,  // with the job's share
 };
 
@@ -21,7 +21,8 @@ enum class Errand : std::uint8_t {
 class TrainerControl {
  public:
   virtual ~TrainerControl() = default;
-  virtual pid_t spawn(Errand errand) = 0;
+  // `deadline` is how long the trainer may be silent.
+  virtual pid_t spawn(Errand errand, Seconds deadline) = 0;
   virtual void signal(pid_t pid, int signal) = 0;
   virtual void set_paused(bool is_paused) = 0;
   virtual bool is_stopped(pid_t pid) = 0;
@@ -37,6 +38,7 @@ class TrainerControl {
 //   running   tick, and an errand is due   spawn                       running
 //   running   a share from the queue       wake the trainer, if any    running
 //   running   silent beyond its deadline   kill                        running, or failed
+//   running   a rank hangs or dies         (it ends by itself)         running, or failed
 //   running   crash                        (it resumes when spawned)   running, or failed
 //   running   exit                                                     finished, failed or stopped
 //   running   pause                        hold still, lend the cores  paused
@@ -65,6 +67,7 @@ class JobSupervisor {
   void on_report(const JobProgress& progress);
   void on_needs(const JobNeeds& needs);
   void on_error(const std::string& message);
+  void on_lost_rank(const std::string& cause, bool is_hang);
   void on_exit(int wait_status);
 
   std::optional<pid_t> pid() const {
@@ -87,13 +90,17 @@ class JobSupervisor {
     bool has_reported = false;
     bool is_told_to_end = false;
     bool is_killed = false;
+    bool has_hung = false;
     std::optional<std::string> error;
+    std::optional<std::string> lost_rank;
     std::optional<JobNeeds> answer;  // to its errand
   };
 
   bool wants_trainer() const { return record_.state == JobState::kRunning && !is_shutting_down_; }
   bool is_training() const { return trainer_ && trainer_->errand == Errand::kTrain; }
+  bool needs_trial() const { return demand_ && !is_model_counted_ && !record_.share; }
   std::optional<Errand> due_errand() const;
+  Seconds deadline() const;
   void start(Errand errand);
   void take_answer(Errand errand, const JobNeeds& needs);
   void free_unused_share();
@@ -113,6 +120,7 @@ class JobSupervisor {
   std::optional<Ruling> ruling_;  // the latest, unless it gave a share
   std::string logged_wait_;
   bool is_unvetted_ = false;
+  bool is_model_counted_ = false;  // in the demand, which until then is for all the memory
   WakingTime clock_;
   Seconds until_start_{};
   Seconds slowest_step_{};      // the longest silence that ended well

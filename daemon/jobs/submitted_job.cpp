@@ -8,6 +8,7 @@
 #include <nlohmann/json.hpp>
 
 #include "common/os/process.hpp"
+#include "common/protocol/local_ranks.hpp"
 #include "common/protocol/rpc.hpp"
 #include "daemon/host/log.hpp"
 
@@ -42,6 +43,8 @@ void SubmittedJob::read_lifeline() {
         if (const auto error = report.find("error")) {
           reported_error_ = error_kind_of(static_cast<int>(report.at("code").number()));
           supervisor_.on_error(error->text());
+        } else if (const auto cause = report.find("lost")) {
+          supervisor_.on_lost_rank(cause->text(), report.at("hang").boolean());
         } else if (const auto needs = report.find("needs")) {
           supervisor_.on_needs(parse_job_needs(*needs));
         } else {
@@ -81,14 +84,18 @@ std::vector<std::string> SubmittedJob::gpu_names() const {
   return names;
 }
 
-pid_t SubmittedJob::spawn(Errand errand) {
+pid_t SubmittedJob::spawn(Errand errand, Seconds deadline) {
   auto [our_end, trainer_end] = socket_pair();
   const JobRequest& request = record_.request;
   std::vector<std::string> arguments{request.path, "--service", store_.directory_of(record_.id)};
   if (request.resume) arguments.emplace_back("--resume");
   if (request.overwrite) arguments.emplace_back("--overwrite");
-  if (request.ranks > 1)
-    arguments.insert(arguments.end(), {"--ranks", std::to_string(request.ranks)});
+  if (request.ranks > 1) {
+    // Sooner than the supervisor would give up, which can't say which rank it is.
+    const Seconds timeout = std::clamp(deadline * 2 / 3, Seconds(2), kLongestRankTimeout);
+    arguments.insert(arguments.end(), {"--ranks", std::to_string(request.ranks), "--hang-timeout",
+                                       fmt::format("{:g}", timeout.count())});
+  }
   const int passed = trainer_end.get();
   SpawnOptions options{
       .descriptors = {&passed, 1}, .own_process_group = true, .environment = request.environment};

@@ -37,7 +37,7 @@ class SubmittedJob final : private TrainerControl {
   // As CUDA_VISIBLE_DEVICES names them.
   std::vector<std::string> gpu_names() const;
 
-  pid_t spawn(Errand errand) override;
+  pid_t spawn(Errand errand, Seconds deadline) override;
   void signal(pid_t pid, int signal) override;
   void set_paused(bool is_paused) override;
   bool is_stopped(pid_t pid) override;

@@ -33,11 +33,6 @@ bool JobFolder::is_of_format_1() const {
   return read_json_file(path_ / kJobRecordFile).at("format") == 1;
 }
 
-Seconds JobFolder::hang_timeout() const {
-  const Json record = read_json_file(path_ / kJobRecordFile);
-  return Seconds(JsonValue(record, "").at("request").at("hang_timeout").number());
-}
-
 bool JobFolder::is_claimed() const {
   return exists(path_ / kJobClaimedFile);
 }

@@ -4,7 +4,6 @@
 #include <map>
 #include <string>
 
-#include "common/os/clock.hpp"
 #include "common/spec/json_fwd.hpp"
 #include "trainer/keras/model_source.hpp"
 #include "trainer/results/output_directory.hpp"
@@ -19,8 +18,6 @@ class JobFolder final : public OutputWatcher {
 
   Json read_job(const std::filesystem::path& job_file) const;
   bool is_of_format_1() const;
-  // How long the service lets its trainer be silent.
-  Seconds hang_timeout() const;
   // True once the job has written a checkpoint. From then on it resumes.
   bool is_claimed() const;
   // Makes that so if a trainer ended between writing the first checkpoint and noting it.

@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 
 #include <csignal>
+#include <memory>
 #include <nlohmann/json.hpp>
 #include <thread>
 
@@ -78,6 +79,15 @@ bool ServiceLink::report_error(const std::string& message, ErrorKind kind) {
 
 bool ServiceLink::report_needs(const JobNeeds& needs) {
   return deliver({{"needs", job_needs_json(needs)}});
+}
+
+// The socket takes so short a line whole or not at all, so none falls into another thread's.
+LossListener ServiceLink::loss_listener() const {
+  const auto lifeline = std::make_shared<Descriptor>(fcntl(lifeline_.get(), F_DUPFD_CLOEXEC, 0));
+  if (!*lifeline) throw_errno("can't copy the link to the service");
+  return [lifeline](const std::string& cause, bool is_hang) {
+    send_some(lifeline->get(), dump_json({{"lost", cause}, {"hang", is_hang}}) + '\n');
+  };
 }
 
 bool ServiceLink::deliver(const Json& message) {

@@ -8,6 +8,7 @@
 #include "common/protocol/job_needs.hpp"
 #include "common/protocol/job_progress.hpp"
 #include "common/spec/json_fwd.hpp"
+#include "trainer/ranks/hang.hpp"
 
 namespace stoker::trainer {
 
@@ -27,6 +28,8 @@ class ServiceLink {
   bool report_finish(JobProgress progress);
   bool report_error(const std::string& message, ErrorKind kind);
   bool report_needs(const JobNeeds& needs);
+  // It never waits either, and may outlive this.
+  LossListener loss_listener() const;
 
   bool is_told_to_pause();
   // Until the job is resumed or stopped.

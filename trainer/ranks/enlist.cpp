@@ -5,6 +5,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "common/protocol/local_ranks.hpp"
 #include "common/spec/ranks.hpp"
 #include "common/text.hpp"
 #include "trainer/job/job.hpp"
@@ -94,13 +95,15 @@ void enlist(Ranks& ranks, const Json& document, const std::filesystem::path& job
   allow_descriptors_for(seat.count);
   const Seconds timeout = options.hang_timeout;
   if (options.count) {
+    // The others only watch rank 0. If they killed it, the service would see a crash and no hang.
+    const Seconds others_timeout = options.service ? kLongestRankTimeout : timeout;
     const std::vector<std::string> arguments{"--ranks",
                                              std::to_string(seat.count),
                                              "--hang-timeout",
-                                             std::to_string(timeout.count()),
+                                             std::to_string(others_timeout.count()),
                                              "--",
                                              job_file};
-    return ranks.join(seat, start_other_ranks(seat.count, arguments), timeout);
+    return ranks.join(seat, start_other_ranks(seat.count, arguments), timeout, options.service);
   }
   ranks.join(seat,
              meet_other_tasks({seat.rank, seat.count, output_of_job(document, job_file),

@@ -10,12 +10,11 @@
 
 namespace stoker::trainer {
 
-inline constexpr std::size_t kMostLocalRanks = 256;
-
 struct RankOptions {
   std::optional<std::size_t> count;  // --ranks
   std::size_t rank = 0;              // of a process that rank 0 has started
   Seconds hang_timeout{60};
+  LossListener service;  // of a submitted job
 };
 
 bool is_one_of_several_tasks();

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
 #include <optional>
 #include <span>
+#include <string>
 
 #include "common/os/clock.hpp"
 
@@ -28,6 +30,9 @@ struct Hang {
   std::size_t index;
   Seconds time;
 };
+
+// Is told, on any thread, that a rank has died or hangs. `cause` is a clause that names the rank.
+using LossListener = std::function<void(const std::string& cause, bool is_hang)>;
 
 // A long step is no hang if it is as long for all: only one that keeps another waiting is.
 inline std::optional<Hang> find_hang(std::span<const Activity> ranks, Seconds timeout) {

@@ -86,12 +86,12 @@ int topology_number(int cpu, const char* name, int fallback) {
 
 }  // namespace
 
-void Ranks::join(Seat seat, Meeting meeting, Seconds hang_timeout) {
+void Ranks::join(Seat seat, Meeting meeting, Seconds hang_timeout, LossListener on_loss) {
   all_ = seat;
   address_ = meeting.address;
   are_one_family_ = !meeting.children.empty();
   if (!leads()) leave_stopping_to_another();
-  watch_ = std::make_unique<Watch>(seat.rank, std::move(meeting), hang_timeout);
+  watch_ = std::make_unique<Watch>(seat.rank, std::move(meeting), hang_timeout, std::move(on_loss));
   watch_->name_ranks(exchange(fmt::format("process {} on {}", getpid(), host_name())));
   are_one_family_ = !take_leaders(are_one_family_ ? "family" : "").empty();
   find_neighbours();

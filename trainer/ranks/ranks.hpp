@@ -25,7 +25,7 @@ struct Seat {
 class Ranks {
  public:
   // Returns once all have come.
-  void join(Seat seat, Meeting meeting, Seconds hang_timeout);
+  void join(Seat seat, Meeting meeting, Seconds hang_timeout, LossListener on_loss = {});
   // For `check`, which needs none of the others.
   void pretend(Seat seat, bool are_all_here);
 

@@ -45,8 +45,11 @@ void print_failure(const std::string& message) {
 
 }  // namespace
 
-Watch::Watch(std::size_t rank, Meeting meeting, Seconds timeout)
-    : rank_(rank), timeout_(timeout), parent_(parent_at_other_end(meeting, rank)) {
+Watch::Watch(std::size_t rank, Meeting meeting, Seconds timeout, LossListener on_loss)
+    : rank_(rank),
+      timeout_(timeout),
+      parent_(parent_at_other_end(meeting, rank)),
+      on_loss_(std::move(on_loss)) {
   for (std::size_t i = 0; i < meeting.links.size(); ++i) {
     peers_.push_back({rank == 0 ? i + 1 : 0, std::move(meeting.links[i]),
                       meeting.children.empty() ? 0 : meeting.children[i]});
@@ -195,6 +198,7 @@ void Watch::tend(int milliseconds) {
     while (auto note = peer.link.take()) act_on(peer, std::move(*note));
     if (peer.link.is_closed() && !ending_) note_death(peer);
   }
+  if (refusal_ && doing_ == Doing::kWaiting) end_with({*refusal_, ErrorKind::kSpec});
   if (Clock::now() - last_look_ >= kLookInterval) keep_time();
 }
 
@@ -206,10 +210,13 @@ void Watch::act_on(Peer& peer, Note note) {
       peer.activity = {static_cast<Doing>(bytes[0]), Seconds(std::stod(bytes.substr(1)))};
       break;
     case Note::Kind::kSignal: ask_to_stop(std::stoi(bytes)); break;
-    case Note::Kind::kFailure:
-      end_with({name_of_rank(peer.rank) + ": " + bytes.substr(1),
-                static_cast<ErrorKind>(bytes[0] - '0')});
+    case Note::Kind::kFailure: {
+      const std::string message = name_of_rank(peer.rank) + ": " + bytes.substr(1);
+      const auto kind = static_cast<ErrorKind>(bytes[0] - '0');
+      if (kind != ErrorKind::kSpec) return end_with({message, kind});
+      if (!refusal_) refusal_ = message;
       break;
+    }
     case Note::Kind::kEnd: end_with({.status = std::stoi(bytes)}); break;
     case Note::Kind::kHello: break;
   }
@@ -239,10 +246,8 @@ void Watch::look_for_hangs() {
   if (!hang || (rank_ > 0 && hang->kind != Hang::Kind::kSilent)) return;
   const std::string time = format_duration(hang->time);
   if (hang->kind == Hang::Kind::kAllWait) {
-    return lose(fmt::format(
-        "all ranks have waited {} for each other or for a GPU. Check the network and the GPUs, or "
-        "raise --hang-timeout.",
-        time));
+    return lose(fmt::format("all ranks have waited {} for each other or for a GPU", time), true,
+                ". Check the network and the GPUs, or raise --hang-timeout.");
   }
   std::size_t rank = rank_;
   if (hang->index > 0) {
@@ -250,12 +255,13 @@ void Watch::look_for_hangs() {
     peer.is_given_up = true;
     rank = peer.rank;
   }
-  lose(
-      fmt::format(hang->kind == Hang::Kind::kSilent
-                      ? fmt::runtime("{} has been silent for {}, which ends all ranks.")
-                      : fmt::runtime("{} has kept the others waiting for {}, which ends all ranks. "
-                                     "If it is only slow, raise --hang-timeout."),
-                  name_of_rank(rank), time));
+  if (hang->kind == Hang::Kind::kSilent) {
+    lose(fmt::format("{} has been silent for {}", name_of_rank(rank), time), true,
+         ", which ends all ranks.");
+  } else {
+    lose(fmt::format("{} has kept the others waiting for {}", name_of_rank(rank), time), true,
+         ", which ends all ranks. If it is only slow, raise --hang-timeout.");
+  }
   // Nothing else would end the process that started this one.
   if (parent_ == getppid() && parent_ != 0) {
     print_failure(std::exchange(ending_->message, ""));
@@ -266,12 +272,14 @@ void Watch::look_for_hangs() {
 void Watch::note_death(Peer& peer) {
   const auto status = peer.child != 0 ? reap_child(peer.child, kTimeToNotice) : std::nullopt;
   if (status) peer.child = 0;
-  lose(fmt::format("{} {}, which ends all ranks.", name_of_rank(peer.rank),
-                   status ? describe_exit(*status) : "has died"));
+  lose(fmt::format("{} {}", name_of_rank(peer.rank), status ? describe_exit(*status) : "has died"),
+       false, ", which ends all ranks.");
 }
 
-void Watch::lose(const std::string& what) {
-  end_with({.message = what + " Continue with --resume.", .is_loss = true});
+void Watch::lose(const std::string& cause, bool is_hang, std::string_view sequel) {
+  if (on_loss_) on_loss_(cause, is_hang);
+  end_with(
+      {.message = fmt::format("{}{} Continue with --resume.", cause, sequel), .is_loss = true});
 }
 
 void Watch::end_with(Ending ending) {

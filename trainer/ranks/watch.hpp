@@ -20,11 +20,14 @@ namespace stoker::trainer {
 //   rank 0 ends                the others, by a note   they end with its status, and say nothing
 //   rank 0 dies or is silent   the others              they say so, and end
 //
+// A SpecError counts only once rank 0 waits for others. Until then it may come to the same one,
+// which is then the job's and no rank's.
+//
 // The main thread learns of it in its next wait. If that is inside a library, which may wait for
 // ever, a thread of this class ends the process.
 class Watch {
  public:
-  Watch(std::size_t rank, Meeting meeting, Seconds timeout);
+  Watch(std::size_t rank, Meeting meeting, Seconds timeout, LossListener on_loss);
 
   // For messages: where each rank runs.
   void name_ranks(std::vector<std::string> names);
@@ -75,7 +78,7 @@ class Watch {
   void keep_time();
   void look_for_hangs();
   void note_death(Peer& peer);
-  void lose(const std::string& what);
+  void lose(const std::string& cause, bool is_hang, std::string_view sequel);
   void end_with(Ending ending);
   void send_all(Note::Kind kind, std::string_view bytes);
   std::string name_of_rank(std::size_t rank) const;
@@ -84,6 +87,7 @@ class Watch {
   const std::size_t rank_;
   const Seconds timeout_;
   const pid_t parent_;  // if that is rank 0
+  const LossListener on_loss_;
   std::atomic<Doing> doing_ = Doing::kWorking;
   std::atomic<bool> has_pulsed_ = false;
   std::atomic<bool> is_ending_ = false;
@@ -92,6 +96,7 @@ class Watch {
   std::vector<Peer> peers_;
   std::vector<std::string> names_;
   std::optional<Ending> ending_;
+  std::optional<std::string> refusal_;  // another rank's SpecError
   Activity own_;
   WakingTime clock_;
   Instant last_look_;

@@ -165,15 +165,24 @@ def test_ranks_take_groups_of_cores(endless_job, service, kit):
     service.options = {"program": kit / "bin/stokerd"}
     service.restart()
     number = service.submit(endless_job, "--ranks", str(CORES + 1))
-    assert starts_of(service, number)[0].endswith(f" --ranks {CORES + 1}")
+    assert f" --ranks {CORES + 1} " in starts_of(service, number)[0]
     assert places(service, service.submit(endless_job | {"output": "b"})) == [1]
-    assert '"params.ranks"' in ask(service.socket, "submit", path="/j", ranks=0)["error"]["message"]
+
+
+@pytest.mark.parametrize("ranks", [0, 257])
+def test_a_wrong_number_of_ranks_is_refused_at_once(space, small_job, service, ranks):
+    refused = service.run("submit", *space.command(small_job, "--ranks", ranks)[2:])
+    assert (refused.returncode, "256" in refused.stderr) == (2, True)
+    answer = ask(service.socket, "submit", path="/j", ranks=ranks)
+    assert '"params.ranks"' in answer["error"]["message"]
+    assert service.report("status")["jobs"] == []
 
 
 def test_each_job_gets_gpus_of_its_own_and_keeps_them(space, gpu_job, service):
     one = service.submit(gpu_job | {"output": "a"})
     two = service.submit(gpu_job | {"output": "b"}, "--ranks", "2")
-    assert (starts_of(service, one), starts_of(service, two)) == (["3 "], ["2,1 --ranks 2"])
+    assert starts_of(service, one) == ["3 "]
+    assert starts_of(service, two) == ["2,1 --ranks 2 --hang-timeout 20"]
     assert service.job(two)["device"] == "cuda:0"
     assert "libcuda" not in Path(f"/proc/{service.daemon.pid}/maps").read_text()
     refused = service.run("submit", *space.command(gpu_job, "--ranks", "4")[2:])

@@ -23,13 +23,27 @@ def test_ranks_that_die_or_hang_end_with_the_bytes_of_an_unbroken_run(space, sma
     service.report("pause", number)
     service.report("resume", number)
     assert service.report("stop", number)["restarts"] == 3
-    assert service.log(number).count("rank 1 (process ") == 2
+    setbacks = [line for line in service.log(number).splitlines() if "going on from" in line]
+    assert ["rank 1 (process " in line for line in setbacks] == [True, True, False]
 
     job |= {"epochs": len(space.history()["loss"]) + 3, "checkpoint_every": 60}
     service.await_state(service.submit(job, "--resume", "--ranks", "2"), "finished")
     broken = space.results()
     space.train(job, "--overwrite", "--ranks", "2")
     assert space.results() == broken
+
+
+def test_a_ranks_hang_doubles_the_timeout_and_the_error_names_the_rank(endless_job, service):
+    number = service.submit(endless_job, "--ranks", "2", "--hang-timeout", 6, "--max-restarts", 1)
+    now = {"pid": None}
+    for timeout, how in ((4, signal.SIGSTOP), (8, signal.SIGKILL)):
+        now = service.await_steps(number, other_than=now["pid"])
+        first, second = trainers_under(now["pid"])
+        assert float(first.cmdline()[-1]) >= timeout
+        second.send_signal(how)
+    error = service.await_state(number, "failed")["error"]
+    assert error.startswith(f"rank 1 (process {second.pid} on ")
+    assert "died" in error
 
 
 def test_a_job_that_must_wait_is_tried_as_its_ranks(space, small_job, endless_job, service):

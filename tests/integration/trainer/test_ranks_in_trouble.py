@@ -92,6 +92,13 @@ def test_a_wrong_job_is_told_once(space, small_job):
     assert sorted(path.name for path in space.path.iterdir()) == ["job.json", "test.h5", "train.h5"]
 
 
+def test_a_wrong_job_is_no_ranks_fault_whichever_finds_it_first(space, small_job):
+    job = small_job | {"targets": ["z"]}
+    alone = space.failure(job, status=2)
+    for _ in range(5):
+        assert space.failure(job, "--ranks", "4", status=2) == alone
+
+
 @pytest.mark.parametrize("differs", ["job", "data"])
 def test_ranks_that_differ_are_refused(space, small_job, random, differs):
     job = small_job | {"output": str(space.output), "device": "cpu"}

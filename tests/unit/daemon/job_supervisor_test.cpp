@@ -1,6 +1,7 @@
 #include "daemon/jobs/job_supervisor.hpp"
 
 #include <gmock/gmock.h>
+#include <sys/wait.h>
 
 #include <csignal>
 
@@ -13,7 +14,8 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 
 struct FakeTrainers : TrainerControl {
-  pid_t spawn(Errand errand) override {
+  pid_t spawn(Errand errand, Seconds given) override {
+    deadline = given;
     errands.push_back(errand);
     return ++last_pid;
   }
@@ -25,6 +27,7 @@ struct FakeTrainers : TrainerControl {
   void log(const std::string&, bool) override {}
 
   pid_t last_pid = 0;
+  Seconds deadline{};
   std::vector<int> signals;
   std::vector<Errand> errands;
   bool is_paused = false;
@@ -78,6 +81,26 @@ TEST_F(JobSupervisorTest, TheDeadlineDoublesWithEachHangUntilTheJobFails) {
   EXPECT_EQ(supervisor_.shown_state(), "failed");
   EXPECT_EQ(record_.restarts, 5);
   EXPECT_FALSE(supervisor_.needs_ticks());
+}
+
+TEST_F(JobSupervisorTest, ARanksHangDoublesTheNextTrainersDeadlineAndItsDeathDoesNot) {
+  record_.request.max_restarts = 3;
+  for (const auto& [is_hang, deadline] :
+       {std::pair{true, 30}, {false, 60}, {true, 60}, {true, 120}}) {
+    start_training();
+    EXPECT_EQ(trainers_.deadline.count(), deadline);
+    supervisor_.on_lost_rank("rank 1 is lost", is_hang);
+    supervisor_.on_exit(W_EXITCODE(1, 0));
+  }
+  EXPECT_THAT(record_.error, HasSubstr("rank 1 is lost while training"));
+}
+
+TEST_F(JobSupervisorTest, ARanksHangCountsOnceThoughItsTrainerMustBeKilled) {
+  start_training();
+  supervisor_.on_lost_rank("rank 0 is stuck", true);
+  seconds_until_kill();
+  start_training();
+  EXPECT_EQ(trainers_.deadline.count(), 60);
 }
 
 TEST_F(JobSupervisorTest, ASlowStepThatEndedWellStretchesTheDeadline) {
@@ -151,6 +174,27 @@ TEST_F(JobSupervisorTest, OnlyANewJobThatMustWaitIsTried) {
   others_ = {};
   start_training();
   EXPECT_THAT(trainers_.errands, ElementsAre(Errand::kSize, Errand::kTry, Errand::kTrain));
+}
+
+// As after a restart of the daemon, the job is not new.
+TEST_F(JobSupervisorTest, AModelIsCountedBeforeItsJobJoinsAnother) {
+  others_.memory_bytes = 50;
+  answer_errand();
+  EXPECT_FALSE(record_.share);
+  needs_.memory_bytes = 60;
+  answer_errand();
+  EXPECT_EQ(supervisor_.shown_state(), "queued");
+  others_.memory_bytes = 40;
+  start_training();
+  EXPECT_EQ(record_.share->memory_bytes, 60);
+  EXPECT_THAT(trainers_.errands, ElementsAre(Errand::kSize, Errand::kTry, Errand::kTrain));
+}
+
+TEST_F(JobSupervisorTest, AJobThatStartsUntriedHoldsAllTheMemoryUntilItHasOpened) {
+  start_training();
+  EXPECT_GE(record_.share->memory_bytes, 100);
+  supervisor_.on_needs({.memory_bytes = 60});
+  EXPECT_EQ(record_.share->memory_bytes, 60);
 }
 
 TEST_F(JobSupervisorTest, ACrashKeepsTheShareAndAStopFreesItOnceTheTrainerHasGone) {
