@@ -67,7 +67,8 @@ Tasks::Tasks(ControlBlock& control, Pulse& pulse)
     : control_(control),
       pulse_(pulse),
       store_(control, pulse),
-      format_([this](const std::string& path) { return store_.open(path); }, pulse),
+      format_([this](const std::string& path) { return store_.open(path); },
+              [this](std::span<const std::string> paths) { store_.open_ahead(paths); }, pulse),
       surveyor_({segment_descriptor(kCatalogSegment), segment_descriptor(kReportSegment),
                  segment_descriptor(kFindingsSegment), segment_descriptor(kWriteWatch)},
                 store_, format_, pulse) {}
@@ -81,6 +82,7 @@ Tasks::Readers& Tasks::readers() {
 
 bool Tasks::carry_out(const Claim& claim, bool may_defer) try {
   const Work& work = claim.work;
+  store_.open_ahead({});  // by now their paths may lead to other files
   const bool is_read_ahead = work.kind == WorkKind::kBatch || work.is_load();
   if (is_read_ahead || readers_)
     readers().chunks.fetcher->begin_work(claim.ticket.serial, may_defer && is_read_ahead);

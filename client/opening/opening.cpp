@@ -71,7 +71,7 @@ Survey run_survey(Crew& crew, const StreamSpec& spec) {
   if (const std::uint32_t shares = survey.shares_to_do; shares > 0) {
     // Whatever "workers" says, since these hardly compute.
     const std::uint32_t openers =
-        survey.is_distant ? workers_for_distant_files(shares, spec.memory_bytes / 2) : 0;
+        survey.is_distant ? workers_for_distant_shares(shares, spec.memory_bytes / 2) : 0;
     crew.start(std::clamp(surveying_workers(crew, spec), openers, shares), "opening");
     crew.run(WorkKind::kSurveyShare, shares);
     crew.start(1, "opening");

@@ -10,6 +10,8 @@
 namespace stoker {
 namespace {
 
+constexpr std::uint64_t kDistantDatasetsInShare = 2;
+
 bool is_worth_keeping(const Survey& survey) {
   return survey.can_be_remembered &&
          (survey.indexed_chunks > kChunksIndexedTogether || survey.indexed_datasets > 64);
@@ -23,7 +25,7 @@ void index_anew(Crew& crew, const Survey& survey, std::uint32_t workers) {
   const std::uint64_t most_parts = std::min(4 * workers, Board::kEntries);
   const std::uint64_t parts =
       std::max(divide_up(survey.indexed_chunks, kChunksIndexedTogether),
-               divide_up(survey.indexed_datasets, survey.is_distant ? 2 : 8));
+               divide_up(survey.indexed_datasets, survey.is_distant ? kDistantDatasetsInShare : 8));
   crew.run(WorkKind::kIndex, std::min(parts, most_parts));
   crew.run(WorkKind::kCheckIndex,
            std::min({survey.indexed_datasets, survey.indexed_chunks / kChunksIndexedTogether,
@@ -50,12 +52,11 @@ void take_from_sharer_or(Crew& crew, std::uint64_t room_bytes, const std::functi
 
 }  // namespace
 
-std::uint32_t workers_for_distant_files(std::uint64_t files, std::uint64_t memory_bytes) {
+std::uint32_t workers_for_distant_shares(std::uint64_t shares, std::uint64_t memory_bytes) {
   // Starting one more would then take about as long as it saves.
   constexpr std::uint64_t kMostOpeners = 48;
-  constexpr std::uint64_t kFilesForEach = 2;
   constexpr std::uint64_t kBytesForEach = 16 * kMiB;
-  return std::min({files / kFilesForEach, memory_bytes / kBytesForEach, kMostOpeners});
+  return std::min({shares, memory_bytes / kBytesForEach, kMostOpeners});
 }
 
 void build_index(Crew& crew, const Survey& survey, std::uint32_t workers,
@@ -67,8 +68,8 @@ void build_index(Crew& crew, const Survey& survey, std::uint32_t workers,
 
 bool build_index_apart(Crew& crew, const Survey& survey, const Plan& plan,
                        std::uint64_t room_bytes) {
-  const std::uint32_t workers =
-      workers_for_distant_files(survey.indexed_datasets, plan.memory_bytes);
+  const std::uint32_t workers = workers_for_distant_shares(
+      survey.indexed_datasets / kDistantDatasetsInShare, plan.memory_bytes);
   if (!survey.is_distant || workers <= plan.workers) return false;
   take_from_sharer_or(crew, room_bytes, [&] {
     if (is_worth_keeping(survey)) crew.start(1, "opening");

@@ -6,8 +6,8 @@
 
 namespace stoker {
 
-// How many workers should open so many distant files, which is mostly waiting.
-std::uint32_t workers_for_distant_files(std::uint64_t files, std::uint64_t memory_bytes);
+// How many workers should take so many shares of opening distant files, which is mostly waiting.
+std::uint32_t workers_for_distant_shares(std::uint64_t shares, std::uint64_t memory_bytes);
 
 // Has the present workers fill the index segment, unless another stream has that index. The
 // record for sharing it may take `room_bytes`.

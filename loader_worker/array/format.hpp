@@ -2,6 +2,7 @@
 // the file, so nothing that is damaged counts as absent.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -144,6 +145,8 @@ class File {
   virtual KnownFile known() const = 0;
   // Null if nothing has that path. It may outlast the file.
   virtual std::unique_ptr<Node> find(const std::string& path) const = 0;
+  // A hint that those are found next.
+  virtual void expect(std::span<const std::string> /*paths*/) const {}
   // Without a leading slash, in order of name. Links that lead nowhere are left out.
   virtual std::vector<std::string> array_paths() const = 0;
   // Every path then finds that array.
@@ -156,6 +159,8 @@ class Format {
 
   // `wanted` is the array that it is opened for, which messages name.
   virtual std::unique_ptr<File> open(const std::string& path, const std::string& wanted) = 0;
+  // A hint that those are opened next.
+  virtual void expect(std::span<const std::string> /*paths*/) {}
   // Throws if a program has it open for writing, as `open` does. Any thread may ask.
   virtual void refuse_live_writer(const std::string& /*path*/) {}
   // Whether anything was ever looked for in a file that `open` was not given.
@@ -163,5 +168,18 @@ class Format {
   // Of whatever library it reads with.
   virtual std::string version() const { return ""; }
 };
+
+// How many things a hint names. What is fetched for more would be gone before its turn.
+inline constexpr std::size_t kMostExpected = 64;
+
+// For each step of a loop over `count` paths, which `path_at` gives: has a File or a Format expect
+// the next ones whenever the last are used up.
+void look_ahead(auto& expecter, std::size_t index, std::size_t count, const auto& path_at) {
+  if (index % kMostExpected != 0 || count < 2) return;
+  std::vector<std::string> paths;
+  for (const std::size_t end = std::min(count, index + kMostExpected); index < end; ++index)
+    paths.push_back(path_at(index));
+  expecter.expect(paths);
+}
 
 }  // namespace stoker

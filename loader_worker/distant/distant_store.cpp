@@ -4,6 +4,7 @@
 
 #include <deque>
 
+#include "common/error.hpp"
 #include "loader_worker/distant/distant_fetcher.hpp"
 #include "loader_worker/store/file_table.hpp"
 #include "loader_worker/store/method.hpp"
@@ -73,8 +74,38 @@ std::shared_ptr<DistantFile> DistantStore::reach(const KnownFile& file, DistantF
 DataFile DistantStore::open(const std::string& path) {
   pulse_.set_place(path, 0);
   pulse_.step();
-  auto opened = pulse_.while_reading([&] { return std::make_unique<RawFile>(path); });
-  const KnownFile known{path, opened->stamp()};
+  if (const auto found = opened_ahead_.find(path); found != opened_ahead_.end())
+    return found->second;
+  return adopt(pulse_.while_reading([&] { return std::make_unique<RawFile>(path); }));
+}
+
+void DistantStore::open_ahead(std::span<const std::string> paths) {
+  auto earlier = std::exchange(opened_ahead_, {});
+  // After a hang, files are opened one by one, so that the next is laid at the right door.
+  if (paths.empty() || pulse_.should_bypass_page_cache() || forced_method()) return;
+  const auto first = pulse_.while_reading([&] { return stamp(paths.front()); });
+  if (!first || !is_distant({paths.front(), *first})) return;
+  IoThreads& threads = *courier_.threads();
+  std::map<std::string, std::future<std::unique_ptr<RawFile>>> openings;
+  for (const std::string& path : paths.first(std::min(paths.size(), most_open_files(8)))) {
+    if (earlier.contains(path)) opened_ahead_.insert(earlier.extract(path));
+    if (!opened_ahead_.contains(path) && !openings.contains(path))
+      openings[path] = threads.start([path] { return std::make_unique<RawFile>(path); });
+  }
+  for (auto& [path, opening] : openings) {
+    pulse_.set_place(path, 0);
+    pulse_.step();
+    try {
+      opened_ahead_.emplace(path, adopt(threads.await(opening)))
+          .first->second.expect(0, kNarrowestPaneBytes);
+    } catch (const DataError&) {
+      continue;
+    }
+  }
+}
+
+DataFile DistantStore::adopt(std::unique_ptr<RawFile> opened) {
+  const KnownFile known{opened->path(), opened->stamp()};
   if ((!is_distant(known) && !folder_for(known)) || forced_method())
     return {std::move(opened), pulse_};
   posix_fadvise(opened->descriptor(), 0, 0, POSIX_FADV_RANDOM);

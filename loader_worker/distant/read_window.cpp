@@ -7,7 +7,6 @@
 namespace stoker {
 namespace {
 
-constexpr std::uint64_t kNarrowestPaneBytes = 32 * kKiB;
 constexpr std::uint64_t kWidestPaneBytes = 1 * kMiB;
 constexpr std::uint64_t kWindowBytes = 3 * kMiB;
 

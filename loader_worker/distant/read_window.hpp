@@ -3,10 +3,13 @@
 #include <deque>
 #include <memory>
 
+#include "common/arithmetic.hpp"
 #include "loader_worker/distant/courier.hpp"
 #include "loader_worker/store/data_file.hpp"
 
 namespace stoker {
+
+inline constexpr std::uint64_t kNarrowestPaneBytes = 32 * kKiB;
 
 // Formats read a few hundred bytes at a time, and each would be a round trip. This reads around
 // them, and ahead where it is told to, and keeps the latest of that for all of a worker's files.

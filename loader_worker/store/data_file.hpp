@@ -37,6 +37,8 @@ class DataFile {
   void read(std::uint64_t offset, std::span<std::byte> bytes);
   // Fewer where the file ends sooner.
   std::string read_up_to(std::uint64_t offset, std::uint64_t count);
+  // Otherwise hints are not worth working out.
+  bool heeds_hints() const { return detour_ != nullptr; }
   // A hint, for which any place will do.
   void expect(std::uint64_t offset, std::uint64_t count);
 

@@ -16,10 +16,12 @@
 
 namespace stoker {
 
-RawFile::RawFile(std::string path)
-    : path_(std::move(path)),
-      // Non-blocking, or a named pipe would hang here.
-      descriptor_(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+RawFile::RawFile(std::string path) : path_(std::move(path)) {
+  // Non-blocking, or a named pipe would hang here.
+  constexpr int kFlags = O_RDONLY | O_CLOEXEC | O_NONBLOCK;
+  descriptor_ = Descriptor(open(path_.c_str(), kFlags | O_NOFOLLOW));
+  is_named_by_link_ = !descriptor_ && errno == ELOOP;
+  if (is_named_by_link_) descriptor_ = Descriptor(open(path_.c_str(), kFlags));
   mode_t mode = 0;
   const auto found = descriptor_ ? stamp_of_open(descriptor_.get(), &mode) : std::nullopt;
   if (!found) {

@@ -24,6 +24,7 @@ class RawFile {
   std::uint64_t bytes() const { return bytes_; }
   FileStamp stamp() const;
   std::uint64_t identity() const { return identity_; }  // equal for two names of one file
+  bool is_named_by_link() const { return is_named_by_link_; }
 
   int descriptor() const { return descriptor_.get(); }
   // One that bypasses the page cache, or -1 where the file system has none.
@@ -46,6 +47,7 @@ class RawFile {
 
   std::string path_;
   Descriptor descriptor_;
+  bool is_named_by_link_ = false;
   std::uint64_t bytes_ = 0;
   std::uint64_t identity_ = 0;
   std::once_flag opening_direct_;

@@ -83,5 +83,7 @@ class Store {
 
 // How formats get at their files.
 using OpenDataFile = std::function<DataFile(const std::string& path)>;
+// A hint that those are opened next, in place of any earlier one.
+using ExpectDataFiles = std::function<void(std::span<const std::string> paths)>;
 
 }  // namespace stoker

@@ -20,6 +20,9 @@ namespace stoker {
 namespace {
 
 constexpr std::uint64_t kLeastNamesInErrand = 500;
+// On distant storage each name costs round trips, and an errand's start about as much as these.
+constexpr std::uint64_t kLeastDistantNamesInErrand = 4;
+constexpr std::uint64_t kMostDistantErrands = 48;  // one for each worker that there may be
 // With more files than this, each is a fine enough share.
 constexpr std::size_t kMostSharedFiles = 16;
 
@@ -37,7 +40,22 @@ void require_same_stems(const FileList& ours, const FileList& theirs) {
       ours.paths[place], theirs.paths[place]));
 }
 
-void share_out_file(Agenda& agenda, Errand whole, std::uint64_t most, Format& format) {
+// How many errands a file with so many names is worth.
+std::uint64_t shares_for(std::uint64_t names, const Agenda& agenda, const FileGroup& group,
+                         bool is_distant) {
+  // Only the first errand takes these, so it must not matter where the file is.
+  const bool has_given_offsets = std::ranges::any_of(group.fields, [&](std::uint32_t field) {
+    const std::vector<FieldSpec>& offsets = agenda.fields[field].keys.offsets;
+    return !offsets.empty() && offsets.front().values;
+  });
+  const std::uint64_t openers =
+      is_distant && !has_given_offsets ? kMostDistantErrands / group.files.size() : 0;
+  return std::max(names / kLeastNamesInErrand,
+                  std::min(names / kLeastDistantNamesInErrand, openers));
+}
+
+void share_out_file(Agenda& agenda, Errand whole, std::uint64_t most, Store& store,
+                    Format& format) {
   const FileGroup& group = agenda.groups[whole.group];
   std::unique_ptr<File> file;
   const PartNames& parts = agenda.request.parts;
@@ -56,9 +74,11 @@ void share_out_file(Agenda& agenda, Errand whole, std::uint64_t most, Format& fo
         names_under(*file, head_of(path), agenda.request.sort);
     longest = std::max(longest, names.size());
   }
-  const std::uint64_t shares = std::clamp<std::uint64_t>(longest / kLeastNamesInErrand, 1, most);
+  const std::uint64_t shares = std::clamp<std::uint64_t>(
+      shares_for(longest, agenda, group, file && store.is_distant(file->known())), 1, most);
   for (std::uint64_t share = 0; share < shares; ++share) {
     Errand errand{whole.group, whole.first_file, whole.end_file, share == 0};
+    errand.earlier_names = share_start(longest, share, shares);
     const auto share_of = [&](std::vector<std::string>& names) {
       const auto start = [&](std::uint64_t part) {
         return std::move_iterator(
@@ -123,7 +143,7 @@ Agenda list_files(const SurveyRequest& request, Store& store) {
   return agenda;
 }
 
-void plan_errands(Agenda& agenda, Format& format) {
+void plan_errands(Agenda& agenda, Store& store, Format& format) {
   if (agenda.fields.front().keys.dataset.empty()) {
     DefaultFields defaults = default_fields(*format.open(agenda.files.front(), ""), agenda.request);
     const std::vector<SurveyedField>& listed = defaults.fields;
@@ -147,7 +167,7 @@ void plan_errands(Agenda& agenda, Format& format) {
       const Errand errand{group, static_cast<std::uint32_t>(share_start(files, share, shares)),
                           static_cast<std::uint32_t>(share_start(files, share + 1, shares))};
       if (files <= std::min(kMostSharedFiles, most)) {
-        share_out_file(agenda, errand, most / files, format);
+        share_out_file(agenda, errand, most / files, store, format);
       } else {
         agenda.errands.push_back(errand);
       }

@@ -30,9 +30,10 @@ struct Errand {
   bool is_first_of_file = true;  // so the fields without a star are its own
   std::map<std::string, std::vector<std::string>> names;  // its share of them, by head_of a pattern
   std::optional<std::vector<std::string>> part_names;     // likewise; or of those that are listed
+  std::uint64_t earlier_names = 0;  // in the shares before it, of the longest of those lists
 
   void serialize(auto& archive) {
-    archive(group, first_file, end_file, is_first_of_file, names, part_names);
+    archive(group, first_file, end_file, is_first_of_file, names, part_names, earlier_names);
   }
 };
 
@@ -61,7 +62,7 @@ struct Agenda {
 Agenda list_files(const SurveyRequest& request, Store& store);
 
 // Lists the fields too, if the request has none.
-void plan_errands(Agenda& agenda, Format& format);
+void plan_errands(Agenda& agenda, Store& store, Format& format);
 
 // `what` comes in two orders.
 [[noreturn]] void ask_for_sort(const std::string& what);

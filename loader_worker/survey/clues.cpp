@@ -140,8 +140,13 @@ void ClueFinder::add_clues(const File& file, const std::vector<std::string>& nam
   const bool is_studied = ++files_ <= kMostStudiedFiles;
   if (is_studied) unless_damaged([&] { add_attributes(*require_node(file, ""), report); });
   const std::size_t stride = 1 + names.size() / kLaterStudiedDatasets;
+  std::vector<std::size_t> studied;
   for (std::size_t index = 0; is_studied && index < names.size();
-       index += index < kFirstStudiedDatasets ? 1 : stride) {
+       index += index < kFirstStudiedDatasets ? 1 : stride)
+    studied.push_back(index);
+  for (const std::size_t& index : studied) {
+    look_ahead(file, &index - studied.data(), studied.size(),
+               [&](std::size_t turn) { return names[studied[turn]]; });
     Json& dataset = datasets[index];
     unless_damaged([&] {
       const std::unique_ptr<Node> node = require_array(file, names[index]);
@@ -154,7 +159,10 @@ void ClueFinder::add_clues(const File& file, const std::vector<std::string>& nam
       groups.insert(group);
     }
   }
-  for (const std::string& name : groups) {
+  const std::vector<std::string> listed(groups.begin(), groups.end());
+  for (const std::string& name : listed) {
+    look_ahead(file, &name - listed.data(), listed.size(),
+               [&](std::size_t index) { return listed[index]; });
     if (Json group = group_report(file, name); group.size() > 1)
       report["groups"].push_back(std::move(group));
   }

@@ -89,7 +89,10 @@ DefaultFields default_fields(const File& file, const SurveyRequest& request) {
   DefaultFields result{.seen = arrays_for_defaults(file, home)};
   std::vector<Candidate> candidates;
   std::vector<std::string> left_out;
-  for (std::string name : result.seen) {
+  for (std::size_t number = 0; number < result.seen.size(); ++number) {
+    look_ahead(file, number, result.seen.size(),
+               [&](std::size_t index) { return path_in_home(home, result.seen[index]); });
+    std::string name = result.seen[number];
     const std::unique_ptr<Node> node = require_array(file, path_in_home(home, name));
     const ArrayFacts& facts = *node->array();
     if (!request.is_of_first_edition && !is_plain_dataset(name, *node)) continue;

@@ -49,7 +49,11 @@ class Finder {
       if (!group.has_homes) continue;
       const auto names =
           errand_.part_names ? *errand_.part_names : first_names_of_homes(*file, agenda_.request);
-      for (const auto& [home, key] : find_homes(*file, names, agenda_.request)) {
+      const FoundHomes homes = find_homes(*file, names, agenda_.request);
+      for (std::size_t number = 0; number < homes.size(); ++number) {
+        look_ahead(*file, number, homes.size(),
+                   [&](std::size_t index) { return homes[index].first; });
+        const auto& [home, key] = homes[number];
         found_.home_keys.push_back(key);
         found_.homes.push_back({file_number_, home});
         bytes_ += sizeof(Home) + home.size();
@@ -97,11 +101,11 @@ class Finder {
     const SurveyedField& wanted = agenda_.fields[field];
     const std::string path = path_in_home(scene.name, wanted.keys.dataset);
     const bool is_at_root = scene.home == kNoHome;
-    const bool is_first = file_number_ == 0 && errand_.is_first_of_file;
+    const bool is_first = file_number_ == 0;
     if (wanted.keys.dataset.find('*') == std::string::npos || !is_pattern(scene.file, path)) {
       if (is_at_root && !errand_.is_first_of_file) return;
       const std::uint64_t likely_number = is_at_root ? file_number_ + 1
-                                          : is_first ? scene.home + 1
+                                          : is_first ? errand_.earlier_names + scene.home + 1
                                                      : 0;
       Labels own = add_node(scene, {.field = field, .name = path}, nullptr, likely_number);
       if (agenda_.request.joins_by_position || !has_any(own) || !wanted.has_rows() ||
@@ -117,7 +121,7 @@ class Finder {
     }
     const auto given = is_at_root ? errand_.names.find(head_of(path)) : errand_.names.end();
     const std::optional<Sort> sort = agenda_.request.sort;
-    std::uint64_t count = 0;
+    std::uint64_t count = errand_.earlier_names;
     const auto add = [&](Match match) {
       add_node(scene, {.field = field, .name = match.path, .stem = match.stem},
                std::move(match.node), is_first && is_at_root ? ++count : 0);

@@ -66,6 +66,8 @@ FoundHomes find_homes(const File& file, std::span<const std::string> names,
     return homes;
   }
   for (const std::string& name : names) {
+    look_ahead(file, &name - names.data(), names.size(),
+               [&](std::size_t index) { return names[index]; });
     const std::unique_ptr<Node> node = file.find(name);
     if (!node) refuse_absent_part(file, name);
     homes.emplace_back(name, node->key());

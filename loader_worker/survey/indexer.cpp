@@ -38,7 +38,7 @@ bool Indexer::build(const Work& work, RowReader& reader) {
         source.start + catalog_.layout_of(source).chunk_count(source.stored_rows);
     if (is_small(source)) {
       // Where there are files enough, each is opened by one worker, once.
-      if (files >= work.parts ? share_holding(files, source.named_file, work.parts) == work.part
+      if (files >= work.parts ? share_holding(files, source.data_file, work.parts) == work.part
                               : first <= source.start && source.start < end)
         small.push_back(&source);
     } else if (source.start < end && source_end > first) {

@@ -89,11 +89,16 @@ Json dataset_report(const File& file, const std::string& name, Format& format) {
 Json inspect_datasets(const SurveyRequest& request, Store& store, Format& format) {
   Json files = Json::array();
   ClueFinder clues(request);
-  for (const std::string& path : expand_files(request.files, request, store).paths) {
+  const std::vector<std::string> paths = expand_files(request.files, request, store).paths;
+  for (const std::string& path : paths) {
+    look_ahead(format, &path - paths.data(), paths.size(),
+               [&](std::size_t index) { return paths[index]; });
     const std::unique_ptr<File> file = format.open(path, "");
     Json datasets = Json::array();
     const std::vector<std::string> names = file->array_paths();
     for (const std::string& name : names) {
+      look_ahead(*file, &name - names.data(), names.size(),
+                 [&](std::size_t index) { return names[index]; });
       try {
         datasets.push_back(dataset_report(*file, name, format));
       } catch (const DataError& error) {

@@ -130,7 +130,11 @@ void match_below(const File& file, const std::string& group, const std::string& 
   const std::string head = head_of(pattern);
   const std::string rest = pattern.substr(std::min(head.size() + 1, pattern.size()));
   const std::string parent = without_empty_names(group + "/" + parent_of(head));
+  const std::string plain_rest = rest.find('*') == std::string::npos ? rest : "";
   for (const std::string& name : names) {
+    look_ahead(file, &name - names.data(), names.size(), [&](std::size_t index) {
+      return without_empty_names(join_path(parent, names[index]) + "/" + plain_rest);
+    });
     const std::string path = join_path(parent, name);
     const std::string own_stem = stem + *stem_of(name, last_name_of(head));
     if (rest.find('*') != std::string::npos) {

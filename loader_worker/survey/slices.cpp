@@ -55,6 +55,7 @@ class Slicer {
     std::vector<Slice> slices;
     std::uint64_t rows = 0;
     for (const VirtualSource& source : sources) {
+      look_ahead_from(source, sources);
       Shape whole_rows = array_.node->array()->dims;
       whole_rows[axis] = source.extent[axis];
       if (source.origin[axis] != rows || source.extent != whole_rows) return {};
@@ -70,6 +71,7 @@ class Slicer {
   void check(const std::vector<VirtualSource>& sources) {
     std::set<std::tuple<std::string, std::string, Shape, Shape>> seen;
     for (const VirtualSource& source : sources) {
+      look_ahead_from(source, sources);
       if (!seen.emplace(source.file, source.path, source.source_origin, source.source_extent)
                .second)
         continue;
@@ -83,6 +85,11 @@ class Slicer {
   }
 
  private:
+  void look_ahead_from(const VirtualSource& source, std::span<const VirtualSource> sources) {
+    look_ahead(format_, &source - sources.data(), sources.size(),
+               [&](std::size_t index) { return sources[index].file; });
+  }
+
   void count_chunks_once(Node& node, const VirtualSource& source) {
     if (counted_.insert(node.key()).second)
       refuse_lost_chunks(node, subject_of(source.file, source.path));

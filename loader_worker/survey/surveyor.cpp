@@ -16,7 +16,7 @@ void Surveyor::begin(const SurveyRequest& request, Seconds patience) {
   agenda.key = key_of_survey(agenda, format_);
   if (recall_survey(agenda, segments_.catalog, segments_.report, store_, format_, pulse_))
     return watch_files();
-  plan_errands(agenda, format_);
+  plan_errands(agenda, store_, format_);
   std::vector<Findings> findings;
   for (const Errand& errand : agenda.errands) {
     if (Clock::now() - start >= patience && findings.size() + 1 < agenda.errands.size()) break;

@@ -6,6 +6,7 @@ stoker_library(stoker_hdf5
     failures.cpp
     file.cpp
     heap_objects.cpp
+    hints.cpp
     lent_filters.cpp
     node.cpp
     other_files.cpp

@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 #include <exception>
+#include <filesystem>
 #include <memory>
 
 #include "common/arithmetic.hpp"
@@ -23,6 +24,7 @@ struct FileHandle {
   int descriptor;
   DataFile* file;
   bool is_walked = false;
+  std::vector<Extent> places_in_turn;
 };
 
 struct OpenFile : H5FD_t {
@@ -41,6 +43,7 @@ struct DriverState {
   void* marker = nullptr;
   std::optional<ChunkLocation> located;
   OpenDataFile open_linked;
+  ExpectDataFiles expect_linked;
   const DataFile* named_file = nullptr;  // while it is being opened
   bool has_looked_beyond = false;
 } driver;
@@ -61,13 +64,22 @@ H5FD_t* open_file(const char* path, unsigned /*flags*/, hid_t /*access*/, haddr_
   driver.has_looked_beyond |= driver.named_file == nullptr;
   try {
     if (driver.named_file != nullptr) return new OpenFile(*driver.named_file);
-    return new OpenFile(driver.open_linked ? driver.open_linked(path)
-                                           : DataFile(path, *driver.pulse));
+    return new OpenFile(open_linked_file(path));
   } catch (const std::exception&) {
     // libhdf5 tries several places for a linked file, so a missing one is no failure yet.
     if (!driver.failure && stamp_of(path)) driver.failure = std::current_exception();
     return nullptr;
   }
+}
+
+void expect_next_places(const FileHandle& handle, std::uint64_t address) {
+  constexpr std::uint64_t kMostBytesAhead = 1 * kMiB;
+  const std::vector<Extent>& places = handle.places_in_turn;
+  auto next = std::ranges::lower_bound(places, address, {}, &Extent::offset);
+  if (next == places.end() || next->offset != address) return;
+  const auto end = next + std::min<std::ptrdiff_t>(places.end() - next, kMostExpected);
+  for (std::uint64_t bytes = 0; next != end && (bytes += next->bytes) <= kMostBytesAhead; ++next)
+    handle.file->expect(next->offset, next->bytes);
 }
 
 herr_t read_file(H5FD_t* handle, H5FD_mem_t type, hid_t /*transfer*/, haddr_t address,
@@ -79,6 +91,7 @@ herr_t read_file(H5FD_t* handle, H5FD_mem_t type, hid_t /*transfer*/, haddr_t ad
   try {
     DataFile& file = ours(handle).file;
     const std::span bytes(static_cast<std::byte*>(buffer), size);
+    expect_next_places(ours(handle).handle, address);
     file.read(address, bytes);
     file.require_unchanged();
     if (type == H5FD_MEM_DRAW || !ours(handle).handle.is_walked) return 0;
@@ -111,8 +124,11 @@ H5FD_class_t driver_class() {
     const std::uint64_t right = ours(second).file.raw().identity();
     return left < right ? -1 : static_cast<int>(left > right);
   };
-  type.query = [](const H5FD_t*, unsigned long* flags) {
-    *flags = H5FD_FEAT_DATA_SIEVE | H5FD_FEAT_POSIX_COMPAT_HANDLE;
+  type.query = [](const H5FD_t* file, unsigned long* flags) {
+    *flags = H5FD_FEAT_DATA_SIEVE;
+    // With this libhdf5 asks whether the path is a link, which may be a round trip.
+    if (file == nullptr || ours(file).file.raw().is_named_by_link())
+      *flags |= H5FD_FEAT_POSIX_COMPAT_HANDLE;
     return 0;
   };
   type.get_eoa = [](const H5FD_t* file, H5FD_mem_t) { return ours(file).end_of_addresses; };
@@ -186,8 +202,19 @@ hid_t file_access_settings() {
   return driver.access;
 }
 
-void open_linked_files_by(OpenDataFile open) {
+void open_linked_files_by(OpenDataFile open, ExpectDataFiles expect) {
   driver.open_linked = std::move(open);
+  driver.expect_linked = std::move(expect);
+}
+
+DataFile open_linked_file(const std::string& path) {
+  return driver.open_linked ? driver.open_linked(path) : DataFile(path, *driver.pulse);
+}
+
+void expect_linked_files(std::vector<std::string> names, const std::string& referrer) {
+  // Of all the places where libhdf5 looks, this is the usual one.
+  for (std::string& name : names) name = std::filesystem::path(referrer).parent_path() / name;
+  if (driver.expect_linked && !names.empty()) driver.expect_linked(names);
 }
 
 hid_t open_named_file(const DataFile& file) {
@@ -209,8 +236,16 @@ void expect_walks_in(hid_t object) {
   handle_holding(object).is_walked = true;
 }
 
+void expect_in_turn(hid_t object, std::vector<Extent> places) {
+  handle_holding(object).places_in_turn = std::move(places);
+}
+
 void rethrow_driver_failure() {
   if (driver.failure) std::rethrow_exception(std::exchange(driver.failure, nullptr));
+}
+
+std::exception_ptr exchange_driver_failure(std::exception_ptr failure) {
+  return std::exchange(driver.failure, std::move(failure));
 }
 
 std::optional<ChunkLocation> locate_chunk(hid_t dataset, const Coordinates& origin) {

@@ -11,6 +11,7 @@
 #include "loader_worker/array/grid.hpp"
 #include "loader_worker/format/hdf5/driver.hpp"
 #include "loader_worker/format/hdf5/format.hpp"
+#include "loader_worker/format/hdf5/hints.hpp"
 
 namespace stoker {
 namespace {
@@ -115,14 +116,20 @@ void Hdf5File::refuse_unless_absent(const std::string& path) const {
       fmt::format(R"({} "{}" ({}). {})", subject, path, first_cause, advice_on(first_cause)));
 }
 
+void Hdf5File::expect(std::span<const std::string> paths) const {
+  expect_objects(id(), paths);
+}
+
 std::vector<std::string> Hdf5File::array_paths() const {
   struct Visit {
     Pulse* pulse;
+    VisitHints hints;
     std::vector<std::string> names;
-  } visit{pulse_};
+  } visit{pulse_, VisitHints(*this)};
   const auto on_link = [](hid_t root, const char* name, const H5L_info_t* link, void* context) {
     auto& state = *static_cast<Visit*>(context);
     state.pulse->step();
+    state.hints.reach(name);
     const Handle object(H5Oopen(root, name, H5P_DEFAULT));
     // An object that won't open is kept, so that whoever asks for it hears why.
     if (object ? H5Iget_type(object.get()) == H5I_DATASET : link->type == H5L_TYPE_HARD)
@@ -141,7 +148,7 @@ std::vector<std::string> Hdf5File::array_paths() const {
 }
 
 std::unique_ptr<File> Hdf5Format::open(DataFile file, const std::string& wanted) {
-  open_linked_files_by(open_file_);
+  open_linked_files_by(open_file_, expect_files_);
   return std::make_unique<Hdf5File>(std::move(file), pulse_, wanted);
 }
 

@@ -20,6 +20,7 @@ class Hdf5File final : public File {
 
   KnownFile known() const override { return known_; }
   std::unique_ptr<Node> find(const std::string& path) const override;
+  void expect(std::span<const std::string> paths) const override;
   std::vector<std::string> array_paths() const override;
 
  private:

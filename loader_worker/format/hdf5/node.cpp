@@ -12,6 +12,7 @@
 #include "loader_worker/format/hdf5/attributes.hpp"
 #include "loader_worker/format/hdf5/driver.hpp"
 #include "loader_worker/format/hdf5/heap_objects.hpp"
+#include "loader_worker/format/hdf5/hints.hpp"
 #include "loader_worker/format/hdf5/other_files.hpp"
 #include "loader_worker/format/hdf5/short_chunks.hpp"
 #include "loader_worker/format/hdf5/types.hpp"
@@ -151,6 +152,7 @@ void Hdf5Node::free_strings() {
 std::span<const std::byte> Hdf5Node::read(const Box& box, Reading reading) {
   free_strings();
   refuse_hidden_damage(box);
+  if (reading == Reading::kText) expect_strings(id(), *facts_, box);
   const hid_t type = type_for(reading);
   const std::size_t rank = facts_->dims.size();
   std::array<hsize_t, kMostAxes> origin{};

@@ -38,11 +38,23 @@ bool is_series(const std::string& pattern) {
   return expand_name(pattern, 0) != expand_name(pattern, 1);
 }
 
+// Without asking first, since it may have been opened ahead.
+std::optional<DataFile> open_if_present(const std::string& path) {
+  try {
+    return open_linked_file(path);
+  } catch (const DataError&) {
+    if (stamp_of(path)) throw;
+    return std::nullopt;
+  }
+}
+
 // Looks where libhdf5 will.
-std::optional<std::string> find_virtual_source(fs::path name, const fs::path& referrer) {
-  if (name == ".") return referrer;
-  if (name.is_absolute() && stamp_of(name)) return name;
-  if (name.is_absolute()) name = name.filename();
+std::optional<DataFile> find_virtual_source(fs::path name, const fs::path& referrer) {
+  if (name == ".") return open_linked_file(referrer);
+  if (name.is_absolute()) {
+    if (auto found = open_if_present(name)) return found;
+    name = name.filename();
+  }
   const char* setting = std::getenv("HDF5_VDS_PREFIX");
   std::istringstream prefixes(setting == nullptr ? "" : setting);
   std::vector<fs::path> directories;
@@ -53,12 +65,11 @@ std::optional<std::string> find_virtual_source(fs::path name, const fs::path& re
   }
   directories.push_back(referrer.parent_path());
   directories.push_back(fs::current_path());
-  std::error_code unknown;
-  directories.push_back(fs::canonical(referrer, unknown).parent_path());
   for (const fs::path& directory : directories) {
-    if (stamp_of(directory / name)) return directory / name;
+    if (auto found = open_if_present(directory / name)) return found;
   }
-  return std::nullopt;
+  std::error_code unknown;
+  return open_if_present(fs::canonical(referrer, unknown).parent_path() / name);
 }
 
 // A regular selection, of which one axis may have no end.
@@ -167,13 +178,9 @@ class MappingWalk {
     std::size_t count = 0;
     H5Pget_virtual_count(creation_.get(), &count);
     for (std::size_t index = 0; index < count; ++index) {
-      const auto text_from = [&](auto getter) {
-        return name_from([&](char* text, std::size_t size) {
-          return getter(creation_.get(), index, text, size);
-        });
-      };
-      const std::string file = text_from(H5Pget_virtual_filename);
-      const std::string name = text_from(H5Pget_virtual_dsetname);
+      if (index % kMostExpected == 0) expect_sources(index, std::min(count, index + kMostExpected));
+      const std::string file = text_of(index, H5Pget_virtual_filename);
+      const std::string name = text_of(index, H5Pget_virtual_dsetname);
       const bool is_of_series = is_series(file) || is_series(name);
       for (std::uint64_t number = 0; number == 0 || is_of_series; ++number) {
         // A series ends at the first source that is missing.
@@ -186,6 +193,20 @@ class MappingWalk {
   }
 
  private:
+  std::string text_of(std::size_t index, decltype(H5Pget_virtual_filename)* getter) const {
+    return name_from(
+        [&](char* text, std::size_t size) { return getter(creation_.get(), index, text, size); });
+  }
+
+  void expect_sources(std::size_t first, std::size_t end) const {
+    std::vector<std::string> files;
+    for (std::size_t index = first; index < end; ++index) {
+      const std::string file = text_of(index, H5Pget_virtual_filename);
+      files.push_back(file == "." ? fs::path(own_path_).filename().string() : expand_name(file, 0));
+    }
+    expect_linked_files(std::move(files), own_path_);
+  }
+
   [[noreturn]] void refuse(const std::string& trouble) const {
     throw DataError(fmt::format(R"({} is a virtual dataset whose source "{}" in {} {})", subject_,
                                 path_, file_, trouble));
@@ -193,23 +214,27 @@ class MappingWalk {
 
   bool open(const std::string& file, const std::string& path, bool is_needed) {
     pulse_.step();
-    const auto found = find_virtual_source(file, own_path_);
+    if (source_ && file == file_as_named_ && path == path_) return true;
+    std::optional<DataFile> found;
+    try {
+      found = find_virtual_source(file, own_path_);
+      if (found) {
+        const Hdf5File opened(*found, pulse_);
+        if (!is_needed && !opened.find(path)) return false;
+        source_ = require_array(opened, path);
+      }
+    } catch (const DataError& error) {
+      throw DataError(fmt::format("{} is a virtual dataset whose source can't be read: {}",
+                                  subject_, error.what()));
+    }
     if (!found && !is_needed) return false;
     if (!found) {
       throw DataError(
           fmt::format("{} is a virtual dataset whose source {} is missing. Put it beside {}.",
                       subject_, file, fs::path(own_path_).filename().string()));
     }
-    if (source_ && *found == file_ && path == path_) return true;
-    try {
-      const Hdf5File opened(*found, pulse_);
-      if (!is_needed && !opened.find(path)) return false;
-      source_ = require_array(opened, path);
-    } catch (const DataError& error) {
-      throw DataError(fmt::format("{} is a virtual dataset whose source can't be read: {}",
-                                  subject_, error.what()));
-    }
-    file_ = *found;
+    file_ = found->path();
+    file_as_named_ = file;
     path_ = path;
     if (const auto& filter = source_->array()->missing_filter)
       refuse(fmt::format("needs {}, which libhdf5 lacks. Put its plug-in on HDF5_PLUGIN_PATH.",
@@ -265,6 +290,7 @@ class MappingWalk {
   const std::string& subject_;
   Pulse& pulse_;
   std::string file_;  // these are of the latest source
+  std::string file_as_named_;
   std::string path_;
   std::unique_ptr<Node> source_;
 };
