@@ -22,6 +22,14 @@ std::shared_ptr<RawFile> closed_by(std::weak_ptr<IoThreads> threads,
           }};
 }
 
+std::future<std::unique_ptr<RawFile>> start_opening(IoThreads& threads, const std::string& path) {
+  const auto open = [path] {
+    const IoThreads::Opening opening;
+    return std::make_unique<RawFile>(path);
+  };
+  return threads.start(open, IoThreads::Turn::kFirst);
+}
+
 }  // namespace
 
 DistantStore::DistantStore(const ControlBlock& control, Pulse& pulse)
@@ -76,7 +84,10 @@ DataFile DistantStore::open(const std::string& path) {
   pulse_.step();
   if (const auto found = opened_ahead_.find(path); found != opened_ahead_.end())
     return found->second;
-  return adopt(pulse_.while_reading([&] { return std::make_unique<RawFile>(path); }));
+  if (!expects_long_waits_ || forced_method())
+    return adopt(pulse_.while_reading([&] { return std::make_unique<RawFile>(path); }));
+  auto opening = start_opening(*courier_.threads(), path);
+  return adopt(courier_.threads()->await(opening));
 }
 
 void DistantStore::open_ahead(std::span<const std::string> paths) {
@@ -90,7 +101,7 @@ void DistantStore::open_ahead(std::span<const std::string> paths) {
   for (const std::string& path : paths.first(std::min(paths.size(), most_open_files(8)))) {
     if (earlier.contains(path)) opened_ahead_.insert(earlier.extract(path));
     if (!opened_ahead_.contains(path) && !openings.contains(path))
-      openings[path] = threads.start([path] { return std::make_unique<RawFile>(path); });
+      openings[path] = start_opening(threads, path);
   }
   for (auto& [path, opening] : openings) {
     pulse_.set_place(path, 0);

@@ -13,11 +13,25 @@ import numpy as np
 import pytest
 
 import stoker
+from bench.decodes import build_library
 from tests.support.disks import far_away
 from tests.support.files import check_epoch, digests, endless, read, values, write
 from tests.support.processes import run_python, wait_until, worker_pids
 
 ROWS = 1500
+
+# As on FUSE, where opening a file waits for the reads that others have in flight.
+SLOW_OPENER = """
+    #define _GNU_SOURCE
+    #include <fcntl.h>
+    #include <string.h>
+    #include <sys/syscall.h>
+    #include <unistd.h>
+    int open(const char* path, int flags, ...) {
+      if (gettid() != getpid() && strstr(path, "data.h5") != NULL) sleep(3);
+      return syscall(SYS_openat, AT_FDCWD, path, flags, 0600);
+    }
+"""
 
 
 @pytest.fixture(scope="module")
@@ -77,6 +91,16 @@ def test_neighbouring_chunks_are_read_together(path):
     ):
         check_epoch(loader, {"zipped": file["zipped"][...]})
         assert mount.counts().reads < file["zipped"].id.get_num_chunks() / 4
+
+
+def test_a_file_that_is_slow_to_open_costs_no_restart(path, tmp_path, monkeypatch):
+    monkeypatch.setenv("LD_PRELOAD", str(build_library(tmp_path / "slow.so", SLOW_OPENER)))
+    with (
+        far_away(path.parent, 0.001) as mount,
+        stoker.Loader(mount.path / path.name, ["plain"], workers=1, hang_timeout=2) as loader,
+    ):
+        check_epoch(loader, {"plain": read(path, "plain")})
+        assert loader.stats()["restarts"] == 0
 
 
 @pytest.mark.parametrize("kills", [0, 1])

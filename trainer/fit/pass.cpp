@@ -55,7 +55,12 @@ StepResult Pass::finish_step() {
 void Pass::finish_oldest() {
   const FedBatch& fed = under_way_.front();
   const StepResult result = finish_step();
-  if (result.failed) feed_.refuse_values(fed, *result.failed);
+  try {
+    if (result.failed) feed_.refuse_values(fed, *result.failed);
+  } catch (const Error& error) {
+    feed_.ranks().hand_over(error);  // now, as unwinding waits for the next step, and so for rank 0
+    throw;
+  }
   if (result.has_failed_on_a_rank)
     feed_.ranks().throw_cause_of(
         DataError("another rank's batch holds a wrong value. See its output."));

@@ -16,10 +16,10 @@ import pytest
 from tests.support.processes import BIN, ask, daemon_at, wait_until
 
 ROOT = Path(__file__).parents[3]
-# These install, build, or need a GPU, systemd or minutes. Other tests and scripts cover them.
+# These install, build, or need a GPU, systemd, a launcher or minutes. Other tests cover them.
 NOT_RUN = re.compile(
     r"scripts/|cmake|sudo|systemctl|loginctl|examples/|build/|-m bench|pip |stoker top|tar "
-    r"|gpu-check"
+    r"|gpu-check|mpirun|torchrun"
 )
 
 
