@@ -144,12 +144,13 @@ void Courier::account_for(const Receipt& receipt, std::uint64_t bytes) {
   account.latency_ns.store(nanoseconds(latency_), std::memory_order_relaxed);
 }
 
-// It doubles with each round trip, and halves with each that comes late.
+// It doubles with each round trip, or more for short reads, and halves with each that comes late.
 void Courier::adapt_depth(const Receipt& receipt) {
   if (!receipt.has_waited) return;
   const std::size_t earlier = depth();
   const bool is_late = receipt.latency > std::clamp(1.25 * latency_, kLongestQueue, kLongestRead);
-  depth_ = std::clamp(depth_ + (is_late ? -0.5 : 1),
+  const double growth = receipt.fetched_bytes <= kShortSliceBytes / 4 ? 4 : 1;
+  depth_ = std::clamp(depth_ + (is_late ? -0.5 : growth),
                       static_cast<double>(std::min(kLeastDepth, most_reads_)),
                       static_cast<double>(most_reads_));
   if (depth() != earlier) threads_->set_depth(depth());

@@ -84,6 +84,10 @@ DataFile DistantStore::open(const std::string& path) {
   pulse_.step();
   if (const auto found = opened_ahead_.find(path); found != opened_ahead_.end())
     return found->second;
+  if (mounts_.empty()) {
+    if (const auto first = pulse_.while_reading([&] { return stamp(path); }))
+      mount_holding({path, *first});
+  }
   if (!expects_long_waits_ || forced_method())
     return adopt(pulse_.while_reading([&] { return std::make_unique<RawFile>(path); }));
   auto opening = start_opening(*courier_.threads(), path);

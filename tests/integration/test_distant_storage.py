@@ -28,7 +28,7 @@ SLOW_OPENER = """
     #include <sys/syscall.h>
     #include <unistd.h>
     int open(const char* path, int flags, ...) {
-      if (gettid() != getpid() && strstr(path, "data.h5") != NULL) sleep(3);
+      if (strstr(path, "data.h5") != NULL) sleep(3);
       return syscall(SYS_openat, AT_FDCWD, path, flags, 0600);
     }
 """
@@ -94,13 +94,11 @@ def test_neighbouring_chunks_are_read_together(path):
 
 
 def test_a_file_that_is_slow_to_open_costs_no_restart(path, tmp_path, monkeypatch):
-    monkeypatch.setenv("LD_PRELOAD", str(build_library(tmp_path / "slow.so", SLOW_OPENER)))
-    with (
-        far_away(path.parent, 0.001) as mount,
-        stoker.Loader(mount.path / path.name, ["plain"], workers=1, hang_timeout=2) as loader,
-    ):
-        check_epoch(loader, {"plain": read(path, "plain")})
-        assert loader.stats()["restarts"] == 0
+    with far_away(path.parent, 0.001) as mount:
+        monkeypatch.setenv("LD_PRELOAD", str(build_library(tmp_path / "slow.so", SLOW_OPENER)))
+        with stoker.Loader(mount.path / path.name, ["plain"], workers=1, hang_timeout=2) as loader:
+            check_epoch(loader, {"plain": read(path, "plain")})
+            assert loader.stats()["restarts"] == 0
 
 
 @pytest.mark.parametrize("kills", [0, 1])
