@@ -85,7 +85,10 @@ std::uint32_t Tuner::grow(const TimeUse& window, std::uint32_t workers,
     regrets_ = std::min(regrets_ + 1, kMostDoublings);
     if (workers < limits.start.workers) return std::min(limits.start.workers, most);
   }
-  if (time_ < next_trial_) return workers;
+  // A trial would do harm: on FUSE, a worker that opens a file drops its cached pages.
+  const bool is_link_full =
+      window.distant.is_saturated() && window.in(Activity::kReading) > 0.5 * window.busy();
+  if (time_ < next_trial_ || is_link_full) return workers;
   trial_ = Trial{workers, window.samples_per_second()};
   return std::min(workers + std::max(workers / 2, 1U), most);
 }

@@ -16,6 +16,7 @@ struct PretendStream {
   double disk_rate = 1e9;
   Activity work = Activity::kInflating;
   double asleep_share = 0;
+  DistantUse distant;
 
   TimeUse half_second_with(std::uint32_t workers) const {
     const double rate = std::min({consumer_rate, workers * worker_rate, disk_rate});
@@ -24,6 +25,7 @@ struct PretendStream {
                 .consumer_waiting = Seconds(0.5 * (1 - rate / consumer_rate))};
     use.workers.at(static_cast<std::size_t>(work)) = Seconds(0.5 * busy);
     use.python_asleep = Seconds(0.5 * busy * asleep_share);
+    use.distant = distant;
     use.batches = use.samples = static_cast<std::uint64_t>(rate / 2);
     return use;
   }
@@ -81,6 +83,16 @@ TEST_F(TunerTest, ADiskThatIsSlowToAnswerGetsMoreWorkersThanCores) {
 TEST_F(TunerTest, WorkersThatDoNotHelpAreTakenBackAndTriedEverLessOften) {
   EXPECT_EQ(run({.disk_rate = 550, .work = Activity::kReading}, 600), 6);
   EXPECT_LT(changes_, 20);
+}
+
+TEST_F(TunerTest, ALinkGetsMoreWorkersUnlessItsReadsQueue) {
+  const auto link_with = [](Seconds read) {
+    return PretendStream{.work = Activity::kReading,
+                         .distant = {.reads = 1, .reading = read, .latency = Seconds(0.03)}};
+  };
+  run(link_with(Seconds(0.1)), 60);
+  EXPECT_EQ(changes_, 0);
+  EXPECT_EQ(run(link_with(Seconds(0.03)), 60), 32);
 }
 
 TEST_F(TunerTest, BurstsOfLoadingDoNotMakeItShrinkAgainAndAgain) {
