@@ -14,7 +14,7 @@ namespace stoker {
 namespace {
 
 std::atomic<int> openings = 0;
-std::atomic<Instant> latest_opening;
+constinit std::atomic<Instant> latest_opening{Instant::min()};
 
 }  // namespace
 

@@ -32,13 +32,13 @@ def count_gpus():
 
 def job_with_batch(trial, samples):
     """A pass has six steps, the last of one sample, so one rank sits it out."""
-    train = {"rows": [0, 21], "batch_size": samples}
+    train = {"rows": list(range(21)), "batch_size": samples}
     path = trial.copy_job(FASHION_MNIST, train=train, epochs=1, threads=1)
     job = json.loads(path.read_text())
     layers = [{"class_name": kind, "config": config} for kind, config in LAYERS]
     job["model"] = {"class_name": "Sequential", "config": {"layers": layers}}
     job["optimizer"] = {"name": "sgd", "learning_rate": 0.003, "momentum": 0.5}
-    job["validation"] |= {"rows": [21, 28], "files": job["train"]["files"]}
+    job["validation"] |= {"rows": list(range(21, 28)), "files": job["train"]["files"]}
     for stream in ("train", "validation"):
         job[stream].pop("split", None)
     for key in ("test", "early_stopping"):

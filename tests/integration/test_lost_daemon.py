@@ -209,7 +209,7 @@ def test_a_forked_child_keeps_nothing_of_a_killed_consumer_but_its_own_batch(pat
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with started(python_command(script, path), **pipes) as consumer:
         child, *processes = map(int, consumer.stdout.readline().split())
-        assert len(segments_of(consumer.pid)) == 8
+        assert len(segments_of(consumer.pid)) == 10
         consumer.kill()
         wait_until(lambda: not any(map(is_alive, processes)))
         assert segments_of(child) == set()

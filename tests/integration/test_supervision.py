@@ -186,7 +186,7 @@ def test_all_processes_together_stay_within_memory(path, plan):
             for link in Path(f"/proc/{processes[0]}/fd").iterdir()
             if "stoker" in Path(os.readlink(link)).name
         ]
-        assert len(segments) == 8
+        assert len(segments) == (8 if plan == "unshuffled" else 9)  # with one for sharing
         assert 1024 * private + sum(segment.st_size for segment in segments) <= keys["memory"]
 
 

@@ -75,7 +75,8 @@ def test_heavy_decoding_is_the_bottleneck(path):
     assert stats["seconds"]["decoding"] > stats["seconds"]["copying"]
 
 
-def test_a_throttled_disk_is_the_bottleneck_and_more_workers_are_tried(path, tmp_path):
+def test_a_throttled_disk_is_the_bottleneck_and_more_workers_are_tried(path, tmp_path, monkeypatch):
+    monkeypatch.setenv("STOKER_IO", "buffered")  # as a local disk is read, and not as FUSE is
     with (
         faulty_disk(path, tmp_path) as disk,
         stoker.Loader(disk.path, ["plain"], batch_size=1, workers=1, hang_timeout=30) as loader,
@@ -157,7 +158,8 @@ def test_prometheus_reads_the_metrics(tmp_path):
     assert "decoding" in {sample.labels.get("activity") for sample in samples}
 
 
-def test_a_slow_opening_shows_progress_on_a_terminal(path, tmp_path):
+def test_a_slow_opening_shows_progress_on_a_terminal(path, tmp_path, monkeypatch):
+    monkeypatch.setenv("STOKER_IO", "mapped")  # reading far ahead would load it too soon to show
     ours, theirs = pty.openpty()
     with faulty_disk(path, tmp_path) as disk:
         disk.set("hang")
