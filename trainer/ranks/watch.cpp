@@ -168,9 +168,10 @@ void Watch::keep_watch(const std::stop_token& stop) {
     if (!lock) continue;
     tend(0);
     if (!ending_ || Clock::now() - ending_->time < kTimeToNotice) continue;
-    // Rank 0 may be at work on a last checkpoint.
-    if (rank_ == 0 && own_.since < (own_.doing == Doing::kWorking ? timeout_ : kTimeToNotice))
-      continue;
+    // Rank 0 may be at work on a last checkpoint. None follows the loss of a rank, after which any
+    // call to a GPU, even to free its memory, may wait for ever.
+    const bool may_save = own_.doing == Doing::kWorking && !ending_->is_loss;
+    if (rank_ == 0 && own_.since < (may_save ? timeout_ : kTimeToNotice)) continue;
     print_failure(ending_->message);
     if (rank_ == 0) send_all(Note::Kind::kEnd, "1");
     const int status = leave();

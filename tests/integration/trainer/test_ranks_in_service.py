@@ -20,6 +20,7 @@ def test_ranks_that_die_or_hang_end_with_the_bytes_of_an_unbroken_run(space, sma
         ranks[rank].send_signal(how)
         wait_until(lambda ranks=ranks: not any(is_alive(one.pid) for one in ranks))
     service.await_steps(number, other_than=now["pid"])
+    wait_until((space.output / "history.json").exists)
     service.report("pause", number)
     service.report("resume", number)
     assert service.report("stop", number)["restarts"] == 3
