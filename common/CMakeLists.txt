@@ -28,6 +28,7 @@ stoker_library(stoker_common
     plan/sample_order.cpp
     plan/sample_table.cpp
     plan/schedule.cpp
+    plan/shortcuts.cpp
     plan/split.cpp
     protocol/diagnosis.cpp
     protocol/documents.cpp

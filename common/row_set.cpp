@@ -99,6 +99,7 @@ std::uint64_t RowSet::row_at(std::uint64_t index) const {
 void RowSet::replace_by_rows(std::span<std::uint64_t> indices) const {
   if (pieces_.size() == 2 && words_.empty()) {
     const std::uint64_t first_row = pieces_.front().first_row;
+    if (first_row == 0 && stride_ == 1) return;
     for (const std::uint64_t stride = stride_; std::uint64_t& value : indices)
       value = first_row + value * stride;
     return;

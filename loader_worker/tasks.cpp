@@ -5,6 +5,7 @@
 #include "common/os/process.hpp"
 #include "common/protocol/documents.hpp"
 #include "loader_worker/format/hdf5/repack/skeleton.hpp"
+#include "loader_worker/read/pool_loader.hpp"
 #include "loader_worker/steps/batch_filler.hpp"
 #include "loader_worker/survey/identify.hpp"
 #include "loader_worker/survey/indexer.hpp"
@@ -44,6 +45,7 @@ struct Tasks::Readers {
         parts(catalog.parts(plan.patch)),
         pools(plan, catalog, sample_map, parts, segment_descriptor(kPoolSegment),
               segment_descriptor(kFirstSharedSegment), pulse),
+        loader(plan, catalog, sample_map, parts, pools, reader, pulse),
         filler(plan, catalog, sample_map, parts, pools, reader, segment_descriptor(kRingSegment),
                pulse) {
     if (catalog.header().is_watched) rely_on_write_watch(segment_descriptor(kWriteWatch));
@@ -60,6 +62,7 @@ struct Tasks::Readers {
   FieldReader reader;
   Parts parts;
   Pools pools;
+  PoolLoader loader;
   BatchFiller filler;
 };
 
@@ -125,8 +128,10 @@ void Tasks::carry_out(const Work& work) {
       if (!readers().indexer.check(work, readers().reader.rows()))
         control_.is_index_distrusted = true;
       return;
-    case WorkKind::kLoadCache:
-    case WorkKind::kLoadPool: return readers().pools.load(work, readers().reader);
+    case WorkKind::kLoadCache: return readers().loader.load_cache(work);
+    case WorkKind::kLoadPool: return readers().loader.load_pool(work);
+    case WorkKind::kCarryOver: return readers().loader.carry_over(work);
+    case WorkKind::kWarm: return readers().chunks.fetcher->warm(work.part, work.parts);
     case WorkKind::kBatch: return readers().filler.fill(work);
     case WorkKind::kTake: return readers().filler.take(work);
   }

@@ -1,6 +1,7 @@
 #include "client/link/crew.hpp"
 
 #include <fmt/core.h>
+#include <pthread.h>
 #include <sys/inotify.h>
 
 #include <algorithm>
@@ -44,6 +45,15 @@ std::string cache_directory_of(const StreamSpec& spec) {
                               CacheSpec::kMostPathBytes));
 }
 
+// Without a system call, since each batch asks.
+pid_t this_process() {
+  static pid_t known = [] {
+    pthread_atfork(nullptr, nullptr, [] { known = getpid(); });
+    return getpid();
+  }();
+  return known;
+}
+
 const char* task_of(WorkKind kind) {
   switch (kind) {
     case WorkKind::kSurvey:
@@ -71,7 +81,7 @@ Crew::Crew(std::shared_ptr<DaemonLink> daemon, const StreamSpec& spec, StreamOpt
       usable_cores_(cores_to_plan_for(request_)),
       cache_(spec.cache),
       cache_directory_(cache_directory_of(spec)),
-      owner_(getpid()) {
+      owner_(this_process()) {
   for (UnforkedDescriptor& segment : segments_) segment.exchange(create_growing_segment());
   // A user may have only so many.
   if (Descriptor watch{inotify_init1(IN_CLOEXEC | IN_NONBLOCK)})
@@ -304,7 +314,7 @@ StreamStatus Crew::status_between_daemons() const {
 }
 
 void Crew::refuse_forked_child() const {
-  if (getpid() == owner_) return;
+  if (this_process() == owner_) return;
   throw Error(
       "this stream was opened before the process forked. It has workers of its own, so use it in "
       "the process that opened it, or open another one here.");

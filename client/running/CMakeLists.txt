@@ -6,4 +6,5 @@ stoker_library(stoker_running
     ring.cpp
     shared_cache.cpp
     shared_record.cpp
+    warming.cpp
   PUBLIC stoker_link)

@@ -10,6 +10,7 @@
 #include "common/arithmetic.hpp"
 #include "common/os/aligned_buffer.hpp"
 #include "common/protocol/documents.hpp"
+#include "common/spec/ranks.hpp"
 
 namespace stoker {
 namespace {
@@ -58,7 +59,10 @@ Pipeline::Pipeline(Crew& crew, const Survey& survey, Plan plan, SampleTable samp
   samples = {};  // before the pools are taken
   if (needs_index) needs_index = !build_index_apart(crew, survey, plan_, record_bytes);
   crew.allocate(kPoolSegment, plan_.pools.segment_bytes(), huge_pages_for(survey, plan_));
-  crew.allocate(kRingSegment, plan_.buffers * plan_.buffer_bytes);
+  // Each worker would fault in every small page of a large batch for itself, over several epochs.
+  crew.allocate(
+      kRingSegment, plan_.buffers * plan_.buffer_bytes,
+      plan_.buffer_bytes >= 2 * kHugePageBytes ? HugePages::kWorthAWait : HugePages::kIfReady);
 
   cpus_ = crew.start({plan_.workers, plan_.prefetch, plan_.are_workers_auto, plan_.is_prefetch_auto,
                       plan_.most_auto_workers, plan_.most_prefetch, plan_.decodes_per_byte},
@@ -73,11 +77,22 @@ Pipeline::Pipeline(Crew& crew, const Survey& survey, Plan plan, SampleTable samp
       std::ranges::count(plan_.fields, Access::kByRow, &FieldPlan::access) > 0;
   plan_.warnings.insert(plan_.warnings.end(), crew.warnings.begin(), crew.warnings.end());
   ring_.emplace(plan_, Mapping(crew.segment(kRingSegment)));
+  warming_.emplace(plan_, crew.control().board, local_rank().ranks_on_machine);
   read_ahead_.emplace(plan_, crew.control().board, *ring_).seek(first_batch);
   read_ahead_->top_up();
 }
 
-void Pipeline::await_first_loads() {
+void Pipeline::tend_warming() {
+  if (plan_.warming_parts == 0) return;
+  const ControlBlock& control = crew_.control();
+  const std::uint64_t batches = control.delivered_batches.load(std::memory_order_relaxed);
+  const std::uint64_t waited = control.consumer_waiting_ns.load(std::memory_order_relaxed);
+  if (batches == 0 || read_ahead_->is_cache_loading()) first_wait_ns_ = waited;
+  warming_->tend(batches, std::chrono::nanoseconds(waited - first_wait_ns_));
+  read_ahead_->wait_also_for(warming_->urgent_serial());
+}
+
+void Pipeline::await_loads() {
   if (read_ahead_->ready_buffer()) return;
   const std::uint32_t loads = read_ahead_->unfinished_loads();
   const char* task = plan_.pools.count > 0 ? "loading the first pool" : "loading the data";
@@ -101,7 +116,10 @@ std::uint32_t Pipeline::await_buffer() {
     add_as_sole_writer(crew_.control().consumer_waiting_ns,
                        std::chrono::nanoseconds(Clock::now() - start).count());
   }
-  crew_.wait_until([&] { return (buffer = read_ahead_->ready_buffer()).has_value(); });
+  crew_.wait_until([&] {
+    tend_warming();
+    return (buffer = read_ahead_->ready_buffer()).has_value();
+  });
   return *buffer;
 }
 
@@ -113,13 +131,14 @@ Batch Pipeline::next() {
   read_ahead_->set_depth(
       std::min(crew_.control().prefetch.load(std::memory_order_relaxed), plan_.most_prefetch));
   crew_.keep_daemon_in_sight();
-  if (!std::exchange(has_begun_, true)) await_first_loads();
+  if (!std::exchange(has_begun_, true) || read_ahead_->is_cache_loading()) await_loads();
   const std::uint32_t buffer = await_buffer();
 
   const std::uint64_t number = read_ahead_->next_number();
   const Positions positions = batch_positions(plan_, number);
   const std::shared_ptr<std::byte> bytes = ring_->lend(buffer);
   read_ahead_->advance();
+  tend_warming();
   read_ahead_->top_up();
 
   Batch batch = view_of(bytes, positions.count);
@@ -160,7 +179,10 @@ Batch Pipeline::take_some(std::span<const std::uint64_t> rows, std::uint64_t pas
   const Work work{
       .kind = WorkKind::kTake, .number = pass, .samples = static_cast<std::uint32_t>(rows.size())};
   std::optional<std::uint32_t> buffer;
-  crew_.wait_until([&] { return (buffer = read_ahead_->taken_buffer(work, prepare)).has_value(); });
+  crew_.wait_until([&] {
+    tend_warming();
+    return (buffer = read_ahead_->taken_buffer(work, prepare)).has_value();
+  });
   for (std::size_t index = 0; index < rooms.size(); ++index) {
     const std::span<const std::uint64_t> room = room_in(bytes_of(*buffer), plan_.fields[index]);
     rooms[index].assign(room.begin(), room.end());

@@ -8,6 +8,7 @@
 #include "client/running/read_ahead.hpp"
 #include "client/running/ring.hpp"
 #include "client/running/wake_pacer.hpp"
+#include "client/running/warming.hpp"
 #include "common/plan/sample_map.hpp"
 
 namespace stoker {
@@ -36,7 +37,8 @@ class Pipeline {
   Batch take_some(std::span<const std::uint64_t> rows, std::uint64_t pass,
                   std::vector<Shape>& rooms);
   Batch view_of(const std::shared_ptr<std::byte>& buffer, std::uint64_t samples) const;
-  void await_first_loads();
+  void await_loads();
+  void tend_warming();
   std::uint32_t await_buffer();
 
   Crew& crew_;
@@ -46,6 +48,8 @@ class Pipeline {
   bool has_ragged_fields_ = std::ranges::any_of(plan_.fields, &FieldPlan::is_ragged);
   std::optional<Ring> ring_;
   std::optional<ReadAhead> read_ahead_;
+  std::optional<Warming> warming_;
+  std::uint64_t first_wait_ns_ = 0;
   WakePacer pacer_;
 };
 

@@ -6,13 +6,18 @@
 
 namespace stoker {
 
-static_assert(kMostPrefetch + kMostCacheParts + PoolPlan::kSlots * kMostPoolParts <
+static_assert(kMostPrefetch + kMostCacheParts + PoolPlan::kSlots * (kMostPoolParts + 1) <
               Board::kEntries);
 
 std::optional<std::uint32_t> ReadAhead::ready_buffer() {
   post_batches(std::max(depth_, 1U));
-  if (posted_.empty() || !is_ready(posted_.front())) return std::nullopt;
-  return posted_.front().buffer;
+  if (!posted_.empty() && is_ready(posted_.front())) return posted_.front().buffer;
+  announce();
+  return std::nullopt;
+}
+
+void ReadAhead::announce() {
+  if (unannounced_ > 0) board_.work_bell.ring(std::exchange(unannounced_, 0));
 }
 
 bool ReadAhead::is_done(const PostedBatch& batch) const {
@@ -38,7 +43,8 @@ bool ReadAhead::is_ready(const PostedBatch& batch) const {
 std::optional<std::uint32_t> ReadAhead::taken_buffer(
     Work work, const std::function<void(std::uint32_t)>& prepare) {
   collect_finished();
-  if (!taken_ && !ring_.has_free_buffer()) {
+  // It would be left waiting behind batches whose pool has failed.
+  if ((!taken_ && !ring_.has_free_buffer()) || has_failed_pool()) {
     abandon_batches();
     collect_finished();
   }
@@ -48,6 +54,14 @@ std::optional<std::uint32_t> ReadAhead::taken_buffer(
     taken_ = {{board_.post(work, cache_->last_serial)}, work.buffer, cache_->last_serial};
   }
   return taken_ && is_ready(*taken_) ? std::optional(taken_->buffer) : std::nullopt;
+}
+
+bool ReadAhead::has_failed_pool() const {
+  return std::ranges::any_of(slots_, [&](const PoolSlot& slot) {
+    return std::ranges::any_of(slot.loads.unfinished, [&](Ticket load) {
+      return board_.state(load) == WorkState::kFailed;
+    });
+  });
 }
 
 void ReadAhead::end_taking() {
@@ -91,8 +105,17 @@ void ReadAhead::abandon_batches() {
 
 void ReadAhead::post_cache() {
   if (cache_) return;
-  post_loads({.kind = WorkKind::kLoadCache, .parts = plan_.pools.cache_parts},
-             cache_.emplace(Loads{}));
+  cache_.emplace(Loads{});
+  for (Work work{.kind = WorkKind::kLoadCache, .parts = plan_.pools.cache_parts};
+       work.part < work.parts; ++work.part)
+    post_load(work, *cache_);
+}
+
+// Each waits for a further share of the loads, which would otherwise starve.
+std::optional<std::uint64_t> ReadAhead::take_early_turn() {
+  if (!is_cache_loading() || early_batches_ >= plan_.early_batches) return std::nullopt;
+  const std::uint64_t parts = plan_.pools.cache_parts;
+  return cache_->last_serial - parts + share_start(parts, early_batches_++, plan_.early_batches);
 }
 
 void ReadAhead::post_batches(std::uint32_t most) {
@@ -104,7 +127,8 @@ void ReadAhead::post_batches(std::uint32_t most) {
   const bool has_pools = plan_.pools.count > 0;
   while (posted_.size() < most && ring_.has_free_buffer()) {
     const std::uint64_t number = next_number_ + posted_.size();
-    std::uint64_t after_loads = cache_->last_serial;
+    const std::optional<std::uint64_t> early_turn = take_early_turn();
+    std::uint64_t after_loads = std::max(early_turn.value_or(cache_->last_serial), foreign_serial_);
     if (has_pools) {
       const PoolRange pools = pools_of_batch(plan_, number);
       if (!post_pool(pools.first) || !post_pool(pools.last)) break;
@@ -114,31 +138,54 @@ void ReadAhead::post_batches(std::uint32_t most) {
         }
       }
     }
+    const bool wakes = !is_well_stocked(most);
     const std::uint32_t buffer = ring_.take_buffer();
     PostedBatch& batch = posted_.emplace_back(PostedBatch{{}, buffer, after_loads});
-    for (std::uint32_t part = 0; part < plan_.batch_parts; ++part)
-      batch.parts.push_back(
-          board_.post({WorkKind::kBatch, buffer, number, part, plan_.batch_parts}, after_loads));
+    Work work{WorkKind::kBatch, buffer, number, 0, plan_.batch_parts};
+    work.is_early = early_turn.has_value();
+    for (; work.part < work.parts; ++work.part)
+      batch.parts.push_back(board_.post(work, after_loads, wakes));
+    if (wakes) announce();
+    if (!wakes) ++unannounced_;
   }
+  if (posted_.size() < most) announce();
   if (has_pools && plan_.prefetch > 0) {
     const std::uint64_t pool = pools_of_batch(plan_, next_number_ + posted_.size()).first;
     if (post_pool(pool)) post_pool(pool + 1);
   }
 }
 
+// Waking a worker is most of what a batch costs a slow consumer, so that one wakes them for
+// several.
+bool ReadAhead::is_well_stocked(std::uint32_t depth) const {
+  const std::uint32_t ready = depth - depth / 3;
+  return depth >= 4 && plan_.batch_parts == 1 && plan_.distant_bytes == 0 &&
+         posted_.size() >= ready && is_done(posted_[ready - 1]) && is_done(posted_.front());
+}
+
 bool ReadAhead::post_pool(std::uint64_t pool) {
   PoolSlot& slot = slots_[pool % slots_.size()];
   if (slot.pool == pool) return true;
   if (slot.pool && (!slot.loads.unfinished.empty() || is_pool_in_use(*slot.pool))) return false;
-  slot.pool = pool;
-  post_loads({.kind = WorkKind::kLoadPool, .number = pool, .parts = plan_.pools.parts}, slot.loads);
+  const PoolSlot& other = slots_[(pool + 1) % slots_.size()];
+  Work work{.kind = WorkKind::kLoadPool, .number = pool, .parts = plan_.pools.parts};
+  work.has_carry_over =
+      plan_.pools.carries_over && follows_within_pass(plan_, pool) && other.pool == pool - 1;
+  slot = {.pool = pool};
+  for (; work.part < work.parts; ++work.part) {
+    // Halfway, it neither waits for the pool before nor holds up the one after.
+    if (work.has_carry_over && work.part == work.parts / 2) {
+      post_load({.kind = WorkKind::kCarryOver, .number = pool}, slot.loads,
+                other.loads.last_serial);
+      slot.carry_serial = slot.loads.last_serial;
+    }
+    post_load(work, slot.loads, other.carry_serial);
+  }
   return true;
 }
 
-void ReadAhead::post_loads(Work work, Loads& loads) {
-  for (work.part = 0; work.part < work.parts; ++work.part) {
-    loads.last_serial = loads.unfinished.emplace_back(board_.post(work)).serial;
-  }
+void ReadAhead::post_load(const Work& work, Loads& loads, std::uint64_t after_loads) {
+  loads.last_serial = loads.unfinished.emplace_back(board_.post(work, after_loads)).serial;
 }
 
 void ReadAhead::collect_finished() {

@@ -26,8 +26,12 @@ class ReadAhead {
   void top_up() { post_batches(depth_); }
   void set_depth(std::uint32_t batches) { depth_ = batches; }
 
+  // Batches that are posted from now on also wait for the loads up to that one.
+  void wait_also_for(std::uint64_t serial) { foreign_serial_ = serial; }
+
   // Of the loads that the next batch waits for.
   std::uint32_t unfinished_loads() const;
+  bool is_cache_loading() const { return cache_ && !cache_->unfinished.empty(); }
 
   // The buffer that holds the next batch, once it is filled. Throws if it can't be.
   std::optional<std::uint32_t> ready_buffer();
@@ -56,17 +60,23 @@ class ReadAhead {
   struct PoolSlot {
     std::optional<std::uint64_t> pool;
     Loads loads;
+    std::uint64_t carry_serial = 0;  // of the load that reads the other slot
   };
 
   void abandon_batches();
   void post_cache();
   void post_batches(std::uint32_t most);
   bool is_done(const PostedBatch& batch) const;
+  bool is_well_stocked(std::uint32_t depth) const;
+  void announce();
+  bool has_failed_pool() const;
   // Throws if it never will be.
   bool is_ready(const PostedBatch& batch) const;
   // False if the pool's slot is still in use.
   bool post_pool(std::uint64_t pool);
-  void post_loads(Work work, Loads& loads);
+  void post_load(const Work& work, Loads& loads, std::uint64_t after_loads = 0);
+  // For the next batch to be posted: the last load that it waits for, if it is an early one.
+  std::optional<std::uint64_t> take_early_turn();
   void collect_finished();
   bool is_pool_in_use(std::uint64_t pool) const;
   void throw_failure(Ticket ticket) const;
@@ -76,6 +86,9 @@ class ReadAhead {
   Ring& ring_;
   std::uint32_t depth_ = plan_.prefetch;
   std::uint64_t next_number_ = 0;
+  std::uint64_t early_batches_ = 0;
+  int unannounced_ = 0;  // batches that woke no worker
+  std::uint64_t foreign_serial_ = 0;
   std::deque<PostedBatch> posted_;  // from next_number_ on
   std::optional<PostedBatch> taken_;
   std::optional<Loads> cache_;

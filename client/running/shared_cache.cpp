@@ -5,6 +5,7 @@
 
 #include "common/plan/permutation.hpp"
 #include "common/plan/pooling.hpp"
+#include "common/plan/shortcuts.hpp"
 #include "common/protocol/documents.hpp"
 
 namespace stoker {
@@ -14,7 +15,7 @@ namespace {
 constexpr std::size_t kMostSharedSegments = 6;
 constexpr std::uint64_t kMostJoinedRuns = 1 << 16;
 
-// Fields that are held alike, and so only once.
+// Fields that are held alike, and so only once, or in the same records.
 struct Alike {
   std::uint64_t key = 0;
   std::uint64_t bytes = 0;
@@ -67,12 +68,22 @@ std::vector<Bundle> bundle_fields(const Plan& plan, const SampleTable& samples,
                                   const Identities& identities) {
   const std::uint64_t taken_rows = hash_of_taken_rows(plan, samples, identities);
   std::map<std::uint64_t, Alike> by_key;
+  Alike records;
+  bool can_share_records = true;
   for (std::uint32_t index = 0; index < plan.fields.size(); ++index) {
     const FieldPlan& field = plan.fields[index];
     if (field.access != Access::kCached || field.held_bytes == 0) continue;
-    if (const auto key = key_of_field(field, identities, taken_rows))
+    const auto key = key_of_field(field, identities, taken_rows);
+    if (field.record_bytes > 0) {
+      can_share_records &= key.has_value();
+      records.key += key.value_or(0);  // each has its place in a record, so no order matters
+      records.bytes = field.held_bytes;
+      records.fields.push_back(index);
+    } else if (key) {
       by_key.try_emplace(*key, Alike{*key, field.held_bytes}).first->second.fields.push_back(index);
+    }
   }
+  if (can_share_records && records.bytes > 0) by_key.emplace(records.key, records);
   Bundle all;
   for (auto& [key, alike] : by_key) all.push_back(std::move(alike));
   std::ranges::stable_sort(all, std::greater(), &Alike::bytes);
@@ -116,12 +127,7 @@ void share_cache(Crew& crew, Plan& plan, const SampleTable& samples, HugePages h
   if (sharing.caches.empty()) return;
 
   plan.sharer = sharing.sharer();
-  plan.pools.cache_bytes = 0;
-  for (FieldPlan& field : plan.fields) {
-    if (field.access != Access::kCached || field.shared_segment) continue;
-    field.pool_offset = plan.pools.cache_bytes;
-    plan.pools.cache_bytes += field.held_bytes;
-  }
+  lay_out_cache(plan);
   // One more waits for the sharers.
   plan.pools.cache_parts = std::min(plan.pools.cache_parts + 1, kMostCacheParts);
   crew.adopt_shared_cache(plan, huge_pages);

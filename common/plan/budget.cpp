@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "common/plan/pooling.hpp"
+#include "common/plan/shortcuts.hpp"
 #include "common/text.hpp"
 
 namespace stoker {
@@ -50,7 +51,8 @@ std::uint32_t wanted_prefetch(const StreamSpec& spec, const Survey& survey, cons
           ? std::min<std::uint64_t>(
                 std::min(kDistantReadBytes, spec.memory_bytes / 16) / plan.buffer_bytes,
                 kMostPrefetch)
-          : std::min<std::uint64_t>(16 * kMiB / plan.buffer_bytes, 32);
+          : std::max(std::min<std::uint64_t>(16 * kMiB / plan.buffer_bytes, 32),
+                     std::min<std::uint64_t>(64 * kMiB / plan.buffer_bytes, 6));
   return std::min(std::max({2 * plan.workers, 4U, cover}), kMostPrefetch);
 }
 
@@ -199,6 +201,12 @@ bool fit_to_memory(const StreamSpec& spec, const Survey& survey, std::uint32_t c
   warn_if_cut("workers", spec.workers, plan.workers, spec, plan);
   if (spec.workers != 0U) warn_if_cut("prefetch", spec.prefetch, plan.prefetch, spec, plan);
 
+  // The other half of what is left is for more workers, and for their page tables.
+  const auto half_of_rest = [&] {
+    return (spec.memory_bytes - total_bytes(survey, plan, plan.workers)) / 2;
+  };
+  join_small_rows(spec, survey, half_of_rest(), plan);
+  make_room_to_carry(survey, half_of_rest(), plan);
   leave_room_to_grow(spec, survey, cores, plan);
   const std::uint32_t workers = plan.most_auto_workers;
   const std::uint64_t spare = (spec.memory_bytes - total_bytes(survey, plan, workers)) / workers;
@@ -216,6 +224,8 @@ bool fit_to_memory(const StreamSpec& spec, const Survey& survey, std::uint32_t c
     plan.disk_bytes += saturating_product(survey.fields[field.surveyed].mean_row_bytes(), rows);
   }
   plan.disk_bytes = std::min(plan.disk_bytes, survey.file_bytes);
+  allow_early_batches(spec, survey, plan);
+  allow_warming(spec, survey, plan);
   return true;
 }
 

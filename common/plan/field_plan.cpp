@@ -98,7 +98,9 @@ FieldPlan FieldPlan::as_held() const {
           .row_values = row_values,
           .cached_rows = cached_rows,
           .capacity = capacity,
-          .held_bytes = held_bytes};
+          .held_bytes = held_bytes,
+          .record_bytes = record_bytes,
+          .record_offset = record_offset};
 }
 
 bool FieldPlan::is_read_in_place() const {

@@ -77,6 +77,10 @@ struct FieldPlan {
   RowRange cached_rows;             // its own
   std::uint64_t capacity = 0;       // for packed rows in the cache or a pool, in units
   std::uint64_t held_bytes = 0;     // there
+  // Unless 0, its cached rows lie in records with other fields'. `pool_offset` and `held_bytes` are
+  // then the records'.
+  std::uint64_t record_bytes = 0;
+  std::uint64_t record_offset = 0;
   std::optional<std::uint32_t> shared_segment;  // which has it in the cache's place
 
   // All that a load into a shared segment is told, and so all that its key needs.
@@ -90,6 +94,9 @@ struct FieldPlan {
            holding.grain == Grain::kRow && !is_in_padded_window && !where && !padding.ragged &&
            product != Product::kNonzero;
   }
+  bool is_carried() const {
+    return access == Access::kPooled && !holding.is_packed() && !holding.patch_axis;
+  }
   // Whether the reader can put a row straight into its place in a batch.
   bool is_read_in_place() const;
   // Of a patch field's values at one place of the axes that are cut.
@@ -98,6 +105,7 @@ struct FieldPlan {
   std::uint64_t staged_bytes() const;
   bool can_be_missing() const { return gap || dtype_kind(held) == NumberKind::kFloat; }
   std::uint64_t row_bytes() const { return saturating_product(row_values, dtype_size(held)); }
+  std::uint64_t held_stride() const { return record_bytes > 0 ? record_bytes : row_bytes(); }
   std::uint64_t stored_sample_bytes() const {
     return saturating_product(row_bytes(), selection.extent);
   }
@@ -124,7 +132,7 @@ struct FieldPlan {
             is_changed, rounding, product, dtype, shape, access, pool_offset, buffer_offset,
             holding, row, is_windowed, is_in_padded_window, padding, room, where, info, subject,
             channel_axis, room_offset, cached_rows.first, cached_rows.end, capacity, held_bytes,
-            shared_segment);
+            record_bytes, record_offset, shared_segment);
   }
 };
 

@@ -100,12 +100,23 @@ const PatchOrder::KnownPool& PatchOrder::known_pool(std::uint64_t number) {
   const Positions held = pool_positions(plan_, number);
   list_rows(held, pool.rows);
   pool.regions.clear();
+  add_boxes(pool.rows, held.pass, pool.regions);
+  keep_what_fits(pool.regions);
+  if (plan_.pools.carries_over && plan_.order == Order::kPooled &&
+      follows_within_pass(plan_, number + 1))
+    widen_for_next_pool(held, pool_positions(plan_, number + 1).count, pool.regions);
+  pool.number = number;
+  return pool;
+}
+
+void PatchOrder::add_boxes(std::span<const std::uint64_t> rows, std::uint64_t pass,
+                           Regions& regions) {
   Shape corner;
-  for (const std::uint64_t row : pool.rows) {
+  for (const std::uint64_t row : rows) {
     const std::uint64_t part = parts_.holding(row);
     beat_();
-    corners_.find(part, row, held.pass, corner);
-    Region& region = pool.regions[{part, region_number(part, corner)}];
+    corners_.find(part, row, pass, corner);
+    Region& region = regions[{part, region_number(part, corner)}];
     if (region.samples++ == 0) region = {part, corner, Shape(corner.size()), 1};
     for (std::size_t axis = 0; axis < corner.size(); ++axis) {
       const std::uint64_t end =
@@ -115,9 +126,20 @@ const PatchOrder::KnownPool& PatchOrder::known_pool(std::uint64_t number) {
       region.extent[axis] = end - region.origin[axis];
     }
   }
-  keep_what_fits(pool.regions);
-  pool.number = number;
-  return pool;
+}
+
+// The region that the pool ends in takes in the rest of its block, if that displaces nothing.
+void PatchOrder::widen_for_next_pool(const Positions& held, std::uint64_t next_samples,
+                                     Regions& regions) {
+  const Block* block = last_up_to<Block>(line_, &Block::position, held.end() - 1);
+  const std::uint64_t rest = std::min(block->position + block->draws - held.end(), next_samples);
+  std::vector<std::uint64_t> rows;
+  list_rows({held.pass, held.end() - 1, rest + 1}, rows);
+  Regions widened = regions;
+  add_boxes(rows, held.pass, widened);
+  if (widened.size() > regions.size()) return;
+  keep_what_fits(widened);
+  if (widened.size() == regions.size()) regions = std::move(widened);
 }
 
 void PatchOrder::keep_what_fits(Regions& regions) const {

@@ -56,6 +56,8 @@ class PatchOrder {
   void lay_out_pass(std::uint64_t pass);
   void list_rows(const Positions& held, std::vector<std::uint64_t>& rows);
   const KnownPool& known_pool(std::uint64_t number);
+  void add_boxes(std::span<const std::uint64_t> rows, std::uint64_t pass, Regions& regions);
+  void widen_for_next_pool(const Positions& held, std::uint64_t next_samples, Regions& regions);
   void keep_what_fits(Regions& regions) const;
 
   std::function<void()> beat_;

@@ -105,8 +105,15 @@ void Permutation::fill(std::uint64_t first, std::span<std::uint64_t> values) con
   std::array<std::uint64_t, kBlock> places;
   for (std::size_t start = 0; start < values.size(); start += kBlock) {
     std::size_t count = std::min(kBlock, values.size() - start);
-    std::iota(walking.begin(), walking.begin() + count, first + start);
-    std::iota(places.begin(), places.begin() + count, start);
+    const std::span<std::uint64_t> block = values.subspan(start, count);
+    std::iota(block.begin(), block.end(), first + start);
+    encrypt(block);
+    count = 0;
+    for (std::size_t i = 0; i < block.size(); ++i) {
+      places[count] = start + i;
+      count += block[i] >= size_ ? 1 : 0;
+    }
+    for (std::size_t i = 0; i < count; ++i) walking[i] = values[places[i]];
     while (count > 0) {
       encrypt({walking.data(), count});
       std::size_t outside = 0;

@@ -43,6 +43,10 @@ struct PoolPlan {
   Shape region;
   std::uint64_t box_cost = 0;
 
+  // Only for speed: a pool keeps for the next the region that it ends in, or up to so many rows.
+  bool carries_over = false;
+  std::uint64_t carried_rows = 0;
+
   std::uint64_t slot_offset(std::uint64_t pool) const {
     return cache_bytes + pool % kSlots * bytes;
   }
@@ -84,6 +88,8 @@ struct Plan {
   std::uint64_t distant_bytes = 0;   // each worker's room for reads, if the files are distant
   std::uint64_t disk_bytes = 0;      // that passes read again and again, at most
   std::uint64_t memory_bytes = 0;    // the most that all this takes
+  std::uint64_t early_batches = 0;   // read from the files while the cache loads, at most
+  std::uint32_t warming_parts = 0;   // loads that fill the page cache, if it is cold
   double decodes_per_byte = 1;       // bytes read or decoded for each byte that is needed
 
   std::vector<std::string> warnings;

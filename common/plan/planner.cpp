@@ -107,7 +107,8 @@ class Planner {
     if (outline_.patch && outline_.samples.count > sizeable / kBytesPerPoolRun)
       needs += " and the list of a pass's boxes";
     if (survey_.catalog_bytes > sizeable) needs += " and the lists of datasets and offsets";
-    const auto memory = memory_that_would_do([](const Plan&) { return true; });
+    // With two buffers, a loop that holds its last batch gets copies, and waits for each.
+    const auto memory = memory_that_would_do([](const Plan& plan) { return plan.buffers > 2; });
     throw SpecError(
         fmt::format(R"("memory" is {}, too little for a worker, {}. {})",
                     format_bytes(spec_.memory_bytes), needs,

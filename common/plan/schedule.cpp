@@ -78,6 +78,10 @@ Positions batch_positions(const Plan& plan, std::uint64_t batch) {
   return positions;
 }
 
+bool follows_within_pass(const Plan& plan, std::uint64_t pool) {
+  return pool % pools_per_pass(plan) > 0;
+}
+
 Positions pool_positions(const Plan& plan, std::uint64_t pool) {
   const std::uint64_t pools = pools_per_pass(plan);
   return part_of(rank_positions(plan), pool / pools, pool_start(plan, pool % pools),

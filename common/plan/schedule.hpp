@@ -35,7 +35,8 @@ Positions rank_positions(const Plan& plan);
 std::uint64_t batches_per_pass(const Plan& plan);
 Positions batch_positions(const Plan& plan, std::uint64_t batch);
 
-// These two need a plan with pools.
+// These need a plan with pools.
+bool follows_within_pass(const Plan& plan, std::uint64_t pool);
 Positions pool_positions(const Plan& plan, std::uint64_t pool);
 PoolRange pools_of_batch(const Plan& plan, std::uint64_t batch);
 

@@ -15,7 +15,8 @@ void serialize(auto& archive, SampleSummary& samples) {
 void serialize(auto& archive, PoolPlan& pools) {
   archive(pools.cache_bytes, pools.cache_parts, pools.count, pools.samples, pools.rows, pools.runs,
           pools.bytes, pools.parts, pools.phase, pools.block_rows, pools.least_block_samples,
-          pools.mixing, pools.leading_field, pools.region, pools.box_cost);
+          pools.mixing, pools.leading_field, pools.region, pools.box_cost, pools.carries_over,
+          pools.carried_rows);
 }
 
 void serialize(auto& archive, Plan& plan) {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 #include <limits>
+#include <numeric>
+#include <vector>
 
 namespace stoker {
 namespace {
@@ -41,7 +43,7 @@ bool change_word(Shared<std::uint64_t>& word, Word from, Word to) {
 
 }  // namespace
 
-Ticket Board::post(const Work& work, std::uint64_t after_loads) {
+Ticket Board::post(const Work& work, std::uint64_t after_loads, bool wakes) {
   std::uint32_t index = 0;
   while (index < kEntries && load_word(entries_[index].word).state() != WorkState::kFree) ++index;
   require(index < kEntries, "the plan leaves room on the board");
@@ -60,7 +62,7 @@ Ticket Board::post(const Work& work, std::uint64_t after_loads) {
                           .in_state(WorkState::kPosted);
   require(change_word(entry.word, Word{}, posted), "only the consumer changes a free entry");
   last_serial_.store(serial, std::memory_order_release);
-  work_bell.ring(is_reserved ? INT_MAX : 1);
+  if (wakes) work_bell.ring(is_reserved ? INT_MAX : 1);
   return {index, serial};
 }
 
@@ -90,12 +92,13 @@ void Board::abandon() {
 
 void Board::move_to(Board& fresh) {
   abandon();
-  // Loads go last: one that is gone looks finished to a batch that waits for it.
-  for (const bool loads : {false, true}) {
-    for (std::uint32_t index = 0; index < entries_used(); ++index) {
-      if (entries_[index].work.is_load() == loads) move_entry(index, fresh);
-    }
-  }
+  // The oldest goes last: a load that is gone looks finished to what waits for it.
+  std::vector<std::uint32_t> indices(entries_used());
+  std::iota(indices.begin(), indices.end(), 0);
+  std::ranges::sort(indices, std::greater(), [&](std::uint32_t index) -> std::uint64_t {
+    return load_word(entries_[index].word).serial;
+  });
+  for (const std::uint32_t index : indices) move_entry(index, fresh);
   fresh.entries_used_.store(entries_used(), std::memory_order_release);
   fresh.last_serial_.store(last_serial(), std::memory_order_release);
 }
@@ -151,11 +154,12 @@ std::optional<Board::Candidate> Board::next_ready(std::uint32_t worker) const {
     }
   }
   // If the entry has been reused since, this is another posting's value, and the claim will fail.
-  if (oldest[0] && entries_[oldest[0]->entry].after_loads.load(std::memory_order_relaxed) <
-                       oldest_unfinished_load) {
-    return oldest[0];
+  for (const std::optional<Candidate>& candidate : oldest) {
+    if (candidate && entries_[candidate->entry].after_loads.load(std::memory_order_relaxed) <
+                         oldest_unfinished_load)
+      return candidate;
   }
-  return oldest[1];
+  return std::nullopt;
 }
 
 bool Board::reach_step(const Claim& claim, std::uint64_t step) {

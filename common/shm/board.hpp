@@ -14,6 +14,13 @@ namespace stoker {
 
 enum class WorkState : std::uint8_t { kFree, kPosted, kClaimed, kDone, kFailed };
 
+// Whether reads from disk go through the page cache.
+enum class PageCache : std::uint8_t {
+  kInUse,
+  kUnknown,  // the consumer can have it warmed; the first batch's worker says if there is need
+  kCold,     // and is passed by until it is warm
+};
+
 // Names one posting of work. Serial numbers start at 1 and never repeat.
 struct Ticket {
   std::uint32_t entry = 0;
@@ -45,7 +52,8 @@ class Board {
   // --- The consumer's calls.
 
   // No worker starts `work` until every load with a serial number up to `after_loads` is done.
-  Ticket post(const Work& work, std::uint64_t after_loads = 0);
+  // Unless it `wakes` one, an idle worker finds it at its next heartbeat.
+  Ticket post(const Work& work, std::uint64_t after_loads = 0, bool wakes = true);
   WorkState state(Ticket ticket) const;
   Error failure(Ticket ticket) const;
   // Frees the entry, unless a worker holds it.
@@ -80,6 +88,8 @@ class Board {
 
   // Set by the daemon while a killed worker is stuck in the kernel, where it may hold pages.
   Shared<bool> is_page_cache_suspect{false};
+
+  Shared<PageCache> page_cache{PageCache::kInUse};
 
   Doorbell work_bell;    // wakes workers
   Doorbell result_bell;  // wakes the consumer

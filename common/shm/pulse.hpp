@@ -77,6 +77,9 @@ class Pulse {
     return claim_ && (claim_->is_page_cache_suspect || is_page_cache_suspect_);
   }
 
+  bool is_filling_batch() const { return claim_ && claim_->work.kind == WorkKind::kBatch; }
+  Shared<PageCache>& page_cache() const { return board_.page_cache; }
+
   // Runs a call that may wait for the disk.
   template <typename Call>
   auto while_reading(Call call) {

@@ -14,6 +14,8 @@ std::string describe_work(const Work& work) {
     case WorkKind::kIndex:
     case WorkKind::kCheckIndex: return "indexing chunks";
     case WorkKind::kLoadCache: return "loading the cache";
+    case WorkKind::kWarm: return "filling the page cache";
+    case WorkKind::kCarryOver:
     case WorkKind::kLoadPool: return fmt::format("loading pool {}", work.number);
     case WorkKind::kBuildSkeleton:
     case WorkKind::kCheckInputs: return "repacking";

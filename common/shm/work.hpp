@@ -14,6 +14,8 @@ enum class WorkKind : std::uint32_t {
   kCheckIndex,   // compare a part of the finished index with libhdf5
   kLoadCache,    // decode a part of the cached fields
   kLoadPool,     // decode a part of pool `number`
+  kCarryOver,    // copy into it what the pool before has decoded for it
+  kWarm,         // read a part of the files into the page cache
   kBatch,        // fill a part of `buffer` with batch `number`
   kTake,         // fill it with the `samples` whose rows it starts with, as pass `number` has them
 
@@ -37,8 +39,10 @@ struct Work {
   std::uint32_t samples = 0;
   std::uint32_t reserved_for = kAnyWorker;
   bool is_unrepeatable = false;  // it steps a Python iterator, which is lost with its worker
+  bool has_carry_over = false;   // a pool's load leaves that out
+  bool is_early = false;         // a batch can't count on the cache
 
-  bool is_load() const { return kind == WorkKind::kLoadCache || kind == WorkKind::kLoadPool; }
+  bool is_load() const { return kind >= WorkKind::kLoadCache && kind <= WorkKind::kWarm; }
   // Other work may decode a chunk, which can have any size.
   bool is_about_metadata() const {
     return kind == WorkKind::kInspect || kind == WorkKind::kSurvey ||

@@ -42,7 +42,8 @@ void BoxReader::add(const Source& source, const Box& box, const BoxTarget& targe
   const std::size_t touches = touches_.size();
   add_touches(source, box, share, earlier_turns);
   if (touches_.size() == touches) return;
-  wants_.push_back({&source, target.dtype, target.corner, target.value_stride, numbers_.size()});
+  wants_.push_back({&source, target.dtype, target.corner, target.value_stride, numbers_.size(),
+                    target.streaming});
   for (std::uint32_t axis = 0; axis < layout.rank; ++axis)
     numbers_.insert(numbers_.end(), {box.origin[axis], box.extent[axis], target.strides[axis]});
 }
@@ -201,7 +202,7 @@ void BoxReader::deliver(const Request& request, const Box& bounds,
     axes[layout.rank] = {layout.element.values, value_bytes, want.value_stride};
     const auto used = std::span(axes).first(layout.rank + 1);
     if (layout.picked == 0) {
-      strided_copy(to, from, used, value_bytes);
+      strided_copy(to, from, used, value_bytes, {want.streaming});
     } else {
       copy_picks(to, from, used, value_bytes, catalog_.picks_of(source), layout, box);
     }

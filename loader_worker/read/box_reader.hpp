@@ -11,6 +11,7 @@ struct BoxTarget {
   std::byte* corner = nullptr;
   Coordinates strides;             // in bytes, along the layout's axes
   std::uint64_t value_stride = 0;  // within an element
+  bool streaming = false;          // see CopyHints
 };
 
 // Is used as RowReader is.
@@ -33,6 +34,7 @@ class BoxReader {
     std::byte* corner;
     std::uint64_t value_stride;
     std::size_t first_number;  // of its origin, extent and strides, axis by axis
+    bool streaming;
   };
   // A box's part in one chunk.
   struct Touch {

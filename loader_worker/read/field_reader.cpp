@@ -42,7 +42,9 @@ void FieldReader::add_rows(const FieldRows& field, HeldRows target, std::span<co
   if (holding.form == Form::kOffsets || holding.form == Form::kSparse)
     return add_lists(field, target, runs, share, streaming);
   if (holding.form == Form::kEven && holding.layers.empty() && !holding.has_part_axis)
-    return rows_.add({field.plan.surveyed, field.plan.held, target.values, streaming}, runs, share);
+    return rows_.add(
+        {field.plan.surveyed, field.plan.held, target.values, streaming, target.row_stride}, runs,
+        share);
   for (std::size_t number = 0; number < std::max<std::size_t>(holding.layers.size(), 1); ++number) {
     const Layer layer = layer_of(field.plan, number);
     if (holding.form == Form::kHeap) {
@@ -123,15 +125,17 @@ void FieldReader::add_as_boxes(const Layer& layer, RowRange rows, std::byte* tar
 }
 
 void FieldReader::add_box(const FieldRows& field, std::uint64_t row, const RowBox& box,
-                          std::byte* target, Share share) {
+                          std::byte* target, Share share, bool streaming) {
   const Holding& holding = field.plan.holding;
   for (std::size_t number = 0; number < std::max<std::size_t>(holding.layers.size(), 1); ++number) {
     const Layer layer = layer_of(field.plan, number);
     const Source& source = catalog_.source_at(layer.field, row);
     const Layout& layout = catalog_.layout_of(source);
     Box stored;
-    BoxTarget to{
-        .dtype = layer.dtype, .corner = target + layer.offset, .value_stride = layer.value_stride};
+    BoxTarget to{.dtype = layer.dtype,
+                 .corner = target + layer.offset,
+                 .value_stride = layer.value_stride,
+                 .streaming = streaming};
     std::uint64_t stride = layout.element.values * layer.value_stride;
     for_row_axes_inwards_out(layout, [&](std::uint32_t axis, std::size_t place) {
       const bool is_picked = layout.picked > 0 && axis == layout.picked_axis;

@@ -29,7 +29,7 @@ class FieldReader {
   void add_rows(const FieldRows& field, HeldRows target, std::span<const RowRun> runs,
                 Share share = {}, bool streaming = false);
   void add_box(const FieldRows& field, std::uint64_t row, const RowBox& box, std::byte* target,
-               Share share = {});
+               Share share = {}, bool streaming = false);
   // When this returns, all is in place and its files are known to be unchanged.
   void finish();
 

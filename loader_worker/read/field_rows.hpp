@@ -10,6 +10,7 @@ namespace stoker {
 struct HeldRows {
   std::byte* values = nullptr;
   std::byte* places = nullptr;
+  std::uint64_t row_stride = 0;  // unless they lie end to end; only for loading records
 
   explicit operator bool() const { return values != nullptr; }
 };
@@ -41,6 +42,18 @@ class FieldRows {
   HeldRows at(std::byte* memory, std::uint64_t capacity, std::uint64_t unit = 0) const {
     return {memory + unit * unit_bytes(),
             memory + capacity * unit_bytes() + unit * plan.holding.place_bytes()};
+  }
+
+  // Whether a sample is one list, whose length start() tells.
+  bool is_one_list() const {
+    const Form form = plan.holding.form;
+    return (form == Form::kOffsets || form == Form::kHeap) && plan.holding.grain == Grain::kRow &&
+           !plan.is_windowed && !plan.is_in_padded_window && plan.is_ragged() &&
+           plan.padding.axes == 1;
+  }
+  RowRange list_of(std::uint64_t sample_row) const {
+    const std::uint64_t row = plan.selection.row(sample_row);
+    return {starts_[row], starts_[row + 1]};
   }
 
   // That start() will soon be asked about a row of the stream.

@@ -20,8 +20,6 @@ Pools::Pools(const Plan& plan, const Catalog& catalog, const SampleMap& samples,
              int segment, int first_shared_segment, Pulse& pulse)
     : plan_(plan),
       catalog_(catalog),
-      samples_(samples),
-      parts_(parts),
       mapping_(segment),
       shared_(plan, catalog, first_shared_segment, pulse),
       order_(plan, samples, block_starts_of(plan, catalog)) {
@@ -38,7 +36,7 @@ std::byte* Pools::rows_of(const FieldPlan& field, std::uint64_t pool) const {
     return const_cast<std::byte*>(catalog_.listed_rows_of(field.surveyed));
   if (field.shared_segment) return shared_.rows_of(field);
   const std::uint64_t start = field.access == Access::kCached ? 0 : plan_.pools.slot_offset(pool);
-  return mapping_.bytes().data() + start + field.pool_offset;
+  return mapping_.bytes().data() + start + field.pool_offset + field.record_offset;
 }
 
 std::byte* Pools::values_of(const FieldPlan& field, const Region& region,
@@ -69,8 +67,12 @@ HeldRows Pools::find_row(const FieldRows& field, std::uint64_t row, const BatchO
                          std::size_t sample) {
   const FieldPlan& plan = field.plan;
   if (plan.access == Access::kGiven) return field.at(rows_of(plan, 0), 0, row);
-  if (plan.access == Access::kCached)
-    return field.at(rows_of(plan, 0), plan.capacity, field.units(plan.cached_rows.first, row));
+  if (plan.access == Access::kCached) {
+    if (!is_cache_ready) return {};
+    const std::uint64_t unit = field.units(plan.cached_rows.first, row);
+    if (plan.record_bytes > 0) return {rows_of(plan, 0) + unit * plan.record_bytes};
+    return field.at(rows_of(plan, 0), plan.capacity, unit);
+  }
   if (plan.access == Access::kByRow || batch.places.empty() || plan.holding.patch_axis) return {};
   const std::uint64_t pool = batch.pool_of(sample);
   const std::uint64_t place = batch.places[sample];
@@ -87,72 +89,6 @@ const Region* Pools::find_region(const FieldPlan& field, std::uint64_t part, con
                                  const BatchOrder& batch, std::size_t sample) {
   if (field.access != Access::kPooled || batch.places.empty()) return nullptr;
   return patch_order_->region_holding(batch.pool_of(sample), part, corner);
-}
-
-void Pools::load(const Work& work, FieldReader& reader) {
-  if (work.kind == WorkKind::kLoadCache) return load_cache(work, reader);
-  reader.begin();
-  for (const FieldPlan& plan : plan_.fields) {
-    if (plan.access != Access::kPooled) continue;
-    const FieldRows field(plan, catalog_);
-    // Shares are staggered, or fields of a single chunk would all fall to the first.
-    const Share share{(work.part + plan.surveyed) % work.parts, work.parts};
-    if (plan.holding.patch_axis) {
-      load_regions(field, work, share, reader);
-    } else {
-      reader.add_rows(
-          field, field.at(rows_of(plan, work.number), plan.capacity),
-          plan.holding.is_packed() ? packed_runs(field, work.number) : order_.pool(work.number),
-          share, /*streaming=*/true);
-    }
-  }
-  reader.finish();
-}
-
-void Pools::load_cache(const Work& work, FieldReader& reader) {
-  const auto request = [&](const FieldRows& field, std::byte* target, Share share,
-                           std::vector<RowRun>& runs) {
-    load_cached(field, target, share, runs, reader);
-  };
-  const std::uint32_t parts = work.parts - (shared_.empty() ? 0 : 1);
-  if (work.part == parts) return shared_.load_leftovers(reader, request);
-  shared_.load_free_parts({work.part, parts}, reader, request);
-
-  std::deque<std::vector<RowRun>> runs;
-  reader.begin();
-  for (const FieldPlan& plan : plan_.fields) {
-    if (plan.access != Access::kCached || plan.shared_segment) continue;
-    request({plan, catalog_}, rows_of(plan, 0), {(work.part + plan.surveyed) % parts, parts},
-            runs.emplace_back());
-  }
-  reader.finish();
-}
-
-void Pools::load_cached(const FieldRows& field, std::byte* target, Share share,
-                        std::vector<RowRun>& runs, FieldReader& reader) const {
-  const RowRange rows = field.plan.cached_rows;
-  if (!field.plan.holding.patch_axis) runs.push_back({rows.first, rows.size(), 0});
-  for (std::uint64_t part = rows.first; field.plan.holding.patch_axis && part < rows.end; ++part) {
-    if (!samples_.takes_any(parts_.rows(part))) continue;
-    if (runs.empty() || runs.back().end_row() != part)
-      runs.push_back({part, 0, field.units(rows.first, part)});
-    ++runs.back().rows;
-  }
-  reader.add_rows(field, field.at(target, field.plan.capacity), runs, share,
-                  /*streaming=*/true);
-}
-
-void Pools::load_regions(const FieldRows& field, const Work& work, Share share,
-                         FieldReader& reader) {
-  const std::uint32_t first_axis = *field.plan.holding.patch_axis;
-  Shape origin(field.plan.row.size());
-  Shape extent = field.plan.row;
-  for (const auto& [key, region] : patch_order_->pool(work.number)) {
-    std::ranges::copy(region.origin, origin.begin() + first_axis);
-    std::ranges::copy(region.extent, extent.begin() + first_axis);
-    reader.add_box(field, region.part, {origin, extent, extent},
-                   values_of(field.plan, region, work.number), share);
-  }
 }
 
 }  // namespace stoker

@@ -3,7 +3,6 @@
 
 #include "common/plan/patch_order.hpp"
 #include "common/shm/segment.hpp"
-#include "common/shm/work.hpp"
 #include "loader_worker/read/field_reader.hpp"
 #include "loader_worker/read/shared_loads.hpp"
 
@@ -19,7 +18,12 @@ class Pools {
 
   // Valid until the next call.
   const BatchOrder& batch(std::uint64_t number);
-  void load(const Work& work, FieldReader& reader);
+  // These three last until another pool of the same slot is asked for.
+  std::span<const RowRun> runs(std::uint64_t pool) { return order_.pool(pool); }
+  // With their places in a packed field's units. Those that don't fit are cut short.
+  std::span<const RowRun> packed_runs(const FieldRows& field, std::uint64_t pool);
+  const PatchOrder::Regions& regions(std::uint64_t pool) { return patch_order_->pool(pool); }
+  SharedLoads& shared() { return shared_; }
 
   // A cached or listed field's rows, or a pooled field's rows in pool number `pool`.
   std::byte* rows_of(const FieldPlan& field, std::uint64_t pool) const;
@@ -32,23 +36,16 @@ class Pools {
                             const BatchOrder& batch, std::size_t sample);
   std::byte* values_of(const FieldPlan& field, const Region& region, std::uint64_t pool) const;
 
+  bool is_cache_ready = true;  // for the batch in hand
+
  private:
-  // A pool's runs, with their places in a packed field's units. Those that don't fit are cut short.
   struct PackedRuns {
     std::optional<std::uint64_t> pool;
     std::vector<RowRun> runs;
   };
 
-  std::span<const RowRun> packed_runs(const FieldRows& field, std::uint64_t pool);
-  void load_cache(const Work& work, FieldReader& reader);
-  void load_cached(const FieldRows& field, std::byte* target, Share share,
-                   std::vector<RowRun>& runs, FieldReader& reader) const;
-  void load_regions(const FieldRows& field, const Work& work, Share share, FieldReader& reader);
-
   const Plan& plan_;
   const Catalog& catalog_;
-  const SampleMap& samples_;
-  const Parts& parts_;
   Mapping mapping_;
   SharedLoads shared_;
   SampleOrder order_;

@@ -40,7 +40,42 @@ Extent span_of(const Layout& layout, const Piece& piece, const Box& box,
   return {piece.source->data_file, first * element_bytes, count * element_bytes};
 }
 
+// Whether a piece is one run of bytes, in the file and in its target. That needs no boxes.
+bool is_one_stretch(const Layout& layout, const RowTarget& target) {
+  return layout.route == Route::kContiguous && target.sink == nullptr && target.row_stride == 0 &&
+         layout.has_separable_rows() && can_feed_sink(layout, false);
+}
+
+void feed_sink(const RowSink& sink, const Piece& piece, const Layout& layout, const Box& box,
+               const std::byte* items, std::uint64_t value_bytes) {
+  std::uint64_t first_value = 0;
+  std::uint64_t count = layout.element.values;
+  for (std::uint32_t axis = 1; axis < layout.rank; ++axis) {
+    first_value = first_value * layout.dims[axis] + box.origin[axis] * layout.element.values;
+    count *= box.extent[axis];
+  }
+  const std::uint64_t box_first = piece.source->field_row(piece.first_row);
+  for (const RowRun& run : piece.runs) {
+    const std::uint64_t first = std::max(run.first_row, box_first);
+    const std::uint64_t end = std::min(run.end_row(), box_first + piece.rows);
+    sink({items + (first - box_first) * count * value_bytes,
+          {first, end - first, run.place + (first - run.first_row)},
+          first_value,
+          count});
+  }
+}
+
 }  // namespace
+
+bool can_feed_sink(const Layout& layout, bool takes_parts_of_rows) {
+  if (layout.axis != 0 || layout.part_axis || layout.picked > 0 || layout.is_column_major)
+    return false;
+  const auto inner = [&](const Coordinates& all) {
+    return std::span(all).subspan(1, layout.rank - 1);
+  };
+  return std::ranges::equal(inner(layout.chunk), inner(layout.dims)) ||
+         (takes_parts_of_rows && layout.route == Route::kContiguous && layout.band_rows() == 1);
+}
 
 void RowReader::begin() {
   requests_.clear();
@@ -60,6 +95,12 @@ void RowReader::finish() {
 void RowReader::add_piece(const Piece& piece, const RowTarget& target) {
   const Source& source = *piece.source;
   const Layout& layout = catalog_.layout_of(source);
+  if (is_one_stretch(layout, target)) {
+    const std::uint64_t row_bytes = layout.chunk_bytes() / layout.band_rows();
+    return add_request(
+        {piece, target, /*is_one_stretch=*/true},
+        {source.data_file, source.start + piece.first_row * row_bytes, piece.rows * row_bytes});
+  }
   const Box box = box_of(layout, piece);
   if (layout.picked > 0 && picks_within(catalog_.picks_of(source), layout, box).empty()) return;
   const ChunkEntry chunk = layout.route == Route::kChunked
@@ -75,7 +116,11 @@ void RowReader::add_piece(const Piece& piece, const RowTarget& target) {
     extent = span_of(layout, piece, box, stored_strides(layout, source));
     extent.offset += layout.route == Route::kContiguous ? source.start : chunk.address;
   }
-  requests_.push_back({piece, target});
+  add_request({piece, target}, extent);
+}
+
+void RowReader::add_request(const Request& wanted, const Extent& extent) {
+  requests_.push_back(wanted);
   extents_.push_back(extent);
   if (requests_.size() == kMostRequests) fetch_requests();
 }
@@ -84,12 +129,30 @@ void RowReader::fetch_requests() {
   chunks_.fetcher->fetch(extents_, [&](std::size_t index, std::span<const std::byte> stored) {
     const Request& request = requests_[index];
     const Layout& layout = catalog_.layout_of(*request.piece.source);
-    const Box box = box_of(layout, request.piece);
     const bool foresees = index + 1 < extents_.size() && !layout.is_decoded_whole;
-    deliver(request.piece, request.target, box, decode(request, box, stored),
-            foresees ? chunks_.fetcher->mapped_address(extents_[index + 1]) : nullptr);
+    const std::byte* coming =
+        foresees ? chunks_.fetcher->mapped_address(extents_[index + 1]) : nullptr;
+    if (request.is_one_stretch) return deliver_stretch(request, stored, coming);
+    const Box box = box_of(layout, request.piece);
+    deliver(request.piece, request.target, box, decode(request, box, stored), coming);
   });
   begin();
+}
+
+void RowReader::deliver_stretch(const Request& request, std::span<const std::byte> stored,
+                                const std::byte* coming) {
+  const Piece& piece = request.piece;
+  const RowTarget& target = request.target;
+  const ElementFormat& element = catalog_.layout_of(*piece.source).element;
+  const std::uint64_t bytes =
+      stored.size() / element.bytes * element.values * dtype_size(target.dtype);
+  const RowRun& run = piece.runs.front();
+  const std::uint64_t place =
+      run.place + (piece.source->field_row(piece.first_row) - run.first_row);
+  chunks_.pulse.step(stored.size());
+  copy_bytes(target.rows + place * (bytes / piece.rows),
+             chunks_.values_of(*piece.source, piece.first_row, target.dtype, stored), bytes,
+             {target.streaming, coming});
 }
 
 RowReader::Fetched RowReader::decode(const Request& request, const Box& box,
@@ -113,6 +176,8 @@ void RowReader::deliver(const Piece& piece, const RowTarget& target, const Box& 
   const std::uint64_t item_bytes = layout.element.values * dtype_size(target.dtype);
   const std::byte* items =
       chunks_.values_of(*piece.source, piece.first_row, target.dtype, elements.bytes);
+  if (target.sink != nullptr)
+    return feed_sink(*target.sink, piece, layout, box, items, dtype_size(target.dtype));
 
   std::array<CopyAxis, kMostAxes> axes;
   const std::uint64_t box_first = piece.source->field_row(piece.first_row);
@@ -126,6 +191,7 @@ void RowReader::deliver(const Piece& piece, const RowTarget& target, const Box& 
       if (layout.picked == 0 || axis != layout.picked_axis) corner += box.origin[axis] * row_bytes;
       row_bytes *= layout.row_extent(axis);
     }
+    if (target.row_stride > 0) row_bytes = target.row_stride;
     const std::uint64_t first = std::max(run.first_row, box_first);
     const std::uint64_t end = std::min(run.end_row(), box_first + piece.rows);
     const std::uint64_t row_stride = elements.strides[layout.axis] * item_bytes;

@@ -15,12 +15,25 @@
 
 namespace stoker {
 
+// Values that follow each other: whole rows, or a part of one.
+struct ValuesInPlace {
+  const std::byte* values = nullptr;
+  RowRun rows;
+  std::uint64_t first_value = 0;  // within the row
+  std::uint64_t count = 0;        // of each row
+};
+// Takes values from where they were read or decoded, which spares them a copy.
+using RowSink = std::function<void(const ValuesInPlace&)>;
+bool can_feed_sink(const Layout& layout, bool takes_parts_of_rows);
+
 // Where one field's rows go: an array of them, in the type that the survey found.
 struct RowTarget {
   std::size_t field = 0;  // in the catalog
   DType dtype = DType::kUInt8;
   std::byte* rows = nullptr;
-  bool streaming = false;  // see CopyHints
+  bool streaming = false;         // see CopyHints
+  std::uint64_t row_stride = 0;   // unless they lie end to end
+  const RowSink* sink = nullptr;  // in the place of `rows`, where can_feed_sink allows
 };
 
 // Reads rows from the files. Requests for all the fields of a batch or a load are added and then
@@ -42,6 +55,7 @@ class RowReader {
   struct Request {
     Piece piece;
     RowTarget target;
+    bool is_one_stretch = false;
   };
   // Elements of a box, as read or decoded.
   struct Fetched {
@@ -50,7 +64,10 @@ class RowReader {
   };
 
   void add_piece(const Piece& piece, const RowTarget& target);
+  void add_request(const Request& wanted, const Extent& extent);
   void fetch_requests();
+  void deliver_stretch(const Request& request, std::span<const std::byte> stored,
+                       const std::byte* coming);
   Fetched decode(const Request& request, const Box& box, std::span<const std::byte> stored);
 
   void deliver(const Piece& piece, const RowTarget& target, const Box& box, const Fetched& elements,

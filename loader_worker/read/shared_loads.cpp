@@ -23,7 +23,8 @@ SharedLoads::SharedLoads(const Plan& plan, const Catalog& catalog, int first_seg
     if (!field.shared_segment) continue;
     while (segments_.size() <= *field.shared_segment)
       segments_.emplace_back(first_segment + static_cast<int>(segments_.size()), plan.sharer);
-    segments_[*field.shared_segment].fields.try_emplace(field.pool_offset, field.as_held());
+    segments_[*field.shared_segment].fields.try_emplace(field.pool_offset + field.record_offset,
+                                                        field.as_held());
   }
 }
 
@@ -86,11 +87,9 @@ void SharedLoads::load(HeldPart& held, FieldReader& reader, const Request& reque
   try {
     reader.begin();
     for (const auto& [offset, field] : segment.fields) {
-      // Shares are staggered, or fields of a single chunk would all fall to the first.
-      const Share share{static_cast<std::uint32_t>((held.part + runs.size()) % segment.parts),
-                        segment.parts};
-      request({field, catalog_}, segment.mapping.bytes().data() + offset, share,
-              runs.emplace_back());
+      const std::size_t turn = runs.size();
+      request({field, catalog_}, segment.mapping.bytes().data() + offset,
+              {held.part, segment.parts}, turn, runs.emplace_back());
     }
     reader.finish();
   } catch (const PartLost&) {

@@ -17,15 +17,18 @@ namespace stoker {
 // all parts are done, and does any that is left.
 class SharedLoads {
  public:
-  // Asks the reader for a share of a field's rows. The list is to keep its runs.
-  using Request = std::function<void(const FieldRows&, std::byte*, Share, std::vector<RowRun>&)>;
+  // Asks the reader for a share of a field's rows. The number differs between
+  // fields, and the list is to keep its runs.
+  using Request =
+      std::function<void(const FieldRows&, std::byte*, Share, std::size_t, std::vector<RowRun>&)>;
 
   // The segments' descriptors are `first_segment` and those after it.
   SharedLoads(const Plan& plan, const Catalog& catalog, int first_segment, Pulse& pulse);
 
   bool empty() const { return segments_.empty(); }
   std::byte* rows_of(const FieldPlan& field) const {
-    return segments_[*field.shared_segment].mapping.bytes().data() + field.pool_offset;
+    return segments_[*field.shared_segment].mapping.bytes().data() + field.pool_offset +
+           field.record_offset;
   }
 
   void load_free_parts(Share share, FieldReader& reader, const Request& request);

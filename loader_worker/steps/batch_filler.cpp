@@ -15,6 +15,9 @@ namespace {
 // Samples are gathered and mapped this much at a time, so that they stay in the nearest cache.
 constexpr std::uint64_t kMappedSliceBytes = 16 * kKiB;
 constexpr std::uint64_t kCopiedSliceBytes = 256 * kKiB;
+constexpr std::uint64_t kRecordSliceBytes = 128 * kKiB;
+// Larger samples are mapped from where they are held.
+constexpr std::uint64_t kLargestGatheredBytes = 1 * kKiB;
 // Of all fields, in a slice of samples that are not plain.
 constexpr std::uint64_t kMostSliceSteps = 8192;
 constexpr std::uint64_t kTakenTogetherBytes = 2 * kMiB;
@@ -23,6 +26,14 @@ std::size_t slice_samples(const FieldPlan& field) {
   const bool is_untouched = field.is_copy() && !field.refuses_missing;
   return std::max<std::uint64_t>(
       1, (is_untouched ? kCopiedSliceBytes : kMappedSliceBytes) / field.stored_sample_bytes());
+}
+
+bool can_map_as_read(const FieldPlan& field, const Catalog& catalog) {
+  const auto suits = [&](const Source& source) {
+    return can_feed_sink(catalog.layout_of(source), !field.steps.has_any<Columns>());
+  };
+  return field.product == Product::kValues && field.holding.layers.empty() &&
+         std::ranges::all_of(catalog.sources_of(field.surveyed), suits);
 }
 
 }  // namespace
@@ -41,13 +52,18 @@ BatchFiller::BatchFiller(const Plan& plan, const Catalog& catalog, const SampleM
   for (const FieldPlan& field : plan.delivered()) {
     if (!field.is_plain()) cut_fields_.emplace_back(plan, field, catalog, means_, scratch_);
     if (!field.is_plain() || field.row_bytes() == 0) continue;
+    record_bytes_ = std::max(record_bytes_, field.record_bytes);
     const bool streaming =
         plan.buffer_bytes >= kLeastStreamedBufferBytes && field.is_copy() && !field.refuses_missing;
-    fields_.push_back(
-        {field, ValueMapper(field, catalog, scratch_.steps), streaming, {}, staging_bytes_});
-    if (field.access == Access::kByRow && !field.is_copy())
+    Field& added = fields_.emplace_back(Field{
+        field, ValueMapper(field, catalog, scratch_.steps), streaming, {}, {}, staging_bytes_});
+    if (field.access != Access::kByRow || field.is_copy()) continue;
+    if (can_map_as_read(field, catalog)) {
+      added.sink = [&added](const ValuesInPlace& read) { map_as_read(added, read); };
+    } else {
       staging_bytes_ +=
           round_up(divide_up(plan.batch_size, plan.batch_parts) * field.stored_sample_bytes(), 64);
+    }
   }
 }
 
@@ -58,10 +74,18 @@ void BatchFiller::fill(const Work& work) {
   std::byte* buffer = buffer_of(work);
   std::memcpy(buffer + samples.first * sizeof(std::uint64_t), batch.rows.data() + samples.first,
               samples.size() * sizeof(std::uint64_t));
-  if (!fields_.empty()) fill_plain(buffer, batch, samples);
-  if (cut_fields_.empty()) return;
+  pools_.is_cache_ready = !work.is_early;
+  if (!work.is_early && !fields_.empty()) fill_plain(buffer, batch, samples);
+  std::deque<CutMapper>& cut_fields = work.is_early ? all_as_cuts() : cut_fields_;
+  if (cut_fields.empty()) return;
   geometry_.begin(batch_positions(plan_, work.number).pass, batch.rows);
-  fill_cut(cut_fields_, buffer, batch, samples, false);
+  fill_cut(cut_fields, buffer, batch, samples, false);
+}
+
+std::deque<CutMapper>& BatchFiller::all_as_cuts() {
+  for (const FieldPlan& field : plan_.delivered().subspan(all_as_cuts_.size()))
+    all_as_cuts_.emplace_back(plan_, field, catalog_, means_, scratch_);
+  return all_as_cuts_;
 }
 
 void BatchFiller::take(const Work& work) {
@@ -73,33 +97,33 @@ void BatchFiller::take(const Work& work) {
     throw SpecError(fmt::format(
         "this stream has no sample with the index {}. Take those of batch.indices.", row));
   }
-  std::deque<CutMapper> fields;
-  for (const FieldPlan& field : plan_.delivered())
-    fields.emplace_back(plan_, field, catalog_, means_, scratch_);
+  pools_.is_cache_ready = true;
   geometry_.begin(work.number, batch.rows);
-  fill_cut(fields, buffer, batch, {0, work.samples}, true);
+  fill_cut(all_as_cuts(), buffer, batch, {0, work.samples}, true);
 }
 
 void BatchFiller::fill_cut(std::deque<CutMapper>& fields, std::byte* buffer,
                            const BatchOrder& batch, RowRange samples, bool is_taken) {
-  const std::uint64_t staged_together =
-      std::max(plan_.bytes_staged_together, is_taken ? kTakenTogetherBytes : 0);
+  const std::uint64_t staged_together = std::max(
+      plan_.bytes_staged_together, is_taken || !pools_.is_cache_ready ? kTakenTogetherBytes : 0);
   std::uint64_t steps = 0;
   for (CutMapper& field : fields) {
     field.begin(buffer, is_taken);
     steps += field.plan().selection.extent;
   }
+  const bool skips_whole = std::ranges::all_of(fields, &CutMapper::skips_whole_samples);
   for (RowRange slice{samples.first, samples.first}; slice.end < samples.end;
        slice.first = slice.end) {
     std::uint64_t staged = 0;
     while (slice.end < samples.end && slice.size() * steps < kMostSliceSteps &&
            staged <= staged_together) {
+      const std::size_t sample = slice.end++;
+      if (skips_whole && geometry_.has_no_padded_step(sample)) continue;
       staged = 0;
       for (CutMapper& field : fields) {
-        field.add_sample(batch, slice.end);
+        field.add_sample(batch, sample);
         staged += field.staged_bytes();
       }
-      ++slice.end;
     }
     cut_staging_.reset(staged);
     reader_.begin();
@@ -116,6 +140,7 @@ void BatchFiller::fill_plain(std::byte* buffer, const BatchOrder& batch, RowRang
     field.mapper.begin(
         buffer + field.plan.buffer_offset + samples.first * field.plan.sample_bytes(), rows);
   read_by_row(rows);
+  gather_records(rows);
   const std::span<const std::uint64_t> places = batch.places;
   const std::uint64_t in_first_pool =
       std::clamp<std::uint64_t>(batch.in_first_pool, samples.first, samples.end);
@@ -125,10 +150,34 @@ void BatchFiller::fill_plain(std::byte* buffer, const BatchOrder& batch, RowRang
              places.subspan(samples.first, in_first_pool - samples.first), 0);
       gather(field, pools_.rows_of(field.plan, batch.pools.last),
              places.subspan(in_first_pool, samples.end - in_first_pool), 0);
-    } else if (field.plan.access != Access::kByRow) {
+    } else if (field.plan.access != Access::kByRow && field.plan.record_bytes == 0) {
       gather(field, pools_.rows_of(field.plan, 0), rows, field.plan.cached_rows.first);
     }
     field.mapper.end();
+  }
+}
+
+// A few at a time, so that later fields find them in the processor's cache.
+void BatchFiller::gather_records(std::span<const std::uint64_t> rows) {
+  if (record_bytes_ == 0) return;
+  const std::size_t slice = divide_up(kRecordSliceBytes, round_up(record_bytes_, 64));
+  for (std::size_t first = 0; first < rows.size(); first += slice) {
+    for (Field& field : fields_) {
+      if (field.plan.record_bytes == 0) continue;
+      gather(field, pools_.rows_of(field.plan, 0),
+             rows.subspan(first, std::min(slice, rows.size() - first)),
+             field.plan.cached_rows.first);
+    }
+  }
+}
+
+void BatchFiller::map_as_read(Field& field, const ValuesInPlace& read) {
+  const std::uint64_t bytes = read.count * dtype_size(field.plan.held);
+  const std::uint64_t slice = divide_up(kMappedSliceBytes, bytes);
+  for (std::uint64_t row = 0; row < read.rows.rows; row += slice) {
+    field.mapper.map_in_place(read.values + row * bytes, read.rows.first_row + row,
+                              read.rows.place + row, read.first_value,
+                              std::min(slice, read.rows.rows - row) * read.count);
   }
 }
 
@@ -138,6 +187,12 @@ void BatchFiller::read_by_row(std::span<const std::uint64_t> rows) {
   for (Field& field : fields_) {
     if (field.plan.access != Access::kByRow) continue;
     list_runs(field, rows);
+    if (field.sink) {
+      reader_.rows().add(
+          {.field = field.plan.surveyed, .dtype = field.plan.held, .sink = &field.sink},
+          field.runs);
+      continue;
+    }
     std::byte* target =
         field.plan.is_copy() ? field.mapper.target() : staging + field.staging_offset;
     reader_.add_rows({field.plan, catalog_}, {target}, field.runs, {}, field.streaming);
@@ -145,7 +200,7 @@ void BatchFiller::read_by_row(std::span<const std::uint64_t> rows) {
   reader_.finish();
 
   for (Field& field : fields_) {
-    if (field.plan.access != Access::kByRow) continue;
+    if (field.plan.access != Access::kByRow || field.sink) continue;
     const std::size_t slice = slice_samples(field.plan);
     const std::uint64_t sample_bytes = field.plan.stored_sample_bytes();
     for (std::size_t first = 0; first < rows.size(); first += slice) {
@@ -183,7 +238,7 @@ void BatchFiller::gather(Field& field, const std::byte* pool, std::span<const st
                          std::uint64_t base) {
   const FieldPlan& plan = field.plan;
   const std::uint64_t items_in_sample = plan.selection.runs();
-  const Gather from{pool, plan.row_bytes(), plan.stored_sample_bytes() / items_in_sample,
+  const Gather from{pool, plan.held_stride(), plan.stored_sample_bytes() / items_in_sample,
                     field.streaming};
   const std::size_t slice = slice_samples(plan);
   for (std::size_t first = 0; first < places.size(); first += slice) {
@@ -201,8 +256,12 @@ void BatchFiller::gather(Field& field, const std::byte* pool, std::span<const st
     if (plan.is_copy()) {
       gather_items(from, items, field.mapper.target());
       field.mapper.check(count);
-    } else if (items.size() == 1) {
-      field.mapper.map(pool + items.front() * from.row_bytes, 1);
+    } else if (items_in_sample == 1 && from.item_bytes > kLargestGatheredBytes) {
+      for (std::size_t index = 0; index < count; ++index) {
+        const std::uint64_t coming = places[std::min(first + index + 1, places.size() - 1)];
+        foresee_item(from, plan.selection.row(coming) - base);
+        field.mapper.map(pool + items[index] * from.row_bytes, 1);
+      }
     } else {
       std::byte* staging = staging_.reserve(slice * plan.stored_sample_bytes()).data();
       gather_items(from, items, staging);

@@ -33,7 +33,9 @@ class BatchFiller {
     ValueMapper mapper;
     bool streaming;
     std::vector<RowRun> runs;
-    std::uint64_t staging_offset;  // if it is read by row, and not a copy
+    // If it is read by row and not a copy, it is mapped as it is read, or else staged.
+    RowSink sink;
+    std::uint64_t staging_offset;
   };
 
   std::byte* buffer_of(const Work& work) const {
@@ -42,7 +44,10 @@ class BatchFiller {
   void fill_plain(std::byte* buffer, const BatchOrder& batch, RowRange samples);
   void fill_cut(std::deque<CutMapper>& fields, std::byte* buffer, const BatchOrder& batch,
                 RowRange samples, bool is_taken);
+  std::deque<CutMapper>& all_as_cuts();
+  void gather_records(std::span<const std::uint64_t> rows);
   void read_by_row(std::span<const std::uint64_t> rows);
+  static void map_as_read(Field& field, const ValuesInPlace& read);
   static void list_runs(Field& field, std::span<const std::uint64_t> rows);
   // `places` are rows of `pool`, once `base` is taken off.
   void gather(Field& field, const std::byte* pool, std::span<const std::uint64_t> places,
@@ -61,8 +66,10 @@ class BatchFiller {
   CutFinder::Means means_{geometry_, pools_, reader_, cut_staging_};
   AlignedBuffer staging_;
   std::uint64_t staging_bytes_ = 0;  // for all that is read by row
-  std::vector<Field> fields_;
-  std::deque<CutMapper> cut_fields_;  // the others
+  std::uint64_t record_bytes_ = 0;
+  std::deque<Field> fields_;
+  std::deque<CutMapper> cut_fields_;   // the others
+  std::deque<CutMapper> all_as_cuts_;  // for samples that may be in no pool
   std::vector<std::uint64_t> places_;
 };
 

@@ -58,7 +58,8 @@ void CutFinder::add_cut(const BatchOrder& batch, std::size_t sample, const StepR
                        : rows.bytes(rows.units(cut.own_row, cut.own_row + rows_in(cut)));
 }
 
-void CutFinder::request(const Shape& room, const std::function<std::byte*(const Cut&)>& target_of) {
+void CutFinder::request(const Shape& room, const std::function<std::byte*(const Cut&)>& target_of,
+                        bool streaming) {
   const FieldPlan& plan = rows.plan;
   const bool is_in_place = plan.is_read_in_place();
   if (!is_in_place && !plan.holding.patch_axis) return request_whole_rows(unread_);
@@ -77,7 +78,7 @@ void CutFinder::request(const Shape& room, const std::function<std::byte*(const 
     const std::uint64_t row_bytes = count_of(room) * dtype_size(plan.dtype);
     for (std::uint64_t row = 0; row < rows_in(cut); ++row)
       means_.reader.add_box(rows, cut.own_row + row, {origin, shapes_.real, room},
-                            target_of(cut) + row * row_bytes);
+                            target_of(cut) + row * row_bytes, {}, streaming);
   }
 }
 

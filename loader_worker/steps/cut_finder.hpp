@@ -45,7 +45,8 @@ class CutFinder {
   void follow(const BatchOrder& batch, std::span<const Cut> owners);
   // Asks the reader for what is in no pool. `target_of` says where a cut goes in a batch whose
   // rows have the shape `room`.
-  void request(const Shape& room, const std::function<std::byte*(const Cut&)>& target_of);
+  void request(const Shape& room, const std::function<std::byte*(const Cut&)>& target_of,
+               bool streaming = false);
 
   std::span<const Cut> cuts() const { return cuts_; }
   // That request() will take.

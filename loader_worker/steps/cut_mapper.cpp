@@ -21,6 +21,13 @@ void foresee(const Cut& cut, std::uint64_t bytes) {
   asm volatile("");  // GCC drops the calls of a function that only prefetches
 }
 
+// Only for rows that are written once, and in long runs.
+bool streams_rows(const Plan& plan, const FieldPlan& field) {
+  constexpr std::uint64_t kLeastRowBytes = 64 * kKiB;
+  return plan.buffer_bytes >= kLeastStreamedBufferBytes && field.row_bytes() >= kLeastRowBytes &&
+         !field.where && !field.padding.repeats_edge;
+}
+
 }  // namespace
 
 CutMapper::CutMapper(const Plan& plan, const FieldPlan& field, const Catalog& catalog,
@@ -32,13 +39,16 @@ CutMapper::CutMapper(const Plan& plan, const FieldPlan& field, const Catalog& ca
       scratch_(scratch),
       finder_(field, catalog, means),
       mapper_(field, catalog, scratch.steps),
-      padder_(field),
+      padder_(field, streams_rows(plan, field)),
       is_untouched_(field.is_copy() && !field.refuses_missing && !field.where),
       streaming_(plan.buffer_bytes >= kLeastStreamedBufferBytes),
+      streams_rows_(streams_rows(plan, field)),
       can_gather_(is_untouched_ && field.holding.form == Form::kEven &&
                   field.holding.grain == Grain::kRow && field.padding.axes == 0 &&
                   field.selection.step == 1 && field.access != Access::kByRow &&
-                  field.row_bytes() > 0) {
+                  field.row_bytes() > 0),
+      can_gather_lists_(is_untouched_ && finder_.rows.is_one_list() &&
+                        field.access == Access::kCached && padder_.fills_with_zeros()) {
   if (field.where) validity_.emplace(plan.fields[*field.where], catalog, means);
   if (field.info) facts_.emplace(field, catalog, geometry_);
 }
@@ -61,7 +71,7 @@ void CutMapper::begin(std::byte* buffer, bool is_taken) {
   }
   row_bytes_ = count_of(delivered_room_) * dtype_size(field_.dtype);
   mapper_.begin(target_, {});
-  gathers_ = can_gather_ && !is_taken;
+  gathers_ = (can_gather_ || can_gather_lists_) && !is_taken && pools_.is_cache_ready;
   finder_.clear();
   if (validity_) validity_->clear();
 }
@@ -104,20 +114,42 @@ void CutMapper::gather_whole_windows(const BatchOrder& batch, RowRange samples, 
   gather_items({memory, 1, bytes, streaming_}, windows_, target_ + samples.first * bytes);
 }
 
+void CutMapper::gather_whole_lists(const BatchOrder& batch, RowRange samples, Pulse& pulse) {
+  const FieldRows& rows = finder_.rows;
+  const std::uint64_t first_held = rows.start(field_.cached_rows.first);
+  lists_.clear();
+  for (std::size_t sample = samples.first; sample < samples.end; ++sample) {
+    const RowRange list = rows.list_of(batch.rows[sample]);
+    lists_.push_back({list.first - first_held, list.end - first_held});
+  }
+  const std::size_t together = divide_up(kMiB, std::max<std::uint64_t>(row_bytes_, 1));
+  for (std::size_t first = 0; row_bytes_ > 0 && first < lists_.size(); first += together) {
+    pulse.step(together * row_bytes_);
+    gather_lists({pools_.rows_of(field_, 0), rows.unit_bytes(), room_.front(), streaming_},
+                 std::span(lists_).subspan(first, std::min(together, lists_.size() - first)),
+                 target_ + (samples.first + first) * row_bytes_);
+  }
+}
+
 void CutMapper::request() {
   const auto place = [this](const Cut& cut) { return target_of(cut); };
-  finder_.request(room_, place);
+  finder_.request(room_, place, streams_rows_);
   if (validity_) validity_->request(room_, place);
 }
 
 void CutMapper::map(const BatchOrder& batch, RowRange samples, Pulse& pulse) {
   for (std::uint64_t sample = samples.first; facts_ && sample < samples.end; ++sample) {
     const std::span<const std::byte> facts = facts_->of(sample, room_);
+    if (is_untouched_) {
+      std::ranges::copy(facts, target_ + sample * row_bytes_);
+      continue;
+    }
     mapper_.map_cut({facts.data(), 1, facts.size() / dtype_size(field_.held),
                      field_.channels.stride, batch.rows[sample]},
                     target_ + sample * row_bytes_);
   }
-  if (gathers_) gather_whole_windows(batch, samples, pulse);
+  if (gathers_ && can_gather_) gather_whole_windows(batch, samples, pulse);
+  if (gathers_ && can_gather_lists_) gather_whole_lists(batch, samples, pulse);
   const std::span<const Cut> cuts = finder_.cuts();
   const std::size_t cuts_in_step =
       divide_up(kMiB, std::max<std::uint64_t>(field_.stored_sample_bytes(), 1));
@@ -163,7 +195,7 @@ void CutMapper::map_row(std::size_t index, std::byte* target) {
   find_delivered(real, delivered_);
   if (cut.held && is_untouched_) {
     const std::byte* values = finder_.view(cut, shapes_, array_);
-    copy_box(target, delivered_room_, values, array_, delivered_, item_bytes);
+    copy_box(target, delivered_room_, values, array_, delivered_, item_bytes, streams_rows_);
   } else if (cut.held) {
     const std::byte* values = finder_.view(cut, shapes_, array_);
     if (!is_one_run(real, array_)) {

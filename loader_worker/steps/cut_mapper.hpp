@@ -27,6 +27,10 @@ class CutMapper {
   void begin(std::byte* buffer, bool is_taken);
   // Samples come a slice at a time: added, requested, and mapped once the reader has finished.
   void add_sample(const BatchOrder& batch, std::size_t sample);
+  // Whether a sample without padded steps need not be added.
+  bool skips_whole_samples() const {
+    return gathers_ || (facts_ && !validity_ && field_.product != Product::kHasMissing);
+  }
   std::uint64_t staged_bytes() const {
     return finder_.staged_bytes() + (validity_ ? validity_->staged_bytes() : 0);
   }
@@ -48,6 +52,7 @@ class CutMapper {
   void find_delivered(Extents box, Shape& shape) const;
   std::uint64_t channel_stride_in(Extents shape) const;
   void gather_whole_windows(const BatchOrder& batch, RowRange samples, Pulse& pulse);
+  void gather_whole_lists(const BatchOrder& batch, RowRange samples, Pulse& pulse);
   void map_row(std::size_t index, std::byte* target);
   std::byte* make_row_dense(const Cut& cut);
   std::span<const std::byte> find_validity(const Cut& cut);
@@ -64,10 +69,13 @@ class CutMapper {
   Padder padder_;
   bool is_untouched_;
   bool streaming_;
+  bool streams_rows_;
   // Most windows touch no padding, and are gathered as plain ones are.
   bool can_gather_;
+  bool can_gather_lists_;
   bool gathers_ = false;
   std::vector<std::uint64_t> windows_;  // of a slice: where each starts, in bytes
+  std::vector<RowRange> lists_;
 
   std::byte* target_ = nullptr;
   Shape room_;

@@ -1,8 +1,10 @@
 #include "loader_worker/steps/gather.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstring>
+#include <utility>
 
 #include "common/os/vector_level.hpp"
 #include "loader_worker/values/streaming_copy.hpp"
@@ -51,6 +53,34 @@ void gather_large(const Gather& from, std::span<const std::uint64_t> places, std
 }
 
 }  // namespace
+
+void foresee_item(const Gather& from, std::uint64_t place) {
+  for (std::uint64_t at = 0; at < std::min(from.item_bytes, kBytesAhead / 3); at += 64)
+    __builtin_prefetch(from.rows + place * from.row_bytes + at);
+  asm volatile("");  // as above
+}
+
+void gather_lists(const ListGather& from, std::span<const RowRange> lists, std::byte* target) {
+  constexpr std::size_t kListsAhead = 3;
+  // Streaming needs whole lines, so short rows are first put together in the nearest cache.
+  alignas(64) std::array<std::byte, 16 * kKiB> together;
+  const std::uint64_t row_bytes = from.room * from.unit_bytes;
+  const bool streams = from.streaming && row_bytes <= together.size();
+  std::uint64_t waiting = 0;
+  for (std::size_t index = 0; index < lists.size(); ++index) {
+    const RowRange coming = lists[std::min(index + kListsAhead, lists.size() - 1)];
+    foresee_item({from.values, from.unit_bytes, coming.size() * from.unit_bytes + 63},
+                 coming.first);
+    std::byte* row = streams ? together.data() + waiting : target;
+    const std::uint64_t bytes = lists[index].size() * from.unit_bytes;
+    std::memcpy(row, from.values + lists[index].first * from.unit_bytes, bytes);
+    std::memset(row + bytes, 0, row_bytes - bytes);
+    waiting += row_bytes;
+    if (streams && index + 1 < lists.size() && waiting + row_bytes <= together.size() / 2) continue;
+    if (streams) copy_bytes(target, together.data(), waiting, {.streaming = true});
+    target += std::exchange(waiting, 0);
+  }
+}
 
 void gather_items(const Gather& from, std::span<const std::uint64_t> places, std::byte* target) {
   if (from.item_bytes >= kLeastHintedBytes) return gather_large(from, places, target);

@@ -8,7 +8,7 @@
 namespace stoker {
 
 void copy_box(std::byte* target, Extents target_shape, const std::byte* source,
-              Extents source_shape, Extents box, std::uint64_t item_bytes) {
+              Extents source_shape, Extents box, std::uint64_t item_bytes, bool streaming) {
   // An element may have as many axes as an array.
   std::array<CopyAxis, 2 * kMostAxes + 3> axes;
   std::uint64_t source_stride = item_bytes;
@@ -18,24 +18,27 @@ void copy_box(std::byte* target, Extents target_shape, const std::byte* source,
     source_stride *= source_shape[axis];
     target_stride *= target_shape[axis];
   }
-  strided_copy(target, source, std::span(axes).first(box.size()), item_bytes);
+  strided_copy(target, source, std::span(axes).first(box.size()), item_bytes, {streaming});
 }
 
-Padder::Padder(const FieldPlan& field)
-    : repeats_edge_(field.padding.repeats_edge), is_zero_(field.padding.fill == 0) {
+Padder::Padder(const FieldPlan& field, bool streaming)
+    : repeats_edge_(field.padding.repeats_edge),
+      is_zero_(field.padding.fill == 0),
+      streaming_(streaming),
+      pattern_(streaming ? 16 * kKiB : 256) {
   for (std::size_t at = 0; !is_zero_ && at < pattern_.size(); at += dtype_size(field.dtype))
     promote_values(DType::kFloat64, field.part_dtype(), &pattern_[at],
                    reinterpret_cast<const std::byte*>(&field.padding.fill), 1);
 }
 
 void Padder::fill(std::byte* target, std::uint64_t bytes) const {
-  if (is_zero_) {
+  if (is_zero_ && (!streaming_ || bytes < kLeastHintedBytes)) {
     std::memset(target, 0, bytes);
     return;
   }
-  for (; bytes > pattern_.size(); bytes -= pattern_.size(), target += pattern_.size())
-    std::memcpy(target, pattern_.data(), pattern_.size());
-  std::memcpy(target, pattern_.data(), bytes);
+  for (std::uint64_t done = 0; done < bytes; done += pattern_.size())
+    copy_bytes(target + done, pattern_.data(), std::min(bytes - done, pattern_.size()),
+               {streaming_});
 }
 
 void Padder::pad(std::byte* target, Extents shape, Extents box, std::uint64_t item_bytes) const {

@@ -21,13 +21,14 @@ inline bool is_one_run(Extents box, Extents shape) {
 
 // From the corner of one array to that of another.
 void copy_box(std::byte* target, Extents target_shape, const std::byte* source,
-              Extents source_shape, Extents box, std::uint64_t item_bytes);
+              Extents source_shape, Extents box, std::uint64_t item_bytes, bool streaming = false);
 
 // Writes a field's `fill`, in its delivered type.
 class Padder {
  public:
-  explicit Padder(const FieldPlan& field);
+  explicit Padder(const FieldPlan& field, bool streaming = false);
 
+  bool fills_with_zeros() const { return is_zero_ && !repeats_edge_; }
   void fill(std::byte* target, std::uint64_t bytes) const;
   // All of an array but the box at its corner. An empty box has no edge, so it gives zeros.
   void pad(std::byte* target, Extents shape, Extents box, std::uint64_t item_bytes) const;
@@ -35,7 +36,8 @@ class Padder {
  private:
   bool repeats_edge_;
   bool is_zero_;
-  std::array<std::byte, 256> pattern_{};
+  bool streaming_;
+  std::vector<std::byte> pattern_;
 };
 
 }  // namespace stoker

@@ -36,6 +36,10 @@ std::span<const std::byte> SampleFacts::of(std::size_t sample, const Shape& room
 }
 
 void SampleFacts::list_extents(std::size_t sample) {
+  if (subject_->is_one_list()) {
+    numbers_ = {subject_->list_of(geometry_.row_of(sample)).size()};
+    return;
+  }
   numbers_.assign(field_.row_values, 0);
   for_each_real_step(sample, [&](std::uint64_t step, Extents extents) {
     if (extents.empty()) ++numbers_.front();
@@ -46,7 +50,9 @@ void SampleFacts::list_extents(std::size_t sample) {
 void SampleFacts::draw_mask(std::size_t sample, const Shape& room) {
   const Extents shape = Extents(room).subspan(axes_.first, axes_.size());
   const std::uint64_t step_values = count_of(shape);
-  mask_.assign(subject_->plan.selection.extent * step_values, std::byte{0});
+  const bool is_all_real = shape.empty() && geometry_.has_no_padded_step(sample);
+  mask_.assign(subject_->plan.selection.extent * step_values, static_cast<std::byte>(is_all_real));
+  if (is_all_real) return;
   if (shape.empty()) {
     for (const StepRun& run : geometry_.steps_of(subject_->plan, sample)) {
       if (run.kind == StepRun::Kind::kReal)

@@ -83,6 +83,10 @@ void SampleGeometry::find_shapes(const FieldRows& field, std::uint64_t row, std:
 }
 
 void SampleGeometry::find_room(const FieldRows& field, Shape& room) {
+  if (field.is_one_list()) {
+    for (const std::uint64_t row : rows_) room[0] = std::max(room[0], field.list_of(row).size());
+    return;
+  }
   for (const std::uint64_t row : rows_) field.foresee(row);
   for (std::size_t sample = 0; sample < rows_.size(); ++sample) {
     for (const StepRun& run : steps_of(field.plan, sample)) {

@@ -35,6 +35,9 @@ class SampleGeometry {
   const Parts& parts() const { return parts_; }
 
   std::uint64_t row_of(std::size_t sample) const { return rows_[sample]; }
+  bool has_no_padded_step(std::size_t sample) const {
+    return start_of_whole(window_, sample).has_value();
+  }
   // The stream's row at a field's first step, unless any of its steps is padding.
   std::optional<std::uint64_t> start_of_whole(const Selection& selection,
                                               std::size_t sample) const {
@@ -59,6 +62,7 @@ class SampleGeometry {
   const Plan& plan_;
   const SampleMap& samples_;
   const Parts& parts_;
+  Selection window_{.extent = plan_.samples.window.span()};
   std::optional<Corners> corners_;
   std::uint64_t pass_ = 0;
   std::span<const std::uint64_t> rows_;

@@ -125,16 +125,25 @@ void ValueMapper::map_cut(const CutRows& cut, std::byte* target) {
     const auto first = std::find(end, cut.valid.end(), std::byte{1});
     end = std::find(first, cut.valid.end(), std::byte{0});
     const std::size_t share = count / cut.valid.size();
-    map_run(values, (first - cut.valid.begin()) * share, (end - first) * share, target);
+    const std::size_t skipped = (first - cut.valid.begin()) * share;
+    map_run(values + skipped * dtype_size(field_.held), skipped, (end - first) * share, target);
   }
   if (field_.product != Product::kMoments) return;
   moments_.set_stride(cut.channel_stride);
   moments_.add({reinterpret_cast<const double*>(target), count});
 }
 
+void ValueMapper::map_in_place(const std::byte* values, std::uint64_t row, std::uint64_t place,
+                               std::size_t first, std::size_t count) {
+  rows_ = {};
+  first_row_ = row;
+  count = values_after_columns(field_, count);
+  map_run(after_columns(values, count), first, count,
+          target_ + place * (sample_bytes_ / field_.selection.extent));
+}
+
 void ValueMapper::map_run(const std::byte* values, std::size_t first, std::size_t count,
                           std::byte* target) {
-  values += first * dtype_size(field_.held);
   if (field_.product == Product::kHasMissing) {
     *target |= static_cast<std::byte>(find_missing(field_.held, field_.gap, values, count) < count);
   } else if (field_.product == Product::kNonzero) {

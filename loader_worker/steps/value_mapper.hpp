@@ -46,6 +46,10 @@ class ValueMapper {
   // In place of those two. What is not valid is left as it is. `target` is one bool, if the product
   // is whether any is missing.
   void map_cut(const CutRows& cut, std::byte* target);
+  // In place of map(), and in any order: so many values of the batch's row `place`, from `first`
+  // on. They may run on into later rows. Columns needs whole ones.
+  void map_in_place(const std::byte* values, std::uint64_t row, std::uint64_t place,
+                    std::size_t first, std::size_t count);
   void end();
 
   // Where the next samples go.
@@ -54,7 +58,7 @@ class ValueMapper {
  private:
   const std::byte* after_columns(const std::byte* held, std::size_t values);
   void set_channel_stride(std::uint64_t stride);
-  // These work on the present slice's values from `first` on.
+  // These work on the present slice's values from `first` on, at which `values` points.
   void map_run(const std::byte* values, std::size_t first, std::size_t count, std::byte* target);
   void require_present(const std::byte* values, std::size_t first, std::size_t count) const;
   void convert(std::byte* target, const std::byte* values, std::size_t first,

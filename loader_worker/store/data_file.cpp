@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
+#include <vector>
 
 #include "common/arithmetic.hpp"
 
@@ -68,6 +69,29 @@ std::optional<bool> DataFile::is_cached(std::uint64_t offset) {
   if (errno != EOPNOTSUPP && errno != ENOSYS && errno != EINVAL) return false;
   tells_what_is_cached_ = false;
   return std::nullopt;
+}
+
+// A fault in such a mapping reads a huge page, in one piece where the file system can.
+void DataFile::warm(std::uint64_t offset, std::uint64_t count) {
+  constexpr int kPopulateAdvice = 22;  // MADV_POPULATE_READ, since Linux 5.14
+  count = std::min(count, bytes() - offset);
+  void* address =
+      mmap(nullptr, count, PROT_READ, MAP_SHARED, raw_->descriptor(), static_cast<off_t>(offset));
+  if (address == MAP_FAILED) return;
+  const std::shared_ptr<void> mapping(address, [count](void* start) { munmap(start, count); });
+  madvise(address, count, MADV_HUGEPAGE);
+  std::vector<std::byte> discarded;
+  for (std::uint64_t done = 0; done < count; done += kHugePageBytes) {
+    const std::uint64_t step = std::min<std::uint64_t>(kHugePageBytes, count - done);
+    pulse_->set_place(path(), offset + done);
+    pulse_->step(step);
+    const auto populate = [&] {
+      return madvise(static_cast<std::byte*>(address) + done, step, kPopulateAdvice) == 0;
+    };
+    if (pulse_->while_reading(populate)) continue;
+    discarded.resize(step);
+    read(offset + done, discarded);
+  }
 }
 
 const std::byte* DataFile::map() {

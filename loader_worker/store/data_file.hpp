@@ -45,6 +45,9 @@ class DataFile {
   // Whether that byte is in the page cache, if the file system will say.
   std::optional<bool> is_cached(std::uint64_t offset);
 
+  // Brings those bytes into the page cache, as far as the file goes. `offset` starts a huge page.
+  void warm(std::uint64_t offset, std::uint64_t count);
+
   // The whole file, or null if it can't be mapped.
   const std::byte* map();
   const std::byte* mapped() const { return mapping_.get(); }

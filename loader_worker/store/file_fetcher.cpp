@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <random>
 
 #include "common/arithmetic.hpp"
 #include "common/plan/budget.hpp"
@@ -77,6 +78,12 @@ Method FileFetcher::choose_method() {
   if (pulse_.should_bypass_page_cache())
     return forced_ == Method::kPread ? *forced_ : Method::kDirect;
   if (forced_) return *forced_;
+  PageCache state = pulse_.page_cache().load(std::memory_order_relaxed);
+  if (state == PageCache::kUnknown && pulse_.is_filling_batch()) {
+    const PageCache found = !exceeds_memory_ && seems_cold() ? PageCache::kCold : PageCache::kInUse;
+    if (pulse_.page_cache().compare_exchange_strong(state, found)) state = found;
+  }
+  if (state == PageCache::kCold) return Method::kDirect;
   if (rounds_until_mapping_ > 0) {
     --rounds_until_mapping_;
   } else if (seems_cached()) {
@@ -100,6 +107,54 @@ bool FileFetcher::seems_cached() {
   return true;
 }
 
+bool FileFetcher::seems_cold() {
+  constexpr std::size_t kProbes = 16;
+  std::size_t misses = 0;
+  for (std::size_t probe = 0; probe < kProbes; ++probe) {
+    DataFile& file = *reads_[probe * reads_.size() / kProbes].file;
+    // Not where an earlier stream asked, since asking brings a page in.
+    const std::uint64_t offset = std::random_device()() * kDirectAlignment % file.bytes();
+    pulse_.set_place(file.path(), offset);
+    misses += file.is_cached(offset).value_or(true) ? 0 : 1;
+  }
+  return misses >= kProbes / 4 * 3;
+}
+
+void FileFetcher::warm(std::uint32_t part, std::uint32_t parts) {
+  if (pulse_.should_bypass_page_cache()) return;
+  for (auto file = static_cast<std::uint32_t>(file_ends_.size()); file < files_.count(); ++file) {
+    file_ends_.push_back((file == 0 ? 0 : file_ends_.back()) +
+                         divide_up(files_.bytes_of(file), kHugePageBytes));
+  }
+  const std::uint64_t end = share_start(file_ends_.back(), part + 1, parts);
+  for (std::uint64_t page = share_start(file_ends_.back(), part, parts); page < end;) {
+    const auto file = std::ranges::upper_bound(file_ends_, page) - file_ends_.begin();
+    const std::uint64_t start = file == 0 ? 0 : file_ends_[file - 1];
+    const std::uint64_t until = std::min(end, file_ends_[file]);
+    files_.begin_round();
+    files_.use(file)->warm((page - start) * kHugePageBytes, (until - page) * kHugePageBytes);
+    page = until;
+  }
+}
+
+// Only for batches: a load has decoding to do while it waits for its next reads.
+bool FileFetcher::warm_long_runs() {
+  if (!pulse_.is_filling_batch()) return false;
+  std::vector<Read> runs;
+  for (const Read& read : reads_) {
+    if (runs.empty() || runs.back().file != read.file ||
+        !join(runs.back(), {0, read.offset, read.bytes}, read.file->bytes()))
+      runs.push_back(read);
+  }
+  if (std::ranges::any_of(runs, [](const Read& run) { return run.bytes < kHugePageBytes; }))
+    return false;
+  for (const Read& run : runs) {
+    const std::uint64_t lead = run.offset % kHugePageBytes;
+    run.file->warm(run.offset - lead, lead + run.bytes);
+  }
+  return true;
+}
+
 void FileFetcher::read_round(const Consume& consume) {
   method_ = choose_method();
   if (method_ == Method::kMapped) {
@@ -114,6 +169,10 @@ void FileFetcher::read_round(const Consume& consume) {
     rounds_until_mapping_ = has_faulted ? mapping_backoff_ : 0;
     return;
   }
+  if (method_ == Method::kBuffered && !forced_ && warm_long_runs()) {
+    method_ = Method::kMapped;
+    return read_mapped(consume);
+  }
   if (method_ != Method::kPread && !uring_) uring_ = UringReader::create(pulse_);
   if (method_ == Method::kPread || !*uring_) return read_with_pread(consume);
   (*uring_)->read(reads_, method_ == Method::kDirect, consume);
@@ -123,7 +182,8 @@ void FileFetcher::read_mapped(const Consume& consume) {
   for (std::size_t index = 0; index < reads_.size(); ++index) {
     // The processor's own prefetcher takes over within a large read, but can't foresee a small one.
     constexpr std::size_t kReadsAhead = 8;
-    if (index + kReadsAhead < reads_.size()) {
+    if (index + kReadsAhead < reads_.size() &&
+        reads_[index + kReadsAhead].bytes < kSmallestReadBytes) {
       const Read& coming = reads_[index + kReadsAhead];
       const std::byte* file = coming.file->mapped();
       for (std::uint64_t line = 0;

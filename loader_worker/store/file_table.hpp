@@ -18,6 +18,9 @@ class FileTable {
  public:
   FileTable(KnownFiles files, std::uint64_t mappable_bytes, Pulse& pulse);
 
+  std::uint32_t count() const { return files_.count; }
+  std::uint64_t bytes_of(std::uint32_t file) const { return files_.at(file).stamp.bytes; }
+
   // Opens a file for the present round. Null if the round already has as many as can be open.
   DataFile* use(std::uint32_t file);
   // Null if the file is beyond the budget.

@@ -54,6 +54,9 @@ class Fetcher {
   // Where `fetch` is about to find an extent, if in memory. Only for prefetching.
   virtual const std::byte* mapped_address(const Extent& /*extent*/) const { return nullptr; }
 
+  // Reads that share of all the files into the page cache.
+  virtual void warm(std::uint32_t /*part*/, std::uint32_t /*parts*/) {}
+
   // The next fetches are for the work with that serial number. The first may throw Deferred, if
   // that is allowed.
   virtual void begin_work(std::uint64_t /*serial*/, bool /*may_defer*/) {}

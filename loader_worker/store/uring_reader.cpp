@@ -15,6 +15,7 @@ namespace {
 constexpr std::size_t kDepth = 256;
 // Reads are handed over in groups, as each submission costs a system call and a trip to the device.
 constexpr std::size_t kLaunchGroup = 32;
+constexpr std::size_t kLandingGroup = 32;
 
 bool supports_reads(io_uring& ring) {
   io_uring_probe* probe = io_uring_get_probe_ring(&ring);
@@ -114,6 +115,14 @@ void UringReader::launch(std::span<const Read> reads, std::size_t oldest, bool b
 
 void UringReader::await_landing() {
   io_uring_cqe* landed = nullptr;
+  // Being woken for each read costs about as much as making it.
+  if (in_flight_ >= 2 * kLandingGroup && io_uring_cq_ready(ring_.get()) == 0 &&
+      (ring_->features & IORING_FEAT_EXT_ARG) != 0) {
+    __kernel_timespec patience{.tv_nsec = 2'000'000};
+    pulse_.while_reading([&] {
+      return io_uring_wait_cqes(ring_.get(), &landed, kLandingGroup, &patience, nullptr);
+    });
+  }
   while (io_uring_peek_cqe(ring_.get(), &landed) != 0) {
     const int code = pulse_.while_reading([&] { return io_uring_submit_and_wait(ring_.get(), 1); });
     require(code >= 0 || code == -EINTR || code == -EAGAIN || code == -EBUSY,

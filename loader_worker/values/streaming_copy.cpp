@@ -17,7 +17,7 @@ namespace {
 
 constexpr std::size_t kLine = 64;
 // The processor's own prefetcher stops at each page's end.
-constexpr std::size_t kPrefetchDistance = 16384;
+constexpr std::size_t kPrefetchDistance = 4096;
 
 // Each of these copies whole lines to an aligned target, and asks for as many from `ahead` on.
 template <bool kIsStreaming>
@@ -67,7 +67,7 @@ void copy_bytes(std::byte* target, const std::byte* source, std::size_t bytes, C
   const std::size_t head = -reinterpret_cast<std::uintptr_t>(target) % kLine;
   const std::size_t end = head + (bytes - head) / kLine * kLine;
   const std::size_t distance =
-      std::min(end - head, hints.coming != nullptr ? kPrefetchDistance : kPrefetchDistance / 8);
+      std::min(end - head, hints.coming != nullptr ? kPrefetchDistance : kPrefetchDistance / 2);
   const std::size_t turn = end - distance;  // from here on, what lies ahead is the next source
   if (head > 0) std::memcpy(target, source, head);
   if (turn > head) copy_lines(target + head, source + head, turn - head, source + head + distance);

@@ -41,6 +41,26 @@ void copy_small_items(std::byte* target, const std::byte* source, std::span<cons
              [](std::byte* to, const std::byte* from) { std::memcpy(to, from, kBytes); });
 }
 
+// Runs of a few cache lines, as a box has. Each starts with a miss on both sides, so those of the
+// next plane are asked for meanwhile.
+void copy_short_runs(std::byte* target, const std::byte* source, std::span<const CopyAxis> axes,
+                     std::uint64_t bytes) {
+  constexpr std::uint64_t kUnit = 16;
+  const CopyAxis& inner = axes.back();
+  const CopyAxis ahead = axes.size() > 1 && inner.count <= 128
+                             ? axes[axes.size() - 2]
+                             : CopyAxis{1, 16 * inner.source_stride, 16 * inner.target_stride};
+  copy_items(target, source, axes, [=](std::byte* to, const std::byte* from) {
+    for (std::uint64_t at = 0; at < bytes + 63; at += 64) {
+      __builtin_prefetch(from + ahead.source_stride + at);
+      __builtin_prefetch(to + ahead.target_stride + at, 1);
+    }
+    for (std::uint64_t at = 0; at + kUnit < bytes; at += kUnit)
+      std::memcpy(to + at, from + at, kUnit);
+    std::memcpy(to + bytes - kUnit, from + bytes - kUnit, kUnit);
+  });
+}
+
 }  // namespace
 
 void strided_copy(std::byte* target, const std::byte* source, std::span<CopyAxis> axes,
@@ -56,6 +76,8 @@ void strided_copy(std::byte* target, const std::byte* source, std::span<CopyAxis
     item_bytes *= axes[--kept].count;
   }
   if (kept == 0) return copy_bytes(target, source, item_bytes, hints);
+  if (item_bytes > 16 && item_bytes <= 256)
+    return copy_short_runs(target, source, axes.first(kept), item_bytes);
   const auto copy_item = [=](std::byte* to, const std::byte* from) {
     if (hints.streaming) return copy_bytes(to, from, item_bytes, {.streaming = true});
     std::memcpy(to, from, item_bytes);

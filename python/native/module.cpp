@@ -55,12 +55,25 @@ Json json_without_rows(StreamSpec spec) {
   return stream_spec_json(spec);
 }
 
+// A batch's bytes, for NumPy to make its arrays over. It costs a fraction of an array of its own.
+struct BatchMemory {
+  static int get_buffer(PyObject* self, Py_buffer* view, int flags) {
+    const std::span<std::byte> bytes = nb::inst_ptr<BatchMemory>(self)->bytes;
+    return PyBuffer_FillInfo(view, self, bytes.data(), std::ssize(bytes), 0, flags);
+  }
+
+  std::span<std::byte> bytes;
+  std::shared_ptr<void> keep_alive;
+};
+
+// Its shapes, if any field is ragged, have the samples' axis.
 nb::tuple read_batch(SharedStream& shared, std::uint64_t number) {
   Batch batch = shared.read(number);
   auto* start = reinterpret_cast<std::byte*>(batch.indices.data());
-  const std::size_t size = batch.fields.back().data() + batch.fields.back().size() - start;
-  return nb::make_tuple(array_over(start, size, std::move(batch.keep_alive)), batch.size(),
-                        batch.padding, batch.shapes);
+  for (Shape& shape : batch.shapes) shape.insert(shape.begin(), batch.size());
+  return nb::make_tuple(
+      BatchMemory{{start, std::to_address(batch.fields.back().end())}, std::move(batch.keep_alive)},
+      batch.size(), batch.padding, batch.shapes);
 }
 
 nb::tuple take_samples(SharedStream& shared, const Indices& indices, std::uint64_t number) {
@@ -146,6 +159,9 @@ void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
 }
 
 void define_stream(nb::module_& module) {
+  static const std::array<PyType_Slot, 2> slots{
+      {{Py_bf_getbuffer, reinterpret_cast<void*>(BatchMemory::get_buffer)}, {}}};
+  const nb::class_<BatchMemory> batch_memory(module, "BatchMemory", nb::type_slots(slots.data()));
   nb::class_<SharedStream>(module, "Stream")
       .def(
           "__init__",

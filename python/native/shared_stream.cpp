@@ -69,7 +69,7 @@ std::unique_ptr<SharedStream> SharedStream::derive(const Json& keys,
 
 Batch SharedStream::read(std::uint64_t number) {
   return open_.exclusively([&](Stream& stream) {
-    stream.seek(number);
+    if (number != stream.next_number()) stream.seek(number);
     return stream.next();
   });
 }

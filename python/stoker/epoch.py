@@ -38,6 +38,7 @@ class Epoch(Iterator[Any]):
         self._is_peek = False
         self._lone_next: LoneNext | None = None
         self._taken = 0
+        self._reference = weakref.ref(self)
         self._accelerate: AccelerateLoop | None = None
 
     def __next__(self) -> Any:
@@ -95,7 +96,7 @@ class Epoch(Iterator[Any]):
                 loader._place, loader._peeks = loader._place.after_peek_at(number), 0
             return
         loader._count_as_delivered(number)
-        loader._open_loop = weakref.ref(self)
+        loader._open_loop = self._reference
         if self._lone_next is not None and self._taken == 1:
             loader._lone_next = self._lone_next._replace(after=loader._place)
 

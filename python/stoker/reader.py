@@ -340,21 +340,25 @@ class Reader(Iterable[Batch]):
 
     def _read(self, number: int) -> Any:
         """Any batch, transformed. It doesn't count as delivered."""
-        if self._mapper is None:
-            return self._transformed(self._read_unmapped(number))
+        if self._mapper is not None:
+            return self._transformed(self._read_mapped(number, self._mapper))
+        batch = self._read_unmapped(number)
+        return batch if self.transform is None else self._transformed(batch)
 
+    def _read_mapped(self, number: int, mapper: Mapper) -> Any:
         def read(ahead: int) -> tuple[Batch, int, int]:
             return self._read_unmapped(ahead), *self._stream.position_of(ahead)
 
         self._stream.require_open()
         end = (number // max(self._steps, 1) + 1) * max(self._steps, 1)
-        return self._transformed(self._mapper.read(number, end, read))
+        return mapper.read(number, end, read)
 
     def _read_unmapped(self, number: int) -> Batch:
         memory, count, padding, shapes = self._stream.read(number)
         batch = Batch()
-        for name, dtype, shape, offset in self._layout_with(shapes) if shapes else self._layout:
-            batch[name] = np.ndarray((count, *shape), dtype, memory, offset)
+        for index, (name, dtype, shape, offset) in enumerate(self._layout):
+            whole = shapes[index] if shapes else (count, *shape)
+            batch[name] = np.ndarray(whole, dtype, memory, offset)
         batch.indices = np.ndarray(count, _INDEX, memory)
         batch.padding = padding
         batch.epoch = number // self._steps

@@ -104,7 +104,7 @@ TEST(Planner, GivesTheSameOrderOnAnyMachine) {
 
 TEST(Planner, RefusesBatchesThatCannotFit) {
   EXPECT_THAT([] { plan_of({.batch_size = 16'384}, five_inputs(), 2); },
-              testing::ThrowsMessage<SpecError>(HasSubstr("Set it to \"3GiB\" or more")));
+              testing::ThrowsMessage<SpecError>(HasSubstr("Set it to \"4GiB\" or more")));
 }
 
 void expect_each_row_once_and_in_its_pool(const Plan& plan, SampleOrder& order,
