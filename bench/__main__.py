@@ -9,6 +9,7 @@ import time
 import warnings
 from pathlib import Path
 
+from bench.dlio import dlio_workloads
 from bench.layouts import LAYOUTS
 from bench.report import Suite
 from bench.workloads import Workload, workloads
@@ -17,6 +18,7 @@ from bench.workloads import Workload, workloads
 SECTIONS = {
     "throughput": ("throughput", "run"),
     "samples": ("samples", "run"),
+    "dlio": ("dlio", "run"),
     "feeding": ("feeding", "run"),
     "pauses": ("pauses", "run"),
     "opening": ("opening", "run"),
@@ -41,8 +43,8 @@ def main() -> None:
     add(
         "sections", nargs="*", help=f"{', '.join(SECTIONS)}; only if named: {', '.join(ON_REQUEST)}"
     )
-    add("--directory", type=Path, default=Workload.directory, help="keeps about 20 GB of files")
-    names = ", ".join([*workloads(), *LAYOUTS])
+    add("--directory", type=Path, default=Workload.directory, help="keeps about 35 GB of files")
+    names = ", ".join([*workloads(), *LAYOUTS, *(each.name for each in dlio_workloads(1))])
     add("--only", nargs="+", default=[], help=f"such workloads as {names}")
     add("--seconds", type=float, default=Suite.seconds, help="the least that a trial takes")
     add("--rounds", type=int, default=Suite.rounds)

@@ -6,7 +6,7 @@ import collections
 import itertools
 import mmap
 import multiprocessing
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
@@ -38,7 +38,6 @@ def readers(workload: Workload) -> list[Reader]:
     name, load = ("NumPy in RAM", _in_ram) if workload.window else ("np.memmap", _mapped)
     # np.take would first copy every window.
     picks = {name: _index} if workload.window else {name: _index, f"{name}, take": _take}
-    fastest = list(picks.values())[-1]
     threads = (16, 64) if workload.from_disk else (machine.CORES,)
     return [
         *(
@@ -49,7 +48,7 @@ def readers(workload: Workload) -> list[Reader]:
             Reader(
                 f"{name} in threads",
                 f"{count} threads",
-                partial(_in_threads, workload, load, fastest, count),
+                partial(_in_threads, workload, count),
                 count,
             )
             for count in threads
@@ -96,21 +95,25 @@ def _alone(workload: Workload, load: Callable[[Workload], Arrays], pick: Pick) -
         yield pick(arrays, rows)
 
 
-def _in_threads(
-    workload: Workload, load: Callable[[Workload], Arrays], pick: Pick, threads: int
-) -> Batches:
-    arrays = load(workload)
-    # Handing a small batch from thread to thread costs more than making it.
+def group_reader(workload: Workload) -> Callable[[list[Array]], list[Arrays]]:
+    """The fastest way to some batches of contiguous data, for a thread to call."""
+    arrays, pick = (_in_ram(workload), _index) if workload.window else (_mapped(workload), _take)
+    return lambda group: [pick(arrays, rows) for rows in group]
+
+
+def groups_of_batches(workload: Workload) -> Iterator[list[Array]]:
+    """Handing a small batch from thread to thread costs more than making it."""
     together = max(1, (4 << 20) // (workload.batch_size * workload.sample_bytes))
     order = itertools.cycle(shuffled_rows(workload))
-
-    def make(group: list[Array]) -> list[Arrays]:
-        return [pick(arrays, rows) for rows in group]
-
-    pool = ThreadPoolExecutor(threads)
-    coming = collections.deque[Any]()
     while True:
-        coming.append(pool.submit(make, list(itertools.islice(order, together))))
+        yield list(itertools.islice(order, together))
+
+
+def _in_threads(workload: Workload, threads: int) -> Batches:
+    make, pool = group_reader(workload), ThreadPoolExecutor(threads)
+    coming = collections.deque[Any]()
+    for group in groups_of_batches(workload):
+        coming.append(pool.submit(make, group))
         if len(coming) > threads:
             yield from coming.popleft().result()
 

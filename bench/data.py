@@ -34,6 +34,7 @@ class Data:
     inputs: int = 5
     layout: Literal["contiguous", "row-chunks", "auto-chunks"] = "contiguous"
     files: int = 1
+    groups: int = 0  # that each file's rows lie in
 
     @property
     def names(self) -> list[str]:
@@ -53,6 +54,8 @@ class Data:
     def paths(self, directory: Path) -> list[Path]:
         shape = "x".join(map(str, (self.inputs, self.rows, *self.row_shape)))
         folder = directory / f"{self.layout}-{shape}-in-{self.files}"
+        if self.groups:
+            folder = folder.with_name(f"{folder.name}x{self.groups}")
         return [folder / f"{index:05}.h5" for index in range(self.files)]
 
     def values(self, name: str, rows: Array) -> Array:
@@ -72,7 +75,9 @@ class Data:
             path.parent.mkdir(parents=True, exist_ok=True)
             first, end = (self.rows * part // self.files for part in (index, index + 1))
             with h5py.File(path.with_suffix(".part"), "w") as file:
-                self._write(file, np.arange(first, end))
+                shares = np.array_split(np.arange(first, end), max(self.groups, 1))
+                for group, rows in enumerate(shares):
+                    self._write(file.create_group(f"{group:06}") if self.groups else file, rows)
             path.with_suffix(".part").rename(path)
         return paths
 
@@ -80,7 +85,7 @@ class Data:
         places: Array = (rows + self.names.index(name) * self.chunk[0]) % len(_bank(self))
         return places
 
-    def _write(self, file: h5py.File, rows: Array) -> None:
+    def _write(self, file: h5py.Group, rows: Array) -> None:
         file["y"] = self.values("y", rows)
         for name in self.names:
             shape = (len(rows), *self.row_shape)

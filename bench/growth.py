@@ -1,4 +1,4 @@
-"""Growth: ten times the rows, chunks or files, more workers, and the board under 64 of them."""
+"""Growth: ten times the rows, chunks, parts or files, more workers, and a crowded board."""
 
 from __future__ import annotations
 
@@ -25,6 +25,7 @@ def run(suite: Suite) -> None:
     pairs = {
         "rows": (cached.with_data(rows=rows), cached),
         "chunks": (chunks.with_data(rows=chunks.data.rows // 10), chunks),
+        "parts": tuple(cached.with_data(rows=rows, groups=count) for count in (200, 2000)),
         "files": (cached.with_data(rows=rows, files=20), cached.with_data(rows=rows, files=200)),
     }
     columns = ("µs a sample", "at ten times", "peak MB", "at ten times")

@@ -18,7 +18,7 @@ import numpy as np
 import scipy.sparse
 import torch
 
-from bench import machine
+from bench import machine, torchio_peer
 from bench.data import Array
 from bench.layouts import Episodes, Layout, Patches, Sparse, Tokens
 from bench.trial import Batches, Reader, shuffled_rows
@@ -71,9 +71,11 @@ def _patch_readers(layout: Patches) -> list[Reader]:
         for workers in WORKER_COUNTS
     ]
     queue = partial(_epochs, VolumeQueue(layout), machine.CORES, prefetch=2)
+    torchio = partial(torchio_peer.batches, layout, QUEUED_VOLUMES)
     return [
         *found,
         Reader("whole volumes, queued", f"{machine.CORES} workers", queue, layout.steps),
+        Reader("TorchIO", f"{machine.CORES} workers", torchio, layout.steps),
     ]
 
 

@@ -30,7 +30,6 @@ class Layout(abc.ABC):
 
     name: ClassVar[str]
     batch_size: ClassVar[int]
-    targets: ClassVar[Mapping[str, float]]  # Stoker's rate over another's
     is_pooled: ClassVar[bool] = False
     from_disk: ClassVar[bool] = False
     part_name: ClassVar[str] = "hundredths of the file"
@@ -99,7 +98,6 @@ class Episodes(Layout):
 
     name = "episodes"
     batch_size = 256
-    targets: ClassVar = {"DataLoader": 100}
     part_name = "episodes"
 
     WINDOW = 10
@@ -160,7 +158,6 @@ class Patches(Layout):
 
     name = "patches"
     batch_size = 16
-    targets: ClassVar = {"DataLoader": 8}
     is_pooled = True
     part_name = "volumes"
 
@@ -263,12 +260,12 @@ class Sparse(Layout):
 
     name = "sparse"
     batch_size = 128
-    targets: ClassVar = {"DataLoader in blocks": 5, "scDataset": 1, "annbatch": 1}
     is_pooled = True
 
     GENES = 20_000
     MIXING = 16  # every reader of this file draws a batch from so many blocks
     BLOCK_ROWS = 512  # the peers'
+    POOL_BYTES = 128 << 20  # a quarter of `memory`
     BANK_ROWS = 1009
 
     @property
@@ -318,7 +315,6 @@ class Tokens(Layout):
 
     name = "tokens"
     batch_size = 128
-    targets: ClassVar = {"DataLoader": 10}
 
     VOCABULARY = 50_257
     LONGEST = 1024

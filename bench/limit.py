@@ -1,20 +1,20 @@
-"""The machine's limit: runs bare_loop.cpp on a workload, and checks its last batch."""
+"""The machine's limit: runs the bare loop on a workload, and checks its last batch."""
 
 from __future__ import annotations
 
 import math
 import subprocess
-import tempfile
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import h5py
 import numpy as np
 
 from bench import machine
+from bench.limit_jobs import Job, Shapes, job_of, shapes_of
 from bench.trial import Trial, check_order
-from bench.workloads import Workload, labels_of
+from bench.workloads import labels_of
 from stoker.programs import program_path
 
 
@@ -25,51 +25,48 @@ def bench_program(name: str) -> Path:
 
 @dataclass(frozen=True)
 class BareLoop:
+    job: Path
     name: str = "bare loop"
     setting: str = ""
     is_slow: bool = False
 
-    def run(self, workload: Workload, seconds: float) -> Trial:
-        layout = workload.data.layout
-        method = {"row-chunks": "rows", "auto-chunks": "bands"}.get(layout, "mapped")
-        with tempfile.NamedTemporaryFile() as job:
-            workload.data.make(workload.directory)
-            np.array(_job(workload), np.uint64).tofile(job.name)
-            workload.prepare()
-            arguments = [workload.path, job.name, "direct" if workload.from_disk else method]
-            command = [bench_program("bare-loop"), *arguments, machine.CORES, seconds]
-            output = subprocess.check_output([str(word) for word in command])
-        figures, _, last = output.partition(b"\n")
-        batch = {}
-        for name in workload.names:
-            steps = (workload.window,) if workload.window else ()
-            shape = (1,) if name == "y" else (*steps, *workload.data.row_shape)
-            batch[name] = np.ndarray((workload.batch_size, *shape), np.float32, last)
-            last = last[batch[name].nbytes :]
+    def run(self, workload: Any, seconds: float) -> Trial:
+        """The better of its two ways to store."""
+        trials = [self._run(workload, stores, seconds) for stores in ("streaming", "caching")]
+        return max(trials, key=lambda trial: trial.rate)
+
+    def _run(self, workload: Any, stores: str, seconds: float) -> Trial:
+        workload.prepare()
+        command = [bench_program("bare-loop"), self.job, stores, machine.CORES, seconds]
+        figures, _, last = subprocess.check_output(list(map(str, command))).partition(b"\n")
+        batch = _split(last, shapes_of(workload, last), workload.batch_size)
         workload.check(batch)
         check_order(labels_of(batch))
         samples, elapsed, cpu_seconds = figures.split()
-        return Trial(int(samples), float(elapsed), float(cpu_seconds))
+        return Trial(int(samples), float(elapsed), float(cpu_seconds), labels=[labels_of(batch)])
 
 
-def _job(workload: Workload) -> list[int]:
-    """The numbers that bare_loop.cpp's read_job takes."""
-    numbers = [workload.samples, workload.batch_size, workload.keys.get("mixing", 1)]
-    with h5py.File(workload.path) as file:
-        for name in workload.names:
-            dataset = file[name]
-            row_bytes = 4 * math.prod(dataset.shape[1:])
-            steps = 1 if name == "y" else max(workload.window, 1)
-            chunks = _chunks_of(dataset)
-            numbers += [dataset.id.get_offset() or 0, row_bytes, row_bytes * steps]
-            numbers += [dataset.shape[-1], *(dataset.chunks or (0, 0, 0)), len(chunks) // 2]
-            numbers += chunks
-    return numbers
+def bare_loop(workload: Any, folder: Path) -> BareLoop:
+    """Its job lies in `folder`."""
+    path = folder / f"{workload.name}.job"
+    _write([workload.samples, workload.batch_size, *job_of(workload)], path)
+    return BareLoop(path)
 
 
-def _chunks_of(dataset: Any) -> list[int]:
-    chunks: list[Any] = []
-    if dataset.chunks:
-        dataset.id.chunk_iter(chunks.append)
-    chunks.sort(key=lambda chunk: chunk.chunk_offset)
-    return [number for chunk in chunks for number in (chunk.byte_offset, chunk.size)]
+def _write(job: Iterable[Job], path: Path) -> None:
+    with path.open("wb") as file:
+        for item in job:
+            if isinstance(item, str):
+                array = np.frombuffer(item.encode(), np.uint8)
+            else:
+                array = item if isinstance(item, np.ndarray) else np.array(item, np.uint64)
+            np.array(array.nbytes, np.uint64).tofile(file)
+            array.tofile(file)
+
+
+def _split(memory: bytes, shapes: Shapes, size: int) -> dict[str, Any]:
+    batch, offset = {}, 0
+    for name, (dtype, shape) in shapes.items():
+        batch[name] = np.ndarray((size, *shape), dtype, memory, offset)
+        offset += size * math.prod(shape) * np.dtype(dtype).itemsize
+    return batch

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import itertools
 import multiprocessing
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -13,8 +14,9 @@ import h5py
 import keras
 import tensorflow as tf
 import torch
+from spdl.pipeline import PipelineBuilder
 
-from bench import machine
+from bench import by_hand, machine
 from bench.data import Array
 from bench.h5py_batches import H5pyBatches
 from bench.trial import Batches, Reader
@@ -48,6 +50,7 @@ def readers(workload: Workload) -> list[Reader]:
         for is_sorted in ((False,) if workload.window else (False, True))
         for workers in worker_counts
     ]
+    found += _spdl_readers(workload)
     if workload.window:
         found.append(Reader("timeseries_dataset_from_array", "", partial(_timeseries, workload)))
     return found
@@ -121,6 +124,44 @@ def _grain(source: H5pyBatches, workers: int) -> Batches:
         yield from batches
     finally:
         batches.close()  # its shared memory has names, and would outlive it
+
+
+def _spdl_readers(workload: Workload) -> list[Reader]:
+    """SPDL is made for threads, so where it can, it reads by NumPy, which lets them run."""
+    if workload.data.layout != "contiguous":
+        batches = partial(_spdl_in_processes, workload)
+        return [Reader("SPDL", f"h5py, {machine.CORES} processes", batches, machine.CORES)]
+    return [
+        Reader("SPDL", f"NumPy, {count} threads", partial(_spdl_in_threads, workload, count), count)
+        for count in ((16, 64) if workload.from_disk else (machine.CORES, 2 * machine.CORES))
+    ]
+
+
+def _spdl(items: Iterable[Any], read: Any, count: int, executor: Any = None) -> Iterator[Any]:
+    builder: Any = PipelineBuilder().add_source(items)
+    builder.pipe(read, concurrency=count, executor=executor).add_sink(count)
+    yield from builder.build(num_threads=count)
+
+
+def _spdl_in_threads(workload: Workload, threads: int) -> Batches:
+    read = by_hand.group_reader(workload)
+    for group in _spdl(by_hand.groups_of_batches(workload), read, threads):
+        yield from group
+
+
+_inherited: list[H5pyBatches] = []  # by forked processes, which then open the file once
+
+
+def _read_inherited(index: int) -> dict[str, Array]:
+    return _inherited[0][index]
+
+
+def _spdl_in_processes(workload: Workload) -> Batches:
+    _inherited[:] = [H5pyBatches(workload, is_sorted=False)]
+    pool = ProcessPoolExecutor(machine.CORES, multiprocessing.get_context("fork"))
+    pool.submit(int).result()  # forks before SPDL starts its threads
+    numbers = itertools.cycle(range(len(_inherited[0])))
+    yield from _spdl(numbers, _read_inherited, 2 * machine.CORES, pool)
 
 
 def _timeseries(workload: Workload) -> Batches:

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import statistics
+import tempfile
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
 from bench import annbatch_peer, decodes
 from bench.layouts import LAYOUTS, Layout, Patches, Sparse
+from bench.limit import BareLoop, bare_loop
 from bench.report import Suite, figure, heading, row, spread, verdict
-from bench.throughput import fastest, judge
+from bench.throughput import cpu_seconds_a_sample, fastest, judge, lead_over
 from bench.trial import Batches, Contender, Reader, Trial
 
+LEAST_OF_LIMIT = 0.85
 MOST_DECODES = 1.5  # a chunk and pass
 
 
@@ -51,12 +55,13 @@ def best_peers(suite: Suite, layout: Layout) -> list[Contender]:
 
 
 def _compare(suite: Suite, layout: Layout) -> None:
-    readers = [stoker_reader(layout), *best_peers(suite, layout)]
-    trials = suite.alternate(
-        {reader.name: partial(reader.run, layout, 2 * suite.seconds) for reader in readers}
-    )
+    with tempfile.TemporaryDirectory(dir=suite.directory) as folder:
+        loop = bare_loop(layout, Path(folder))
+        readers: list[Contender] = [stoker_reader(layout), loop, *best_peers(suite, layout)]
+        trials = suite.alternate(
+            {reader.name: partial(reader.run, layout, 2 * suite.seconds) for reader in readers}
+        )
     rates = {name: [trial.rate for trial in measured] for name, measured in trials.items()}
-    medians = {name: statistics.median(measured) for name, measured in rates.items()}
     suite.remember("samples", layout.name, {"title": layout.title, "rates": rates})
 
     mixing = f"{layout.part_name} in a batch of {layout.batch_size}"
@@ -67,16 +72,16 @@ def _compare(suite: Suite, layout: Layout) -> None:
             reader.name,
             reader.setting,
             spread(rates[reader.name]),
-            f"{figure(medians['Stoker'] / medians[reader.name])}x",
+            f"{figure(lead_over(reader.name, trials))}x",
             *_costs(trials[reader.name]),
             figure(_mean_parts(trials[reader.name], layout)),
         )
-    judge(layout.targets, medians)
+    judge(trials, {BareLoop.name: LEAST_OF_LIMIT})
 
 
 def _costs(trials: list[Trial]) -> tuple[str, str]:
-    cpu = statistics.median(1e6 * trial.cpu_seconds / trial.samples for trial in trials)
-    return figure(cpu), f"{statistics.median(trial.memory_bytes for trial in trials) / 1e6:,.0f}"
+    memory = statistics.median(trial.memory_bytes for trial in trials)
+    return figure(1e6 * cpu_seconds_a_sample(trials)), f"{memory / 1e6:,.0f}" if memory else ""
 
 
 def _mean_parts(trials: list[Trial], layout: Layout) -> float:

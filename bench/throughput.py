@@ -4,18 +4,23 @@ from __future__ import annotations
 
 import itertools
 import statistics
+import tempfile
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import TypeVar
 
 from bench import by_hand, machine
-from bench.limit import BareLoop
+from bench.limit import BareLoop, bare_loop
 from bench.report import Suite, figure, heading, row, spread, verdict
 from bench.trial import CheckedWorkload, Contender, Reader, Trial, shuffled_rows, stoker_reader
-from bench.workloads import BEST_PEER, Workload
+from bench.workloads import Workload
 
 Peer = TypeVar("Peer", bound=Contender)
+
+LEAST_OF_LIMIT = 0.95
+MOST_PROCESSOR_TIME = 1.3  # over the bare loop's
 
 
 def run(suite: Suite) -> None:
@@ -67,13 +72,15 @@ def fastest(
 
 def compare(suite: Suite, workload: Workload, settings_of: Workload | None = None) -> None:
     peers = best_peers(suite, workload, settings_of)
-    readers: list[Reader | BareLoop] = [stoker_reader(workload), BareLoop(), *peers]
-    runs = {reader: partial(reader.run, workload, suite.seconds) for reader in readers}
-    trials = suite.alternate({reader: runs[reader] for reader in readers if not reader.is_slow})
-    trials |= {reader: [runs[reader]()] for reader in readers if reader.is_slow}
+    with tempfile.TemporaryDirectory(dir=suite.directory) as folder:
+        loop = bare_loop(workload, Path(folder))
+        readers: list[Reader | BareLoop] = [stoker_reader(workload), loop, *peers]
+        runs = {reader.name: partial(reader.run, workload, suite.seconds) for reader in readers}
+        slow = [reader.name for reader in readers if reader.is_slow]
+        trials = suite.alternate({name: run for name, run in runs.items() if name not in slow})
+    trials |= {name: [runs[name]()] for name in slow}
     workload.prepare()  # pages that came in one by one would slow later mappings
-    rates = {reader.name: [trial.rate for trial in trials[reader]] for reader in readers}
-    medians = {name: statistics.median(measured) for name, measured in rates.items()}
+    rates = {name: [trial.rate for trial in trials[name]] for name in runs}
     suite.remember("throughput", workload.name, {"title": workload.title, "rates": rates})
 
     columns = ("reader", "setting", "samples/s", "Stoker is", "CPU s/GB", "peak MB")
@@ -83,23 +90,38 @@ def compare(suite: Suite, workload: Workload, settings_of: Workload | None = Non
             reader.name,
             reader.setting,
             spread(rates[reader.name]),
-            f"{figure(medians['Stoker'] / medians[reader.name])}x",
-            *_costs(trials[reader], workload),
+            f"{figure(lead_over(reader.name, trials))}x",
+            *_costs(trials[reader.name], workload),
         )
-    judge(workload.targets, medians)
+    judge(trials, {BareLoop.name: LEAST_OF_LIMIT, **workload.targets})
 
 
 def _costs(trials: list[Trial], workload: Workload) -> tuple[str, str]:
-    cpu = [trial.cpu_seconds / (trial.samples * workload.sample_bytes / 1e9) for trial in trials]
     memory = statistics.median(trial.memory_bytes for trial in trials)
-    return figure(statistics.median(cpu)), f"{memory / 1e6:,.0f}" if memory else ""
+    cpu = cpu_seconds_a_sample(trials) * 1e9 / workload.sample_bytes
+    return figure(cpu), f"{memory / 1e6:,.0f}" if memory else ""
 
 
-def judge(targets: Mapping[str, float], medians: Mapping[str, float]) -> None:
+def cpu_seconds_a_sample(trials: list[Trial]) -> float:
+    return statistics.median(trial.cpu_seconds / trial.samples for trial in trials)
+
+
+def lead_over(name: str, trials: Mapping[str, list[Trial]]) -> float:
+    ours, theirs = (statistics.median(t.rate for t in trials[each]) for each in ("Stoker", name))
+    return ours / theirs
+
+
+def judge(trials: Mapping[str, list[Trial]], targets: Mapping[str, float]) -> None:
+    """`targets` are Stoker's rate over another's. It must also lead the best peer."""
     print()
-    peers = [name for name in medians if name not in ("Stoker", BareLoop.name)]
-    for other, least in targets.items():
-        name = max(peers, key=medians.__getitem__, default="") if other == BEST_PEER else other
-        if name in medians:
-            ratio = medians["Stoker"] / medians[name]
+    peers = [name for name in trials if name not in ("Stoker", BareLoop.name)]
+    best = [min(peers, key=partial(lead_over, trials=trials))] if peers else []
+    for name, least in {**dict.fromkeys(best, 1.0), **targets}.items():
+        if name in trials:
+            ratio = lead_over(name, trials)
             print(f"{ratio:.2f}x {name}; the target of {least:g}x is {verdict(ratio >= least)}.")
+    cost = cpu_seconds_a_sample(trials["Stoker"]) / cpu_seconds_a_sample(trials[BareLoop.name])
+    print(
+        f"{cost:.2f}x the bare loop's processor time; "
+        f"the target of {MOST_PROCESSOR_TIME:g}x is {verdict(cost <= MOST_PROCESSOR_TIME)}."
+    )

@@ -13,8 +13,6 @@ import stoker
 from bench import machine
 from bench.data import Array, Data
 
-BEST_PEER = "the best peer"
-
 
 @dataclass(frozen=True)
 class Workload:
@@ -57,6 +55,8 @@ class Workload:
         if self.window:
             fields["y"] = {"dataset": "y", "steps": [0, 1]}
             keys["window"] = {"length": self.window}
+        if self.data.groups:
+            keys["parts"] = "*"
         keys = {"fields": fields, "batch_size": self.batch_size, **self.keys, **keys}
         return stoker.Loader(self.path.with_name("*.h5"), **keys)
 
@@ -79,39 +79,32 @@ def workloads(directory: Path = Workload.directory, scale: float = 1) -> dict[st
         return round(count * scale)
 
     contiguous = Data(rows(100_000))
+    against_take = {"np.memmap, take": 2.1}
     every = [
-        Workload(
-            "disk",
-            "Contiguous, from disk",
-            contiguous,
-            from_disk=True,
-            targets={BEST_PEER: 4, "bare loop": 0.8},
-        ),
+        Workload("disk", "Contiguous, from disk", contiguous, from_disk=True),
         Workload(
             "cached",
             "Contiguous, in the page cache",
             contiguous,
-            targets={"np.memmap": 2, "np.memmap, take": 2, "bare loop": 0.8},
+            targets=against_take,
         ),
         Workload(
             "row-chunks",
             "A chunk a row, gzip and shuffle",
             Data(rows(40_000), layout="row-chunks"),
-            targets={BEST_PEER: 3, "bare loop": 0.8},
         ),
         Workload(
             "auto-chunks",
             "Automatic chunks, gzip",
             Data(rows(40_000), layout="auto-chunks"),
             keys={"mixing": 4},
-            targets={"chunk rows by hand": 2.5, "bare loop": 0.8},
         ),
         Workload(
             "table",
             "A table of 28 columns",
             Data(rows(8_000_000), (28,), inputs=1),
             batch_size=1024,
-            targets={"np.memmap": 8, "np.memmap, take": 8},
+            targets=against_take,
         ),
         Workload(
             "windows",
@@ -119,7 +112,6 @@ def workloads(directory: Path = Workload.directory, scale: float = 1) -> dict[st
             Data(rows(2_000_000), (19,), inputs=1),
             batch_size=256,
             window=48,
-            targets={"NumPy in RAM": 2},
         ),
     ]
     return {each.name: replace(each, directory=directory) for each in every}

@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 from bench.data import Data
+from bench.dlio import Dlio, Feed
+from bench.layouts import LAYOUTS
 from bench.trial import check_order
 from bench.workloads import workloads
 from tests.support.processes import run_python
@@ -64,11 +66,21 @@ def test_both_dataloaders_are_checked_and_a_worker_crashes(tmp_path):
     assert [float(figure) > 0 for figure in run_python(script, tmp_path).split()] == [True] * 5
 
 
-def test_windows_and_patches_are_checked_and_decodes_counted(tmp_path):
+def test_other_samples_are_checked_and_decodes_counted(tmp_path):
     output = run_python(
         "import runpy; runpy.run_module('bench', run_name='__main__')",
-        *("samples", "--directory", tmp_path, "--no-peers", "--only", "episodes", "patches"),
+        *("samples", "--directory", tmp_path, "--no-peers", "--only", *LAYOUTS),
         *("--scale", 0.01, "--rounds", 1, "--seconds", 0.01),
     )
-    assert output.count("| Stoker |") == 2
+    assert output.count("| Stoker |") == output.count("| bare loop |") == 4
     assert "decodes a chunk" in output
+
+
+def test_dlio_files_are_fed_and_checked(tmp_path):
+    workload = Dlio("small", 6, 2, 10_000, 4_000, 3, 0.001)
+    feed = Feed(workload, workload.make(tmp_path), from_disk=False, seconds=0)
+    assert 0 < feed._consume(1).busy_share < 1
+    records = workload.record(5)[None].copy()
+    records[0, -1, -1] += 1
+    with pytest.raises(ValueError, match="wrong values"):
+        workload.check({"labels": [5], "records": records})
