@@ -129,7 +129,10 @@ def _drain(reader: Reader, workload: CheckedWorkload, seconds: float) -> Trial:
     trial = Trial(samples, time.perf_counter() - start, family_cpu_seconds() - cpu_before)
     workload.check(last)
     # These are all of one epoch.
-    check_order(np.concatenate(labels)[: max(workload.samples // 2 - workload.batch_size, 0)])
+    skipped = (1 + reader.untimed) % -(-workload.samples // workload.batch_size)
+    rest = workload.samples - skipped * workload.batch_size
+    count = min(workload.samples // 2 - workload.batch_size, rest)
+    check_order(np.concatenate(labels)[: max(count, 0)])
     if not reader.is_slow:  # closing would wait for a burst
         batches.close()
     return replace(trial, labels=labels)
