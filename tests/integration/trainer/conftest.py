@@ -59,7 +59,9 @@ def service(space, tmp_path_factory):
         service.start()
         yield service
         service.daemon.terminate()
-        service.daemon.wait(PATIENCE)
+        status = service.daemon.wait(PATIENCE)
+        os.set_blocking(service.daemon.stderr.fileno(), False)  # its children may hold the pipe
+        print(f"The daemon ended with {status}:", service.daemon.stderr.buffer.read())
 
 
 @pytest.fixture
