@@ -1,7 +1,8 @@
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 3.22...3.31)
 # Ubuntu 22.04 has a recent enough GCC, but not as its default.
+find_program(default_compiler c++ NO_CACHE)
 if(NOT DEFINED CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX} AND EXISTS /usr/bin/g++-11
-   AND EXISTS /usr/bin/g++-12)
+   AND EXISTS /usr/bin/g++-12 AND default_compiler MATCHES "^(/usr)?/(bin|lib)/")
   set(CMAKE_CXX_COMPILER /usr/bin/g++-12)
 endif()
 project(stoker VERSION 0.1.0 LANGUAGES C CXX)
@@ -9,6 +10,7 @@ project(stoker VERSION 0.1.0 LANGUAGES C CXX)
 option(STOKER_TESTS "Build the tests and benchmarks" ON)
 option(STOKER_PYTHON "Build the Python package; needs nanobind" OFF)
 option(STOKER_SYSTEM_LIBRARIES "Use the system's libhdf5 and c-blosc2, and fetch nothing" OFF)
+option(STOKER_PORTABLE "Need no recent libstdc++ or libgcc_s at run time, as a wheel must" OFF)
 option(STOKER_WERROR "Treat compiler warnings as errors" OFF)
 
 # Most of a source's time goes on headers, so each target is compiled as one unit.

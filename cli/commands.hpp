@@ -25,6 +25,9 @@ struct BenchLimits {
 };
 void run_bench(const StreamSpec& spec, BenchLimits limits, bool as_json);
 
+// The exit status: 1 if one of the programs is broken, but not for what the machine lacks.
+int run_doctor(bool as_json);
+
 // A plan_report() in a few lines.
 void print_plan(const Json& plan);
 

@@ -1,6 +1,6 @@
 #include "cli/daemons.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -103,8 +103,7 @@ std::shared_ptr<DaemonLink> connect_to_service(const std::string& socket) {
     if (auto daemon = DaemonLink::connect(path)) return daemon;
   }
   throw Error(
-      R"(the service is not running. Start it with "systemctl --user enable --now stoker", )"
-      R"(or run "stokerd".)");
+      R"(the service is not running. Start it with "stoker service install", or run "stokerd".)");
 }
 
 Target find_target(const std::string& socket, const std::string& label) {

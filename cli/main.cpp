@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
@@ -8,6 +8,7 @@
 #include "cli/job_control.hpp"
 #include "cli/repack.hpp"
 #include "cli/stream_arguments.hpp"
+#include "cli/user_units.hpp"
 #include "common/error.hpp"
 #include "common/os/process.hpp"
 #include "common/protocol/local_ranks.hpp"
@@ -64,6 +65,7 @@ struct ServiceArguments {
   ControlArguments control;
   SubmitArguments job;
   std::vector<std::string> changes;
+  std::string action;
   bool follow = false;
   int exit_status = 0;
 };
@@ -81,6 +83,15 @@ void add_service_commands(CLI::App& app, ServiceArguments& given) {
     command->add_option("ID", control.label, "As \"stoker status\" shows it")->required();
     return command;
   };
+
+  app.add_subcommand("service", "Install and start your systemd units, or uninstall them")
+      ->group("Service")
+      ->callback([&] {
+        (given.action == "install" ? install_user_units : uninstall_user_units)(control.as_json);
+      })
+      ->add_option("ACTION", given.action)
+      ->required()
+      ->check(CLI::IsMember({"install", "uninstall"}));
 
   CLI::App* submit = add("submit", "Hand a job to the service");
   SubmitArguments& job = given.job;
@@ -164,7 +175,7 @@ void add_examples(CLI::App& app) {
        {"inspect 'data/*.h5' --preview samples.svg", "bench train.h5 --fields x,y --batch-size 128",
         "repack train.h5 -o fast.h5", "submit job.json", "status --json", "top",
         "set 3 workers=4 cpus=2-5", "pause 3", "resume 3", "stop 3", "logs -f 3", "wait 3",
-        "remove 3", "completion bash >> ~/.bash_completion"}) {
+        "remove 3", "service install", "doctor", "completion bash >> ~/.bash_completion"}) {
     app.get_subcommand(example.substr(0, example.find(' ')))
         ->footer("Example:\n  stoker " + example);
   }
@@ -219,6 +230,8 @@ int run_command(int count, char** arguments) {
 
   RepackArguments copy;
   add_repack(app, copy)->callback([&] { run_repack(copy, as_json); });
+  app.add_subcommand("doctor", "Say what this machine gives, and what to do about each lack")
+      ->callback([&] { service.exit_status = run_doctor(as_json); });
   add_service_commands(app, service);
 
   app.add_flag("--json", as_json, "Report as JSON");

@@ -1,6 +1,6 @@
 #include "cli/preview.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cstring>

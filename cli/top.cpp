@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -29,6 +29,8 @@ class Terminal {
     std::setlocale(LC_CTYPE, "");
     use_env(false);  // a COLUMNS from the shell would outlast a resize
     use_tioctl(true);
+    // The wheel's ncurses would look only where it was built. An empty entry stands for that.
+    setenv("TERMINFO_DIRS", ":/etc/terminfo:/lib/terminfo:/usr/share/terminfo", 0);
     // A remote machine often lacks the entry of a newer terminal, most of which act as an xterm.
     screen_ = newterm(nullptr, stdout, stdin);
     if (screen_ == nullptr) screen_ = newterm("xterm", stdout, stdin);

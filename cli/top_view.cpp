@@ -1,6 +1,6 @@
 #include "cli/top_view.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

@@ -1,4 +1,4 @@
-# `cpack` makes "stoker", and "stoker-cuda" and "stoker-gloo" if those modules were built.
+# `cpack` makes "stoker", and "stoker-cuda" if that module was built.
 install(FILES README.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
 
@@ -26,12 +26,5 @@ if(TARGET stoker_cuda)
   get_directory_property(cuda_major DIRECTORY trainer/cuda DEFINITION CUDAToolkit_VERSION_MAJOR)
   set(CPACK_DEBIAN_CUDA_DESCRIPTION
       "The GPU back end. It needs cuDNN, and the cuBLAS of CUDA ${cuda_major}; ranks need NCCL.")
-endif()
-if(TARGET stoker_gloo)
-  list(APPEND CPACK_COMPONENTS_ALL gloo)
-  set(CPACK_DEBIAN_GLOO_PACKAGE_NAME stoker-gloo)
-  set(CPACK_DEBIAN_GLOO_PACKAGE_DEPENDS "stoker (= ${PROJECT_VERSION})")
-  set(CPACK_DEBIAN_GLOO_PACKAGE_SHLIBDEPS ON)
-  set(CPACK_DEBIAN_GLOO_DESCRIPTION "Lets several ranks on CPUs train one model.")
 endif()
 include(CPack)

@@ -1,7 +1,16 @@
+# The code that touches each sample or value. All other code compiles in half the time at -O1, and
+# runs about as fast.
+set(STOKER_HOT_FOLDERS
+  "bench|client/(hosted|running)|common|loader_worker/(array|codec|read|steps|store|values)|tests/stand_in|trainer/cpu")
+
 # No target has the source root on its include path. It sees the folder that defines it and those of
 # the libraries it links, so an include that breaks the layering in docs/architecture.md fails.
 function(stoker_configure_target target)
   file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
+  if(CMAKE_BUILD_TYPE STREQUAL "Release" AND CMAKE_CXX_FLAGS_RELEASE MATCHES "-O[23]"
+     AND NOT folder MATCHES "^(${STOKER_HOT_FOLDERS})$")
+    target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O1>)
+  endif()
   string(REGEX REPLACE "^tests/.*" tests folder ${folder})
   string(REPLACE / - root_name ${folder})
   set(include_root ${PROJECT_BINARY_DIR}/include/${root_name})

@@ -32,6 +32,7 @@ stoker_library(stoker_common
     plan/split.cpp
     protocol/diagnosis.cpp
     protocol/documents.cpp
+    protocol/findings.cpp
     protocol/job_needs.cpp
     protocol/repack_documents.cpp
     protocol/rpc.cpp
@@ -59,6 +60,7 @@ stoker_library(stoker_common
     spec/surveyed_fields.cpp
     spec/values.cpp
     steps/steps.cpp
-  PUBLIC Boost::headers cereal::cereal fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
-  PRIVATE PkgConfig::utf8proc)
+  PUBLIC cereal::cereal ${STOKER_FMT} nlohmann_json::nlohmann_json Threads::Threads
+  PRIVATE PkgConfig::utf8proc rt)
+target_include_directories(stoker_common SYSTEM PUBLIC ${BOOST_INCLUDE_DIR})
 set_source_files_properties(plan/permutation.cpp PROPERTIES COMPILE_OPTIONS -O3)

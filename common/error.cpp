@@ -1,6 +1,6 @@
 #include "common/error.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cerrno>
 #include <cstdio>

@@ -6,5 +6,5 @@ foreach(folder codec values store distant array format/hdf5 format/npy format/an
 endforeach()
 
 stoker_program(stoker-worker INSTALL
-  SOURCES main.cpp tasks.cpp
+  SOURCES findings.cpp main.cpp tasks.cpp
   PRIVATE stoker_any_format stoker_distant stoker_steps stoker_survey)

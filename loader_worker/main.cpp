@@ -7,8 +7,10 @@
 #include <string>
 
 #include "common/os/signals.hpp"
+#include "common/protocol/findings.hpp"
 #include "common/shm/control.hpp"
 #include "common/shm/fence.hpp"
+#include "loader_worker/findings.hpp"
 #include "loader_worker/tasks.hpp"
 #include "loader_worker/values/streaming_copy.hpp"
 
@@ -74,6 +76,10 @@ bool carry_out(const Claim& claim, bool may_defer, Tasks& tasks, Board& board) {
 }
 
 int run_worker(int count, char** arguments) {
+  if (count == 2 && arguments[1] == kFindingsFlag) {
+    send_worker_findings();
+    return 0;
+  }
   if (count != 3) throw SpecError("stokerd starts this program. Use \"stoker\" instead.");
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (std::to_string(getppid()) != arguments[2]) return 1;  // it died before we could ask

@@ -1,9 +1,10 @@
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_native NB_SUPPRESS_WARNINGS NOMINSIZE
+# The stable ABI is taken where pip has asked for it, from Python 3.12 on.
+nanobind_add_module(_native NB_SUPPRESS_WARNINGS NOMINSIZE STABLE_ABI
                     native/crew_bindings.cpp native/forked_worker.cpp native/module.cpp
                     native/row_list.cpp native/shared_stream.cpp)
 target_link_libraries(_native PRIVATE stoker_client)

@@ -6,7 +6,7 @@ find_library(DNNL_LIBRARY dnnl REQUIRED)
 
 # From the programs' directory, in the build tree as when installed.
 set(module_directory ../lib/stoker)
-foreach(part IN ITEMS graph ops device cpu cuda gloo model check files keras)
+foreach(part IN ITEMS graph ops device cpu cuda model check files keras)
   add_subdirectory(${part})
 endforeach()
 
@@ -37,11 +37,14 @@ stoker_library(stoker_ranks
     ranks/meeting.cpp
     ranks/network.cpp
     ranks/ranks.cpp
+    ranks/tcp_ring.cpp
     ranks/watch.cpp
   PUBLIC stoker_training)
+set_source_files_properties(ranks/tcp_ring.cpp PROPERTIES COMPILE_OPTIONS -O3)
 
 stoker_program(stoker-trainer INSTALL
   SOURCES
+    findings.cpp
     fit/checkpointer.cpp
     fit/epoch_series.cpp
     fit/feed.cpp
@@ -65,8 +68,9 @@ stoker_program(stoker-trainer INSTALL
     results/real_units.cpp
     train_command.cpp
   PRIVATE stoker_ranks CLI11::CLI11 ${DEFLATE_LIBRARY})
-foreach(module IN ITEMS stoker_cuda stoker_gloo)
-  if(TARGET ${module})
-    add_dependencies(stoker-trainer ${module})
-  endif()
-endforeach()
+
+# The CUDA back end, if it can be built.
+add_custom_target(gpu_module)
+if(TARGET stoker_cuda)
+  add_dependencies(gpu_module stoker_cuda)
+endif()

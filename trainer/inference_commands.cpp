@@ -1,6 +1,6 @@
 #include "trainer/inference_commands.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <fnmatch.h>
 #include <unistd.h>
 

@@ -1,14 +1,16 @@
 // stoker-trainer, which `stoker train` becomes. With --check, --evaluate or --predict first, it is
 // those.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
 
 #include "client/link/outlet.hpp"
 #include "common/error.hpp"
+#include "common/protocol/findings.hpp"
 #include "common/protocol/local_ranks.hpp"
 #include "trainer/cpu/compute_threads.hpp"
+#include "trainer/findings.hpp"
 #include "trainer/fit/stop_signals.hpp"
 #include "trainer/inference_commands.hpp"
 #include "trainer/train_command.hpp"
@@ -148,6 +150,8 @@ int run(int argc, char** argv, Ranks& ranks) {
       run_predict({words.begin() + 1, words.end()}, ranks);
     } else if (command == "--check") {
       return run_check({words.begin() + 1, words.end()});
+    } else if (command == stoker::kFindingsFlag) {
+      stoker::trainer::send_trainer_findings();
     } else {
       return run_train(words, ranks);
     }

@@ -1,7 +1,7 @@
 #include "client/hosted/arena.hpp"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <algorithm>
 #include <array>
 #include <cerrno>

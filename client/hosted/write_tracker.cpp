@@ -10,7 +10,9 @@
 namespace stoker {
 namespace {
 
-// As in the headers of Linux 6.7.
+// As in the headers of Linux 6.7, which the build may lack.
+constexpr int kUserModeOnly = 1;
+constexpr std::uint64_t kProtects = 1;
 constexpr std::uint64_t kProtectsUnpopulated = 1 << 13;
 constexpr std::uint64_t kResolvesFaultsItself = 1 << 15;
 constexpr std::uint64_t kFailsIfUntracked = 1 << 1;
@@ -31,6 +33,11 @@ struct PageScan {
   std::uint64_t reported = 0;
 };
 constexpr auto kScanPages = _IOWR('f', 16, PageScan);
+struct Protection {
+  uffdio_range range;
+  std::uint64_t mode;
+};
+constexpr auto kProtectPages = _IOWR(UFFDIO, 6, Protection);
 
 // Each splits a mapping in three, and a process may have only 65,530.
 constexpr std::size_t kMostTrackedRanges = 2048;
@@ -44,7 +51,7 @@ WriteTracker::Range WriteTracker::Range::of(std::span<const std::byte> pages) {
 
 WriteTracker::WriteTracker() {
   Descriptor faults(
-      static_cast<int>(syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | UFFD_USER_MODE_ONLY)));
+      static_cast<int>(syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | kUserModeOnly)));
   uffdio_api api{.api = UFFD_API, .features = kProtectsUnpopulated | kResolvesFaultsItself};
   if (!faults || ioctl(faults.get(), UFFDIO_API, &api) != 0) return;
   faults_.exchange(std::move(faults));
@@ -61,9 +68,9 @@ void WriteTracker::track(Key key, std::span<const std::byte> pages) {
   if (ranges_.size() >= kMostTrackedRanges) return;
   uffdio_register registration{.range = {range.start, pages.size()},
                                .mode = UFFDIO_REGISTER_MODE_WP};
-  uffdio_writeprotect protection{.range = registration.range, .mode = UFFDIO_WRITEPROTECT_MODE_WP};
+  Protection protection{.range = registration.range, .mode = kProtects};
   if (ioctl(faults_.get(), UFFDIO_REGISTER, &registration) == 0 &&
-      ioctl(faults_.get(), UFFDIO_WRITEPROTECT, &protection) == 0)
+      ioctl(faults_.get(), kProtectPages, &protection) == 0)
     ranges_[key] = range;
 }
 

@@ -1,6 +1,6 @@
 #include "client/link/crew.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <pthread.h>
 #include <sys/inotify.h>
 

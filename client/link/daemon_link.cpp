@@ -1,6 +1,6 @@
 #include "client/link/daemon_link.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdio>
 #include <cstdlib>

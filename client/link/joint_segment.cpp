@@ -1,7 +1,7 @@
 #include "client/link/joint_segment.hpp"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/resource.h>

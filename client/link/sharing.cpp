@@ -1,6 +1,6 @@
 #include "client/link/sharing.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cstdlib>

@@ -1,6 +1,6 @@
 #include "client/opening/foreground.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <algorithm>
 #include <cstring>
 #include "common/error.hpp"

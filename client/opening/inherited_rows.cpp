@@ -1,6 +1,6 @@
 #include "client/opening/inherited_rows.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <set>

@@ -1,6 +1,6 @@
 #include "client/opening/key_guess.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

@@ -1,6 +1,6 @@
 #include "client/opening/list_room.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include "client/opening/statistics.hpp"
 #include "client/running/indexing.hpp"
 #include "common/arithmetic.hpp"

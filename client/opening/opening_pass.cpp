@@ -1,6 +1,6 @@
 #include "client/opening/opening_pass.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

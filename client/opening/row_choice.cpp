@@ -1,6 +1,6 @@
 #include "client/opening/row_choice.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>

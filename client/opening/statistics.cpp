@@ -1,6 +1,6 @@
 #include "client/opening/statistics.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 

@@ -1,6 +1,6 @@
 #include "client/opening/stream_state.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 #include <unordered_map>

@@ -1,6 +1,6 @@
 #include "client/repack/repack.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "common/os/cpus.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sched.h>
 
 #include <algorithm>

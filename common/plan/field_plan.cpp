@@ -1,6 +1,6 @@
 #include "common/plan/field_plan.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 

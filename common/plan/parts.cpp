@@ -1,6 +1,6 @@
 #include "common/plan/parts.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <cmath>
 #include "common/error.hpp"
 #include "common/plan/permutation.hpp"

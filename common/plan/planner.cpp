@@ -1,6 +1,6 @@
 #include "common/plan/planner.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <optional>

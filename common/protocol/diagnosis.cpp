@@ -1,6 +1,6 @@
 #include "common/protocol/diagnosis.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace stoker {
 namespace {

@@ -1,6 +1,6 @@
 #include "common/protocol/repack_documents.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cerrno>
 #include <cstring>

@@ -1,6 +1,6 @@
 #include "common/shm/control.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <new>
 

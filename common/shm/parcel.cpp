@@ -1,6 +1,6 @@
 #include "common/shm/parcel.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <algorithm>
 #include <bit>
 #include <cerrno>

@@ -1,6 +1,6 @@
 #include "common/shm/work.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace stoker {
 

@@ -1,6 +1,6 @@
 #include "common/shm/worker_slot.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "common/text.hpp"
 

@@ -1,6 +1,6 @@
 #include "common/spec/json_reader.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cerrno>

@@ -1,6 +1,6 @@
 #include "common/spec/listed_rows.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>

@@ -1,6 +1,6 @@
 #include "common/spec/stream_spec.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cctype>

@@ -1,6 +1,6 @@
 #include "common/spec/surveyed_fields.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <algorithm>
 #include "common/error.hpp"
 

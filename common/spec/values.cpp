@@ -1,6 +1,6 @@
 #include "common/spec/values.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <cmath>
 #include <cstring>
 #include <nlohmann/json.hpp>

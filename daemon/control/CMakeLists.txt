@@ -5,5 +5,4 @@ stoker_library(stoker_control
     metrics.cpp
     registry.cpp
     server.cpp
-  PUBLIC stoker_jobs stoker_streams
-  PRIVATE Boost::headers)
+  PUBLIC stoker_jobs stoker_streams)

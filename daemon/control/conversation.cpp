@@ -1,6 +1,6 @@
 #include "daemon/control/conversation.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <poll.h>
 
 #include "common/text.hpp"

@@ -1,6 +1,6 @@
 #include "daemon/control/metrics.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <cmath>

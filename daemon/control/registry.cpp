@@ -1,6 +1,6 @@
 #include "daemon/control/registry.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/wait.h>
 
 #include "daemon/host/log.hpp"

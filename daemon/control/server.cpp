@@ -1,8 +1,7 @@
 #include "daemon/control/server.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 
 #include <utility>  // Boost 1.74's Asio forgets it
 
@@ -21,6 +20,7 @@
 #include "common/text.hpp"
 #include "daemon/control/conversation.hpp"
 #include "daemon/control/registry.hpp"
+#include "daemon/host/lifetime.hpp"
 #include "daemon/host/log.hpp"
 
 namespace stoker {
@@ -32,6 +32,7 @@ using Watched = asio::posix::stream_descriptor;
 using Status = boost::system::error_code;
 
 constexpr auto kTick = 50ms;
+constexpr auto kRollCallInterval = 500ms;
 constexpr std::size_t kMostConnections = 1024;
 // Of half lines and unread answers, over all connections.
 constexpr std::size_t kMostHeldBytes = 128 << 20;
@@ -83,7 +84,8 @@ class Server {
   struct Connection {
     Conversation conversation;
     Watched socket;
-    Watched process;  // a forked child may keep the socket open after the client has died
+    pid_t pid;
+    std::optional<std::uint64_t> birth;  // nothing for a process that /proc doesn't show
   };
 
   void await_connection() {
@@ -114,18 +116,28 @@ class Server {
                                 format_count(kMostConnections)));
       return;
     }
-    Connection& connection =
-        connections_
-            .emplace(id, Connection{Conversation({id, peer.pid}), Watched(loop_, socket.release()),
-                                    Watched(loop_)})
-            .first->second;
-    if (const auto process = static_cast<int>(syscall(SYS_pidfd_open, peer.pid, 0)); process >= 0) {
-      connection.process.assign(process);
-      connection.process.async_wait(Watched::wait_read, [this, id](Status status) {
-        if (!status) drop(id);
-      });
-    }
+    connections_.emplace(
+        id, Connection{Conversation({id, peer.pid}), Watched(loop_, socket.release()), peer.pid,
+                       birth_of_process(peer.pid)});
+    start_roll_calls();
     take_turn(id);
+  }
+
+  // A forked child may keep the socket open after the client has died. A pidfd would tell sooner,
+  // but old kernels have none, and Asio may wake a wait for one on an event of a closed descriptor.
+  void start_roll_calls() {
+    if (connections_.empty() || std::exchange(is_calling_roll_, true)) return;
+    roll_call_.expires_after(kRollCallInterval);
+    roll_call_.async_wait([this](Status) {
+      is_calling_roll_ = false;
+      std::vector<std::uint64_t> dead;
+      for (const auto& [id, connection] : connections_) {
+        if (connection.birth && has_process_ended(connection.pid, *connection.birth))
+          dead.push_back(id);
+      }
+      for (const std::uint64_t id : dead) drop(id);
+      start_roll_calls();
+    });
   }
 
   // Connections that have never said a line must not keep others out.
@@ -144,7 +156,7 @@ class Server {
   void take_turn(std::uint64_t id) {
     const auto found = connections_.find(id);
     if (found == connections_.end()) return;
-    auto& [conversation, socket, process] = found->second;
+    auto& [conversation, socket, pid, birth] = found->second;
     held_bytes_ -= conversation.held_bytes();
     const Conversation::Next next = conversation.take_turn(socket.native_handle(), registry_);
     held_bytes_ += conversation.held_bytes();
@@ -230,6 +242,7 @@ class Server {
   asio::io_context loop_{1};
   asio::signal_set signals_{loop_, SIGCHLD, SIGTERM, SIGINT};
   asio::steady_timer ticker_{loop_};
+  asio::steady_timer roll_call_{loop_};
   asio::steady_timer accept_pause_{loop_};
   asio::steady_timer watchdog_{loop_};
   asio::steady_timer shutdown_limit_{loop_};
@@ -242,6 +255,7 @@ class Server {
   std::uint64_t owner_ = 0;
   std::size_t held_bytes_ = 0;
   bool is_ticking_ = false;
+  bool is_calling_roll_ = false;
   bool is_shutting_down_ = false;
 };
 

@@ -1,4 +1,6 @@
-pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.1)
+# Not by pkg-config, whose file for it demands the headers of libxml2.
+find_path(HWLOC_INCLUDE_DIR hwloc.h REQUIRED)
+find_library(HWLOC_LIBRARY hwloc REQUIRED)
 
 stoker_library(stoker_cores
   SOURCES
@@ -7,4 +9,5 @@ stoker_library(stoker_cores
     placement.cpp
     topology.cpp
   PUBLIC stoker_host
-  PRIVATE PkgConfig::hwloc)
+  PRIVATE ${HWLOC_LIBRARY})
+target_include_directories(stoker_cores SYSTEM PRIVATE ${HWLOC_INCLUDE_DIR})

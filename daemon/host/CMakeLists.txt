@@ -2,7 +2,8 @@ find_package(spdlog REQUIRED)
 
 stoker_library(stoker_host
   SOURCES
+    lifetime.cpp
     log.cpp
     systemd.cpp
   PUBLIC stoker_common
-  PRIVATE spdlog::spdlog)
+  PRIVATE ${STOKER_SPDLOG})

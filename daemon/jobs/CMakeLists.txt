@@ -6,5 +6,4 @@ stoker_library(stoker_jobs
     job_supervisor.cpp
     jobs.cpp
     submitted_job.cpp
-  PUBLIC stoker_host
-  PRIVATE Boost::headers)
+  PUBLIC stoker_host)

@@ -1,6 +1,6 @@
 #include "daemon/jobs/job_queue.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>

@@ -1,6 +1,6 @@
 #include "daemon/jobs/job_record.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

@@ -1,6 +1,6 @@
 #include "daemon/jobs/job_supervisor.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/wait.h>
 
 #include <algorithm>

@@ -1,6 +1,6 @@
 #include "daemon/jobs/jobs.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <csignal>

@@ -1,6 +1,6 @@
 #include "daemon/jobs/submitted_job.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>

@@ -1,6 +1,6 @@
 #include "daemon/streams/python_host.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 

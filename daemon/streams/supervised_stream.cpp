@@ -1,6 +1,6 @@
 #include "daemon/streams/supervised_stream.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/stat.h>
 
 #include <set>

@@ -1,6 +1,6 @@
 #include "daemon/streams/supervisor.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/wait.h>
 
 #include <algorithm>

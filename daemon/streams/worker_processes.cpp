@@ -1,6 +1,6 @@
 #include "daemon/streams/worker_processes.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/resource.h>
 
 #include <algorithm>

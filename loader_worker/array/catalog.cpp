@@ -1,6 +1,6 @@
 #include "loader_worker/array/catalog.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cstring>

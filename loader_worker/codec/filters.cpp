@@ -1,6 +1,6 @@
 #include "loader_worker/codec/filters.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

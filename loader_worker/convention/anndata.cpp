@@ -1,5 +1,5 @@
 // AnnData's files of every version, and 10x Genomics' matrices.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <utility>

@@ -1,6 +1,6 @@
 #include "loader_worker/convention/cf.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <strings.h>
 
 #include <algorithm>

@@ -1,5 +1,5 @@
 // MATLAB's version 7.3. Its arrays keep HDF5's order of axes, which is MATLAB's reversed.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "loader_worker/array/grid.hpp"
 #include "loader_worker/convention/described.hpp"

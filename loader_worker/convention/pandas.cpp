@@ -1,5 +1,5 @@
 // DataFrame.to_hdf. Either format keeps the columns of one type together, in a block.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <unordered_map>

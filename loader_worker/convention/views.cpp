@@ -1,6 +1,6 @@
 #include "loader_worker/convention/views.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

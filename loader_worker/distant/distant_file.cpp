@@ -1,7 +1,7 @@
 #include "loader_worker/distant/distant_file.hpp"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/resource.h>
 
 #include <filesystem>

@@ -1,5 +1,7 @@
 #include "loader_worker/distant/distant_store.hpp"
 
+#include <sys/syscall.h>
+
 #include <fcntl.h>
 
 #include <deque>
@@ -17,7 +19,7 @@ std::shared_ptr<RawFile> closed_by(std::weak_ptr<IoThreads> threads,
                                    std::unique_ptr<RawFile> file) {
   return {file.release(), [threads = std::move(threads)](RawFile* closed) {
             std::shared_ptr<RawFile> last(closed);
-            if (gettid() != getpid()) return;
+            if (syscall(SYS_gettid) != getpid()) return;
             if (const auto alive = threads.lock()) alive->post([last = std::move(last)] {});
           }};
 }

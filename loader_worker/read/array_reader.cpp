@@ -1,6 +1,6 @@
 #include "loader_worker/read/array_reader.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <utility>

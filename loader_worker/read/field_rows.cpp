@@ -1,6 +1,6 @@
 #include "loader_worker/read/field_rows.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace stoker {
 

@@ -1,6 +1,6 @@
 #include "loader_worker/read/heap_reader.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <algorithm>
 #include "common/error.hpp"
 #include "common/text.hpp"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include "common/arithmetic.hpp"
 #include "common/error.hpp"
 #include "common/plan/schedule.hpp"

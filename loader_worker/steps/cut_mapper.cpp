@@ -1,6 +1,6 @@
 #include "loader_worker/steps/cut_mapper.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <cstring>
 #include "common/error.hpp"
 #include "common/text.hpp"

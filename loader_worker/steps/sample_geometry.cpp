@@ -1,6 +1,6 @@
 #include "loader_worker/steps/sample_geometry.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include "common/error.hpp"
 #include "common/text.hpp"
 

@@ -1,6 +1,6 @@
 #include "loader_worker/store/method.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdlib>
 

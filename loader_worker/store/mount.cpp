@@ -6,7 +6,7 @@
 namespace stoker {
 
 Mount mount_of(const std::string& path) {
-  constexpr std::uint32_t kFuseMagic = 0x65735546;
+  constexpr std::uint32_t kErofsMagic = 0xe0f5e1e2;
   constexpr std::uint32_t kZfsMagic = 0x2fc12fc1;
   constexpr std::uint32_t kBcachefsMagic = 0xca451a4e;
   constexpr std::uint32_t kExfatMagic = 0x2011bab0;
@@ -24,7 +24,7 @@ Mount mount_of(const std::string& path) {
     case RAMFS_MAGIC:
     case OVERLAYFS_SUPER_MAGIC:
     case SQUASHFS_MAGIC:
-    case EROFS_SUPER_MAGIC_V1:
+    case kErofsMagic:
     case MSDOS_SUPER_MAGIC:
     case kZfsMagic:
     case kBcachefsMagic:

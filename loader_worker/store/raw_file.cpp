@@ -1,7 +1,7 @@
 #include "loader_worker/store/raw_file.hpp"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 
@@ -15,6 +15,22 @@
 #include "common/text.hpp"
 
 namespace stoker {
+namespace {
+
+// 0 before Linux 6.1. Spelled out, since a build on older headers may run on a newer kernel.
+std::uint32_t direct_alignment_of(int file) {
+  constexpr unsigned kAlignmentMask = 0x2000;    // STATX_DIOALIGN
+  constexpr std::size_t kAlignmentPlace = 0x9c;  // of stx_dio_offset_align
+  struct statx status{};
+  std::uint32_t bytes = 0;
+  if (statx(file, "", AT_EMPTY_PATH, kAlignmentMask, &status) == 0 &&
+      (status.stx_mask & kAlignmentMask) != 0) {
+    std::memcpy(&bytes, reinterpret_cast<const char*>(&status) + kAlignmentPlace, sizeof bytes);
+  }
+  return bytes;
+}
+
+}  // namespace
 
 RawFile::RawFile(std::string path) : path_(std::move(path)) {
   // Non-blocking, or a named pipe would hang here.
@@ -55,13 +71,8 @@ int RawFile::direct_descriptor() {
     // Through the descriptor, since the path may lead to another file by now.
     const std::string same_file = fmt::format("/proc/self/fd/{}", descriptor_.get());
     direct_ = Descriptor(open(same_file.c_str(), O_RDONLY | O_CLOEXEC | O_DIRECT));
-#ifdef STATX_DIOALIGN  // since Linux 6.1
-    struct statx status{};
-    if (statx(direct_.get(), "", AT_EMPTY_PATH, STATX_DIOALIGN, &status) == 0 &&
-        (status.stx_mask & STATX_DIOALIGN) != 0 && status.stx_dio_offset_align > 0) {
-      sector_bytes_ = std::min<std::uint64_t>(status.stx_dio_offset_align, kDirectAlignment);
-    }
-#endif
+    if (const std::uint32_t bytes = direct_alignment_of(direct_.get()); bytes > 0)
+      sector_bytes_ = std::min<std::uint64_t>(bytes, kDirectAlignment);
   });
   return refuses_direct_reads_ ? -1 : direct_.get();
 }

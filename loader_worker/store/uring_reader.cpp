@@ -33,6 +33,14 @@ std::unique_ptr<UringReader> UringReader::create(Pulse& pulse) {
   return supports_reads(*reader->ring_) ? std::move(reader) : nullptr;
 }
 
+int UringReader::obstacle() {
+  io_uring ring{};
+  if (const int code = io_uring_queue_init(kDepth, &ring, 0); code != 0) return -code;
+  const bool is_fit = supports_reads(ring);
+  io_uring_queue_exit(&ring);
+  return is_fit ? 0 : ENOSYS;
+}
+
 UringReader::UringReader(Pulse& pulse, std::unique_ptr<io_uring> ring)
     : pulse_(pulse), ring_(std::move(ring)), buffer_(kHugePageBytes), flights_(kDepth) {}
 

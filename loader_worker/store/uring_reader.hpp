@@ -18,6 +18,8 @@ class UringReader {
  public:
   // Null where io_uring is missing or forbidden.
   static std::unique_ptr<UringReader> create(Pulse& pulse);
+  // The errno that says why, or 0.
+  static int obstacle();
   UringReader(const UringReader&) = delete;
   UringReader& operator=(const UringReader&) = delete;
   ~UringReader();

@@ -1,6 +1,6 @@
 #include "loader_worker/survey/agenda.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <chrono>

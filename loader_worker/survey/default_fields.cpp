@@ -1,6 +1,6 @@
 #include "loader_worker/survey/default_fields.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <map>
 #include "common/error.hpp"
 #include "common/text.hpp"

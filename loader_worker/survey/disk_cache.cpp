@@ -1,7 +1,7 @@
 #include "loader_worker/survey/disk_cache.hpp"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <libdeflate.h>
 #include <sys/resource.h>
 #include <sys/stat.h>

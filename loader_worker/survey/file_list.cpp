@@ -1,6 +1,6 @@
 #include "loader_worker/survey/file_list.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

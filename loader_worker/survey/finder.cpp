@@ -1,6 +1,6 @@
 #include "loader_worker/survey/finder.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <bit>

@@ -1,6 +1,6 @@
 #include "loader_worker/survey/homes.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <set>
 #include "common/error.hpp"
 #include "common/text.hpp"

@@ -1,7 +1,7 @@
 #include "loader_worker/survey/identify.hpp"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <linux/magic.h>
 #include <sys/vfs.h>
 
@@ -11,6 +11,7 @@
 #include <thread>
 
 #include "common/plan/permutation.hpp"
+#include "loader_worker/store/mount.hpp"
 
 namespace stoker {
 namespace {
@@ -68,14 +69,14 @@ KnownStamps weigh_stamps(const Catalog& catalog, Pulse& pulse) {
     const KnownFile file = catalog.file(number);
     pulse.set_place(file.path, 0);
     pulse.step();
-    const auto [system, is_new] = systems.try_emplace(file.stamp.device, FUSE_SUPER_MAGIC);
+    const auto [system, is_new] = systems.try_emplace(file.stamp.device, kFuseMagic);
     if (struct statfs found{};
         is_new && pulse.while_reading([&] { return statfs(file.path.c_str(), &found); }) == 0)
       system->second = found.f_type;
     // FUSE may give two files one inode.
     stamps.hashes.push_back(
         derive_key({hash_of_stamp(file.stamp),
-                    hash_of_name(system->second == FUSE_SUPER_MAGIC ? file.path : std::string())}));
+                    hash_of_name(system->second == kFuseMagic ? file.path : std::string())}));
     // Writes through a mapping move the times only now and then, and on tmpfs perhaps never.
     const bool may_be_written_unseen =
         can_be_mapped[number] && ((system->second == TMPFS_MAGIC && file.path.ends_with(".npy")) ||

@@ -1,6 +1,6 @@
 #include "loader_worker/survey/list_lengths.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include "common/error.hpp"
 #include "common/text.hpp"
 #include "loader_worker/array/catalog.hpp"

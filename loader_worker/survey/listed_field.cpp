@@ -1,6 +1,6 @@
 #include "loader_worker/survey/listed_field.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <cmath>
 #include <set>
 #include "common/error.hpp"

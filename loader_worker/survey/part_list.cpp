@@ -1,6 +1,6 @@
 #include "loader_worker/survey/part_list.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <numeric>
 #include "common/error.hpp"
 #include "common/plan/parts.hpp"

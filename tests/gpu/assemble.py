@@ -141,8 +141,6 @@ def main():
         add_python_package(build, kit)
     if arguments.target == "gpu":
         add_binary(build / "lib/stoker/cuda.so", kit, "lib/stoker/cuda.so")
-    if arguments.target == "cpu":
-        add_binary(build / "lib/stoker/gloo.so", kit, "lib/stoker/gloo.so")
     add_data(build, kit)
     if arguments.pack:
         pack(kit, arguments.pack)

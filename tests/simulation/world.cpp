@@ -1,6 +1,6 @@
 #include "tests/simulation/world.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <csignal>

@@ -1,7 +1,7 @@
 // NCCL's calls, between processes of one machine. The module answers to NCCL's name, so the back
 // end finds these when it loads that library.
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <nccl.h>
 #include <sys/mman.h>
 #include <unistd.h>

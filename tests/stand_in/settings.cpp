@@ -1,6 +1,6 @@
 #include "tests/stand_in/settings.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <cstdlib>

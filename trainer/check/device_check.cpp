@@ -1,6 +1,6 @@
 #include "trainer/check/device_check.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

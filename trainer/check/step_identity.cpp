@@ -1,6 +1,6 @@
 #include "trainer/check/step_identity.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 

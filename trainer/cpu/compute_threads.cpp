@@ -1,6 +1,6 @@
 #include "trainer/cpu/compute_threads.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <omp.h>
 #include <unistd.h>
 

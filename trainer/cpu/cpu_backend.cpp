@@ -1,6 +1,6 @@
 #include "trainer/cpu/cpu_backend.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <omp.h>
 #include <sys/mman.h>
 
@@ -17,7 +17,6 @@
 #include "trainer/cpu/map_task.hpp"
 #include "trainer/cpu/pooling_task.hpp"
 #include "trainer/cpu/vector_loops.hpp"
-#include "trainer/device/gloo_module.hpp"
 #include "trainer/device/widened_task.hpp"
 
 namespace stoker::trainer {
@@ -110,12 +109,6 @@ class CpuBackend final : public Backend {
   }
 
   std::unique_ptr<Mailbox> mailbox() override { return std::make_unique<HostMailbox>(); }
-
-  std::unique_ptr<Collectives> connect(const Introduction& ranks) override {
-    return std::unique_ptr<Collectives>(load_gloo_module()(ranks));
-  }
-
-  void require_collectives() override { load_gloo_module(); }
 
   std::unique_ptr<Task> prepare(const Step& step) override {
     return std::visit([&](const auto& work) { return task_for(work, step); }, step.work);

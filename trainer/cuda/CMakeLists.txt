@@ -62,6 +62,7 @@ endif()
 if(NOT DEFINED CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
   set(ENV{CUDACXX} ${CUDAToolkit_NVCC_EXECUTABLE})
 endif()
+set(ENV{CUDAFLAGS} "$ENV{CUDAFLAGS} -L\"${CUDAToolkit_LIBRARY_DIR}\"")  # pip's nvcc 13.0 seeks lib64
 include(CheckLanguage)
 check_language(CUDA)
 if(NOT CMAKE_CUDA_COMPILER)

@@ -1,7 +1,7 @@
 #include "trainer/cuda/nccl_collectives.hpp"
 
 #include <dlfcn.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdlib>
 #include <cstring>

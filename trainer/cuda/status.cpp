@@ -1,6 +1,6 @@
 #include "trainer/cuda/status.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <limits>

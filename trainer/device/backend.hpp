@@ -94,10 +94,11 @@ class Backend {
                                              std::span<const std::size_t> field_bytes) = 0;
   virtual std::unique_ptr<Mailbox> mailbox() = 0;
 
-  // Every rank calls it, and it returns once all have.
-  virtual std::unique_ptr<Collectives> connect(const Introduction& ranks) = 0;
+  // Every rank calls it, and it returns once all have. Null where arrays lie in the host's memory,
+  // which the ranks can send by themselves.
+  virtual std::unique_ptr<Collectives> connect(const Introduction& /*ranks*/) { return nullptr; }
   // Throws the Error with which that would fail for lack of a library.
-  virtual void require_collectives() = 0;
+  virtual void require_collectives() {}
 
   // Null only for a Recurrence, which is then composed of the three calls below.
   virtual std::unique_ptr<Task> prepare(const Step& step) = 0;

@@ -1,4 +1,4 @@
-// What the ranks of a job do together. A library does the work: Gloo on CPUs, and NCCL on GPUs.
+// What the ranks of a job do together. NCCL does the work on GPUs, and a ring over TCP on CPUs.
 #pragma once
 
 #include <cstddef>

@@ -9,9 +9,10 @@ namespace {
 
 constexpr Module kCudaModule{
     "cuda.so", "CUDA back end",
-    "Install the CUDA Toolkit and cuDNN, as `pip install 'cuda-toolkit[cccl,cublas,cudart,nvcc]' "
-    "nvidia-cudnn-cu13` does, and build Stoker again.",
-    "Install cuBLAS and cuDNN, with pip or otherwise, or add their directory to LD_LIBRARY_PATH."};
+    "Install Stoker's wheel. Or install the CUDA Toolkit and cuDNN, as `pip install "
+    "'cuda-toolkit[cccl,cublas,cudart,nvcc]' nvidia-cudnn-cu13` does, and build Stoker again.",
+    "Install cuBLAS and cuDNN, as `pip install 'stoker[cuda]'` does, or add their directory to "
+    "LD_LIBRARY_PATH."};
 
 }  // namespace
 

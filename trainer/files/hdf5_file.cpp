@@ -1,6 +1,6 @@
 #include "trainer/files/hdf5_file.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <hdf5.h>
 #include <sys/mman.h>
 

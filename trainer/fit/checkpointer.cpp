@@ -1,6 +1,6 @@
 #include "trainer/fit/checkpointer.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 #include <utility>

@@ -1,6 +1,6 @@
 #include "trainer/fit/field_shapes.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "trainer/fit/job_folder.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <libdeflate.h>
 
 #include <nlohmann/json.hpp>

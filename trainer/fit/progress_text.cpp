@@ -1,6 +1,6 @@
 #include "trainer/fit/progress_text.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <cmath>

@@ -1,6 +1,6 @@
 #include "trainer/fit/shared_job.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 

@@ -2,10 +2,17 @@
 
 #include <atomic>
 #include <csignal>
-#include <cstring>
+#include <map>
+#include <ranges>
 
 namespace stoker::trainer {
 namespace {
+
+const std::map<int, const char*> kStopSignals{{SIGTERM, "SIGTERM"},
+                                              {SIGINT, "SIGINT"},
+                                              {SIGHUP, "SIGHUP"},
+                                              {SIGUSR1, "SIGUSR1"},
+                                              {SIGUSR2, "SIGUSR2"}};
 
 // Any of the process's threads may run the handler.
 std::atomic<int> caught_signal = 0;
@@ -32,7 +39,7 @@ void catch_stop_signals() {
   std::signal(SIGXFSZ, SIG_IGN);
   sigset_t caught;
   sigemptyset(&caught);
-  for (const int signal : {SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2}) {
+  for (const int signal : kStopSignals | std::views::keys) {
     struct sigaction action{};
     sigaction(signal, nullptr, &action);
     if ((signal == SIGINT || signal == SIGHUP) && action.sa_handler == SIG_IGN) continue;
@@ -52,7 +59,8 @@ bool is_asked_to_stop() {
 }
 
 std::string stop_signal_name() {
-  return std::string("SIG") + sigabbrev_np(caught_signal);
+  const auto found = kStopSignals.find(caught_signal);
+  return found != kStopSignals.end() ? found->second : "a signal";
 }
 
 void throw_if_asked_to_stop() {

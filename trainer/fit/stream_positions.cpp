@@ -1,6 +1,6 @@
 #include "trainer/fit/stream_positions.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 

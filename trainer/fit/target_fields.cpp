@@ -1,6 +1,6 @@
 #include "trainer/fit/target_fields.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <limits>

@@ -1,6 +1,6 @@
 #include "trainer/graph/graph.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "common/error.hpp"
 #include "common/text.hpp"

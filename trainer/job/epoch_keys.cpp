@@ -1,6 +1,6 @@
 #include "trainer/job/epoch_keys.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

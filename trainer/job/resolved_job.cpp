@@ -1,6 +1,6 @@
 #include "trainer/job/resolved_job.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <nlohmann/json.hpp>

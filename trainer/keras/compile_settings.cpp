@@ -1,6 +1,6 @@
 #include "trainer/keras/compile_settings.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cfloat>

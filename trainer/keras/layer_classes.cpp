@@ -1,6 +1,6 @@
 #include "trainer/keras/layer_classes.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

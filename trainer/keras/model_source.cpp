@@ -1,6 +1,6 @@
 #include "trainer/keras/model_source.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstring>
 #include <fstream>

@@ -1,6 +1,6 @@
 #include "trainer/keras/model_writer.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <map>

@@ -1,6 +1,6 @@
 #include "trainer/keras/optimizer_state.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

@@ -1,6 +1,6 @@
 #include "trainer/keras/wiring.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>

@@ -1,6 +1,6 @@
 #include "trainer/model/network.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

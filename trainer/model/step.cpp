@@ -1,6 +1,6 @@
 #include "trainer/model/step.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <numeric>
 

@@ -1,6 +1,6 @@
 #include "trainer/ops/map.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>

@@ -1,6 +1,6 @@
 #include "trainer/ops/matmul.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "common/text.hpp"
 #include "trainer/ops/gradient_rules.hpp"

@@ -1,6 +1,6 @@
 #include "trainer/ops/views.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <utility>

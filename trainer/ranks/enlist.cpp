@@ -1,6 +1,6 @@
 #include "trainer/ranks/enlist.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/resource.h>
 
 #include <nlohmann/json.hpp>
@@ -33,7 +33,7 @@ std::optional<std::uint64_t> said_number(const Json& document, const char* key) 
   return JsonValue(document, "").at("train").at(key).whole_number();
 }
 
-// Rank 0 has a link to each of the others, and Gloo as many again.
+// Rank 0 has a link to each of the others, and NCCL may open more.
 void allow_descriptors_for(std::size_t ranks) {
   rlimit limit{};
   if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;

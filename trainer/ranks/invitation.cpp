@@ -1,7 +1,7 @@
 #include "trainer/ranks/invitation.hpp"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -18,13 +18,6 @@ namespace {
 
 constexpr const char* kInvitationFile = "invitation";
 constexpr const char* kDistantCallerFile = "distant";
-
-std::string new_secret() {
-  std::random_device random("/dev/urandom");
-  std::string secret;
-  while (secret.size() < 32) secret += fmt::format("{:08x}", random());
-  return secret;
-}
 
 // Empty unless it is a folder of this user's that nobody else can enter.
 Descriptor open_private_folder(const std::filesystem::path& path) {
@@ -48,6 +41,13 @@ void look_afresh(const std::filesystem::path& folder) {
 }
 
 }  // namespace
+
+std::string new_secret() {
+  std::random_device random("/dev/urandom");
+  std::string secret;
+  while (secret.size() < 32) secret += fmt::format("{:08x}", random());
+  return secret;
+}
 
 Invitation Invitation::with_new_secrets() {
   return {new_secret(), new_secret(), loopback_identity()};

@@ -11,6 +11,8 @@
 
 namespace stoker::trainer {
 
+std::string new_secret();
+
 // The two secrets are new for each run. With them each side proves that it has read, or written,
 // this very invitation, so neither a stranger nor a run that was killed is taken for a rank.
 struct Invitation {

@@ -65,7 +65,7 @@ class Reception {
       if (listeners_.size() == 1) {
         throw Error(
             "a rank is on another machine, and that of rank 0 has no network. Check that, and "
-            "GLOO_SOCKET_IFNAME.");
+            "STOKER_INTERFACE.");
       }
       place_.publish(invitation_);
     }
@@ -205,7 +205,7 @@ Meeting meet_other_tasks(const Appointment& appointment) {
       was_invited ? "could not reach rank 0"
                   : "found no word of rank 0 at " + place.parent().string(),
       format_duration(appointment.patience),
-      was_invited ? "See its output, check the firewall, or name a network in GLOO_SOCKET_IFNAME."
+      was_invited ? "See its output, check the firewall, or name a network in STOKER_INTERFACE."
                   : kIfTheyAreApart));
 }
 

@@ -57,7 +57,7 @@ std::vector<std::string> outward_addresses() {
   ifaddrs* first = nullptr;
   if (getifaddrs(&first) != 0) throw_errno("cannot list this machine's addresses");
   const std::unique_ptr<ifaddrs, decltype(&freeifaddrs)> owner(first, freeifaddrs);
-  const char* chosen = std::getenv("GLOO_SOCKET_IFNAME");
+  const char* chosen = std::getenv("STOKER_INTERFACE");
   std::vector<std::string> addresses;
   for (const ifaddrs* one = first; one != nullptr; one = one->ifa_next) {
     const int family = one->ifa_addr != nullptr ? one->ifa_addr->sa_family : AF_UNSPEC;

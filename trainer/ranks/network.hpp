@@ -16,7 +16,7 @@ struct Endpoint {
   int port = 0;
 };
 
-// Those by which other machines may reach this one. GLOO_SOCKET_IFNAME narrows them to one
+// Those by which other machines may reach this one. STOKER_INTERFACE narrows them to one
 // interface.
 std::vector<std::string> outward_addresses();
 

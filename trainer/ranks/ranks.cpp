@@ -1,6 +1,6 @@
 #include "trainer/ranks/ranks.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
@@ -9,6 +9,7 @@
 
 #include "common/arithmetic.hpp"
 #include "trainer/fit/stop_signals.hpp"
+#include "trainer/ranks/tcp_ring.hpp"
 
 namespace stoker::trainer {
 namespace {
@@ -18,7 +19,10 @@ class WatchedCollectives final : public Collectives {
  public:
   WatchedCollectives(Ranks& ranks, Backend& backend, const Introduction& introduction)
       : ranks_(ranks) {
-    watched([&] { real_ = backend.connect(introduction); });
+    watched([&] {
+      real_ = backend.connect(introduction);
+      if (!real_) real_ = connect_in_a_ring(introduction);
+    });
   }
 
   std::string description() const override { return real_->description(); }

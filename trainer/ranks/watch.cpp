@@ -1,6 +1,6 @@
 #include "trainer/ranks/watch.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/wait.h>
 
 #include <algorithm>

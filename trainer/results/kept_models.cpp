@@ -1,6 +1,6 @@
 #include "trainer/results/kept_models.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <charconv>
 #include <fstream>

@@ -1,6 +1,6 @@
 #include "trainer/results/real_units.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

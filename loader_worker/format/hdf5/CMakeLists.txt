@@ -8,6 +8,7 @@ stoker_library(stoker_hdf5
     heap_objects.cpp
     hints.cpp
     lent_filters.cpp
+    library.cpp
     node.cpp
     other_files.cpp
     pipeline.cpp

@@ -1,6 +1,6 @@
 #include "loader_worker/format/hdf5/failures.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <hdf5.h>
 
 #include <utility>

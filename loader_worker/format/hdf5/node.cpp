@@ -1,6 +1,6 @@
 #include "loader_worker/format/hdf5/node.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cstring>

@@ -1,6 +1,6 @@
 #include "loader_worker/format/hdf5/other_files.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <cstdlib>

@@ -1,6 +1,6 @@
 #include "loader_worker/format/hdf5/virtual_mappings.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

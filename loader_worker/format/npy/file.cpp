@@ -1,6 +1,6 @@
 #include "loader_worker/format/npy/file.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "common/text.hpp"
 #include "loader_worker/format/npy/header.hpp"

@@ -25,13 +25,14 @@ stoker_unit_test(trainer_tests
     plan_test.cpp
     product_test.cpp
     ranks_test.cpp
+    ring_test.cpp
     score_test.cpp
     small_networks.cpp
     training_rules_test.cpp
     transfer_test.cpp
     window_test.cpp
     wiring_test.cpp
-  PRIVATE trainer_reference stoker_training OpenMP::OpenMP_CXX)
+  PRIVATE trainer_reference stoker_ranks OpenMP::OpenMP_CXX)
 if(TARGET stoker_cuda)
   add_dependencies(trainer_tests stoker_cuda)
   target_compile_definitions(trainer_tests PRIVATE STOKER_HAS_CUDA_MODULE)

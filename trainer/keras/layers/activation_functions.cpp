@@ -1,6 +1,6 @@
 #include "trainer/keras/layers/activation_functions.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <numbers>

@@ -1,6 +1,6 @@
 #include "trainer/keras/layers/activations.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <cmath>

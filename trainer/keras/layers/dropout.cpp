@@ -1,6 +1,6 @@
 #include "trainer/keras/layers/dropout.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <algorithm>
 #include <array>
 #include <cmath>

@@ -1,6 +1,6 @@
 // The functions of keras.ops, which a Functional model saves as if they were layers. To add one,
 // give it a row in its module's table.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

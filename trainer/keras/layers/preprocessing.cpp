@@ -1,5 +1,5 @@
 // Layers that scale and shift by numbers that training leaves alone.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

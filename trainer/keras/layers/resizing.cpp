@@ -1,7 +1,7 @@
 // Layers that pad, crop or resize the axes between the batch and the channels.
 #include "trainer/keras/layers/resizing.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

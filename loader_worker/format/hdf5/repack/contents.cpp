@@ -1,6 +1,6 @@
 #include "loader_worker/format/hdf5/repack/contents.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

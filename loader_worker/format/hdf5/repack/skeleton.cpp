@@ -1,6 +1,6 @@
 #include "loader_worker/format/hdf5/repack/skeleton.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/statvfs.h>
 
 #include <algorithm>

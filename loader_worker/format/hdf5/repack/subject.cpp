@@ -1,6 +1,6 @@
 #include "loader_worker/format/hdf5/repack/subject.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "loader_worker/format/hdf5/driver.hpp"
 #include "loader_worker/format/hdf5/repack/output_driver.hpp"

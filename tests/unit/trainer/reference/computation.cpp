@@ -1,6 +1,6 @@
 #include "tests/unit/trainer/reference/computation.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>

@@ -1,6 +1,6 @@
 #include "tests/unit/trainer/reference/random_window.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 
