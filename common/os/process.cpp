@@ -1,12 +1,16 @@
 #include "common/os/process.hpp"
 
+#include <dirent.h>
 #include <fcntl.h>
-#include <fmt/format.h>
-#include <spawn.h>
+#include <fmt/core.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
+#include <charconv>
 #include <csignal>
 #include <cstring>
 #include <fstream>
@@ -18,21 +22,75 @@
 namespace stoker {
 namespace {
 
-struct SpawnSettings {
-  SpawnSettings() {
-    posix_spawn_file_actions_init(&actions);
-    posix_spawnattr_init(&attributes);
-  }
-  SpawnSettings(const SpawnSettings&) = delete;
-  SpawnSettings& operator=(const SpawnSettings&) = delete;
-  ~SpawnSettings() {
-    posix_spawn_file_actions_destroy(&actions);
-    posix_spawnattr_destroy(&attributes);
-  }
-
-  posix_spawn_file_actions_t actions{};
-  posix_spawnattr_t attributes{};
+// All that a child needs between vfork and exec, where it may not allocate.
+struct ChildPlan {
+  std::vector<char*> arguments;  // the program first
+  std::vector<char*> environment;
+  // Above the numbers that they get, so that placing one can't overwrite another.
+  Descriptor nowhere;
+  std::vector<Descriptor> passed;
+  bool own_process_group = false;
+  int parent_death_signal = 0;
+  pid_t parent = getpid();
+  volatile int failure = 0;  // the child's errno
 };
+
+// Exec closes them, as by then the parent runs again: closing a file can wait for its disk.
+bool close_on_exec_from(int first) {
+  constexpr long kCloseRange = 436;  // old headers have neither
+  constexpr unsigned kOnExec = 4;
+  if (syscall(kCloseRange, first, ~0U, kOnExec) == 0) return true;
+  const int listing = open("/proc/self/fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (listing < 0) return false;
+  alignas(dirent64) std::array<char, 4096> entries{};
+  for (;;) {
+    const long bytes = syscall(SYS_getdents64, listing, entries.data(), entries.size());
+    if (bytes <= 0) return bytes == 0;
+    for (long at = 0; at < bytes;) {
+      const auto* entry = reinterpret_cast<const dirent64*>(entries.data() + at);
+      const std::string_view name = entry->d_name;
+      int number = -1;
+      std::from_chars(name.begin(), name.end(), number);
+      if (number >= first) fcntl(number, F_SETFD, FD_CLOEXEC);
+      at += entry->d_reclen;
+    }
+  }
+}
+
+// Returns only if it fails, with errno set.
+void exec_as_planned(const ChildPlan& plan) {
+  // First of all, since the program could be stopped before it asks for this itself.
+  if (plan.parent_death_signal != 0) {
+    prctl(PR_SET_PDEATHSIG, plan.parent_death_signal);
+    if (getppid() != plan.parent) return;
+  }
+  if (plan.own_process_group && setpgid(0, 0) != 0) return;
+  for (const int target : {STDIN_FILENO, STDOUT_FILENO}) {
+    if (dup2(plan.nowhere.get(), target) < 0) return;
+  }
+  close(plan.nowhere.get());  // room for one more, even at the limit
+  int target = kFirstPassedDescriptor;
+  for (const Descriptor& descriptor : plan.passed) {
+    if (dup2(descriptor.get(), target++) < 0) return;
+  }
+  if (!close_on_exec_from(target)) return;
+
+  for (int number = 1; number < NSIG; ++number) std::signal(number, SIG_DFL);
+  sigset_t none;
+  sigemptyset(&none);
+  pthread_sigmask(SIG_SETMASK, &none, nullptr);
+  execve(plan.arguments.front(), plan.arguments.data(), plan.environment.data());
+}
+
+// posix_spawn has no signal for the parent's death, and before glibc 2.34 no way to close all
+// descriptors. The child runs on our stack, so this function has nothing else on it.
+[[gnu::noinline]] pid_t vfork_and_exec(ChildPlan& plan) {
+  const pid_t pid = vfork();  // NOLINT(bugprone-unsafe-functions)
+  if (pid != 0) return pid;
+  exec_as_planned(plan);
+  plan.failure = errno;
+  _exit(127);
+}
 
 std::vector<char*> argument_vector(const std::filesystem::path& program,
                                    const std::vector<std::string>& arguments) {
@@ -81,33 +139,32 @@ std::filesystem::path sibling_program(std::string_view name) {
 
 pid_t spawn_process(const std::filesystem::path& program, const std::vector<std::string>& arguments,
                     const SpawnOptions& options) {
-  SpawnSettings settings;
-  // Copies above the target numbers, so that placing one descriptor can't overwrite another.
-  const int end = kFirstPassedDescriptor + static_cast<int>(options.descriptors.size());
-  std::vector<Descriptor> copies;
-  for (int target = kFirstPassedDescriptor; const int descriptor : options.descriptors) {
-    const Descriptor& copy = copies.emplace_back(fcntl(descriptor, F_DUPFD_CLOEXEC, end));
+  std::vector<std::string> variables = environment_for(options);
+  ChildPlan plan{.arguments = argument_vector(program, arguments),
+                 .own_process_group = options.own_process_group,
+                 .parent_death_signal = options.parent_death_signal};
+  for (std::string& variable : variables) plan.environment.push_back(variable.data());
+  plan.environment.push_back(nullptr);
+  const auto copy_of = [&](int descriptor) {
+    const int end = kFirstPassedDescriptor + static_cast<int>(options.descriptors.size());
+    Descriptor copy(fcntl(descriptor, F_DUPFD_CLOEXEC, end));
     if (!copy) throw_start_failure(program, errno);
-    posix_spawn_file_actions_adddup2(&settings.actions, copy.get(), target++);
-  }
-  posix_spawn_file_actions_addopen(&settings.actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_addopen(&settings.actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-  posix_spawn_file_actions_addclosefrom_np(&settings.actions, end);
+    return copy;
+  };
+  plan.nowhere = Descriptor(open("/dev/null", O_RDWR | O_CLOEXEC));
+  if (!plan.nowhere) throw_errno("can't open /dev/null");
+  plan.nowhere = copy_of(plan.nowhere.get());
+  for (const int descriptor : options.descriptors) plan.passed.push_back(copy_of(descriptor));
 
-  sigset_t signals;
-  sigemptyset(&signals);
-  posix_spawnattr_setsigmask(&settings.attributes, &signals);
-  sigfillset(&signals);
-  posix_spawnattr_setsigdefault(&settings.attributes, &signals);
-  posix_spawnattr_setflags(
-      &settings.attributes,
-      static_cast<short>(POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
-                         (options.own_process_group ? POSIX_SPAWN_SETPGROUP : 0)));
-  const std::vector<std::string> variables = environment_for(options);
-  pid_t pid = 0;
-  const int code = posix_spawn(&pid, program.c_str(), &settings.actions, &settings.attributes,
-                               argument_vector(program, arguments).data(),
-                               argument_vector(program, variables).data() + 1);
+  // No handler of ours may run in the child, which shares our memory.
+  sigset_t all;
+  sigset_t earlier;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &earlier);
+  const pid_t pid = vfork_and_exec(plan);
+  const int code = pid < 0 ? errno : plan.failure;
+  if (pid > 0 && code != 0) waitpid(pid, nullptr, 0);
+  pthread_sigmask(SIG_SETMASK, &earlier, nullptr);
   if (code != 0) throw_start_failure(program, code);
   return pid;
 }

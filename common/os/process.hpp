@@ -26,6 +26,8 @@ struct SpawnOptions {
   bool own_process_group = false;    // keeps the terminal's Ctrl-C away from the child
   std::map<std::string, std::string> environment;  // set on top of ours
   bool inherits_environment = true;
+  // What it gets when the calling thread ends, even before its program has run.
+  int parent_death_signal = 0;
 };
 
 // Starts a program with default signal handling, no input or output, and our standard error.

@@ -55,6 +55,21 @@ def test_the_stream_works_without(tmp_path, calls, code):
     run_python(FORBIDDING + SCRIPT, path, code, *calls)
 
 
+@pytest.mark.parametrize("forbidden", [[], ["close_range"]])
+def test_a_daemon_inherits_no_other_descriptor(tmp_path, forbidden):
+    script = """
+    import psutil
+    for _ in range(400):  # more than one listing holds
+        os.set_inheritable(os.open(path, os.O_RDONLY), True)
+    with stoker.Loader(path) as loader:
+        daemon = processes_of(loader)[-1]
+        assert path not in [file.path for file in psutil.Process(daemon).open_files()]
+        assert [os.readlink(f"/proc/{daemon}/fd/{n}") for n in (0, 1)] == ["/dev/null"] * 2
+    """
+    path = write(tmp_path / "data.h5", {"x": values((10, 2))})
+    run_python(FORBIDDING + script, path.resolve(), errno.ENOSYS, *forbidden)
+
+
 def test_python_workers_see_changed_arrays_without_userfaultfd():
     script = """
     import numpy
