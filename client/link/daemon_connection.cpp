@@ -50,9 +50,10 @@ std::shared_ptr<DaemonConnection> DaemonConnection::to_private_daemon(
     const std::filesystem::path& program) {
   auto [our_end, daemon_end] = socket_pair();
   const int passed = daemon_end.get();
-  const pid_t daemon =
-      spawn_process(program.empty() ? sibling_program("stokerd") : program, {"--private"},
-                    {.descriptors = {&passed, 1}, .own_process_group = true});
+  // One that is stopped would never see that its consumer has gone.
+  const pid_t daemon = spawn_process(
+      program.empty() ? sibling_program("stokerd") : program, {"--private"},
+      {.descriptors = {&passed, 1}, .own_process_group = true, .parent_death_signal = SIGCONT});
   return std::make_shared<DaemonConnection>(std::move(our_end), daemon, true);
 }
 
@@ -71,8 +72,8 @@ DaemonConnection::~DaemonConnection() {
 void DaemonConnection::abandon() {
   if (getpid() != owner_) return;
   shutdown(socket_.get(), SHUT_RDWR);
-  // The number can't have been reused: it is a child that has not been reaped.
-  if (!is_reaped_within(0s)) kill(daemon_, SIGKILL);
+  // Its group too, which has any child that was stopped before its first instruction.
+  if (has_child_ && is_unreaped_child(daemon_)) killpg(daemon_, SIGKILL);
   is_reaped_within(20ms);
 }
 

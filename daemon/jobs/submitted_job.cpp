@@ -29,6 +29,7 @@ void SubmittedJob::on_tick(Instant now, std::uint64_t free_bytes) {
 void SubmittedJob::on_exit(int wait_status) {
   read_lifeline();
   lifeline_ = {};
+  wake_.reset();
   supervisor_.on_exit(wait_status);
 }
 
@@ -97,8 +98,11 @@ pid_t SubmittedJob::spawn(Errand errand, Seconds deadline) {
                                        fmt::format("{:g}", timeout.count())});
   }
   const int passed = trainer_end.get();
-  SpawnOptions options{
-      .descriptors = {&passed, 1}, .own_process_group = true, .environment = request.environment};
+  SpawnOptions options{.descriptors = {&passed, 1},
+                       .own_process_group = true,
+                       .environment = request.environment,
+                       .parent_death_signal = SIGKILL};  // until it has something to save
+
   options.environment["STOKER_SOCKET"] = daemon_socket_;
   const std::string gpus = fmt::to_string(fmt::join(gpu_names(), ","));
   if (errand == Errand::kSize) {
@@ -108,7 +112,9 @@ pid_t SubmittedJob::spawn(Errand errand, Seconds deadline) {
   } else if (!gpus.empty() && !supervisor_.needs()->gpu_number) {  // "cuda:N" keeps its meaning
     options.environment["CUDA_VISIBLE_DEVICES"] = gpus;
   }
+  wake_.emplace(SIGCONT);
   const pid_t pid = spawn_process(sibling_program("stoker-trainer"), arguments, options);
+  wake_->aim_at_group(pid);
   lifeline_ = std::move(our_end);
   receiver_ = {};
   reported_error_.reset();

@@ -5,6 +5,7 @@
 #include "common/error.hpp"
 #include "common/os/socket.hpp"
 #include "common/protocol/status.hpp"
+#include "daemon/host/last_signal.hpp"
 #include "daemon/jobs/job_store.hpp"
 #include "daemon/jobs/job_supervisor.hpp"
 
@@ -52,6 +53,8 @@ class SubmittedJob final : private TrainerControl {
   JobStore& store_;
   std::filesystem::path daemon_socket_;
   Descriptor lifeline_;
+  // A trainer that is stopped would never act on the SIGTERM that our death sends it.
+  std::optional<LastSignal> wake_;
   LineReceiver receiver_;
   JobSupervisor supervisor_{record_, *this};
 };

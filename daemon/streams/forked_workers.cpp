@@ -29,6 +29,7 @@ std::optional<pid_t> ForkedWorkers::spawn(std::uint32_t worker) {
   if (!answered->worker) throw Error(answered->failure);
   if (!is_unreaped_child(*answered->worker))
     throw Error("Python's workers end as they start. See their own message.");
+  place.group_kill.aim_at_group(*answered->worker);
   take_seat(*answered->worker, worker);
   return answered->worker;
 }

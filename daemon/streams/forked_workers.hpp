@@ -26,6 +26,7 @@ class ForkedWorkers final : public WorkerProcesses {
   struct Place {
     std::shared_ptr<const PythonHost::Order> order;
     Descriptor stacks;  // a worker that is not yet admitted ends when this is closed
+    LastSignal group_kill{SIGKILL};
   };
 
   void order_for(std::uint32_t worker, Place& place);

@@ -48,7 +48,9 @@ void PythonHost::start() {
                        {.descriptors = {&ends[1], 1},
                         .own_process_group = true,
                         .environment = command_.environment,
-                        .inherits_environment = false});
+                        .inherits_environment = false,
+                        .parent_death_signal = SIGKILL});
+  group_kill_.aim_at_group(pid_);
   socket_ = std::move(ours);
 }
 

@@ -11,6 +11,7 @@
 #include "common/os/descriptor.hpp"
 #include "common/os/socket.hpp"
 #include "common/protocol/python_host.hpp"
+#include "daemon/host/last_signal.hpp"
 
 namespace stoker {
 
@@ -38,6 +39,7 @@ class PythonHost {
 
   HostCommand command_;
   pid_t pid_ = 0;
+  LastSignal group_kill_{SIGKILL};  // a worker is in the host's group until it is admitted
   Descriptor socket_;
   LineReceiver receiver_;
   std::deque<std::shared_ptr<Order>> unanswered_;

@@ -24,7 +24,8 @@ std::vector<int> WorkerProcesses::descriptors() const {
 std::optional<pid_t> WorkerProcesses::spawn(std::uint32_t worker) {
   const std::vector<int> passed = descriptors();
   const pid_t pid = spawn_process(sibling_program("stoker-worker"),
-                                  {std::to_string(worker), std::to_string(getpid())}, {passed});
+                                  {std::to_string(worker), std::to_string(getpid())},
+                                  {.descriptors = passed, .parent_death_signal = SIGKILL});
   take_seat(pid, worker);
   return pid;
 }

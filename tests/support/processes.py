@@ -30,6 +30,17 @@ def python_command(script, *arguments):
     return [sys.executable, "-c", textwrap.dedent(script), *map(str, arguments)]
 
 
+def adopting(command):
+    """Under a parent that adopts orphans, as a container's init does. The kernel wakes none."""
+    script = """
+        import ctypes, signal, subprocess, sys
+        ctypes.CDLL(None).prctl(36, 1)  # PR_SET_CHILD_SUBREAPER
+        subprocess.run(sys.argv[1:])
+        signal.pause()
+    """
+    return python_command(script, *command)
+
+
 def with_newest_h5py():
     """An environment whose h5py has a libhdf5 as new as ours."""
     return os.environ | {"PYTHONPATH": str(Path(sys.prefix, "newest-h5py"))}

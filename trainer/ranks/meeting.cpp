@@ -217,7 +217,8 @@ Meeting start_other_ranks(std::size_t count, std::vector<std::string> arguments)
     const int passed = theirs.get();
     arguments[1] = std::to_string(rank);
     meeting.children.push_back(
-        spawn_process(sibling_program("stoker-trainer"), arguments, {.descriptors = {&passed, 1}}));
+        spawn_process(sibling_program("stoker-trainer"), arguments,
+                      {.descriptors = {&passed, 1}, .parent_death_signal = SIGKILL}));
     meeting.links.emplace_back(std::move(ours));
   }
   return meeting;
@@ -226,7 +227,7 @@ Meeting start_other_ranks(std::size_t count, std::vector<std::string> arguments)
 Meeting meet_parent() {
   if (fcntl(kFirstPassedDescriptor, F_SETFD, FD_CLOEXEC) != 0)
     throw SpecError("--rank is for the trainer's own use. Use --ranks.");
-  // One that is stopped would never see that its link has closed.
+  // From here on it ends as its link closes, which one that is stopped would never see.
   prctl(PR_SET_PDEATHSIG, SIGCONT);
   Meeting meeting;
   meeting.links.emplace_back(Descriptor(kFirstPassedDescriptor));

@@ -74,10 +74,12 @@ def _fork_orphan(daemon: socket.socket, slot: int, descriptors: list[int], setup
 
 
 def _become_worker(slot: int, descriptors: list[int], setup: Setup) -> NoReturn:
-    os.setpgid(0, 0)
     os.dup2(descriptors[_native.descriptor_roles["output"]], 1)
     os.dup2(descriptors[_native.descriptor_roles["errors"]], 2)
-    Worker(slot, _moved_above(descriptors, setup.descriptors)).run()
+    worker = Worker(slot, _moved_above(descriptors, setup.descriptors))
+    # Only now that it is admitted would the daemon's death end a group of its own.
+    os.setpgid(0, 0)
+    worker.run()
 
 
 def _moved_above(descriptors: list[int], first: int) -> list[int]:

@@ -11,12 +11,17 @@ import pytest
 
 from tests.support.disks import faulty_disk
 from tests.support.processes import (
+    BIN,
     PATIENCE,
+    adopting,
     ask,
+    children_of,
     daemon_at,
     is_alive,
     run_stoker,
+    signal_child,
     started,
+    status_field,
     wait_until,
 )
 
@@ -352,6 +357,24 @@ def test_a_job_in_the_foreground_can_be_stopped_but_not_paused(space, endless_jo
 def test_without_a_service_submit_says_how_to_start_one(space, small_job):
     result = run_stoker("submit", space.command(small_job)[2])
     assert (result.returncode, "systemctl --user" in result.stderr) == (1, True)
+
+
+def test_a_stopped_trainer_saves_and_ends_with_its_daemon(space, endless_job, service):
+    service.daemon.terminate()
+    service.daemon.wait(PATIENCE)
+    command = adopting([BIN / "stokerd", "--socket", service.socket, "--state-dir", service.state])
+    with started(command, stderr=subprocess.PIPE) as init:
+        assert "listening" in init.stderr.readline()
+        (daemon,) = children_of(init.pid)
+        try:
+            trainer = service.await_steps(service.submit(endless_job))["pid"]
+            assert signal_child(daemon, init.pid, signal.SIGSTOP)
+            assert signal_child(trainer, daemon, signal.SIGSTOP)
+            wait_until(lambda: status_field(trainer, "State") == "T")
+        finally:
+            signal_child(daemon, init.pid, signal.SIGKILL)
+        wait_until(lambda: not is_alive(trainer))
+    assert (space.output / "checkpoint.h5").exists()
 
 
 def test_two_daemons_never_share_their_jobs(space, small_job, service):
