@@ -1,9 +1,11 @@
 #include "python/native/crew_bindings.hpp"
 
+#include <fcntl.h>
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
+#include <sys/stat.h>
 #include <nlohmann/json.hpp>
 #include "client/hosted/python_crew.hpp"
 #include "python/native/arrays.hpp"
@@ -13,6 +15,17 @@ namespace stoker {
 namespace {
 
 namespace nb = nanobind;
+
+// Nothing unless it is a regular file. Unlike fstat this asks no server, which may be dead.
+std::optional<std::uint64_t> inode_of(int descriptor) {
+  struct statx known{};
+  if (statx(descriptor, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE | STATX_INO, &known) ==
+      0)
+    return S_ISREG(known.stx_mode) ? std::optional<std::uint64_t>(known.stx_ino) : std::nullopt;
+  struct stat status{};  // some containers forbid statx
+  if (fstat(descriptor, &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
+  return status.st_ino;
+}
 
 // Python holds these by value, so that C++ may drop what they point to without the GIL.
 struct Site {
@@ -117,6 +130,7 @@ void define_crew(nb::module_& module) {
     const HeldBuffers held(nb::borrow<nb::iterable>(nb::make_tuple(memory)));
     return reinterpret_cast<std::uintptr_t>(held.parts.front().data());
   });
+  module.def("inode_of", inode_of);
   module.def("check_keys", [](const std::string& keys) { worker_keys_in(keys); });
   module.def("idle_stats", [] {
     return dump_json(status_json(StreamStatus{.consumer_pid = getpid(), .state = "no workers"}));

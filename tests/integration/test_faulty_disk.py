@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+import subprocess
 import threading
 
 import h5py
@@ -12,7 +13,7 @@ import pytest
 import stoker
 from tests.support.disks import faulty_disk
 from tests.support.files import check_epoch, digests, read, values, write
-from tests.support.processes import report_of, status_field, wait_until
+from tests.support.processes import python_command, report_of, started, status_field, wait_until
 
 ROWS = 400
 ROW_BYTES = 16384
@@ -183,3 +184,42 @@ def test_the_stream_works_where_direct_reads_are_refused(path, disk, monkeypatch
     with stoker.Loader(disk.path, **KEYS) as loader:
         assert digests(loader, BATCHES) == expected
     assert disk.struck
+
+
+HOLDING_OPEN_FILES = """
+    held = [open(path, "rb"), h5py.File(path)["plain"], numpy.memmap(path, mode="r")]
+"""
+HOLDING_A_MAPPING_ALONE = """
+    libc = ctypes.CDLL(None)
+    libc.mmap.restype = ctypes.POINTER(ctypes.c_uint8)
+    with open(path) as file:
+        start = libc.mmap(None, 1 << 20, mmap.PROT_READ, mmap.MAP_SHARED, file.fileno(), 0)
+    held = [numpy.ctypeslib.as_array(start, [1 << 20])]
+"""
+
+
+@pytest.mark.parametrize(
+    "holding", [HOLDING_OPEN_FILES, HOLDING_A_MAPPING_ALONE], ids=["open", "mapped"]
+)
+def test_only_python_workers_wait_for_the_dead_disk_of_what_they_are_sent(disk, tmp_path, holding):
+    script = f"""
+    import ctypes, h5py, mmap, numpy, stoker, sys
+    path = sys.argv[1]
+    {holding}
+    first = stoker.supervise(lambda: [int(held[-1][1])])
+    print(*first, flush=True)
+    input()
+    try:
+        list(stoker.supervise(lambda: [len(held)], give_up_after=0.3))
+    except stoker.StalledError:
+        print("stalled", flush=True)
+    """
+    command = [*disk.inside, *python_command(script, tmp_path / "data.h5")]
+    with started(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as consumer:
+        try:
+            assert consumer.stdout.readline() == f"{ord('H')}\n"
+            disk.set("dead")
+            print(file=consumer.stdin, flush=True)
+            assert consumer.stdout.readline() == "stalled\n"
+        finally:
+            disk.unplug()

@@ -18,6 +18,7 @@ class FaultyDisk:
     def __init__(self, process, directory):
         # The way into its mount namespace from ours.
         self.path = Path(f"/proc/{process.pid}/root{directory}/data.h5")
+        self.inside = ["nsenter", f"--mount=/proc/{process.pid}/ns/mnt"]  # starts a command
         self.struck = []  # the process of each request that met a fault
         self._process = process
         self._answers = queue.Queue()
@@ -35,6 +36,10 @@ class FaultyDisk:
         print(fault, first, end, times, file=self._process.stdin, flush=True)
         assert self._answers.get(timeout=PATIENCE) == "ready\n"
 
+    def unplug(self):
+        """Ends every request that hangs."""
+        self._process.kill()
+
 
 @contextlib.contextmanager
 def faulty_disk(file, directory):
@@ -49,7 +54,7 @@ def faulty_disk(file, directory):
         try:
             yield disk
         finally:
-            process.kill()
+            disk.unplug()
             disk.listener.join()
 
 

@@ -11,8 +11,6 @@ import mmap
 import multiprocessing.connection
 import multiprocessing.sharedctypes
 import multiprocessing.synchronize
-import os
-import stat
 import sys
 import threading
 import time
@@ -21,6 +19,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from stoker import _native
 from stoker.hosted.arrays import Reduction
 from stoker.hosted.mappings import FileName
 
@@ -81,7 +80,7 @@ def _reduce_file(file: Any) -> Reduction:
     is_text = isinstance(file, io.TextIOWrapper)
     binary = file.buffer if is_text else file
     raw = getattr(binary, "raw", binary)
-    if type(raw) is not io.FileIO or not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+    if type(raw) is not io.FileIO or _native.inode_of(file.fileno()) is None:
         raise TypeError("it is no plain file, so it can't be opened again")
     if file.writable():
         file.flush()

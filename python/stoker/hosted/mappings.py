@@ -9,15 +9,21 @@ import mmap
 import os
 import re
 import stat
+import threading
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from stoker import _native
+
 _MAPPED_FILE = re.compile(
     rb"^([0-9a-f]+)-([0-9a-f]+) .(.).(.) ([0-9a-f]+) \S+ ([1-9]\d*) +(.+)$", re.MULTILINE
 )
 _PAGES_AT_ONCE = 1 << 16
+_DELETED = " (deleted)"
+_SECONDS_FOR_STAT = 1
 
 
 def has_copied_pages(address: int, size: int) -> bool:
@@ -34,25 +40,58 @@ def has_copied_pages(address: int, size: int) -> bool:
     return True
 
 
+def _open_files(pid: int) -> Iterator[tuple[int, str]]:
+    for number in sorted(map(int, os.listdir(f"/proc/{pid}/fd"))):
+        with contextlib.suppress(OSError):
+            yield number, os.readlink(f"/proc/{pid}/fd/{number}")
+
+
+def _inode_at(path: str, presumed: int) -> int | None:
+    """None unless it is a regular file. A disk that doesn't answer is left to the workers."""
+    inode: int | None = presumed
+
+    def look() -> None:
+        nonlocal inode
+        try:
+            status = os.stat(path)
+            inode = status.st_ino if stat.S_ISREG(status.st_mode) else None
+        except OSError:
+            inode = None
+
+    looker = threading.Thread(target=look, name="stoker-stat", daemon=True)
+    looker.start()
+    looker.join(_SECONDS_FOR_STAT)
+    return inode
+
+
 class FileName(NamedTuple):
-    """How another process finds a file that this one has open."""
+    """How a worker finds a file that `holder` has open. Only the worker asks the file's disk."""
 
     path: str
     inode: int
+    holder: int
 
     @classmethod
     def of_descriptor(cls, descriptor: int) -> FileName:
+        if (inode := _native.inode_of(descriptor)) is None:
+            raise TypeError("it is no plain file, so it can't be opened again")
         link = f"/proc/{os.getpid()}/fd/{descriptor}"
-        path, inode = os.readlink(link), os.fstat(descriptor).st_ino
-        with contextlib.suppress(OSError):
-            if os.stat(path).st_ino == inode:
-                return cls(path, inode)
-        return cls(link, inode)
+        path = os.readlink(link)
+        return cls(link if path.endswith(_DELETED) else path, inode, os.getpid())
 
     def checked(self) -> str:
-        if os.stat(self.path).st_ino != self.inode:
-            raise OSError(f"{self.path} has been replaced since this loop began. Open it again.")
-        return self.path
+        for way in self._ways():
+            with contextlib.suppress(OSError):
+                if os.stat(way).st_ino == self.inode:
+                    return way
+        raise OSError(f"{self.path} has been replaced since this loop began. Open it again.")
+
+    def _ways(self) -> Iterator[str]:
+        yield self.path
+        # The path may be of another mount namespace, or another machine may have removed it.
+        for number, path in _open_files(self.holder):
+            if path.removesuffix(_DELETED) == self.path:
+                yield f"/proc/{self.holder}/fd/{number}"
 
 
 class FilePlace(NamedTuple):
@@ -112,11 +151,10 @@ class Mappings:
 
     def _name_of(self, mapping: _Mapping) -> FileName | None:
         path = os.fsdecode(mapping.path)
-        with contextlib.suppress(OSError):
-            if stat.S_ISREG((status := os.stat(path)).st_mode):
-                return FileName(path, status.st_ino)
-        descriptor = self._descriptors.get((path, mapping.inode))
-        return None if descriptor is None else FileName.of_descriptor(descriptor)
+        if (descriptor := self._descriptors.get((path, mapping.inode))) is not None:
+            return FileName.of_descriptor(descriptor)
+        inode = None if path.endswith(_DELETED) else _inode_at(path, mapping.inode)
+        return None if inode is None else FileName(path, inode, os.getpid())
 
     @functools.cached_property
     def _all(self) -> list[_Mapping]:
@@ -133,9 +171,8 @@ class Mappings:
     @functools.cached_property
     def _descriptors(self) -> dict[tuple[str, int], int]:
         """Of regular files. A deleted one can be reached in no other way."""
-        descriptors = {}
-        for number in map(int, os.listdir("/proc/self/fd")):
-            with contextlib.suppress(OSError):
-                if stat.S_ISREG((status := os.fstat(number)).st_mode):
-                    descriptors[os.readlink(f"/proc/self/fd/{number}"), status.st_ino] = number
-        return descriptors
+        return {
+            (path, inode): number
+            for number, path in _open_files(os.getpid())
+            if (inode := _native.inode_of(number)) is not None
+        }

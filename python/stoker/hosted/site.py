@@ -56,5 +56,8 @@ class Site:
 def current_site(socket: PathLike | None) -> Site:
     socket = socket or os.environ.get("STOKER_SOCKET") or None
     # A private daemon logs to where stderr led as it started.
-    log = os.path.realpath("/proc/self/fd/2")
+    try:
+        log = os.readlink("/proc/self/fd/2")  # realpath would ask the log's disk
+    except OSError:
+        log = ""
     return _sites.setdefault((os.getpid(), socket, log), Site(socket))

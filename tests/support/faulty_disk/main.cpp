@@ -3,7 +3,8 @@
 //
 //   FAULT FIRST_BYTE END_BYTE TIMES    FAULT is none, hang, fail, delay, throttle or refuse-direct
 //
-// It answers each line, and its start, with "ready". It prints "struck PID" for each faulty
+// The FAULT "dead" hangs each read, opening, lookup and stat, and has the kernel forget the file's
+// status. It answers each line, and its start, with "ready". It prints "struck PID" for each faulty
 // request.
 #define FUSE_USE_VERSION 31
 
@@ -76,6 +77,7 @@ void make_reads_synchronous(void* /*disk*/, fuse_conn_info* connection) {
 }
 
 void look_up(fuse_req_t request, fuse_ino_t /*parent*/, const char* name) {
+  if (strikes(request, "dead", 0, 1)) return;
   const fuse_entry_param entry{.ino = std::string_view(name) == "data.h5" ? kFileInode : 0,
                                .attr = status_of(request, kFileInode),
                                .attr_timeout = kCacheSeconds,
@@ -84,11 +86,13 @@ void look_up(fuse_req_t request, fuse_ino_t /*parent*/, const char* name) {
 }
 
 void get_status(fuse_req_t request, fuse_ino_t inode, fuse_file_info* /*file*/) {
+  if (strikes(request, "dead", 0, 1)) return;
   const struct stat status = status_of(request, inode);
   fuse_reply_attr(request, &status, kCacheSeconds);
 }
 
 void open_file(fuse_req_t request, fuse_ino_t /*inode*/, fuse_file_info* file) {
+  if (strikes(request, "dead", 0, 1)) return;
   file->keep_cache = 1;
   if ((file->flags & O_DIRECT) != 0 && strikes(request, "refuse-direct", 0, 1)) {
     fuse_reply_err(request, EINVAL);
@@ -102,7 +106,7 @@ void read_file(fuse_req_t request, fuse_ino_t /*inode*/, std::size_t size, off_t
   const std::string_view all = disk_of(request).bytes;
   const std::string_view bytes = all.substr(std::min<std::size_t>(offset, all.size()), size);
   const off_t end = offset + std::ssize(bytes);
-  if (strikes(request, "hang", offset, end)) return;
+  if (strikes(request, "hang", offset, end) || strikes(request, "dead", 0, 1)) return;
   if (strikes(request, "fail", offset, end)) {
     fuse_reply_err(request, EIO);
   } else if (const bool is_long = strikes(request, "delay", offset, end);
@@ -141,6 +145,10 @@ int main(int count, char** arguments) {
   std::cin.tie(nullptr);
   Fault next;
   do {
+    if (next.name == "dead") {
+      for (const fuse_ino_t inode : {fuse_ino_t{FUSE_ROOT_ID}, kFileInode})
+        fuse_lowlevel_notify_inval_inode(session, inode, -1, 0);
+    }
     const std::scoped_lock lock(disk.mutex);
     disk.fault = next;
     std::cout << "ready\n" << std::flush;
