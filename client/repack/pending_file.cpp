@@ -4,7 +4,9 @@
 #include <fmt/format.h>
 #include <sys/stat.h>
 
+#include <array>
 #include <cerrno>
+#include <climits>
 #include <cstdio>
 #include <random>
 
@@ -21,6 +23,34 @@ int code_of(int result) {
   return result == 0 ? 0 : errno;
 }
 
+constexpr std::string_view kHiddenEnd = ".partial";
+
+// It names the machine, since a file system's locks may not reach the others.
+std::string hidden_start() {
+  std::array<char, HOST_NAME_MAX + 1> host{};
+  gethostname(host.data(), host.size() - 1);
+  return fmt::format(".stoker-{:016x}-", std::hash<std::string_view>()(host.data()));
+}
+
+bool try_to_lock(const Descriptor& file) {
+  struct flock lock{.l_type = F_WRLCK, .l_len = 1};
+  return fcntl(file.get(), F_OFD_SETLK, &lock) == 0;
+}
+
+// Those whose writers were killed. One that is empty may be about to be locked.
+void remove_abandoned_files(const fs::path& folder) {
+  const std::string start = hidden_start();
+  std::error_code failure;
+  for (fs::directory_iterator entry(folder, failure); entry != fs::directory_iterator();
+       entry.increment(failure)) {
+    const std::string name = entry->path().filename();
+    if (!name.starts_with(start) || !name.ends_with(kHiddenEnd)) continue;
+    const Descriptor file(open(entry->path().c_str(), O_RDWR | O_NOFOLLOW | O_CLOEXEC));
+    if (file && lseek(file.get(), 0, SEEK_END) > 0 && try_to_lock(file))
+      unlink(entry->path().c_str());
+  }
+}
+
 }  // namespace
 
 PendingFile::PendingFile(fs::path path, bool may_replace)
@@ -34,10 +64,12 @@ PendingFile::PendingFile(fs::path path, bool may_replace)
 
   file_ = Descriptor(open(path_.parent_path().c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0666));
   if (file_) return;
+  remove_abandoned_files(path_.parent_path());
   const fs::path name = hidden_name();
   file_ = Descriptor(open(name.c_str(), O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0666));
   if (!file_) check(errno);
   hidden_ = name;
+  try_to_lock(file_);  // where there are no locks, nobody removes it either
 }
 
 PendingFile::~PendingFile() {
@@ -111,7 +143,8 @@ void PendingFile::refuse_to_replace() const {
 }
 
 fs::path PendingFile::hidden_name() const {
-  return path_.parent_path() / fmt::format(".stoker-{:08x}.partial", std::random_device()());
+  return path_.parent_path() /
+         fmt::format("{}{:08x}{}", hidden_start(), std::random_device()(), kHiddenEnd);
 }
 
 int PendingFile::link_as(const fs::path& name) const {

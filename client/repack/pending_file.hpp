@@ -11,7 +11,8 @@ namespace stoker {
 
 // A file that appears under its name only when it is complete. Until then it has no name, so even
 // SIGKILL leaves nothing. Where the file system can't do that (NFS), it has a hidden one, which the
-// destructor removes. Every failure is an Error that names the file.
+// destructor removes, or else the next one in that folder. Every failure is an Error that names the
+// file.
 class PendingFile {
  public:
   PendingFile(std::filesystem::path path, bool may_replace);

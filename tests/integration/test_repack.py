@@ -333,6 +333,22 @@ def test_a_signal_leaves_nothing(slow_source, output, number, has_tmpfile):
     assert list(output.parent.iterdir()) == []
 
 
+def test_the_next_copy_removes_a_hidden_file_once_its_writer_is_killed(slow_source, output):
+    small = write(output.parent.parent / "small.h5", {"x": counting(4, 4)})
+
+    def hidden_after_another_copy():
+        command = [BIN / "stoker", "repack", small, "-o", output, "--overwrite"]
+        subprocess.run(python_command(WITHOUT_TMPFILE, *command), check=True)
+        return list(output.parent.glob(".stoker-*"))
+
+    command = [BIN / "stoker", "repack", slow_source, "-o", output.with_name("slow.h5")]
+    with started(python_command(WITHOUT_TMPFILE, *command)) as process:
+        stop_worker_in_mid_skeleton(process)
+        process.send_signal(signal.SIGSTOP)
+        assert len(hidden_after_another_copy()) == 1
+    wait_until(lambda: not hidden_after_another_copy())  # its daemon has the file a moment longer
+
+
 def test_a_killed_worker_and_a_hidden_name_change_no_byte(slow_source, output):
     report_of("repack", slow_source, "-o", expected := output.with_name("expected.h5"))
     command = [BIN / "stoker", "repack", slow_source, "-o", output]
