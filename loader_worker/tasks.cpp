@@ -1,5 +1,6 @@
 #include "loader_worker/tasks.hpp"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "common/os/process.hpp"
@@ -7,6 +8,7 @@
 #include "loader_worker/format/hdf5/repack/skeleton.hpp"
 #include "loader_worker/read/pool_loader.hpp"
 #include "loader_worker/steps/batch_filler.hpp"
+#include "loader_worker/survey/file_list.hpp"
 #include "loader_worker/survey/identify.hpp"
 #include "loader_worker/survey/indexer.hpp"
 #include "loader_worker/survey/inspector.hpp"
@@ -21,6 +23,13 @@ void use_cache(WorkKind kind, const Memo& memo, Store& store, Pulse& pulse) {
   const std::span<std::byte> value = memo.answer().empty() ? index.bytes() : memo.answer();
   if (kind == WorkKind::kRemember) return remember(memo, value, catalog, store, pulse);
   memo.set_answered(recall(memo, value, catalog, pulse));
+}
+
+bool is_output_a_source(const Json& brief, Store& store) {
+  const std::optional<FileStamp> output = store.stamp(brief.at("output"));
+  return output && std::ranges::any_of(brief.at("sources"), [&](const Json& source) {
+           return leads_to(source, *output, store);
+         });
 }
 
 }  // namespace
@@ -110,6 +119,8 @@ void Tasks::carry_out(const Work& work) {
                                  progress.as<SkeletonProgress>().front(), pulse_));
     }
     case WorkKind::kCheckInputs: return require_same_inputs(read_skeleton(brief), pulse_);
+    case WorkKind::kCheckOutput:
+      return write_json(report, is_output_a_source(read_json(brief), store_));
     case WorkKind::kInspect:
       return write_json(report, inspect_datasets(read_request(brief), store_, format_));
     case WorkKind::kSurvey: return surveyor_.begin(read_request(brief));

@@ -1,16 +1,17 @@
 #include "trainer/inference_commands.hpp"
 
 #include <fmt/format.h>
-#include <fnmatch.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "client/repack/output_check.hpp"
 #include "common/error.hpp"
 #include "common/text.hpp"
 #include "trainer/fit/scoring.hpp"
+#include "trainer/fit/stop_signals.hpp"
 #include "trainer/fit/target_fields.hpp"
 #include "trainer/ranks/enlist.hpp"
 #include "trainer/results/companions.hpp"
@@ -33,6 +34,7 @@ class Inference {
 
   const Resources& resources() const { return resources_; }
   SavedModel& model() { return model_; }
+  JobReporter& reporter() { return reporter_; }
 
   void say(const std::string& line) { display_.say(line); }
   void warn(const std::string& warning) {
@@ -67,7 +69,8 @@ class Inference {
 
 // Not even --overwrite replaces the job's data or what training made of it.
 void refuse_to_replace_sources(const std::filesystem::path& file, const TrainedJob& trained,
-                               const StreamSpec& stream, const std::filesystem::path& job_file) {
+                               const StreamSpec& stream, const std::filesystem::path& job_file,
+                               JobReporter& reporter) {
   std::error_code absent;
   if (!exists(file, absent)) return;
   std::vector<std::filesystem::path> sources{job_file};
@@ -78,12 +81,17 @@ void refuse_to_replace_sources(const std::filesystem::path& file, const TrainedJ
   add(trained.sources, {});
   add(stream.files, stream.directory);
   for (const FieldSpec& field : stream.fields) add(field.files, stream.directory);
-  const std::filesystem::path plain = absolute(file).lexically_normal();
-  const auto is_the_file = [&](const std::filesystem::path& source) {
-    return equivalent(file, source, absent) ||
-           fnmatch(source.lexically_normal().c_str(), plain.c_str(), FNM_PATHNAME) == 0;
+  const auto while_waiting = [&] {
+    throw_if_asked_to_stop();
+    reporter.beat_while_waiting();
   };
-  if (std::ranges::none_of(sources, is_the_file)) return;
+  try {
+    if (!is_among_sources(file, sources, reporter.daemon(), stream, {file, while_waiting})) return;
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kStalled) throw;
+    throw StalledError(fmt::format("{} Or name a new file with -o: {} may be the job's data.",
+                                   error.what(), file.string()));
+  }
   throw SpecError(
       fmt::format("{}: is one of the job's own files. Name another with -o.", file.string()));
 }
@@ -94,7 +102,7 @@ void write_predictions(const InferenceArguments& arguments, const std::filesyste
   PendingFile pending(absolute(file), may_replace);
   Inference inference(arguments, trained);
   const Stream& stream = *inference.resources().test;
-  refuse_to_replace_sources(file, trained, stream.spec(), arguments.job_file);
+  refuse_to_replace_sources(file, trained, stream.spec(), arguments.job_file, inference.reporter());
 
   PredictionFile predictions(pending, inference.resources().model.network.outputs,
                              stream.sample_count());

@@ -19,6 +19,7 @@ std::string describe_work(const Work& work) {
     case WorkKind::kLoadPool: return fmt::format("loading pool {}", work.number);
     case WorkKind::kBuildSkeleton:
     case WorkKind::kCheckInputs: return "repacking";
+    case WorkKind::kCheckOutput: return "comparing the output with the data";
     case WorkKind::kRecall:
     case WorkKind::kRemember: return "using the disk cache";
     case WorkKind::kTake: return "taking samples";

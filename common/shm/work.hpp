@@ -21,6 +21,7 @@ enum class WorkKind : std::uint32_t {
 
   kBuildSkeleton,  // write a repacked file, but for its large datasets' values
   kCheckInputs,    // see that what it was repacked from has not changed
+  kCheckOutput,    // report whether a file that is to be replaced is one of some sources
 
   kRecall,    // look a Memo up in the disk cache
   kRemember,  // store one there

@@ -58,4 +58,19 @@ FileList expand_files(const std::vector<std::string>& patterns, const SurveyRequ
   return files;
 }
 
+bool leads_to(const std::string& pattern, const FileStamp& file, Store& store) {
+  const auto is_the_file = [&](const std::string& path) {
+    const std::optional<FileStamp> stamp = store.stamp(path);
+    return stamp && stamp->is_of_same_file(file);
+  };
+  if (is_the_file(pattern)) return true;
+  if (pattern.find_first_of(kWildcards) == std::string::npos) return false;
+  // Brackets in the name of a folder that exists may be meant as they are.
+  std::size_t plain = pattern.rfind('/');
+  while (plain > 0 && !store.stamp(pattern.substr(0, plain))) plain = pattern.rfind('/', plain - 1);
+  const std::string escaped = escape_wildcards(pattern.substr(0, plain)) + pattern.substr(plain);
+  return std::ranges::any_of(store.list(escaped), is_the_file) ||
+         (escaped != pattern && std::ranges::any_of(store.list(pattern), is_the_file));
+}
+
 }  // namespace stoker

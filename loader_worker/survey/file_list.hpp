@@ -19,4 +19,7 @@ struct FileList {
 FileList expand_files(const std::vector<std::string>& patterns, const SurveyRequest& request,
                       Store& store);
 
+// Whether a path or a glob, which is absolute, leads to that file by any of its names.
+bool leads_to(const std::string& pattern, const FileStamp& file, Store& store);
+
 }  // namespace stoker

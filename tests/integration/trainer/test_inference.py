@@ -12,6 +12,9 @@ import numpy as np
 import pytest
 from keras import layers
 
+from tests.support.disks import faulty_disk
+from tests.support.processes import PATIENCE, started
+
 
 def trained_model(space):
     return keras.saving.load_model(space.output / "model.keras")
@@ -170,6 +173,36 @@ def test_a_file_is_replaced_only_when_asked_and_a_source_never(space, small_job)
     small_job["test"] = {"files": "mi*.h5"}
     for name in ("test.h5", "mine.h5"):
         assert "the job's own files" in refusal(name, "--overwrite", "--on", space.path / "new.h5")
+
+
+def test_data_behind_a_glob_and_a_link_is_never_replaced(space, small_job):
+    space.train(small_job)
+    (space.path / "run[1]").mkdir()
+    (space.path / "run[1]/link.h5").symlink_to(kept := space.path / "kept.h5")
+    kept.write_text("precious")
+    flags = ("-o", kept, "--overwrite", "--on", "validation")
+    job = small_job | {"test": {"files": "run[1]/*.h5"}}
+    assert "the job's own files" in space.failure(job, *flags, verb="predict", status=2)
+
+
+def test_a_dead_disk_under_other_data_ends_the_replacing_of_a_file(space, small_job):
+    space.train(small_job)
+    (old := space.path / "old.h5").write_text("precious")
+    (space.path / "disk").mkdir()
+    with faulty_disk(space.path / "train.h5", space.path / "disk") as disk:
+        disk.set("dead")
+        job = small_job | {"test": {"files": str(disk.path)}}
+        job["validation"] |= {"give_up_after": 1.5, "hang_timeout": 100}
+        flags = ("-o", old, "--overwrite", "--on", "validation")
+        with started(space.command(job, *flags, verb="predict"), stderr=subprocess.PIPE) as command:
+            try:
+                assert command.wait(PATIENCE) == 1
+            finally:
+                disk.unplug()
+            said = command.stderr.read()
+    assert str(disk.path) in said
+    assert "name a new file with -o" in said
+    assert old.read_text() == "precious"
 
 
 def test_a_metric_that_stopped_training_may_be_left_out(space, small_job):
