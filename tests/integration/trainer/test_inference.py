@@ -205,6 +205,18 @@ def test_a_dead_disk_under_other_data_ends_the_replacing_of_a_file(space, small_
     assert old.read_text() == "precious"
 
 
+def test_a_relu_hides_no_overflow(space, small_job):
+    convolution = {"filters": 4, "kernel_size": 1, "activation": "relu", "trainable": False}
+    small_job["model"]["config"]["layers"][1:2] = [
+        {"class_name": "Conv1D", "config": convolution | {"kernel_initializer": constant}}
+        for constant in ("ones", {"class_name": "Constant", "config": {"value": 0}})
+    ]
+    space.train(small_job)
+    space.write_data("huge.h5", x=np.full((5, 12, 2), 3e38, "float32"))
+    flags = ("--on", space.path / "huge.h5", "-o", space.path / "predicted.h5")
+    assert "overflowed" in space.train(small_job, *flags, verb="predict")["warnings"][-1]
+
+
 def test_a_metric_that_stopped_training_may_be_left_out(space, small_job):
     job = small_job | {"early_stopping": {"monitor": "val_accuracy"}}
     space.train(job)

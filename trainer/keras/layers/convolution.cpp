@@ -53,7 +53,8 @@ struct ConvolutionLayer {
                 const std::string& bias_path) const {
     std::optional<Tensor> bias;
     if (weights.has_bias) bias = call.weight(bias_path, {kernel.shape().back()}, weights.bias);
-    const bool rectify = weights.activation.is_relu();
+    // A library's ReLU turns NaN into 0. Where the kernel learns, its gradient shows the overflow.
+    const bool rectify = weights.activation.is_relu() && call.is_training && call.trainable;
     const Tensor sums = format.from_channels_last(
         ops::convolve(x, kernel, place_window(call, window, x), bias, rectify));
     return rectify ? sums : weights.activation(sums);
