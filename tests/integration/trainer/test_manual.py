@@ -21,6 +21,7 @@ NOT_RUN = re.compile(
     r"scripts/|cmake|sudo|systemctl|loginctl|examples/|build/|-m bench|pip |stoker top|tar "
     r"|gpu-check|mpirun|torchrun"
 )
+TUTORIAL = "docs/tutorial.md"  # its steps depend on each other, so it has a test of its own
 
 
 def blocks_of(page, language):
@@ -29,7 +30,7 @@ def blocks_of(page, language):
 
 def pages_with(language):
     pages = ["README.md", *(f"docs/{path.name}" for path in sorted(ROOT.glob("docs/*.md")))]
-    return [page for page in pages if blocks_of(page, language)]
+    return [page for page in pages if page != TUTORIAL and blocks_of(page, language)]
 
 
 def commands_of(page):
@@ -118,6 +119,28 @@ my_sequence = Ones()
         script += "".join(blocks_of(page, "python"))
     result = subprocess.run([sys.executable, "-c", script], cwd=space.path, capture_output=True)
     assert result.returncode == 0, result.stderr.decode()
+
+
+def test_the_tutorial(tmp_path):
+    script = "import pathlib, subprocess\n"
+    blocks = re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / TUTORIAL).read_text(), re.M | re.S)
+    for language, block in blocks:
+        if language == "python":
+            script += block
+        elif language == "json":
+            script += f"pathlib.Path('job.json').write_text({block!r})\n"
+        elif not NOT_RUN.search(block):
+            script += f"subprocess.run(['bash', '-ec', {block!r}], check=True)\n"
+    environment = os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}"}
+    environment.pop("KERAS_BACKEND", None)
+    result = subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path, env=environment, capture_output=True
+    )
+    assert result.returncode == 0, result.stderr.decode()
+    output = result.stdout.decode()
+    assert "plan: global, cached" in output
+    assert int(re.search(r"epoch 2: validation accuracy (\d+)%", output)[1]) > 90
+    assert output.endswith("[8000 8001 8002]\nTrue\n")
 
 
 def test_the_job_file(space):
