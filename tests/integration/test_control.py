@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import socket as sockets
 import stat
 import subprocess
 
@@ -16,8 +17,11 @@ from tests.support.processes import (
     daemon_at,
     exchange,
     is_alive,
+    python_command,
     report_of,
     run_stoker,
+    started,
+    status_field,
     wait_until,
     worker_pids,
 )
@@ -118,3 +122,39 @@ def test_bench_drains_a_file_or_a_job(path):
     assert report["samples"] == 2 * 300 - 10  # the clock starts at the first batch
     assert report["bytes_per_second"] == pytest.approx(784 * report["samples_per_second"])
     assert "limited by" in run_stoker("bench", path, "--seconds", 0.1, "--workers", 1).stdout
+
+
+def test_a_client_is_not_dropped_for_the_death_of_the_one_before(tmp_path):
+    """The daemon sees the one go and the other come in one turn of its loop."""
+    socket = tmp_path / "d.sock"
+    request = b'{"jsonrpc":"2.0","id":1,"method":"status"}\n'
+    script = f"""
+        import socket, sys
+        connection = socket.socket(socket.AF_UNIX)
+        connection.connect(sys.argv[1])
+        connection.sendall({request!r})
+        print(connection.recv(1), flush=True)
+        input()
+        connection.close()
+        print(flush=True)
+        input()
+    """
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with (
+        daemon_at(socket) as daemon,
+        started(python_command(script, socket), **pipes) as earlier,
+        sockets.socket(sockets.AF_UNIX) as later,
+    ):
+        earlier.stdout.readline()
+        daemon.send_signal(signal.SIGSTOP)
+        wait_until(lambda: status_field(daemon.pid, "State") == "T")
+        print(file=earlier.stdin, flush=True)
+        earlier.stdout.readline()
+        later.connect(str(socket))
+        earlier.kill()
+        earlier.wait()
+        daemon.send_signal(signal.SIGCONT)
+        answers = later.makefile()
+        for _ in range(3):
+            later.sendall(request)
+            assert "result" in answers.readline()

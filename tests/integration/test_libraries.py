@@ -10,7 +10,7 @@ import pytest
 
 import stoker
 from tests.support.files import check_epoch, read, readers_of, values, write
-from tests.support.processes import BIN, run_python, run_stoker, with_newest_h5py
+from tests.support.processes import BIN, conda_prefix, run_python, run_stoker, with_newest_h5py
 
 # Chunks that a filter has shrunk have a new layout in it, with each kind of index.
 WRITE_NEWEST_FORMAT = """
@@ -60,10 +60,11 @@ def test_installed_programs_can_be_moved_and_keep_to_their_own_libraries(newest,
     def run(*command):
         return subprocess.check_output(command, env=environment, text=True)
 
+    system = ("/lib", "/usr/lib", f"{conda_prefix() or '/usr'}/lib")
     assert "growing" in run(prefix / "bin/stoker", "inspect", newest)
     for program in ("stoker-worker", "stoker-trainer"):
         found = re.findall(r"=> (/\S+)", run("ldd", prefix / "bin" / program))
-        assert all(path.startswith((f"{prefix}/", "/lib", "/usr/lib")) for path in found)
+        assert all(path.startswith((f"{prefix}/", *system)) for path in found)
         assert any(path.startswith(f"{prefix}/") and "libhdf5" in path for path in found)
 
 

@@ -2,15 +2,22 @@
 
 import configparser
 import os
+import shutil
 import socket as sockets
 import subprocess
 
 import pytest
 
-from tests.support.processes import BIN, PATIENCE, ask, started, wait_until
+from tests.support.processes import BIN, PATIENCE, ask, conda_prefix, started, wait_until
+
+needs_systemd = pytest.mark.skipif(
+    not shutil.which("systemd-socket-activate"), reason="needs systemd"
+)
 
 
 def run(*command, **options):
+    if not shutil.which(command[0]):
+        pytest.skip(f"needs {command[0]}")
     result = subprocess.run(command, capture_output=True, text=True, **options)
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout + result.stderr
@@ -41,6 +48,8 @@ def test_the_units_start_the_installed_daemon(prefix):
 
 
 def test_the_debian_package_has_programs_units_and_dependencies(tmp_path):
+    if conda_prefix():
+        pytest.skip("conda's libraries are in no Debian package")
     only_programs = ["-D", "CPACK_COMPONENTS_ALL=programs"]
     run("cpack", "--config", BIN.parent / "CPackConfig.cmake", "-B", tmp_path, *only_programs)
     (package,) = tmp_path.glob("stoker_*.deb")
@@ -54,6 +63,7 @@ def test_the_debian_package_has_programs_units_and_dependencies(tmp_path):
         assert 'ExecStart="/usr/bin/stokerd"' in (usr / "lib/systemd" / unit).read_text()
 
 
+@needs_systemd
 def test_a_connection_starts_the_daemon_and_the_socket_outlasts_it(tmp_path):
     socket = tmp_path / "d.sock"
     command = ["systemd-socket-activate", "--listen", socket, BIN / "stokerd"]
@@ -66,6 +76,7 @@ def test_a_connection_starts_the_daemon_and_the_socket_outlasts_it(tmp_path):
     assert socket.exists()
 
 
+@needs_systemd
 def test_a_socket_of_the_wrong_kind_is_refused(tmp_path):
     socket = tmp_path / "d.sock"
     command = ["systemd-socket-activate", "--datagram", "--listen", socket, BIN / "stokerd"]

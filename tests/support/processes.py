@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -13,6 +14,13 @@ from pathlib import Path
 
 BIN = Path(os.environ["STOKER_BIN"]).resolve()
 PATIENCE = 60  # only a failing test waits this long
+
+
+def conda_prefix():
+    """The environment whose compiler built the programs, if that was conda's."""
+    cache = (BIN.parent / "CMakeCache.txt").read_text()
+    prefix = Path(re.search(r"^CMAKE_CXX_COMPILER:\w+=(.*)", cache, re.M)[1]).parents[1]
+    return prefix if (prefix / "conda-meta").exists() else None
 
 
 def run_stoker(*arguments, **options):

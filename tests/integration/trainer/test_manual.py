@@ -19,7 +19,7 @@ ROOT = Path(__file__).parents[3]
 # These install, build, or need a GPU, systemd, a launcher or minutes. Other tests cover them.
 NOT_RUN = re.compile(
     r"scripts/|cmake|sudo|systemctl|loginctl|examples/|build/|-m bench|pip |stoker top|tar "
-    r"|gpu-check|mpirun|torchrun"
+    r"|conda |stoker service|gpu-check|mpirun|torchrun"
 )
 TUTORIAL = "docs/tutorial.md"  # its steps depend on each other, so it has a test of its own
 
