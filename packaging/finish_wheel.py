@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 PREFIX = Path(sys.prefix)
@@ -52,7 +53,7 @@ def licences_for(libraries: list[str]) -> dict[str, list[Path]]:
         for path in PREFIX.glob("conda-meta/*.json")
         for record in [json.loads(path.read_text())]
         for file in record["files"]
-        if re.fullmatch(r"lib/[^/]+\.so\.\d+(\.\d+)+", file) and not (PREFIX / file).is_symlink()
+        if re.fullmatch(r"lib/[^/]+\.so[.\d]*", file) and not (PREFIX / file).is_symlink()
     }
     from_conda = {owners[library] for library in libraries if library not in PYPI_LIBRARIES}
     licences = {name: conda_licences(name) for name in (*from_conda, *CONDA_INCLUDED)}
@@ -89,14 +90,31 @@ def forget_build_folders(root: Path) -> None:
                 run("patchelf", "--force-rpath", "--set-rpath", ":".join(kept), path)
 
 
+def rename_zlib_ng_versions(root: Path) -> None:
+    """auditwheel takes them for versions of the system's zlib that no manylinux has."""
+    for pattern in ("libz-ng.so*", "libblosc2.so*"):
+        path = next(root.rglob(pattern))
+        path.write_bytes(path.read_bytes().replace(b"\0ZLIB_NG_", b"\0ZLIBNG__"))
+
+
+def repack(wheel: Path, changes: list[Callable[[Path], None]], output: Path) -> None:
+    with tempfile.TemporaryDirectory() as unpacked:
+        run("wheel", "unpack", "--dest", unpacked, wheel)
+        root = next(Path(unpacked).iterdir())
+        for change in changes:
+            change(root)
+        output.mkdir(exist_ok=True)
+        run("wheel", "pack", "--dest-dir", output, root)
+
+
 def finish(wheel: Path, output: Path, work: Path) -> None:
+    repack(wheel, [rename_zlib_ng_versions], work / "renamed")
     nvidia = ["--exclude", "libcudnn*", "--exclude", "libcublas*"]
-    run("auditwheel", "repair", "--plat", PLATFORM, "--only-plat", *nvidia, "-w", work, wheel)
-    run("wheel", "unpack", "--dest", work / "unpacked", next(work.glob("*.whl")))
-    root = next((work / "unpacked").iterdir())
-    add_licences(root)
-    forget_build_folders(root)
-    print(run("wheel", "pack", "--dest-dir", output, root), end="")
+    repair = ["auditwheel", "repair", "--plat", PLATFORM, "--only-plat", "-z", "0", *nvidia]
+    run(*repair, "--wheel-dir", work, work / "renamed" / wheel.name)
+    repaired = next(work.glob("*.whl"))
+    repack(repaired, [add_licences, forget_build_folders], output)
+    print(output / repaired.name)
 
 
 def main() -> None:
@@ -104,7 +122,6 @@ def main() -> None:
     parser.add_argument("wheels", type=Path, nargs="+")
     parser.add_argument("--output", type=Path, required=True)
     arguments = parser.parse_args()
-    arguments.output.mkdir(exist_ok=True)
     for wheel in arguments.wheels:
         with tempfile.TemporaryDirectory() as work:
             finish(wheel, arguments.output, Path(work))
