@@ -57,6 +57,10 @@ def licences_for(libraries: list[str]) -> dict[str, list[Path]]:
     }
     from_conda = {owners[library] for library in libraries if library not in PYPI_LIBRARIES}
     licences = {name: conda_licences(name) for name in (*from_conda, *CONDA_INCLUDED)}
+    # GCC's packages have only its exception to the GPL.
+    licences["libgomp"] += [
+        path for path in conda_licences("binutils_impl_linux-64") if path.name == "COPYING3"
+    ]
     return licences | {
         name: pypi_licences(name) for name in (*PYPI_LIBRARIES.values(), *PYPI_INCLUDED)
     }

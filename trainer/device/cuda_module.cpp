@@ -11,8 +11,8 @@ constexpr Module kCudaModule{
     "cuda.so", "CUDA back end",
     "Install Stoker's wheel. Or install the CUDA Toolkit and cuDNN, as `pip install "
     "'cuda-toolkit[cccl,cublas,cudart,nvcc]' nvidia-cudnn-cu13` does, and build Stoker again.",
-    "Install cuBLAS and cuDNN, as `pip install 'stoker[cuda]'` does, or add their directory to "
-    "LD_LIBRARY_PATH."};
+    "Install cuBLAS and cuDNN, as the extra \"cuda\" or `pip install nvidia-cudnn-cu13` does, or "
+    "add their directory to LD_LIBRARY_PATH."};
 
 }  // namespace
 

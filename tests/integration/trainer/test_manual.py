@@ -143,6 +143,15 @@ def test_the_tutorial(tmp_path):
     assert output.endswith("[8000 8001 8002]\nTrue\n")
 
 
+def test_the_readmes_job(space):
+    import keras
+
+    for name in ("train.h5", "test.h5"):
+        space.write_data(name, x=np.ones((256, 3), "f4"), y=np.ones(256, "f4"))
+    keras.Sequential([keras.Input((3,)), keras.layers.Dense(1)]).save(space.path / "model.keras")
+    assert space.train(json.loads(blocks_of("README.md", "json")[0]))["epochs"] == 10
+
+
 def test_the_job_file(space):
     import keras
 
