@@ -163,9 +163,14 @@ class Loader(Reader):
         )
         return printable(
             f"<{'' if self in open_readers else 'closed '}Loader of {source}: "
-            f"{plan['samples']:,} samples of {fields}; "
-            f"{self._steps:,} batches of {plan['batch_size']:,} an epoch; {plan['name']}>"
+            f"{_counted(plan['samples'], 'sample', 'samples')} of {fields}; "
+            f"{_counted(self._steps, 'batch', 'batches')} "
+            f"of {plan['batch_size']:,} an epoch; {plan['name']}>"
         )
+
+
+def _counted(count: int, one: str, several: str) -> str:
+    return f"{count:,} {one if count == 1 else several}"
 
 
 def pin_consumer() -> None:

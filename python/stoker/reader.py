@@ -321,10 +321,14 @@ class Reader(Iterable[Batch]):
     def _require_asked_order(self, first_batch: int = 0) -> None:
         """Predictions come without their rows' numbers."""
         spec = self._description["spec"]
+        # A derived Loader has all the rows, unless it is told the split again.
+        same_rows = (
+            f"loader.derive(split={spec['split']})" if "split" in spec else "loader.derive()"
+        )
         if spec["shuffle"] and not self._said.shuffle:
             raise SpecError(
                 "the results of predict would come in shuffled order. "
-                "Use loader.derive(), or say shuffle=True if that is what you want."
+                f"Use {same_rows}, or say shuffle=True if that is what you want."
             )
         if not spec["shuffle"] and self._said.unsorted_rows and spec.get("rows") is not None:
             raise SpecError(
@@ -335,7 +339,7 @@ class Reader(Iterable[Batch]):
         if first_batch and first_batch % (self._steps_per_pass() if is_cut else self._steps):
             raise SpecError(
                 'predict would start in the middle of the rows, where a state or "steps_per_epoch" '
-                "has left this Loader. Use loader.derive()."
+                f"has left this Loader. Use {same_rows}."
             )
 
     def _read(self, number: int) -> Any:

@@ -3,6 +3,7 @@
 import json
 import os
 import pickle
+import re
 
 import h5py
 import numpy as np
@@ -195,9 +196,20 @@ def test_repr_says_what_is_read_and_how(path):
             "<Loader of data.h5: 203 samples of x: float32[16], y: int64[]; "
             "7 batches of 32 an epoch; global, cached>"
         )
+        assert re.search(" 1 sample of .* 1 batch of ", repr(loader.derive(rows=[0])))
     assert repr(loader).startswith("<closed Loader")
     with pytest.raises(stoker.Error, match="closed"):
         next(iter(loader))
+
+
+@pytest.mark.parametrize("split", [[0, 0.8], [[0, 0.1], [0.5, 0.7]]])
+def test_the_advice_for_predict_keeps_the_split(path, split):
+    loader = stoker.Loader(path, split=split, split_seed=3)
+    with pytest.raises(stoker.SpecError, match="shuffled order") as refusal:
+        loader.keras("x")
+    advised = eval(re.search(r"loader\.derive\(.*\)", str(refusal.value))[0])
+    ordered, shuffled = ([i for batch in each for i in batch.indices] for each in (advised, loader))
+    assert ordered == sorted(shuffled)
 
 
 def test_batches_and_errors_can_be_pickled(path):
