@@ -151,6 +151,16 @@ def test_a_pinned_call_leaves_later_layers_training_and_stays_pinned(space, rand
         np.testing.assert_allclose(ours.get_layer(free.name).get_weights()[2], expected, 1e-4)
 
 
+def test_a_pinned_dropout_in_json_is_refused_unless_an_older_keras_wrote_it(space):
+    x = keras.Input((64,))
+    scaled = layers.Dense(64, kernel_initializer="identity")(x)
+    model = json.loads(keras.Model(x, layers.Dropout(0.5)(scaled, training=False)).to_json())
+    space.write_data("train.h5", x=np.ones((16, 64), "f4"), y=np.ones((16, 64), "f4"))
+    assert "JSON has no version" in space.failure(STILL | {"model": model}, status=2)
+    del model["config"]["layers"][0]["config"]["optional"]
+    assert space.train(STILL | {"model": model})["history"]["loss"] == [pytest.approx(1)]
+
+
 def test_recurrent_layers_pass_a_mask_on_in_a_file_from_before_keras_3_16(space, random):
     stack = [layers.Masking(), layers.GRU(2, return_sequences=True)]
     stack += [layers.TimeDistributed(layers.Dense(2)), layers.LSTM(2)]

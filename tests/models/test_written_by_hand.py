@@ -23,7 +23,7 @@ def job_for(space, random, shape, *stack):
 def test_keras_computes_the_same_from_the_defaults(space, random, axes):
     sized = ["ZeroPadding", "Cropping", "UpSampling", "MaxPooling"]
     stack = [entry(f"{name}{axes}D") for name in sized]
-    stack += [entry(f"SpatialDropout{axes}D", rate=0.1), entry("Normalization")]
+    stack += [entry(f"SpatialDropout{axes}D", rate=0.1), entry("Normalization", mean=0, variance=2)]
     stack.append(entry(f"Conv{axes}DTranspose", filters=3, kernel_size=2))
     if axes < 3:
         stack.append(entry(f"DepthwiseConv{axes}D", kernel_size=2, bias_constraint="non_neg"))
@@ -91,6 +91,7 @@ REFUSED = {
     "along axis 0": entry("UnitNormalization", axis=0),
     "into 32 groups": entry("GroupNormalization"),
     "misplaces its scale": entry("RMSNormalization", axis=1),
+    "has no statistics": entry("Normalization"),
     'has no "variance"': entry("Normalization", mean=1),
     '0 or more for each "mean"': entry("Normalization", mean=1, variance=-1),
     "no more axes than": entry("Normalization", mean=[[1]], variance=[[1]]),

@@ -9,6 +9,7 @@
 #include "common/plan/schedule.hpp"
 #include "trainer/fit/stream_positions.hpp"
 #include "trainer/job/resolved_job.hpp"
+#include "trainer/keras/json_gaps.hpp"
 #include "trainer/keras/model_writer.hpp"
 #include "trainer/results/loss_curve.hpp"
 
@@ -42,6 +43,7 @@ Checkpointer::Checkpointer(Resources& resources, Learner& learner, OutputDirecto
 void Checkpointer::take_up_output() {
   const std::vector<std::filesystem::path> checkpoints = output_->claim();
   if (checkpoints.empty()) {
+    if (job_.edition != Edition::kFirst) refuse_gaps_of_json(job_.model);
     state_.learned = job_.model.starting_state(
         resources_.model, job_.seed, job_.continues_optimizer ? &job_.objective.optimizer : nullptr,
         resources_.warnings);
