@@ -218,6 +218,26 @@ def test_shared_memory_stays_shared(in_worker):
         assert notes["b"] == 2
 
 
+@pytest.mark.parametrize("kind", ["Lock", "RLock", "Value"])
+def test_a_multiprocessing_lock_excludes_both_sides(in_worker, kind):
+    lock = multiprocessing.Value("i") if kind == "Value" else getattr(multiprocessing, kind)()
+
+    def is_free():
+        return lock.acquire(False) and lock.release() is None
+
+    for _ in ("before it was sent", "after"):
+        with lock:
+            assert is_free() == (kind != "Lock")
+            assert not in_worker(is_free)
+        assert in_worker(is_free)
+    holder = Asker()
+    assert holder(lambda: lock.acquire())
+    assert not lock.acquire(timeout=0.01)
+    holder.loader.close()
+    assert lock.acquire(timeout=30)
+    lock.release()
+
+
 @pytest.mark.parametrize("mode", ["r", "a"])
 def test_open_h5py_objects_are_opened_again(in_worker, tmp_path, monkeypatch, mode):
     with h5py.File(tmp_path / "other.h5", "w") as other:

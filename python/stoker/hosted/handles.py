@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
-import fcntl
 import gc
 import io
 import mmap
@@ -13,7 +11,6 @@ import multiprocessing.sharedctypes
 import multiprocessing.synchronize
 import sys
 import threading
-import time
 from pickle import PickleBuffer
 from typing import Any, NoReturn
 
@@ -21,6 +18,7 @@ import numpy as np
 
 from stoker import _native
 from stoker.hosted.arrays import Reduction
+from stoker.hosted.locks import reduce_lock
 from stoker.hosted.mappings import FileName
 
 _FILES = (io.FileIO, io.BufferedReader, io.BufferedWriter, io.BufferedRandom, io.TextIOWrapper)
@@ -155,9 +153,12 @@ _C_DATA = (ctypes._SimpleCData, ctypes.Array, ctypes.Structure)
 
 def _reduce_shared(value: Any) -> Reduction | None:
     if isinstance(value, multiprocessing.synchronize.Lock | multiprocessing.synchronize.RLock):
-        return WorkersLock, (value._semlock.handle,)  # type: ignore[union-attr]
+        return reduce_lock(value)
     if isinstance(value, multiprocessing.sharedctypes.SynchronizedBase):
-        return multiprocessing.sharedctypes.synchronized, (value.get_obj(), value.get_lock())
+        lock: Any = value.get_lock()
+        reduce_handle(lock)  # which changes the methods that the value has kept
+        vars(value).update(acquire=lock.acquire, release=lock.release)
+        return multiprocessing.sharedctypes.synchronized, (value.get_obj(), lock)
     if isinstance(value, multiprocessing.connection.Connection):
         raise TypeError("a pipe can't be opened again")
     if not issubclass(type(value), _C_DATA) or not hasattr(value, "_wrapper"):
@@ -170,46 +171,3 @@ def _reduce_shared(value: Any) -> Reduction | None:
 
 def _c_data_in(memory: Any, kind: Any, length: int | None) -> Any:
     return (kind if length is None else kind * length).from_buffer(memory)
-
-
-class WorkersLock:
-    """Stands for a multiprocessing lock. The kernel frees it when its holder is killed."""
-
-    descriptor = -1  # of a file that all workers have
-
-    def __init__(self, byte: int) -> None:
-        self._byte = byte
-        self._among_threads = threading.RLock()
-        self._depth = 0
-
-    def acquire(self, block: bool = True, timeout: float | None = None) -> bool:
-        if not self._among_threads.acquire(block, -1 if timeout is None or not block else timeout):
-            return False
-        if self._take(is_patient=block and timeout is None, seconds=(timeout or 0) * block):
-            self._depth += 1
-            return True
-        self._among_threads.release()
-        return False
-
-    def _take(self, is_patient: bool, seconds: float) -> bool:
-        end = time.monotonic() + seconds
-        while True:
-            with contextlib.suppress(BlockingIOError, PermissionError):
-                how = fcntl.LOCK_EX if is_patient else fcntl.LOCK_EX | fcntl.LOCK_NB
-                fcntl.lockf(self.descriptor, how, 1, self._byte)
-                return True
-            if time.monotonic() >= end:
-                return False
-            time.sleep(0.001)
-
-    def release(self) -> None:
-        self._depth -= 1
-        if self._depth == 0:
-            fcntl.lockf(self.descriptor, fcntl.LOCK_UN, 1, self._byte)
-        self._among_threads.release()
-
-    def __enter__(self) -> bool:
-        return self.acquire()
-
-    def __exit__(self, *exception: object) -> None:
-        self.release()

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple, NoReturn
 
 from stoker import _native
 from stoker.errors import printable
-from stoker.hosted.handles import WorkersLock
 from stoker.hosted.memory import ArenaPlace, Views
 from stoker.hosted.messages import Codec, Failure, Request
 from stoker.hosted.own_modules import Importer
@@ -30,7 +29,7 @@ class Worker:
         stacks = descriptors[_native.descriptor_roles["stacks"]]
         faulthandler.enable(stacks)
         faulthandler.register(_native.stack_signal, stacks)
-        WorkersLock.descriptor = arena = descriptors[_native.descriptor_roles["arena"]]
+        arena = descriptors[_native.descriptor_roles["arena"]]
         # It would remove the consumer's SharedMemory when this process ends.
         multiprocessing.resource_tracker.register = lambda name, rtype: None
         self._slot = slot
