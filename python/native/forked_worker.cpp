@@ -16,6 +16,7 @@
 #include "common/shm/pulse.hpp"
 #include "python/native/arrays.hpp"
 #include "python/native/gil.hpp"
+#include "python/native/hash_secret.hpp"
 
 namespace stoker {
 namespace {
@@ -218,6 +219,8 @@ void define_forked_worker(nb::module_& module) {
   module.attr("descriptor_roles") = roles;
   module.def("belong_to_daemon", belong_to_daemon);
   module.def("host_setup_in", host_setup_in);
+  module.def("hash_secret", hash_secret);
+  module.def("hash_under", hash_under);
   nb::class_<ForkedWorker>(module, "Worker")
       .def(nb::init<std::uint32_t, const std::vector<int>&>())
       .def("next_request", &ForkedWorker::next_request)

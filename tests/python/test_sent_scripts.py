@@ -3,6 +3,7 @@
 import textwrap
 
 import h5py
+import pytest
 
 from tests.support.processes import run_python
 
@@ -205,7 +206,7 @@ def test_importing_a_module_again_destroys_nothing_of_the_run(tmp_path):
             import h5py, os, pathlib
             from shutil import rmtree
             rmtree("out", ignore_errors=True)
-            os.makedirs("out", exist_ok=True)
+            os.makedirs("out")
             pathlib.Path("done").unlink(missing_ok=True)
             pathlib.Path("settings").write_text("default")
             with h5py.File("scores.h5", "w") as scores:
@@ -230,6 +231,84 @@ def test_importing_a_module_again_destroys_nothing_of_the_run(tmp_path):
     with h5py.File(tmp_path / "scores.h5") as scores:
         assert scores["best"][()] == 7
     assert (tmp_path / "log").read_text() == "consumer\nworker\n"
+
+
+def test_no_kind_of_writer_in_an_import_changes_a_later_file(tmp_path):
+    writers = {
+        "torch": "torch.save(1, name); assert torch.load(name) == 1",
+        "netcdf": "__import__('netCDF4').Dataset(name, 'w').close()",
+        "tables": "__import__('tables').open_file(name, mode='w').close()",
+        "tensors": "safetensors.numpy.save_file({'a': np.ones(1)}, name)",
+        "mapped": "np.memmap(name, mode='w+', shape=3)[:] = 1",
+        "updated": "Path(name).write_text('a'); open(name, 'r+b', 0).write(b'b')",
+        "patched": "os.write(os.open(name, os.O_WRONLY | os.O_CREAT), b'a')",
+        "cut": "Path(name).touch(); os.truncate(name, 0)",
+        "replaced": "Path(name + '.new').write_text('a'); Path(name + '.new').replace(name)",
+        "moved": "Path(name).touch(); shutil.move(name, 'old')",
+        "copied": "shutil.copy(__file__, name)",
+        "packed": "bz2.open(name, 'w').close()",
+    }
+    lines = [
+        "import bz2, os, shutil, subprocess, tempfile, numpy as np, safetensors.numpy, torch",
+        "from pathlib import Path",
+        *(f"name = '{name}.out'; {line}" for name, line in writers.items()),
+        "with tempfile.TemporaryDirectory(dir='.') as own: Path(own, 'a').write_text('a')",
+        "assert subprocess.check_output('echo . 2>/dev/null', shell=True)",
+        "def batches(): yield 1",
+    ]
+    write_project(tmp_path, data="\n".join(lines))
+    script = f"""
+        import data, pathlib, stoker
+        for name in {list(writers)}:
+            pathlib.Path(name + ".out").write_text("kept")
+        assert list(stoker.supervise(data.batches)) == [1]
+    """
+    run_python(script, cwd=tmp_path)
+    found = {path.stem: path.read_bytes() for path in tmp_path.glob("*.out*")}
+    assert found == dict.fromkeys(writers, b"kept")
+    assert not list(tmp_path.glob("tmp*"))
+
+
+@pytest.mark.parametrize(
+    "call", ["os.system('rm -f *.pt')", "subprocess.run(['rm', '-f', 'a.pt'])"]
+)
+def test_an_import_that_runs_a_command_on_a_file_of_the_run_is_refused(tmp_path, call):
+    write_project(tmp_path, data=f"import os, subprocess\n{call}\ndef batches(): yield 1")
+    script = """
+        import data, pathlib, stoker
+        pathlib.Path("a.pt").write_text("kept")
+        try:
+            list(stoker.supervise(data.batches))
+        except stoker.SpecError as error:
+            print(error)
+    """
+    assert "Move this step into your script" in run_python(script, cwd=tmp_path)
+    assert (tmp_path / "a.pt").read_text() == "kept"
+
+
+def test_hashes_of_text_are_the_consumers(tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONHASHSEED", raising=False)
+    write_project(tmp_path, data="def hashed(value): return hash(value)")
+    script = r"""
+        import dataclasses, enum, pathlib, data, numpy as np, stoker
+        values = ["", "a", "cat", "\xe9", "\u732b\ud800", "\U0001f408", b"cat", np.str_("cat"), 1.5,
+                  ("cat", (-1, None)), frozenset(["cat", "dog"])]
+        kept = hash
+        class Name(str):
+            def __hash__(self):
+                return data.hashed(str(self))
+        def batches():
+            assert Name("cat") in {"cat": 1}
+            yield [(hash(value), data.hashed(value), kept(value)) for value in values]
+        assert list(stoker.supervise(batches)) == list(batches())
+        Frozen = dataclasses.make_dataclass("Frozen", ["name"], frozen=True)
+        for value in (pathlib.Path("a"), Frozen("a"), enum.Enum("Kind", "A").A, Frozen(1)):
+            try:
+                assert list(stoker.supervise(lambda: iter([hash(value)]))) == [hash(value)]
+            except stoker.SpecError as error:
+                print("PYTHONHASHSEED" in str(error))
+    """
+    assert run_python(script, cwd=tmp_path) == "True\n" * 3
 
 
 def test_a_view_that_was_cached_of_a_changed_array_is_never_read(tmp_path):

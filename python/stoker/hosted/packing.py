@@ -18,6 +18,7 @@ import numpy as np
 from stoker import _native
 from stoker.hosted import arrays, instances, seeds
 from stoker.hosted.handles import reduce_handle
+from stoker.hosted.hashes import calls_hash, consumers_hash, plain_hash
 from stoker.hosted.mappings import Mappings
 from stoker.hosted.module_state import GlobalsOf, Reach, is_found_by_name
 from stoker.hosted.own_modules import marshalled
@@ -48,7 +49,9 @@ class Packer(cloudpickle.Pickler):  # type: ignore[misc]
             return self._reduce_array(value)
         if issubclass(type(value), _CODE):
             self._note_code(value)
-            return super().reducer_override(value)
+            return self._reduce_code(value)
+        if value is plain_hash:
+            return _consumers_hash, ()
         if type(value) is CodeType:  # cloudpickle would drop the file's name, which stacks need
             return marshal.loads, (marshalled(value),)
         if (weak := instances.reduce_weak(value)) is not None:
@@ -73,6 +76,15 @@ class Packer(cloudpickle.Pickler):  # type: ignore[misc]
         if reduction is None and type(value) not in self.dispatch_table:
             reduction = instances.reduce_instance(value, self._traits_of(type(value)))
         return reduction or NotImplemented
+
+    def _reduce_code(self, value: Any) -> Any:
+        reduction = super().reducer_override(value)
+        is_copied = isinstance(value, FunctionType) and reduction is not NotImplemented
+        is_users = is_copied and value.__globals__.get("__name__") in self._by_value
+        if is_users and calls_hash(value.__code__):
+            _, slots = reduction[2]
+            slots["__globals__"].setdefault("hash", consumers_hash)
+        return reduction
 
     def _note_code(self, value: Any) -> None:
         self.reach.meet(value)
@@ -122,6 +134,10 @@ def _is_kept_inside(beside: list[memoryview], hint: Mappings, buffer: pickle.Pic
         return True
     beside.append(memory)
     return False
+
+
+def _consumers_hash() -> Any:
+    return consumers_hash
 
 
 def _cast(memory: Any, element: Any, shape: list[int]) -> Any:

@@ -16,6 +16,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from stoker.hosted.hashes import adopt_hashing, current_hashing
+from stoker.hosted.spared_files import SparedFiles, start_of_process
+
 _THREAD_COUNTS = (
     "BLOSC_NTHREADS",
     "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS",
@@ -95,6 +98,8 @@ class Settings:
         # os.umask would change it for a moment, under other threads.
         self.umask = re.findall(rb"^Umask:\s*(\d+)", Path("/proc/self/status").read_bytes(), re.M)
         self.arguments = list(sys.argv)
+        self.start_of_run = start_of_process()
+        self.hashing = current_hashing()
         self.key_of_managers = bytes(multiprocessing.current_process().authkey)
         self.numpy_errors: Any = {
             kind: action for kind, action in np.geterr().items() if action not in ("call", "log")
@@ -122,6 +127,8 @@ class Settings:
         os.chdir(self.directory)
         sys.path[:], sys.argv[:] = self.path, self.arguments
         multiprocessing.current_process().authkey = self.key_of_managers
+        SparedFiles.start_of_run = self.start_of_run
+        adopt_hashing(self.hashing)
         for plug_in in self.plug_ins:
             importlib.import_module(plug_in)
 
