@@ -72,7 +72,7 @@ Finding service_finding() {
                 ? ""
                 : R"(It refuses this version's streams. Run "stoker service install" again.)"};
   } catch (const Error& error) {
-    return {"service", R"(none, which only "stoker submit" needs)", error.what()};
+    return {"service", R"(none answers; only "stoker submit" needs one)", error.what()};
   }
 }
 

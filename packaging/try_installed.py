@@ -36,7 +36,7 @@ def train_with_a_data_loader() -> None:
             torch.autograd.backward(loss)
             optimizer.step()
             losses.append(loss.item())
-    print(f"stoker.DataLoader: loss from {losses[0]:.4f} to {losses[-1]:.4f}")
+    print(f"stoker.DataLoader: loss from {losses[0]:.4f} to {losses[-1]:.4f}", flush=True)
     if not losses[-1] < losses[0] / 2:
         sys.exit("It has not learnt.")
 

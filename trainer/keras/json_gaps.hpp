@@ -1,7 +1,7 @@
 // Refuses a model's JSON where it leaves open what the model computes.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
