@@ -115,10 +115,18 @@ TEST_P(Conformance, DrawsIndependentValuesOfEachDistribution) {
   const Tensor uniform = ops::random_uniform(key(1, 2), shape);
   const Tensor normal = ops::random_normal(key(3, 4), shape);
   std::vector<Tensor> means;
-  for (const Tensor& x :
-       {bits, with_neighbour(1), with_neighbour(16), with_neighbour(10'001),
-        bits * ops::random_bits(key(-123'456'789, 987'654'320), shape, 0.25), uniform,
-        ops::square(uniform), normal / 4, ops::square(normal) / 4, ops::less(1, normal)}) {
+  const std::vector<Tensor> draws{
+      bits,
+      with_neighbour(1),
+      with_neighbour(16),
+      with_neighbour(10'001),
+      bits * ops::random_bits(key(-123'456'789, 987'654'320), shape, 0.25),
+      uniform,
+      ops::square(uniform),
+      normal / 4,
+      ops::square(normal) / 4,
+      ops::less(1, normal)};
+  for (const Tensor& x : draws) {
     means.push_back(ops::total(x) / static_cast<double>(x.size()));
   }
   expect_near(result_of(computation, ops::stack(means, 0)),
