@@ -6,6 +6,7 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
+  - binutils
   - ccache
   - cmake>=3.26
   - gxx=14

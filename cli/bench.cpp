@@ -31,9 +31,26 @@ struct Measurement {
   StreamStatus status;
 };
 
-Measurement measure(const StreamSpec& spec, BenchLimits limits) {
+// The default fields suit only files whose datasets all have a row for each sample.
+Stream open_stream(const StreamArguments& arguments) {
+  const StreamSpec spec = stream_spec_from(arguments);
+  const std::shared_ptr<DaemonLink> daemon = DaemonLink::open();
+  try {
+    return {daemon, spec};
+  } catch (const Error& error) {
+    if (arguments.is_job() || !arguments.fields.empty() || error.kind() == ErrorKind::kStalled)
+      throw;
+    const Json report = inspect_files(daemon, spec);
+    if (report.value("keys", Json()).is_null()) throw;
+    fmt::print(stderr, "With the keys that \"stoker inspect\" finds: a sample is {}\n",
+               printable(report.value("keys_sample", "")));
+    return {daemon, with_found_keys(spec, report.at("keys"))};
+  }
+}
+
+Measurement measure(const StreamArguments& arguments, BenchLimits limits) {
   const Instant start = Clock::now();
-  Stream stream(DaemonLink::open(), spec);
+  Stream stream = open_stream(arguments);
   stream.next();
   const Seconds first_batch = Clock::now() - start;
 
@@ -74,16 +91,18 @@ Json measurement_json(const Measurement& found) {
           {"restarts", found.status.restarts}};
 }
 
-const char* limit_named(Bottleneck bottleneck) {
+const char* limit_named(const TimeUse& use) {
+  const Bottleneck bottleneck = use.bottleneck();
   if (bottleneck == Bottleneck::kDisk) return "the disk";
-  return bottleneck == Bottleneck::kCpu ? "the workers' cores"
-                                        : "taking the batches; larger ones cost less";
+  return bottleneck == Bottleneck::kCpu && use.busy() >= use.in(Activity::kIdle)
+             ? "the workers' cores"
+             : "taking the batches; larger ones cost less";
 }
 
 }  // namespace
 
-void run_bench(const StreamSpec& spec, BenchLimits limits, bool as_json) {
-  const Measurement found = measure(spec, limits);
+void run_bench(const StreamArguments& arguments, BenchLimits limits, bool as_json) {
+  const Measurement found = measure(arguments, limits);
   if (as_json) return fmt::print("{}\n", dump_json(measurement_json(found), 2));
   const TimeUse& use = found.use;
   print_plan(found.plan);
@@ -97,7 +116,7 @@ void run_bench(const StreamSpec& spec, BenchLimits limits, bool as_json) {
       found.status.workers.size(), 100 * found.share_of_workers(use.in(Activity::kReading)),
       100 * found.share_of_workers(use.decoding()),
       100 * found.share_of_workers(use.in(Activity::kComputing)));
-  fmt::print("limited by {}\n{}\n", limit_named(use.bottleneck()), found.verdict);
+  fmt::print("limited by {}\n{}\n", limit_named(use), found.verdict);
 }
 
 }  // namespace stoker

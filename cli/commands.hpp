@@ -23,7 +23,7 @@ struct BenchLimits {
   std::optional<double> seconds;
   std::optional<std::uint64_t> epochs;
 };
-void run_bench(const StreamSpec& spec, BenchLimits limits, bool as_json);
+void run_bench(const StreamArguments& arguments, BenchLimits limits, bool as_json);
 
 // The exit status: 1 if one of the programs is broken, but not for what the machine lacks.
 int run_doctor(bool as_json);

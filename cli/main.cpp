@@ -226,7 +226,7 @@ int run_command(int count, char** arguments) {
   bench->add_option("--seconds", limits.seconds, "Stop after this long [5]")
       ->check(CLI::PositiveNumber);
   bench->add_option("--epochs", limits.epochs, "Stop after this many")->check(CLI::PositiveNumber);
-  bench->callback([&] { run_bench(stream_spec_from(stream), limits, as_json); });
+  bench->callback([&] { run_bench(stream, limits, as_json); });
 
   RepackArguments copy;
   add_repack(app, copy)->callback([&] { run_repack(copy, as_json); });

@@ -169,8 +169,9 @@ void refuse_inherited_data(const StreamSpec& spec, const JsonValue& keys,
     const bool has_files = !field.files.empty() && field.per != Per::kStream && changed == "files";
     if ((!has_files && !field.has_values_by_row()) || keys.find(key)) return;
     throw SpecError(fmt::format(
-        R"("{}" has "{}" of its own, which don't go with other "{}" of the stream. Say "{}" again.)",
-        field.dataset, has_files ? "files" : "values", changed, key));
+        R"("{}" has "{}" of its own, which don't go with other "{}" of the stream. Say all of "{}" again, with other "{}" for it.)",
+        field.dataset, has_files ? "files" : "values", changed, key,
+        has_files ? "files" : "values"));
   };
   for (const FieldSpec& field : spec.fields) {
     refuse(field, "fields");

@@ -109,12 +109,14 @@ ChoosingFields choosing_fields(const StreamSpec& spec) {
 }
 
 SurveyRequest survey_request(const StreamSpec& spec) {
+  const bool is_across = spec.samples.window && spec.samples.window->is_across;
   SurveyRequest request{.directory = spec.directory,
                         .files = spec.files,
                         .parts = spec.parts,
                         .patch = spec.samples.patch,
                         .sort = spec.sort,
-                        .relies_on_order = spec.samples.window && spec.samples.window->is_across,
+                        .relies_on_order = is_across,
+                        .runs_across_parts = is_across,
                         .joins_by_position = spec.joins_by_position,
                         .is_of_first_edition = spec.is_of_first_edition,
                         .takes_every_row = !spec.samples.has_rows() && spec.samples.split.empty(),

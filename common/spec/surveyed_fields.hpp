@@ -60,6 +60,7 @@ struct SurveyRequest {
   std::optional<Patch> patch;
   std::optional<Sort> sort;
   bool relies_on_order = false;  // of files, parts and matches
+  bool runs_across_parts = false;
   bool joins_by_position = false;
   bool is_of_first_edition = false;
   bool takes_every_row = false;
@@ -67,7 +68,8 @@ struct SurveyRequest {
 
   void serialize(auto& archive) {
     archive(directory, files, delivered, choosing, serving, parts, patch, sort, relies_on_order,
-            joins_by_position, is_of_first_edition, takes_every_row, memory_bytes);
+            runs_across_parts, joins_by_position, is_of_first_edition, takes_every_row,
+            memory_bytes);
   }
 };
 

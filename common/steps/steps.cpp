@@ -105,8 +105,9 @@ void Columns::plan(SampleType& type) {
   const auto width = static_cast<std::int64_t>(among.count);
   for (std::int64_t& column : indices) {
     if (column < -width || column >= width) {
-      type.refuse(fmt::format(R"("columns" has {}, but {} has {}. Count from 0.)", column,
-                              name_of_channel_axis(type), width));
+      type.refuse(
+          fmt::format(R"("columns" has {}, but {} has {}. Count from 0, or give names as strings.)",
+                      column, name_of_channel_axis(type), width));
     }
     if (column < 0) column += width;
   }

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <unordered_map>
 
 #include "common/plan/permutation.hpp"
@@ -49,6 +50,20 @@ void for_each_label(Labels& labels, const std::function<void(std::string_view)>&
     if (!labels.time) return visit(label);
     visit(labels.time->name_of(std::strtold(std::string(label).c_str(), nullptr)));
   });
+}
+
+std::optional<TimeSpan> times_in(Labels& labels) {
+  std::optional<TimeSpan> span;
+  if (!labels.time || !labels.node || labels.categories) return span;
+  for_each_name(*labels.node, labels.member, [&](std::string_view label) {
+    const long double count = std::strtold(std::string(label).c_str(), nullptr);
+    const auto seconds =
+        static_cast<double>(labels.time->origin_seconds + count * labels.time->unit_seconds);
+    if (!span) span = {seconds, seconds};
+    span->longest_step = std::max(span->longest_step, std::abs(seconds - span->last));
+    span->last = seconds;
+  });
+  return span;
 }
 
 // A name that stands twice has no place.
@@ -182,6 +197,7 @@ RowDigest digest_of_rows(Labels& labels) {
   RowDigest digest{kind_of(labels) == Kind::kText ? RowDigest::Kind::kNames
                                                   : RowDigest::Kind::kNumbers};
   for_each_label(labels, [&](std::string_view label) { digest.add(label); });
+  digest.times = times_in(labels);
   // A sum of such polynomials can be had from its pieces too.
   for (Labels& level : labels.further_levels) {
     if (!has_any(level)) continue;

@@ -24,6 +24,15 @@ std::vector<std::uint64_t> places_of(const std::vector<std::string>& wanted,
 // Makes a row of just those columns, in that order.
 void pick_columns(const std::vector<std::uint64_t>& places, Interpretation& how);
 
+// In seconds, of labels that are times.
+struct TimeSpan {
+  double first = 0;
+  double last = 0;
+  double longest_step = 0;
+
+  void serialize(auto& archive) { archive(first, last, longest_step); }
+};
+
 // A hash of a list of labels, which can be had from those of its pieces however it is cut.
 struct RowDigest {
   enum class Kind : std::uint8_t { kNumbers, kNames, kMatches };
@@ -32,6 +41,7 @@ struct RowDigest {
   std::uint64_t rows = 0;
   std::uint64_t hash = 0;
   bool only_counts = true;  // from 0, in each piece, as a writer does that was given no labels
+  std::optional<TimeSpan> times;  // of the first piece
 
   void add(std::string_view label);
   void append(const RowDigest& later);
@@ -39,7 +49,7 @@ struct RowDigest {
     return kind == other.kind && rows == other.rows && hash != other.hash &&
            !(only_counts && other.only_counts);
   }
-  void serialize(auto& archive) { archive(kind, rows, hash, only_counts); }
+  void serialize(auto& archive) { archive(kind, rows, hash, only_counts, times); }
 };
 
 RowDigest digest_of_rows(Labels& labels);

@@ -48,8 +48,8 @@ RawFile::RawFile(std::string path) : path_(std::move(path)) {
                                                  : "Check the path."));
   }
   if (S_ISDIR(mode)) {
-    throw DataError(
-        fmt::format(R"({0}: this is a directory. Name its files, as in "{0}/*.h5".)", path_));
+    throw DataError(fmt::format(
+        R"({0}: this is a directory. Name its files, as in "{0}/*.h5" or "{0}/*.nc".)", path_));
   }
   if (!S_ISREG(mode)) {
     throw DataError(fmt::format("{}: not a regular file. Save the data to one.", path_));

@@ -111,7 +111,8 @@ class Finder {
       if (agenda_.request.joins_by_position || !has_any(own) || !wanted.has_rows() ||
           !wanted.keys.offsets.empty())
         return;
-      if (agenda_.groups.size() > 1) found_.parts.back().row_labels = labels.digest(path, own);
+      if (agenda_.groups.size() > 1 || agenda_.request.runs_across_parts)
+        found_.parts.back().row_labels = labels.digest(path, own);
       return labels.add(path, std::move(own));
     }
     if (wanted.keys.per != Per::kRow || !wanted.keys.offsets.empty()) {

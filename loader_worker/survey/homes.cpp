@@ -21,7 +21,7 @@ bool has_star(const PartNames& parts) {
   throw DataError(fmt::format(
       R"({}: there is no part "{}". {})", file.known().path, name,
       nearest ? fmt::format(R"(Did you mean "{}"?)", join_path(parent_of(name), *nearest))
-              : R"("stoker inspect" shows what a file holds.)"));
+              : R"(Give a part's whole path. "stoker inspect" shows what a file holds.)"));
 }
 
 // `seen` has the groups, which links may reach again.

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "common/error.hpp"
 #include "common/text.hpp"
@@ -51,6 +52,9 @@ class RowChecker {
     if (request.is_of_first_edition) return rows;
     if (!request.sort) require_plain_order();
     if (!request.joins_by_position && agenda_.groups.size() > 1) require_same_labels();
+    if (request.runs_across_parts) {
+      for (const std::uint32_t field : fields_) require_unbroken_time(field);
+    }
     return rows;
   }
 
@@ -170,6 +174,30 @@ class RowChecker {
     }
   }
 
+  // From one part to the next, time must take a step like those within them. Months differ a bit.
+  void require_unbroken_time(std::uint32_t field) const {
+    const Parts parts = parts_[field];
+    double usual = 0;
+    double direction = 0;
+    for (const PartOf& part : parts) {
+      if (!part->row_labels || !part->row_labels->times) return;
+      usual = std::max(usual, part->row_labels->times->longest_step);
+      direction += part->row_labels->times->last - part->row_labels->times->first;
+    }
+    for (std::size_t next = 1; next < parts.size(); ++next) {
+      const double step =
+          parts[next]->row_labels->times->first - parts[next - 1]->row_labels->times->last;
+      if (usual == 0) usual = std::abs(direction = step);  // each part has one moment
+      const double forward = direction < 0 ? -step : step;
+      if (forward > 0 && forward <= 1.5 * usual) continue;
+      const PartOf& part = parts[next];
+      throw DataError(fmt::format(
+          R"({}: "{}" starts {:g} hours after the part before it ends, but its steps are of {:g} at most, so "across" would make windows over a break in time. List the files in order and with none missing, and leave rows out with "rows"; or set "join" to "position".)",
+          part.findings->files[part->slices[0].named_file].path, dataset(field), step / 3600,
+          usual / 3600));
+    }
+  }
+
   const Agenda& agenda_;
   const std::vector<std::vector<PartOf>>& parts_;
   std::vector<std::uint32_t> fields_;  // that have rows
@@ -180,7 +208,7 @@ class RowChecker {
 void refuse_lengths(const std::string& place, const std::string& dataset, std::uint64_t rows,
                     const std::string& first, std::uint64_t first_rows) {
   throw DataError(fmt::format(
-      R"({}: "{}" has {} rows but "{}" has {}. Fields must have one row for each sample; "axis", "offsets" or "per" may mend that.)",
+      R"({}: "{}" has {} rows but "{}" has {}. Fields must have one row for each sample; "axis", "offsets", "per" or a field's own "files" may mend that.)",
       place, dataset, format_count(rows), first, format_count(first_rows)));
 }
 

@@ -158,3 +158,11 @@ def test_a_client_is_not_dropped_for_the_death_of_the_one_before(tmp_path):
         for _ in range(3):
             later.sendall(request)
             assert "result" in answers.readline()
+
+
+def test_bench_takes_the_keys_that_inspect_finds_where_the_default_fields_do_not_fit(tmp_path):
+    path = write(tmp_path / "data.h5", {"x": values((7, 4, 500)), "y": values((9, 500))})
+    result = run_stoker("bench", path, "--epochs", 1, "--batch-size", 100, "--json")
+    assert "stoker inspect" in result.stderr
+    assert json.loads(result.stdout)["plan"]["fields"]["x"]["shape"] == [7, 4]
+    assert run_stoker("bench", path, "--fields", "x,y").returncode == 1

@@ -326,3 +326,32 @@ def test_a_flag_that_is_masked_has_no_class(tmp_path):
 def test_a_time_that_xarray_left_out_is_a_gap(tmp_path):
     path = write_variable(tmp_path / "data.nc", np.int64([4, -(2**63), 6]), {"units": DAYS})
     assert deliver(path, {"dataset": "v", "missing": "drop"}).tolist() == [4, 6]
+
+
+@pytest.mark.parametrize(
+    ("starts", "rows", "is_broken"),
+    [
+        ([0, 24, 48], 4, False),
+        ([0, 48], 4, True),
+        ([24, 0], 4, True),
+        ([0, 18], 4, True),
+        ([0, 6, 12], 1, False),
+        ([0, 6, 18], 1, True),
+    ],
+)
+def test_windows_cross_no_break_in_time(tmp_path, starts, rows, is_broken):
+    paths = [tmp_path / f"{number}.nc" for number in range(len(starts))]
+    for path, start in zip(paths, starts, strict=True):
+        with netCDF4.Dataset(path, "w") as file:
+            hours = 6.0 * np.arange(rows)
+            add_variable(file, "v", start + hours, ("time",))
+            units = f"hours since 2000-01-{1 + start // 24:02} {start % 24:02}:00"
+            add_variable(file, "time", hours, ("time",), {"units": units})
+    keys = {"window": {"length": 2, "across": True}, "batch_size": 99, "shuffle": False}
+    if is_broken:
+        with pytest.raises(stoker.DataError, match="break in time"):
+            stoker.Loader(paths, ["v"], **keys)
+        keys["join"] = "position"
+    with stoker.Loader(paths, ["v"], **keys) as loader:
+        (batch,) = loader
+        assert (np.diff(batch["v"]) == 6).all() != is_broken

@@ -265,6 +265,27 @@ def test_open_h5py_objects_are_opened_again(in_worker, tmp_path, monkeypatch, mo
         assert in_worker(lambda: x[0]) == 1
 
 
+@pytest.mark.parametrize("form", ["NETCDF4", "NETCDF3_CLASSIC"])
+def test_open_netcdf_objects_are_opened_again(in_worker, tmp_path, monkeypatch, form):
+    import netCDF4
+
+    with netCDF4.Dataset(tmp_path / "a.nc", "w", format=form) as closed:
+        closed.createDimension("time", 4)
+        home = closed.createGroup("g") if form == "NETCDF4" else closed
+        for name in ("real", "stored"):
+            variable = home.createVariable(name, "i2", ("time",))
+            variable.scale_factor = 0.5
+            variable[:] = np.arange(4)
+    monkeypatch.chdir(tmp_path)
+    with netCDF4.Dataset("a.nc") as file:
+        monkeypatch.chdir("/")
+        group = file.groups.get("g", file)
+        stored = group["stored"]
+        stored.set_auto_scale(False)
+        assert in_worker(lambda: [float(group["real"][3]), float(stored[3])]) == [3, 6]
+        assert in_worker(lambda: (len(file.dimensions["time"]), bool(closed))) == (4, False)
+
+
 @pytest.mark.parametrize("is_left_early", [False, True])
 def test_a_file_that_workers_opened_can_be_written_between_loops(
     in_worker, tmp_path, is_left_early

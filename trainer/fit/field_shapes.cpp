@@ -19,6 +19,13 @@ bool fits(const Shape& given, const Shape& wanted) {
   return given == wanted || adds_last_axis(given, wanted) || adds_last_axis(wanted, given);
 }
 
+// A "shape" with the same extents in another order would fit, and scramble the values.
+const char* advice_on(const Shape& given, const Shape& wanted) {
+  return std::ranges::is_permutation(given, wanted)
+             ? R"(Give the model the field's axes, and a Permute layer: "shape" moves no axis.)"
+             : R"(Change the model, or the field's "shape".)";
+}
+
 [[noreturn]] void refuse_shape(const FieldInfo& field, std::string_view stream,
                                std::string_view but) {
   throw SpecError(fmt::format(R"(the field "{}" of "{}" has samples of shape {}, but {})",
@@ -32,7 +39,7 @@ void require_target_shape(const FieldInfo& field, const Port& output, const Meas
   const bool sparse = takes_class_numbers(loss.formula.kind);
   const Shape& wanted = sparse ? class_numbers : full;
   if (fits(field.shape, wanted)) return;
-  std::string_view advice = R"(Change the model, or the field's "shape".)";
+  std::string_view advice = advice_on(field.shape, wanted);
   if (sparse && fits(field.shape, full)) {
     advice = R"(For one-hot targets use "categorical_crossentropy".)";
   } else if (loss.formula.kind == ScoreKind::kCategoricalCrossentropy &&
@@ -114,8 +121,8 @@ void require_matching_shapes(const Job& job, const Network& network,
     if (fits(fields[places[i]].shape, input.shape)) continue;
     refuse_shape(
         fields[places[i]], stream,
-        fmt::format(R"(the model's input "{}" takes {}. Change the model, or the field's "shape".)",
-                    input.name, format_shape(input.shape)));
+        fmt::format(R"(the model's input "{}" takes {}. {})", input.name, format_shape(input.shape),
+                    advice_on(fields[places[i]].shape, input.shape)));
   }
   for (std::size_t i = 0; i < job.targets.size(); ++i) {
     require_target_shape(fields[places[network.inputs.size() + i]], network.outputs[i],

@@ -275,8 +275,8 @@ class Fit {
     }
     if (!is_done) {
       report.interrupted_at = state_.place();
-      display_.say(fmt::format("stopped by {} after {}; continue with --resume", stop_signal_name(),
-                               describe(state_.place())));
+      display_.say(fmt::format("stopped by {} after {}; continue with {}", stop_signal_name(),
+                               describe(state_.place()), reporter_.way_to_resume()));
       return report;
     }
     if (training_use_.batches > 0) {
@@ -318,8 +318,8 @@ void run_test(Resources& resources, const OutputDirectory* output, ProgressDispl
     report.test = SavedModel(resources, display).score();
   } catch (const Interrupted&) {
     report.interrupted_at = Place{epochs_in(report.history)};
-    display.say(
-        fmt::format("stopped by {} while testing; continue with --resume", stop_signal_name()));
+    display.say(fmt::format("stopped by {} while testing; continue with {}", stop_signal_name(),
+                            resources.reporter.way_to_resume()));
     return;
   } catch (const Error& error) {
     throw_error(error.kind(), fmt::format("{} The trained model is saved.", error.what()));

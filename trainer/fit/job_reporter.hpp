@@ -34,6 +34,9 @@ class JobReporter {
 
   const std::shared_ptr<DaemonLink>& daemon() const { return daemon_; }
   ServiceLink* service() const { return service_; }
+  const char* way_to_resume() const {
+    return service_ != nullptr ? R"("stoker resume")" : "--resume";
+  }
   Ranks& ranks() const { return ranks_; }
 
   // What the next report will say. Its `state` is this class's to set.

@@ -131,7 +131,8 @@ void KerasOptions::finish() {
     if (std::ranges::count(known_keys_, key) > 0 || value.json().is_null()) continue;
     attempt([&, &unknown = key] {
       // Only a slip of the finger: Keras has options that differ by one word, or by one digit.
-      const auto nearest = nearest_name(unknown, known_keys_, 2);
+      const auto nearest =
+          nearest_name(unknown == "lr" ? "learning_rate" : unknown, known_keys_, 2);
       const bool is_numbered = unknown.find_first_of("0123456789") != std::string::npos;
       if (!nearest || config_->find(*nearest) ||
           (is_numbered && !same_keras_name(unknown, *nearest))) {

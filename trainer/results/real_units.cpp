@@ -15,7 +15,9 @@ std::uint64_t stride_of_channels(const FieldSpec& field, std::uint64_t channels,
   std::int64_t axis = field.channel_axis.value_or(-1);
   if (channels == 1 || axis == -1) return 1;
   const Shape shape = field.steps.get<stoker::Reshape>().value_or(Reshape{}).shape;
-  if (axis == 0 && !has_window) return element_count(shape) / channels;
+  const auto& steps = field.steps.get<stoker::WindowSteps>();
+  const bool is_one_row = !has_window || (steps && steps->stop - steps->start == 1);
+  if (axis == 0 && is_one_row) return element_count(shape) / channels;
   const bool is_windowed = has_window && field.per == Per::kRow && field.attribute.empty();
   axis += axis < 0 ? std::ssize(shape) : (is_windowed ? 1 : 0);
   if (!is_reshaped && axis >= 0 && axis < std::ssize(shape) && shape[axis] == channels) {

@@ -12,11 +12,13 @@ import multiprocessing.synchronize
 import sys
 import threading
 from pickle import PickleBuffer
+from types import SimpleNamespace
 from typing import Any, NoReturn
 
 import numpy as np
 
 from stoker import _native
+from stoker.hosted import netcdf_handles
 from stoker.hosted.arrays import Reduction
 from stoker.hosted.locks import reduce_lock
 from stoker.hosted.mappings import FileName
@@ -46,6 +48,8 @@ def reduce_handle(value: Any) -> Reduction | None:
         return _reduce_mmap(value)
     if str(kind.__module__).startswith("multiprocessing.") or issubclass(kind, _C_DATA):
         return _reduce_shared(value)
+    if (netcdf := sys.modules.get("netCDF4._netCDF4")) and kind.__module__ == netcdf.__name__:
+        return _reduce_netcdf(netcdf, value)
     h5py = sys.modules.get("h5py")
     if h5py is not None and issubclass(kind, h5py.HLObject):
         return _reduce_h5py(h5py, value)
@@ -146,6 +150,22 @@ def _open_h5py(name: FileName, options: dict[str, Any], path: str | None) -> Any
     file = h5py.File(name.checked(), "r", **options)  # libhdf5 opens each file once
     reopened.append(file)
     return file if path is None else file[path]
+
+
+def _reduce_netcdf(netcdf: Any, value: Any) -> Reduction | None:
+    if type(value) is not netcdf.Dataset:
+        return netcdf_handles.reduce_part(netcdf, value)
+    if not value.isopen():
+        return Closed, ()
+    value.sync()
+    return _open_netcdf, (netcdf_handles.name_of_dataset(value), netcdf_handles.switches_of(value))
+
+
+def _open_netcdf(name: FileName, switches: list[list[bool]]) -> Any:
+    dataset = netcdf_handles.open_dataset(name, switches)
+    # Unlike other files, it raises if it is closed twice.
+    reopened.append(SimpleNamespace(close=lambda: dataset.isopen() and dataset.close()))
+    return dataset
 
 
 _C_DATA = (ctypes._SimpleCData, ctypes.Array, ctypes.Structure)

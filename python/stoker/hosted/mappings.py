@@ -40,7 +40,7 @@ def has_copied_pages(address: int, size: int) -> bool:
     return True
 
 
-def _open_files(pid: int) -> Iterator[tuple[int, str]]:
+def open_files_of(pid: int) -> Iterator[tuple[int, str]]:
     for number in sorted(map(int, os.listdir(f"/proc/{pid}/fd"))):
         with contextlib.suppress(OSError):
             yield number, os.readlink(f"/proc/{pid}/fd/{number}")
@@ -89,7 +89,7 @@ class FileName(NamedTuple):
     def _ways(self) -> Iterator[str]:
         yield self.path
         # The path may be of another mount namespace, or another machine may have removed it.
-        for number, path in _open_files(self.holder):
+        for number, path in open_files_of(self.holder):
             if path.removesuffix(_DELETED) == self.path:
                 yield f"/proc/{self.holder}/fd/{number}"
 
@@ -173,6 +173,6 @@ class Mappings:
         """Of regular files. A deleted one can be reached in no other way."""
         return {
             (path, inode): number
-            for number, path in _open_files(os.getpid())
+            for number, path in open_files_of(os.getpid())
             if (inode := _native.inode_of(number)) is not None
         }

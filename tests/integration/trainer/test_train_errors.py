@@ -187,3 +187,14 @@ def test_a_wrong_call(space, small_job, stoker_program):
     assert "--fast" in space.failure(small_job, "--fast", status=2)
     usage = subprocess.check_output([stoker_program, "train", "--help"], text=True)
     assert "stoker train [OPTIONS] JOB" in usage
+
+
+def test_axes_in_another_order_are_not_to_be_mended_by_shape(space, small_job):
+    small_job["model"]["config"]["layers"][0]["config"]["batch_shape"] = [None, 2, 12]
+    small_job["model"]["config"]["layers"].pop(1)
+    assert "Permute" in space.failure(small_job, status=2)
+
+
+def test_lr_is_taken_for_a_slip(space, small_job):
+    line = space.failure(small_job | {"optimizer": {"name": "adam", "lr": 0.1}}, status=2)
+    assert 'Did you mean "learning_rate"?' in line
