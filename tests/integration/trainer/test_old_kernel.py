@@ -1,9 +1,8 @@
 """RHEL 8's kernel has no pidfd, io_uring, close_range or MADV_COLLAPSE."""
 
+import json
 import subprocess
 
-import h5py
-import numpy as np
 import pytest
 
 from tests.support.files import values, write
@@ -67,10 +66,10 @@ def test_a_shared_daemon_sees_a_client_die_whose_child_holds_the_socket(tmp_path
 
 
 def test_two_ranks_train_as_on_this_kernel(space, small_job):
-    weights = []
+    losses = []
     for wrap in (list, on_an_old_kernel):
         command = space.command(small_job, "--ranks", "2", "--overwrite")
         subprocess.run(wrap(command), check=True, capture_output=True)
-        with h5py.File(space.output / "model.weights.h5") as file:
-            weights.append(file["layers/dense/vars/0"][:])
-    np.testing.assert_array_equal(*weights)
+        history = json.loads((space.output / "history.json").read_text())
+        losses.append(history["loss"])
+    assert losses[0] == losses[1]

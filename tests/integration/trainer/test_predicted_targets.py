@@ -50,6 +50,7 @@ def test_outputs_that_share_a_target_each_get_it_in_their_shape(space, random):
         ((2, 4), {"channel_axis": 0, "shape": [8]}, None, (8,)),
         ((2, 2, 3), {"channel_axis": -2}, None, (2, 2, 3)),
         ((2, 3), {"channel_axis": 0, "steps": [1, 3]}, {"length": 3}, (2, 2, 3)),
+        ((2, 3), {"channel_axis": 0, "steps": [2, 3], "shape": [2, 3]}, {"length": 3}, (2, 3)),
     ],
 )
 def test_each_channel_gets_its_own_units_back(space, random, row, keys, window, shape):
@@ -61,7 +62,8 @@ def test_each_channel_gets_its_own_units_back(space, random, row, keys, window, 
     fields = {"x": "x", "y": keys | {"normalize": "standard"}}
     job = job_for(space, (3, 1) if window else (1,), {"o": shape}, fields, "y", window=window)
     written = space.predict(job, "--on", space.path / "train.h5")
-    expected = np.stack([y[1:-1], y[2:]], axis=1) if window else y.reshape(-1, *shape)
+    rows = np.stack([y[step : 38 + step] for step in range(*keys["steps"])], 1) if window else y
+    expected = rows.reshape(-1, *shape)
     np.testing.assert_allclose(written["o_target_real"], expected, rtol=1e-12)
 
     unlabelled = space.predict(job, "--on", space.path / "new.h5")
