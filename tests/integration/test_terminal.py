@@ -14,7 +14,7 @@ from tests.support.files import write
 from tests.support.processes import BIN, run_stoker, wait_until
 
 COMMANDS = """train check evaluate predict inspect bench repack submit status top set pause resume
-stop wait     logs remove completion""".split()  # noqa: SIM905
+stop wait     logs remove completion doctor service""".split()  # noqa: SIM905
 
 
 @contextlib.contextmanager

@@ -99,16 +99,12 @@ def assert_ends_as(space, report, outcome):
 def launcher(name, ranks):
     """What goes before a command."""
     if name == "mpirun":
-        flags = "--allow-run-as-root --oversubscribe --bind-to none --mca oob_tcp_if_include lo"
-        return [
-            "mpirun",
-            *flags.split(),
-            "--mca",
-            "odls_base_sigkill_timeout",
-            "0",
-            "-n",
-            str(ranks),
-        ]
+        flags = "--allow-run-as-root --oversubscribe --bind-to none"
+        flags += " --mca odls_base_sigkill_timeout 0"
+        # Open MPI 5 refuses the loopback where there is another interface.
+        if " 4." in subprocess.check_output(["mpirun", "--version"], text=True):
+            flags += " --mca oob_tcp_if_include lo"
+        return ["mpirun", *flags.split(), "-n", str(ranks)]
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     flags = f"--no-python --nproc-per-node {ranks} --master-addr 127.0.0.1 --master-port {port}"

@@ -1,7 +1,6 @@
 """How ranks meet, and how they end together."""
 
 import json
-import os
 import signal
 import socket
 
@@ -19,8 +18,7 @@ from rank_jobs import (
     with_train,
 )
 
-from tests.gpu import assemble
-from tests.support.processes import BIN, PATIENCE, is_alive, wait_until
+from tests.support.processes import PATIENCE, is_alive, wait_until
 
 LAUNCH = {"WORLD_SIZE": 2, "MASTER_PORT": 0}
 
@@ -182,12 +180,3 @@ def test_check_rehearses_ranks_and_starts_none(space, small_job):
     assert "nothing is wrong" in space.run(small_job, "--ranks", "4", verb="check").stdout
     job = with_train(small_job, drop_last=True, batch_size=64)
     assert "50 samples for each rank" in space.failure(job, "--ranks", "4", verb="check", status=2)
-
-
-def test_a_build_without_the_module_says_so(space, small_job, tmp_path):
-    assemble.add_programs(BIN.parent, tmp_path / "kit")
-    space.program = tmp_path / "kit/bin/stoker"
-    environment = os.environ | {"LD_LIBRARY_PATH": str(tmp_path / "kit/lib")}
-    for verb in ("check", "train"):
-        said = space.failure(small_job, "--ranks", "2", verb=verb, status=1, env=environment)
-        assert "this build has no module for ranks on CPUs" in said

@@ -356,7 +356,7 @@ def test_a_job_in_the_foreground_can_be_stopped_but_not_paused(space, endless_jo
 
 def test_without_a_service_submit_says_how_to_start_one(space, small_job):
     result = run_stoker("submit", space.command(small_job)[2])
-    assert (result.returncode, "systemctl --user" in result.stderr) == (1, True)
+    assert (result.returncode, "stoker service install" in result.stderr) == (1, True)
 
 
 def test_a_stopped_trainer_saves_and_ends_with_its_daemon(space, endless_job, service):
