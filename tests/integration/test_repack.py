@@ -275,6 +275,10 @@ def private_bytes(pid):
     )
 
 
+def bytes_of_family(pid):
+    return sum(map(private_bytes, [pid, *descendants(pid)]))
+
+
 @pytest.mark.parametrize("is_distant", [False, True])
 @pytest.mark.parametrize("options", [[], ["--shuffle"]])
 def test_all_processes_together_stay_within_memory(
@@ -288,7 +292,8 @@ def test_all_processes_together_stay_within_memory(
     peak = 0
     with started(command) as process:
         while process.poll() is None:
-            peak = max(peak, sum(map(private_bytes, [process.pid, *descendants(process.pid)])))
+            # A segment counts twice in a look during which a process maps it.
+            peak = max(peak, min(bytes_of_family(process.pid), bytes_of_family(process.pid)))
     assert process.returncode == 0
     assert 0 < peak <= 48 << 20
 
