@@ -1,18 +1,18 @@
 #include "trainer/fit/stop_signals.hpp"
 
+#include <array>
 #include <atomic>
 #include <csignal>
-#include <map>
-#include <ranges>
+#include <utility>
 
 namespace stoker::trainer {
 namespace {
 
-const std::map<int, const char*> kStopSignals{{SIGTERM, "SIGTERM"},
-                                              {SIGINT, "SIGINT"},
-                                              {SIGHUP, "SIGHUP"},
-                                              {SIGUSR1, "SIGUSR1"},
-                                              {SIGUSR2, "SIGUSR2"}};
+constexpr std::array<std::pair<int, const char*>, 5> kStopSignals{{{SIGTERM, "SIGTERM"},
+                                                                   {SIGINT, "SIGINT"},
+                                                                   {SIGHUP, "SIGHUP"},
+                                                                   {SIGUSR1, "SIGUSR1"},
+                                                                   {SIGUSR2, "SIGUSR2"}}};
 
 // Any of the process's threads may run the handler.
 std::atomic<int> caught_signal = 0;
@@ -39,7 +39,7 @@ void catch_stop_signals() {
   std::signal(SIGXFSZ, SIG_IGN);
   sigset_t caught;
   sigemptyset(&caught);
-  for (const int signal : kStopSignals | std::views::keys) {
+  for (const auto& [signal, name] : kStopSignals) {
     struct sigaction action{};
     sigaction(signal, nullptr, &action);
     if ((signal == SIGINT || signal == SIGHUP) && action.sa_handler == SIG_IGN) continue;
@@ -59,8 +59,10 @@ bool is_asked_to_stop() {
 }
 
 std::string stop_signal_name() {
-  const auto found = kStopSignals.find(caught_signal);
-  return found != kStopSignals.end() ? found->second : "a signal";
+  for (const auto& [signal, name] : kStopSignals) {
+    if (signal == caught_signal) return name;
+  }
+  return "a signal";
 }
 
 void throw_if_asked_to_stop() {

@@ -47,7 +47,7 @@ inline void refuse_gaps_in(const Layer& layer) {
 }
 
 inline void refuse_gaps_of_json(const ModelSource& model) {
-  if (model.description().at("keras_version") != "") return;
+  if (model.description().at("keras_version") != Json("")) return;
   const bool may_mean_pins = !is_written_before_316(model.json());
   const Architecture read =
       parse_architecture(JsonValue(model.json(), "model"), false, may_mean_pins);
