@@ -126,6 +126,7 @@ TEST_P(Conformance, DrawsIndependentValuesOfEachDistribution) {
       normal / 4,
       ops::square(normal) / 4,
       ops::less(1, normal)};
+  means.reserve(draws.size());
   for (const Tensor& x : draws) {
     means.push_back(ops::total(x) / static_cast<double>(x.size()));
   }
