@@ -45,3 +45,4 @@ dependencies:
   - openmpi
   - socat
   - tmux
+  - xz

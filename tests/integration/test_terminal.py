@@ -70,7 +70,7 @@ def test_top_in_a_pipe_points_to_status():
 def test_help_has_an_example(command):
     result = run_stoker(command, "--help")
     assert result.returncode == 0
-    assert f"Example:\n  stoker {command}" in result.stdout
+    assert re.search(f"Example:\n *stoker {command}", result.stdout)  # CLI11 2.5 drops the indent
 
 
 def completions(line):
@@ -83,7 +83,8 @@ def completions(line):
 def test_bash_completes_commands_flags_and_ids(tmp_path):
     assert sorted(completions("stoker ''")) == sorted([*COMMANDS, "--help", "--version"])
     for command in COMMANDS:
-        flags = re.findall(r"^  (?:-\w,)?(--[\w-]+)", run_stoker(command, "--help").stdout, re.M)
+        listing = run_stoker(command, "--help").stdout
+        flags = re.findall(r"^ {2,10}(?:-\w, *)?(--[\w-]+)", listing, re.M)
         assert sorted(completions(f"stoker {command} --")) == sorted(flags)
     with stoker.Loader(write(tmp_path / "data.h5", {"x": np.arange(10)})) as loader:
         assert any(

@@ -103,7 +103,7 @@ def launcher(name, ranks):
         flags += " --mca odls_base_sigkill_timeout 0"
         # Open MPI 5 refuses the loopback where there is another interface.
         if " 4." in subprocess.check_output(["mpirun", "--version"], text=True):
-            flags += " --mca oob_tcp_if_include lo"
+            flags += " --mca oob_tcp_if_include lo --mca plm_rsh_agent false"  # it needs no ssh
         return ["mpirun", *flags.split(), "-n", str(ranks)]
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
