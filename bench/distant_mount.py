@@ -20,6 +20,7 @@ class MountError(Exception):
 
 class Counts(NamedTuple):
     opens: int
+    direct_opens: int  # second descriptors, which a worker tries when its reads queue
     reads: int
     bytes: int
     most_in_flight: int
@@ -32,7 +33,7 @@ class DistantMount:
         self._process = process
 
     def counts(self) -> Counts:
-        """Since it was mounted."""
+        """Since it was mounted, but `most_in_flight` since the last call."""
         assert self._process.stdout
         print(file=self._process.stdin, flush=True)
         return Counts(*map(int, self._process.stdout.readline().split()))

@@ -23,6 +23,7 @@ class Sharing {
   static bool is_wanted();
 
   std::uint32_t sharer() const { return sharer_; }
+  std::uint64_t memory_bytes() const { return memory_bytes_; }  // the stream's "memory"
 
   // What records may take beside `taken_bytes` of `memory`. Those kept that don't fit are dropped.
   std::uint64_t make_room_beside(std::uint64_t taken_bytes);

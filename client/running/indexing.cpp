@@ -68,8 +68,10 @@ void build_index(Crew& crew, const Survey& survey, std::uint32_t workers,
 
 bool build_index_apart(Crew& crew, const Survey& survey, const Plan& plan,
                        std::uint64_t room_bytes) {
-  const std::uint32_t workers = workers_for_distant_shares(
-      survey.indexed_datasets / kDistantDatasetsInShare, plan.memory_bytes);
+  // What the pools will take, or what the survey had, since many small files need few pools.
+  const std::uint64_t memory_bytes = std::max(plan.memory_bytes, crew.sharing.memory_bytes() / 2);
+  const std::uint32_t workers =
+      workers_for_distant_shares(survey.indexed_datasets / kDistantDatasetsInShare, memory_bytes);
   if (!survey.is_distant || workers <= plan.workers) return false;
   take_from_sharer_or(crew, room_bytes, [&] {
     if (is_worth_keeping(survey)) crew.start(1, "opening");

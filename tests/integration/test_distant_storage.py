@@ -180,8 +180,20 @@ def test_many_files_are_opened_at_once_and_once_for_each_stage(many, field, visi
         counts = mount.counts()
         assert counts.most_in_flight >= 3
         # The chunks of at most 64 datasets are compared with libhdf5's.
-        assert counts.opens <= visits * len(many) + (visits - 1) * 64 + 2
+        assert counts.opens <= visits * len(many) + (visits - 1) * 64
+        assert counts.direct_opens <= 64
         check_epoch(loader, {field: read(many, field)})
+
+
+def test_many_small_files_are_indexed_at_once(many):
+    with far_away(many[0].parent, 0.05) as mount:
+        with pytest.raises(
+            stoker.SpecError, match="drop_last"
+        ):  # after a survey that is remembered
+            stoker.Loader(mount.path / "*.h5", ["z"], batch_size=1000, drop_last=True)
+        mount.counts()
+        with stoker.Loader(mount.path / "*.h5", ["z"], workers=0):
+            assert mount.counts().most_in_flight >= 3
 
 
 def test_more_files_than_descriptors(many):

@@ -4,8 +4,8 @@
 // and DIRECT is 1 to forbid it the page cache. Attributes are good for a second, as is libfuse's
 // default, and a file's pages go whenever it is opened.
 //
-// It answers each line, and its start, with its counts: opens, reads, their bytes, and the most
-// reads that were in flight.
+// It answers each line, and its start, with its counts: opens without O_DIRECT and with it, reads,
+// their bytes, and the most reads that were in flight since the last answer.
 #define FUSE_USE_VERSION 31
 
 #include <fcntl.h>
@@ -28,6 +28,7 @@
 #include <optional>
 #include <string>
 #include <thread>
+#include <utility>
 #include <vector>
 
 namespace {
@@ -53,6 +54,7 @@ struct Server {
   std::multimap<Clock::time_point, std::function<void()>> replies;
   Clock::time_point link_free;
   std::uint64_t opens = 0;
+  std::uint64_t direct_opens = 0;
   std::uint64_t reads = 0;
   std::uint64_t bytes = 0;
   std::uint64_t in_flight = 0;
@@ -158,7 +160,7 @@ void open_file(fuse_req_t request, fuse_ino_t inode, fuse_file_info* file) {
   reply_later(request, [&server, request, opened = *file] {
     {
       const std::scoped_lock lock(server.mutex);
-      ++server.opens;
+      ++((opened.flags & O_DIRECT) != 0 ? server.direct_opens : server.opens);
     }
     if (fuse_reply_open(request, &opened) != 0) close(static_cast<int>(opened.fh));
   });
@@ -231,8 +233,9 @@ int main(int count, char** arguments) {
   std::string line;
   do {
     const std::scoped_lock lock(server.mutex);
-    std::cout << server.opens << ' ' << server.reads << ' ' << server.bytes << ' '
-              << server.most_in_flight << '\n'
+    std::cout << server.opens << ' ' << server.direct_opens << ' ' << server.reads << ' '
+              << server.bytes << ' ' << std::exchange(server.most_in_flight, server.in_flight)
+              << '\n'
               << std::flush;
   } while (std::getline(std::cin, line));
   _exit(0);  // which ends the namespace
