@@ -27,9 +27,15 @@ void use_cache(WorkKind kind, const Memo& memo, Store& store, Pulse& pulse) {
 
 bool is_output_a_source(const Json& brief, Store& store) {
   const std::optional<FileStamp> output = store.stamp(brief.at("output"));
-  return output && std::ranges::any_of(brief.at("sources"), [&](const Json& source) {
-           return leads_to(source, *output, store);
-         });
+  if (!output) return false;
+  const auto is_output = [&](const Json& source) { return leads_to(source, *output, store); };
+  if (std::ranges::any_of(brief.at("sources"), is_output)) return true;
+  if (Mapping(segment_descriptor(kCatalogSegment)).bytes().empty()) return false;
+  const Catalog catalog(segment_descriptor(kCatalogSegment));
+  for (std::uint32_t number = 0; number < catalog.files().count; ++number) {
+    if (catalog.file(number).stamp.is_of_same_file(*output)) return true;
+  }
+  return false;
 }
 
 }  // namespace

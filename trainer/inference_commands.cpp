@@ -85,8 +85,13 @@ void refuse_to_replace_sources(const std::filesystem::path& file, const TrainedJ
     throw_if_asked_to_stop();
     reporter.beat_while_waiting();
   };
+  const auto reads_it = [&](const StreamSpec& spec) {
+    return is_read_by(file, spec, reporter.daemon(), {file, while_waiting});
+  };
   try {
-    if (!is_among_sources(file, sources, reporter.daemon(), stream, {file, while_waiting})) return;
+    if (!is_among_sources(file, sources, reporter.daemon(), stream, {file, while_waiting}) &&
+        !reads_it(stream) && std::ranges::none_of(trained.streams, reads_it))
+      return;
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kStalled) throw;
     throw StalledError(fmt::format("{} Or name a new file with -o: {} may be the job's data.",

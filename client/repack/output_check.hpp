@@ -17,4 +17,9 @@ bool is_among_sources(const std::filesystem::path& output,
                       std::shared_ptr<DaemonLink> daemon, const StreamSpec& spec,
                       StreamOptions options);
 
+// Whether `spec` reads `output`, perhaps through an external link or a virtual dataset. A stream
+// that can't be opened reads nothing.
+bool is_read_by(const std::filesystem::path& output, const StreamSpec& spec,
+                std::shared_ptr<DaemonLink> daemon, StreamOptions options);
+
 }  // namespace stoker

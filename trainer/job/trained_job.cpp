@@ -177,7 +177,11 @@ TrainedJob read_trained_job(const std::filesystem::path& job_file, std::string o
   std::vector<std::string> warnings = changes_since(trained, job);
 
   if (on.empty()) on = job.validation && !job.test ? "validation" : "test";
-  TrainedJob result{std::move(job), on, std::move(warnings), std::move(sources)};
+  std::vector<StreamSpec> streams{job.train, trained};
+  if (job.validation) streams.push_back(*job.validation);
+  if (job.test) streams.push_back(*job.test);
+  TrainedJob result{std::move(job), on, std::move(warnings), std::move(sources),
+                    std::move(streams)};
   StreamSpec spec = stream_to_run_over(result, result.job, trained);
   const std::vector<JsonValue> trained_targets = JsonValue(resolved, "").at("targets").items();
   for (std::size_t i = 0; i < std::min(unused_targets.size(), trained_targets.size()); ++i) {

@@ -29,6 +29,7 @@ struct TrainedJob {
   std::vector<std::string> warnings;
   // The data and the starting model, of the job as it is and as it was trained. Some are globs.
   std::vector<std::filesystem::path> sources;
+  std::vector<StreamSpec> streams;     // as the job has them, and "train" as it was
   std::vector<TrainedTarget> targets;  // for each output, under Targets::kUnused
 
   bool is_on_file() const { return on != "validation" && on != "test"; }

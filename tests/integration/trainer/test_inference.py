@@ -185,6 +185,47 @@ def test_data_behind_a_glob_and_a_link_is_never_replaced(space, small_job):
     assert "the job's own files" in space.failure(job, *flags, verb="predict", status=2)
 
 
+def link_to(file, name, source):
+    file[name] = h5py.ExternalLink(source.file.filename, source.name)
+
+
+def map_onto(file, name, source):
+    layout = h5py.VirtualLayout(source.shape, source.dtype)
+    layout[...] = h5py.VirtualSource(source)
+    file.create_virtual_dataset(name, layout)
+
+
+def store_outside(file, name, source):
+    place = (source.file.filename, source.id.get_offset(), source.nbytes)
+    file.create_dataset(name, source.shape, source.dtype, external=[place])
+
+
+@pytest.mark.parametrize("refer", [link_to, map_onto, store_outside])
+def test_data_that_only_another_file_names_is_never_replaced(space, small_job, refer):
+    def move_data(front, back):
+        with h5py.File(space.path / back) as held, h5py.File(space.path / front, "w") as file:
+            for name in held:
+                refer(file, name, held[name])
+
+    (space.path / "held_new.h5").write_bytes((space.path / "test.h5").read_bytes())
+    for name in ("train.h5", "test.h5"):
+        (space.path / name).rename(space.path / f"held_{name}")
+    for name in ("train.h5", "test.h5", "new.h5"):
+        move_data(name, f"held_{name}")
+    space.train(small_job)
+    flags = ("--overwrite", "--on", space.path / "new.h5")
+    for path in sorted(space.path.glob("held_*")):
+        before = path.read_bytes()
+        said = space.failure(small_job, "-o", path, *flags, verb="predict", status=2)
+        assert "the job's own files" in said
+        assert path.read_bytes() == before
+
+    (space.path / "train.h5").unlink()
+    (old := space.path / "old.h5").write_text("dispensable")
+    assert space.run(small_job, "-o", old, *flags, verb="predict").returncode == 0
+    assert h5py.is_hdf5(old)
+
+
 def test_a_dead_disk_under_other_data_ends_the_replacing_of_a_file(space, small_job):
     space.train(small_job)
     (old := space.path / "old.h5").write_text("precious")
