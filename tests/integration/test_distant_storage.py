@@ -6,6 +6,7 @@ import os
 import re
 import resource
 import signal
+import time
 from pathlib import Path
 
 import h5py
@@ -165,10 +166,12 @@ def many(tmp_path_factory):
     folder = tmp_path_factory.mktemp("many")
     zipped = {"chunks": (1, 1024), "compression": 1}
     arrays = [values((6, 1024), seed=seed) for seed in range(120)]
-    return [
+    paths = [
         write(folder / f"{number:03}.h5", {"x": x, "z": (x, zipped)})
         for number, x in enumerate(arrays)
     ]
+    time.sleep(0.05)  # nothing is remembered of files that have just changed
+    return paths
 
 
 @pytest.mark.parametrize(("field", "visits"), [("x", 1), ("z", 2)])
