@@ -57,6 +57,7 @@ def byte_named_in(error):
 
 
 def is_stuck_though_killed(pid):
+    """Not at once: the signal wakes it, and it needs a core to go back to sleep."""
     is_killed = int(status_field(pid, "ShdPnd") or "0", 16) & 1 << signal.SIGKILL - 1
     return is_killed and status_field(pid, "State") == "D"
 
@@ -69,8 +70,8 @@ def test_a_worker_that_hangs_in_the_kernel_is_replaced(path, disk, monkeypatch, 
     with stoker.Loader(disk.path, hang_timeout=0.2, **KEYS) as loader:
         assert digests(loader, BATCHES) == expected
         assert loader.stats()["restarts"] >= 1
-        (reader,) = disk.struck
-        assert is_stuck_though_killed(reader)
+        (reader,) = wait_until(lambda: disk.struck)
+        wait_until(lambda: is_stuck_though_killed(reader))
 
 
 def test_a_read_that_hangs_does_not_cost_a_restart_in_every_epoch(path, disk, monkeypatch):
@@ -91,7 +92,7 @@ def test_a_daemon_is_replaced_while_its_worker_hangs_in_the_kernel(path, disk, m
         (reader,) = wait_until(lambda: disk.struck)
         os.kill(int(status_field(reader, "PPid")), signal.SIGKILL)
         assert digests(loader, BATCHES) == expected
-        assert is_stuck_though_killed(reader)
+        wait_until(lambda: is_stuck_though_killed(reader))
 
 
 @pytest.mark.parametrize("victim", ["worker", "daemon"])
@@ -173,7 +174,7 @@ def test_a_slow_server_costs_no_restart(path, disk):
     disk.set("delay", *bytes_of_rows(path, SPOILT_ROW))
     with stoker.Loader(disk.path, **KEYS) as loader:
         assert digests(loader, BATCHES) == expected
-        assert disk.struck
+        wait_until(lambda: disk.struck)
         assert loader.stats()["restarts"] == 0
 
 
@@ -183,7 +184,7 @@ def test_the_stream_works_where_direct_reads_are_refused(path, disk, monkeypatch
     disk.set("refuse-direct")
     with stoker.Loader(disk.path, **KEYS) as loader:
         assert digests(loader, BATCHES) == expected
-    assert disk.struck
+    wait_until(lambda: disk.struck)
 
 
 HOLDING_OPEN_FILES = """

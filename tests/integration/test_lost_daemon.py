@@ -155,7 +155,7 @@ def test_a_stopped_daemon_and_its_stopped_workers_are_left_behind(path, tmp_path
         batches = endless(loader)
         seen = [digest(next(batches)) for _ in range(150)]
         wait_until(lambda: not any(map(is_alive, workers)))
-        assert is_alive(daemon) == is_named
+        wait_until(lambda: is_alive(daemon) == is_named)
         named.send_signal(signal.SIGCONT)  # it must not meddle now
         seen += [digest(next(batches)) for _ in range(150)]
     assert seen == expected
