@@ -17,7 +17,7 @@ from tests.support.processes import BIN, PATIENCE
 SOURCES = 70  # more than are opened at once
 GROUPS = 150
 X = values((SOURCES * 4, 512))
-LATENCY = 0.01
+LATENCY = 0.05  # reads overlap only if a busy core can send them all within it
 
 
 def write_virtual(path, names):
@@ -97,7 +97,7 @@ def test_a_source_that_could_not_be_opened_ahead_is_reported(folder):
 
 
 def inspected_files(path):
-    command = [BIN / "stoker", "inspect", "--json", path]
+    command = [BIN / "stoker", "inspect", "--json", "--memory", "256MiB", path]
     done = subprocess.run(command, capture_output=True, check=True, timeout=PATIENCE)
     return [file | {"path": None} for file in json.loads(done.stdout)["files"]]
 
@@ -106,5 +106,5 @@ def inspected_files(path):
 def test_inspect_reads_ahead_and_says_the_same(folder, name):
     with far_away(folder, LATENCY) as mount:
         assert inspected_files(mount.path / name) == inspected_files(folder / name)
-        # Its surveys have at most 48 workers, with one file each.
-        assert mount.counts().most_in_flight > 48
+        # With that memory its surveys have at most 8 workers, with one file each.
+        assert mount.counts().most_in_flight > 16

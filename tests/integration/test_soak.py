@@ -2,6 +2,7 @@
 
 import collections
 import concurrent.futures
+import gc
 import os
 import random
 import signal
@@ -100,6 +101,7 @@ def hash_until(loader, is_done):
 @pytest.mark.timeout(300 + FAULTS)
 @pytest.mark.parametrize("plan", PLANS)
 def test_the_hash_stays_the_same_and_nothing_grows(tmp_path, plan):
+    gc.collect()  # an earlier test's batch would be counted, until it is collected
     path = write_plain_and_zipped(tmp_path, rows=6000)
     keys = {"batch_size": 50, "workers": 2, "prefetch": 4, **PLANS[plan]}
     with (

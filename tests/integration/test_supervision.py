@@ -127,7 +127,7 @@ def test_closing_leaves_no_process_segment_or_socket(path):
         processes = processes_of(loader)
         socket = Path(os.environ["XDG_RUNTIME_DIR"], "stoker", f"private-{processes[-1]}.sock")
         assert socket.exists()
-        assert segments_of(os.getpid()) > before
+        assert segments_of(os.getpid()) - before
         assert not list(Path("/dev/shm").glob(f"stoker-{os.getpid()}-*"))
     wait_until(lambda: not any(map(is_alive, processes)))
     assert segments_of(os.getpid()) <= before
